@@ -1,0 +1,23 @@
+// Package state is the contract inside a cluster: the generated messages and
+// services of holdfast/state/v1, and the timings that both tiers rely on.
+package state
+
+import "time"
+
+const (
+	// MaxBatchBytes is the largest gRPC message that either tier accepts.
+	MaxBatchBytes = 8 << 20
+
+	// PulseInterval is the longest that a StateServer leaves a link silent.
+	PulseInterval = time.Second
+
+	// LeaseInterval is how often a gateway renews its lease.
+	LeaseInterval = 3 * time.Second
+	// LeaseTTL is how long a gateway counts as alive after a renewal.
+	LeaseTTL = 15 * time.Second
+
+	// RenewInterval is how often a gateway renews each session and route.
+	RenewInterval = 30 * time.Second
+	// RenewTTL is how long a session or route lasts after a renewal.
+	RenewTTL = 4 * RenewInterval
+)
