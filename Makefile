@@ -1,0 +1,92 @@
+# `make help` lists the targets; docs/contributing.md explains them.
+
+MODULE   := github.com/holdfast-im/holdfast
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS   = -s -w -X $(MODULE)/internal/version.version=$(VERSION)
+TAG      ?= dev
+IMAGES   ?= holdfast holdfast-operator
+PACKAGES ?= ./...
+RACE     ?= 1
+
+# Each set of compiler flags is a separate build of every dependency, which takes
+# minutes. So there are two: this one, and the race detector's for the tests.
+export CGO_ENABLED := 0
+export PATH := $(CURDIR)/bin:$(PATH)
+
+GENERATORS := $(addprefix bin/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
+
+.PHONY: help run build test e2e generate drift lint vet images push clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+run: ## Start a development server; needs only Go (ARGS: more flags)
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast
+	bin/holdfast dev $(ARGS)
+
+build: ## Build holdfast and holdfast-operator into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# -count=1 because the test cache knows nothing of the binaries that tests start,
+# and -vet=off because `make vet` does that without the race detector's rebuild.
+test: ## Obtain what the tests need and run them (PACKAGES, ARGS, RACE=0)
+	hack/obtain.sh redis-server etcd kube-apiserver kubectl helm $(if $(filter 1,$(RACE)),cc)
+	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -vet=off -timeout 20m $(ARGS) $(PACKAGES)
+	$(if $(filter ./...,$(PACKAGES)),go -C hack/tools test -vet=off ./...)
+
+e2e: bin/mkimage ## Test on real nodes: a local lab, or CLUSTER=current REGISTRY=... (ARGS)
+	hack/e2e.sh $(ARGS)
+
+generate: $(GENERATORS) ## Regenerate protobuf code, the CRD, RBAC and their copies in the chart
+	bin/buf generate
+	bin/controller-gen object crd rbac:roleName=holdfast-operator paths=./api/v1alpha1/... paths=./controllers/... \
+		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac
+	cp config/crd/bases/holdfast.im_imclusters.yaml charts/holdfast-operator/files/crd.yaml
+	cp config/rbac/role.yaml charts/holdfast-operator/files/role.yaml
+
+drift: $(GENERATORS) ## Fail if generated files or go.mod are out of date
+	hack/drift.sh $(MAKE) --no-print-directory generate
+	go mod tidy -diff
+	go -C hack/tools mod tidy -diff
+
+lint: bin/buf ## Run golangci-lint and buf's checks
+	hack/obtain.sh golangci-lint
+	bin/buf lint
+	bin/buf format --diff --exit-code
+	golangci-lint run --allow-serial-runners
+	cd hack/tools && golangci-lint run --allow-serial-runners
+
+vet: ## Run go vet, on the cluster tests too
+	go vet -tags e2e ./...
+	go -C hack/tools vet ./...
+
+images: $(IMAGES:%=image-%) ## Write image tarballs to dist/, without Docker (TAG, GOARCH, REGISTRY)
+
+push: $(IMAGES:%=push-%) ## Push images to REGISTRY, without Docker (TAG, GOARCH)
+
+image-%: bin/mkimage binary-%
+	bin/mkimage -o dist/$*.tar dist/$* $(if $(REGISTRY),$(REGISTRY)/)$*:$(TAG)
+
+push-%: bin/mkimage binary-%
+	$(if $(REGISTRY),,$(error say where to push, as in: make push REGISTRY=registry.example.com/team))
+	bin/mkimage -push dist/$* $(REGISTRY)/$*:$(TAG)
+
+binary-%:
+	GOOS=linux go build -ldflags '$(LDFLAGS)' -o dist/$* ./$(firstword $(wildcard cmd/$* examples/$*) cmd/$*)
+
+clean: ## Delete bin/ and dist/
+	rm -rf bin dist
+
+# Tools run here, whatever GOOS and GOARCH say about the images.
+HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
+
+# One command builds them all; the others are then up to date.
+bin/buf: hack/tools/go.mod
+	$(HOST_GO) build -o $(CURDIR)/bin/ tool
+	@touch $(GENERATORS)
+
+$(filter-out bin/buf,$(GENERATORS)): | bin/buf
+
+bin/mkimage: hack/tools/go.mod $(wildcard hack/tools/mkimage/*.go)
+	$(HOST_GO) build -o $(CURDIR)/$@ ./mkimage
+	@touch $@
