@@ -1,0 +1,107 @@
+package holdfast
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// Page is a run of a stream's past entries.
+type Page struct {
+	// Entries are newest first. They have no Begin and no Previous.
+	Entries []Update
+	// More reports whether there are older ones: ask again before the last entry's Seq.
+	More bool
+}
+
+// History returns up to limit entries of a stream with a Seq below before. A
+// before of 0 starts at the newest, and a limit of 0 leaves it to the server.
+// Direct messages are in the user's own inbox. No cursor moves.
+func (c *Client) History(ctx context.Context, stream Stream, before uint64, limit int) (Page, error) {
+	if _, _, err := protocol.ParseStream(string(stream)); err != nil {
+		return Page{}, invalid("%v", err)
+	}
+	if limit < 0 {
+		return Page{}, invalid("the limit is negative")
+	}
+	defer c.enter()()
+	data := marshal(&protocol.HistoryCommand{
+		Stream: string(stream), BeforeSeq: before, Limit: uint32(min(limit, math.MaxInt32)), //nolint:gosec // In range.
+	})
+	var reply *protocol.Command
+	err := c.retry(ctx, func(s *session) (err error) {
+		reply, err = c.call(ctx, s, protocol.CommandType_HISTORY, data)
+		return err
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	var history protocol.HistoryReply
+	if err := proto.Unmarshal(reply.GetData(), &history); err != nil {
+		return Page{}, fmt.Errorf("read the history of %s: %w", stream, err)
+	}
+	page := Page{More: history.GetMore()}
+	for _, entry := range history.GetEntries() {
+		page.Entries = append(page.Entries, decodeEntry(entry))
+	}
+	return page, nil
+}
+
+// Call runs one of the application's own commands, whose types start at 1000,
+// and returns the data of its reply. It waits for a connection, but never sends
+// the command twice: after [ErrOutcomeUnknown], only the caller knows whether that is safe.
+func (c *Client) Call(ctx context.Context, commandType int32, data []byte) ([]byte, error) {
+	kind := protocol.CommandType(commandType)
+	if kind < protocol.FirstApplicationType {
+		return nil, invalid("command type %d is not an application's; those start at %d", commandType, protocol.FirstApplicationType)
+	}
+	defer c.enter()()
+	s, err := c.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := c.call(ctx, s, kind, data)
+	if err != nil {
+		return nil, err
+	}
+	return reply.GetData(), nil
+}
+
+// retry runs a command that is safe to repeat until it has a final answer.
+func (c *Client) retry(ctx context.Context, attempt func(*session) error) error {
+	exhausted := 0
+	for failures := 0; ; failures++ {
+		s, err := c.await(ctx)
+		if err != nil {
+			return err
+		}
+		if err = attempt(s); err == nil {
+			return nil
+		}
+		if err = c.pause(ctx, err, failures, &exhausted); err != nil {
+			return err
+		}
+	}
+}
+
+// pause waits until a failed command is worth another try, or returns the error to give up with.
+func (c *Client) pause(ctx context.Context, failure error, failures int, exhausted *int) error {
+	if errors.Is(failure, errDisconnected) {
+		return nil // The manager does the waiting.
+	}
+	if errors.Is(failure, ResourceExhausted) {
+		*exhausted++
+	}
+	if !retryable(failure) || *exhausted >= exhaustedTries {
+		return failure
+	}
+	if err := c.sleep(ctx, c.cfg.backoff(failures)); err != nil {
+		return fmt.Errorf("%w; gave up: %w", failure, err)
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package holdfast
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
+)
+
+func (c *Client) pushLocked(it item) {
+	c.queue.push(it)
+	if !c.dispatching {
+		c.dispatching = true
+		go c.dispatch()
+	}
+}
+
+// dispatch works through the queue. Only one runs at a time, which is what
+// keeps callbacks in order and a read of the store from overtaking a commit.
+func (c *Client) dispatch() {
+	for {
+		c.mu.Lock()
+		it, ok := c.queue.pop()
+		c.dispatching = ok
+		task := it.task
+		switch {
+		case it.session != nil && !c.gate.Current(it.session.generation):
+			task = nil
+		case it.frame != nil:
+			task = c.judgeLocked(it.session, it.frame)
+		}
+		c.mu.Unlock()
+		if !ok {
+			return
+		}
+		if task != nil {
+			task()
+		}
+	}
+}
+
+// judgeLocked passes a frame through the gate, and returns the application's part, if any.
+func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) {
+	if frame.GetCursor() == nil {
+		return func() {
+			if m := decodeMessage(frame); m != nil {
+				c.cfg.OnEphemeral(*m)
+			}
+		}
+	}
+	at := cursorFromWire(frame.GetCursor())
+	name := string(at.Stream)
+	previous := cursorFromGate(c.gate.Cursor(name))
+
+	switch frame.GetType() {
+	case protocol.CommandType_BEGIN:
+		var begin protocol.Begin
+		if err := proto.Unmarshal(frame.GetData(), &begin); err != nil {
+			c.gate.Hold(name)
+			c.dropLocked(s, fmt.Errorf("read the BEGIN of %s: %w", name, err))
+			return nil
+		}
+		if c.passLocked(s, name, c.gate.Begin(s.generation, at.toGate(), begin.GetReason())) == gate.Commit {
+			b := &Begin{Reason: BeginReason(begin.GetReason()), Snapshot: begin.GetSnapshot()}
+			return func() { c.commit(s, Update{Cursor: at, Previous: previous, Begin: b}) }
+		}
+	case protocol.CommandType_LIVE:
+		if c.passLocked(s, name, c.gate.Live(s.generation, at.toGate())) == gate.Live {
+			s.stream(name).retries = 0
+			return func() { c.report(at.Stream, StreamLive, nil) }
+		}
+	case protocol.CommandType_END:
+		cause := &Error{Code: Code(frame.GetCode()), Message: frame.GetMsg()}
+		verdict := c.passLocked(s, name, c.gate.End(s.generation, name, frame.GetCode()))
+		if verdict == gate.Ended {
+			return func() { c.report(at.Stream, StreamEnded, cause) }
+		}
+		if verdict == gate.Gap {
+			return func() { c.report(at.Stream, StreamInterrupted, cause) }
+		}
+	default:
+		if c.passLocked(s, name, c.gate.Deliver(s.generation, at.toGate())) == gate.Commit {
+			return func() {
+				u := decodeEntry(frame)
+				u.Previous = previous
+				c.commit(s, u)
+			}
+		}
+	}
+	return nil
+}
+
+// passLocked restarts the stream if the verdict calls for that, and returns the verdict.
+func (c *Client) passLocked(s *session, name string, verdict gate.Verdict) gate.Verdict {
+	if verdict == gate.Gap {
+		c.restartLocked(s, name)
+	}
+	return verdict
+}
+
+func (c *Client) commit(s *session, u Update) {
+	var err error
+	switch {
+	case c.cfg.Store != nil:
+		err = c.cfg.Store.Commit(c.ctx, u)
+	case c.cfg.OnUpdate != nil:
+		err = c.cfg.OnUpdate(c.ctx, u)
+	}
+	name := string(u.Cursor.Stream)
+
+	c.mu.Lock()
+	if c.gate.Committed(err == nil) == gate.Failed {
+		s.stream(name).retries = max(s.stream(name).retries, 1) // Never at once.
+		c.restartLocked(s, name)
+	} else if u.Begin == nil {
+		s.useful, s.stream(name).retries = true, 0
+	}
+	c.mu.Unlock()
+
+	if err != nil {
+		c.interrupt(u.Cursor.Stream, fmt.Errorf("commit %s at %d: %w", name, u.Cursor.Seq, err))
+	}
+}
+
+// interrupt reports the application's own failure back to it, or stops the client for it.
+func (c *Client) interrupt(stream Stream, err error) {
+	if isPermanent(err) {
+		c.stop(err)
+	}
+	c.report(stream, StreamInterrupted, err)
+}
+
+func (c *Client) report(stream Stream, state StreamState, err error) {
+	if c.cfg.OnStream != nil && c.ctx.Err() == nil {
+		c.cfg.OnStream(StreamEvent{Stream: stream, State: state, Err: err})
+	}
+}
+
+// storedCursors reads the store. Without one, the gate's memory is the store.
+// Only the dispatcher may call it.
+func (c *Client) storedCursors() ([]gate.Cursor, error) {
+	if c.cfg.Store == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.gate.Cursors(), nil
+	}
+	stored, err := c.cfg.Store.Cursors(c.ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the store's cursors: %w", err)
+	}
+	cursors := make([]gate.Cursor, len(stored))
+	for i, cursor := range stored {
+		if _, _, err := protocol.ParseStream(string(cursor.Stream)); err != nil {
+			return nil, Permanent(fmt.Errorf("the store has a bad cursor: %w", err))
+		}
+		if cursor.Epoch == "" || !utf8.ValidString(cursor.Epoch) {
+			return nil, Permanent(fmt.Errorf("the store's cursor for %s has no valid epoch", cursor.Stream))
+		}
+		cursors[i] = cursor.toGate()
+	}
+	return cursors, nil
+}

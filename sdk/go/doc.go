@@ -1,0 +1,19 @@
+// Package holdfast is the Go client for Holdfast: chat and live data over a
+// WebSocket that may drop at any time.
+//
+// A [Client] reconnects by itself. It hands the application each entry of each
+// stream once and in order, as an [Update], and says so with a [Begin] when the
+// server can no longer continue from where the application stands. [Client.Send]
+// stores a message once, however often it has to be sent.
+//
+// Cursors are kept in memory unless the application supplies a [Store], with
+// which it commits each update and its cursor together, and so carries the
+// promise across its own restarts.
+//
+// # Concurrency
+//
+// All methods of a Client are safe for concurrent use, also from its callbacks.
+// The Store's methods and the On... callbacks of one Client run one at a time,
+// in the order of events. While one runs, the client reads ahead by
+// [Config.BufferSize] and then lets the server wait.
+package holdfast

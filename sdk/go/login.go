@@ -1,0 +1,185 @@
+package holdfast
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+const (
+	// refusalWait is how long a refused login waits for the close code that says what to do next.
+	refusalWait = 5 * time.Second
+	// defaultDedupe applies if the server names no window.
+	defaultDedupe = 10 * time.Minute
+)
+
+func (c *Client) token(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
+	defer cancel()
+	token, err := c.cfg.Token(ctx)
+	if err == nil && !utf8.ValidString(token) {
+		err = errors.New("it is not valid UTF-8")
+	}
+	if err != nil {
+		return "", fmt.Errorf("get a token: %w", err)
+	}
+	return token, nil
+}
+
+// login runs beside the reader until the session is logged in or has ended. A
+// server that is unavailable keeps the socket open, so we try again on it.
+func (c *Client) login(s *session, token string) {
+	for failures := 0; ; failures++ {
+		err := c.tryLogin(s, token)
+		if err == nil || s.ctx.Err() != nil {
+			return
+		}
+		if !retryable(err) {
+			if c.sleep(s.ctx, refusalWait) == nil {
+				c.drop(s, Permanent(fmt.Errorf("log in: %w", err)))
+			}
+			return
+		}
+		if c.sleep(s.ctx, c.cfg.backoff(failures)) != nil {
+			return
+		}
+		if token, err = c.token(s.ctx); err != nil {
+			c.drop(s, err)
+			return
+		}
+	}
+}
+
+func (c *Client) tryLogin(s *session, token string) error {
+	result := make(chan error, 1)
+	login := &protocol.LoginCommand{Token: token, Extra: c.cfg.LoginExtra, DeviceId: c.cfg.DeviceID}
+
+	c.mu.Lock()
+	for _, cursor := range c.gate.Login(protocol.MaxStreams - 1) { // One is left for the inbox.
+		login.Resume = append(login.Resume, cursorToWire(cursor))
+	}
+	// The reader does this itself, so that it is done before the next frame.
+	err := s.requestLocked(protocol.CommandType_LOGIN, marshal(login), func(reply *protocol.Command) {
+		err := c.loggedInLocked(s, login, reply)
+		if err != nil {
+			c.lastErr = fmt.Errorf("log in: %w", err)
+		}
+		result <- err
+	})
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
+	}
+}
+
+func (c *Client) loggedInLocked(s *session, login *protocol.LoginCommand, reply *protocol.Command) error {
+	if err := refusal(reply); err != nil {
+		return err
+	}
+	var terms protocol.LoginReply
+	if err := proto.Unmarshal(reply.GetData(), &terms); err != nil {
+		return fmt.Errorf("read the reply: %w", err)
+	}
+	s.loginAt = time.Now()
+	s.maxSend = int(terms.GetMaxSendBytes())
+	s.dedupe = defaultDedupe
+	if seconds := terms.GetDedupeSeconds(); seconds > 0 {
+		s.dedupe = time.Duration(seconds) * time.Second
+	}
+	if seconds := terms.GetHeartbeatSeconds(); seconds > 0 {
+		s.heartbeat = min(s.heartbeat, time.Duration(seconds)*time.Second)
+	}
+	if limit := terms.GetMaxReceiveBytes(); limit > 0 {
+		s.socket.ws.SetReadLimit(int64(min(limit, maxReadLimit)))
+	}
+	s.watchdog.Reset(s.heartbeat)
+	s.expiresAt = terms.GetExpiresAt()
+	c.scheduleRefreshLocked(s)
+
+	c.session, c.userID = s, terms.GetUserId()
+	close(c.online)
+	c.announceLocked(StateEvent{State: Connected})
+
+	for _, cursor := range login.GetResume() {
+		if name := cursor.GetStream(); c.gate.Ignores(name) { // Unsubscribed from during the login.
+			_ = s.requestLocked(protocol.CommandType_UNSUBSCRIBE, unsubscribeCommand(name), func(*protocol.Command) {})
+		}
+	}
+	for _, name := range c.gate.Held() {
+		c.subscribeLocked(s, name)
+	}
+	return nil
+}
+
+// Refresh gets a new token and presents it on the live connection, which
+// applies the topic rights in it. The client does so by itself before a token
+// expires; call Refresh when the user's rights have changed.
+func (c *Client) Refresh(ctx context.Context) error {
+	defer c.enter()()
+	token, err := c.token(ctx)
+	if err != nil {
+		return err
+	}
+	return c.retry(ctx, func(s *session) error { return c.refresh(ctx, s, token) })
+}
+
+func (c *Client) refresh(ctx context.Context, s *session, token string) error {
+	login := &protocol.LoginCommand{Token: token, Extra: c.cfg.LoginExtra, DeviceId: c.cfg.DeviceID}
+	reply, err := c.call(ctx, s, protocol.CommandType_REFRESH, marshal(login))
+	if err != nil {
+		return err
+	}
+	var terms protocol.LoginReply
+	if err := proto.Unmarshal(reply.GetData(), &terms); err != nil {
+		return fmt.Errorf("read the reply: %w", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.expiresAt = terms.GetExpiresAt()
+	c.scheduleRefreshLocked(s)
+	return nil
+}
+
+func (c *Client) scheduleRefreshLocked(s *session) {
+	if s.refresher != nil {
+		s.refresher.Stop()
+	}
+	if s.expiresAt == 0 || s.ctx.Err() != nil {
+		return
+	}
+	s.refresher = time.AfterFunc(refreshDelay(time.Until(time.UnixMilli(s.expiresAt))), func() {
+		defer c.enter()()
+		token, err := c.token(s.ctx)
+		if isPermanent(err) {
+			c.stop(err)
+		}
+		// If every try fails, the server closes with 4002, and OnState hears of it.
+		if err != nil || c.refresh(s.ctx, s, token) != nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.scheduleRefreshLocked(s)
+		}
+	})
+}
+
+// refreshDelay is when to try to replace a token that has this long to live. A
+// token of an hour is tried after 45 minutes, and if that fails again with
+// 3m45s, 56s and 14s left.
+func refreshDelay(left time.Duration) time.Duration {
+	if left <= 0 { // The server accepts the token, so our clock is ahead and tells us nothing.
+		return 30 * time.Second
+	}
+	return max(left-left/4, time.Second)
+}

@@ -1,0 +1,101 @@
+package holdfast
+
+import (
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// stallAfter is how long a callback may hold up a caller's reply before the reader reads past it.
+const stallAfter = 100 * time.Millisecond
+
+// receive routes one frame. Whatever a caller may be waiting for is settled
+// here, by the reader, because the caller may be holding up the dispatcher.
+func (c *Client) receive(s *session, frame *protocol.Command, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	size += frameOverhead
+	kind := frame.GetType()
+	switch id := frame.GetRequestId(); {
+	case id != 0:
+		if onReply := s.pending[id]; onReply != nil {
+			delete(s.pending, id)
+			onReply(frame)
+		}
+	case frame.IsDelivery():
+		c.noteOwnMessageLocked(frame)
+		c.enqueueLocked(s, frame, size)
+	case frame.GetCursor() != nil && kind >= protocol.CommandType_BEGIN && kind <= protocol.CommandType_END:
+		c.noteProgressLocked(s, frame)
+		c.enqueueLocked(s, frame, size)
+	case kind == protocol.CommandType_MESSAGE && len(frame.GetData()) > 0 && c.cfg.OnEphemeral != nil && !c.queue.full():
+		c.pushLocked(item{session: s, frame: frame, size: size})
+	}
+}
+
+// noteProgressLocked tells the callers who wait for it that a stream has begun, caught up or ended.
+func (c *Client) noteProgressLocked(s *session, frame *protocol.Command) {
+	name := frame.GetCursor().GetStream()
+	if c.gate.Ignores(name) {
+		return
+	}
+	if frame.GetType() != protocol.CommandType_BEGIN {
+		s.stream(name).replayed = true
+		for _, l := range c.lanes {
+			signal(l.news)
+		}
+	}
+	if frame.GetType() != protocol.CommandType_LIVE {
+		c.answerSubscribersLocked(name, frame)
+	}
+}
+
+// enqueueLocked hands a stream's frame to the dispatcher, or sheds the stream:
+// its frames are then discarded until the application has worked through those
+// in the queue, and it is subscribed to again from there.
+func (c *Client) enqueueLocked(s *session, frame *protocol.Command, size int) {
+	name := frame.GetCursor().GetStream()
+	if c.gate.Ignores(name) || s.stream(name).shed {
+		return
+	}
+	if c.awaitRoomLocked(s) {
+		c.pushLocked(item{session: s, stream: name, frame: frame, size: size})
+		return
+	}
+	s.stream(name).shed = true
+	c.pushLocked(item{session: s, stream: name, task: func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.gate.Current(s.generation) && s.stream(name).shed {
+			c.gate.Hold(name)
+			c.restartLocked(s, name)
+		}
+	}})
+}
+
+// awaitRoomLocked makes reading wait for the application, and releases the lock
+// meanwhile. It gives up when the application may be waiting for the reader in
+// turn: a callback is stuck, and a caller needs a reply that lies behind these
+// frames. It also gives up on a broken socket, to get to the close code.
+func (c *Client) awaitRoomLocked(s *session) bool {
+	for c.queue.full() {
+		stalled := time.Since(c.queue.moved) >= stallAfter
+		if s.ctx.Err() != nil || (stalled && (c.callers.Load() > 0 || s.socket.broken.Load())) {
+			return false
+		}
+		s.waiting = true
+		c.mu.Unlock()
+		select {
+		case <-c.queue.room:
+		case <-s.ctx.Done():
+		case <-time.After(stallAfter):
+		}
+		c.mu.Lock()
+		s.waiting = false
+		s.socket.heard.Store(true)
+	}
+	return true
+}

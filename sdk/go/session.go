@@ -1,0 +1,150 @@
+package holdfast
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// maxPending bounds the commands that await a reply, and with them the unwritten ones.
+const maxPending = 4 * protocol.MaxStreams
+
+// errDisconnected marks a command whose reply was lost with its connection.
+var errDisconnected = errors.New("connection lost")
+
+// session is one attempt to connect, and all that ends with the connection.
+type session struct {
+	generation uint64
+	ctx        context.Context // ends, with the cause, when the session does
+	cancel     context.CancelCauseFunc
+	socket     *socket // set once, before any command is sent
+
+	// Guarded by Client.mu.
+	lastID    uint32
+	pending   map[uint32]func(reply *protocol.Command) // the reader calls them with the lock held
+	streams   map[string]*streamState
+	loginAt   time.Time
+	useful    bool // something was committed or acknowledged
+	waiting   bool // the reader is waiting for the application
+	maxSend   int
+	dedupe    time.Duration
+	heartbeat time.Duration
+	probed    time.Time // when the oldest heartbeat without a sign of life was due
+	watchdog  *time.Timer
+	expiresAt int64 // Unix ms; 0 is never
+	refresher *time.Timer
+}
+
+// streamState is what a session knows of a stream, beside what the gate does.
+type streamState struct {
+	shed     bool // its frames are being discarded, until it is subscribed to again
+	replayed bool // the reader has seen LIVE or END
+	retries  int  // restarts since it last made progress
+}
+
+func (s *session) stream(name string) *streamState {
+	if s.streams[name] == nil {
+		s.streams[name] = new(streamState)
+	}
+	return s.streams[name]
+}
+
+// newSession starts a generation, and so discards what the last one left in the queue.
+func (c *Client) newSession() *session {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &session{
+		generation: c.gate.Connect(),
+		pending:    make(map[uint32]func(*protocol.Command)),
+		streams:    make(map[string]*streamState),
+		heartbeat:  c.cfg.Timeout,
+	}
+	s.ctx, s.cancel = context.WithCancelCause(c.ctx)
+	c.queue.remove(func(it item) bool { return it.session != nil })
+	return s
+}
+
+// drop ends a session; the first cause counts. It reports whether the
+// connection worked well enough to start the backoff afresh.
+func (c *Client) drop(s *session, cause error) (proven bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropLocked(s, cause)
+	return s.useful || (!s.loginAt.IsZero() && time.Since(s.loginAt) >= stableAfter)
+}
+
+func (c *Client) dropLocked(s *session, cause error) {
+	if c.session == s {
+		c.session, c.online = nil, make(chan struct{})
+	}
+	for _, timer := range []*time.Timer{s.watchdog, s.refresher} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
+	s.cancel(cause)
+}
+
+// requestLocked writes a command, in the order of the calls. After an error nothing was sent.
+func (s *session) requestLocked(kind protocol.CommandType, data []byte, onReply func(*protocol.Command)) error {
+	if len(s.pending) >= maxPending {
+		return &Error{Code: ResourceExhausted, Message: fmt.Sprintf("%d commands are waiting for a reply", len(s.pending))}
+	}
+	for s.lastID++; s.lastID == 0 || s.pending[s.lastID] != nil; {
+		s.lastID++
+	}
+	frame := marshal(&protocol.Command{Type: kind, Data: data, RequestId: s.lastID})
+	// The server would answer by closing the connection.
+	if s.maxSend > 0 && len(frame) > s.maxSend {
+		return invalid("the command has %d bytes; the server's limit is %d", len(frame), s.maxSend)
+	}
+	s.pending[s.lastID] = onReply
+	s.socket.write(frame)
+	return nil
+}
+
+// call sends a command once and waits for its reply. Unless the command
+// certainly had no effect, an error has ErrOutcomeUnknown.
+func (c *Client) call(ctx context.Context, s *session, kind protocol.CommandType, data []byte) (*protocol.Command, error) {
+	replies := make(chan *protocol.Command, 1)
+	c.mu.Lock()
+	err := s.requestLocked(kind, data, func(reply *protocol.Command) { replies <- reply })
+	c.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	return c.awaitReply(ctx, s, replies)
+}
+
+func (c *Client) awaitReply(ctx context.Context, s *session, replies <-chan *protocol.Command) (*protocol.Command, error) {
+	var reply *protocol.Command
+	select {
+	case reply = <-replies:
+	case <-s.ctx.Done():
+	case <-ctx.Done():
+	}
+	if reply == nil && len(replies) > 0 { // It came just before the end.
+		reply = <-replies
+	}
+	switch {
+	case reply != nil && Code(reply.GetCode()) == Unavailable:
+		return nil, unknownOutcome(refusal(reply))
+	case reply != nil:
+		return reply, refusal(reply)
+	case ctx.Err() != nil || c.ctx.Err() != nil:
+		return nil, unknownOutcome(c.interrupted(ctx))
+	default:
+		return nil, unknownOutcome(fmt.Errorf("%w: %w", errDisconnected, context.Cause(s.ctx)))
+	}
+}
+
+// marshal encodes a message whose strings are known to be valid UTF-8, which is all that can go wrong.
+func marshal(m proto.Message) []byte {
+	data, _ := proto.Marshal(m)
+	return data
+}

@@ -1,0 +1,174 @@
+package holdfast
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// Update moves one stream's cursor. Exactly one of its pointers is set, and the
+// application may keep what they point to.
+type Update struct {
+	// Cursor is where the stream stands once the update is committed.
+	Cursor Cursor
+	// Previous is where it stood before, or zero. A Store that finds another
+	// cursor in its place is racing with a second process.
+	Previous Cursor
+
+	Message    *Message
+	Membership *Membership
+	Begin      *Begin
+	Unknown    *Unknown
+}
+
+// Message is a message, to send or as received. Encoded, it is at most 64 KiB.
+type Message struct {
+	// To is the user, group or topic that the message is for.
+	To Stream
+	// Content is UTF-8 text. Other bytes go in Extra.
+	Content string
+	Extra   []byte
+	// Type is the application's own kind of message.
+	Type int32
+	// ID makes a repeat harmless: within the server's dedupe window a message
+	// is stored once for each sender, To and ID. Send picks one if it is empty.
+	ID string
+	// Ephemeral messages are not stored. They reach those who are connected and keeping up.
+	Ephemeral bool
+
+	// From and SentAt are set by the server.
+	From   string
+	SentAt time.Time
+}
+
+// Membership is a change to a group. It arrives in the group's stream and in
+// the inbox of each user concerned.
+type Membership struct {
+	Group          string
+	Added, Removed []string
+}
+
+// Begin says that a stream starts, or starts over, after the update's cursor. A
+// stream that simply resumes has no Begin.
+type Begin struct {
+	Reason BeginReason
+	// Snapshot, unless it is nil, is the topic's state up to and including the
+	// cursor, and replaces the application's own. It may be empty.
+	Snapshot []byte
+}
+
+// Lost reports whether continuity is lost: the application has missed entries,
+// or has seen some that the server no longer has.
+func (b *Begin) Lost() bool { return b.Reason != Fresh }
+
+// BeginReason is why a stream begins. Newer servers may give further reasons.
+type BeginReason int32
+
+// The reasons for a [Begin].
+const (
+	Fresh    BeginReason = 2 // the client had no cursor
+	Trimmed  BeginReason = 3 // entries after the cursor have left history
+	NewEpoch BeginReason = 4 // the stream was lost or deleted, and has started again
+	Diverged BeginReason = 5 // the server's store went back in time
+	Rejoined BeginReason = 6 // the user left the group and joined again
+)
+
+func (r BeginReason) String() string {
+	switch r {
+	case Fresh:
+		return "fresh"
+	case Trimmed:
+		return "trimmed"
+	case NewEpoch:
+		return "new epoch"
+	case Diverged:
+		return "diverged"
+	case Rejoined:
+		return "rejoined"
+	default:
+		return fmt.Sprintf("reason %d", int32(r))
+	}
+}
+
+// Unknown is an entry that this version of the client cannot read. Its cursor must be committed all the same.
+type Unknown struct {
+	Type int32
+	Data []byte
+}
+
+func decodeEntry(frame *protocol.Command) Update {
+	u := Update{Cursor: cursorFromWire(frame.GetCursor())}
+	if u.Message = decodeMessage(frame); u.Message != nil {
+		return u
+	}
+	var m protocol.Membership
+	if frame.GetType() == protocol.CommandType_MEMBERSHIP && proto.Unmarshal(frame.GetData(), &m) == nil {
+		u.Membership = &Membership{Group: m.GetGroupId(), Added: m.GetAdded(), Removed: m.GetRemoved()}
+		return u
+	}
+	u.Unknown = &Unknown{Type: int32(frame.GetType()), Data: frame.GetData()}
+	return u
+}
+
+// decodeMessage returns nil unless the frame holds a message.
+func decodeMessage(frame *protocol.Command) *Message {
+	var m protocol.MessageCommand
+	if frame.GetType() != protocol.CommandType_MESSAGE || proto.Unmarshal(frame.GetData(), &m) != nil {
+		return nil
+	}
+	address := User
+	switch m.GetConversationType() {
+	case protocol.ConversationGroup:
+		address = Group
+	case protocol.ConversationTopic:
+		address = Topic
+	}
+	return &Message{
+		To:        address(m.GetReceiverId()),
+		Content:   m.GetContent(),
+		Extra:     m.GetExtra(),
+		Type:      m.GetType(),
+		ID:        m.GetUuid(),
+		Ephemeral: m.GetEphemeral(),
+		From:      m.GetSenderId(),
+		SentAt:    time.UnixMilli(m.GetSentAt()),
+	}
+}
+
+// encode returns the MessageCommand, or the error that the server would give.
+func (m *Message) encode() ([]byte, error) {
+	kind, receiver, err := protocol.ParseStream(string(m.To))
+	if err != nil {
+		return nil, invalid("the message's To: %v", err)
+	}
+	if err := protocol.CheckID("the message's ID", m.ID); err != nil {
+		return nil, invalid("%v", err)
+	}
+	conversation := protocol.ConversationDirect
+	switch kind {
+	case protocol.KindGroup:
+		conversation = protocol.ConversationGroup
+	case protocol.KindTopic:
+		conversation = protocol.ConversationTopic
+	case protocol.KindUser:
+	}
+	data, err := proto.Marshal(&protocol.MessageCommand{
+		Uuid:             m.ID,
+		Type:             m.Type,
+		Content:          m.Content,
+		ReceiverId:       receiver,
+		ConversationType: conversation,
+		Extra:            m.Extra,
+		Ephemeral:        m.Ephemeral,
+	})
+	if err != nil {
+		return nil, invalid("the message's Content is not valid UTF-8; put other bytes in Extra")
+	}
+	if len(data) > protocol.MaxMessageBytes {
+		return nil, invalid("the message has %d bytes; the limit is %d", len(data), protocol.MaxMessageBytes)
+	}
+	return data, nil
+}
