@@ -15,8 +15,10 @@ have() { type -P "$1" >/dev/null; }
 
 usable() {
   case $1 in
-    # Another version has other rules, and would disagree with CI.
-    golangci-lint) [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ;;
+    # Another version has other rules, and would disagree with CI. conda-forge's build does not know its own.
+    golangci-lint)
+      [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ||
+        { [[ -L $bin/$1 ]] && compgen -G "$bin/.conda/$1/conda-meta/$1-$GOLANGCI_LINT-*" >/dev/null; } ;;
     cc) have "$(go env CC)" || [[ $(go env GOHOSTOS) == darwin ]] ;;
     *) have "$1" ;;
   esac
