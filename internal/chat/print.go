@@ -1,0 +1,100 @@
+package chat
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+)
+
+// printer writes whole, harmless lines. It is safe for concurrent use.
+type printer struct {
+	mu             sync.Mutex
+	stdout, stderr io.Writer
+}
+
+// line prints what the user came for.
+func (p *printer) line(format string, args ...any) { p.write(p.stdout, fmt.Sprintf(format, args...)) }
+
+// notice prints what the program has to say.
+func (p *printer) notice(format string, args ...any) {
+	p.write(p.stderr, "* "+fmt.Sprintf(format, args...))
+}
+
+func (p *printer) write(w io.Writer, line string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fmt.Fprintln(w, harmless(line))
+}
+
+func (p *printer) update(u holdfast.Update) {
+	at := fmt.Sprintf("[%s #%d]", u.Cursor.Stream, u.Cursor.Seq)
+	switch {
+	case u.Message != nil:
+		p.line("%s %s %s", at, u.Message.SentAt.Format(time.TimeOnly), describe(u.Message))
+	case u.Membership != nil:
+		group := holdfast.Group(u.Membership.Group)
+		if added := u.Membership.Added; len(added) > 0 {
+			p.line("%s added to %s: %s", at, group, strings.Join(added, ", "))
+		}
+		if removed := u.Membership.Removed; len(removed) > 0 {
+			p.line("%s removed from %s: %s", at, group, strings.Join(removed, ", "))
+		}
+	case u.Begin != nil:
+		if u.Begin.Lost() {
+			p.notice("%s continues after #%d, and messages may be missing (%v)", u.Cursor.Stream, u.Cursor.Seq, u.Begin.Reason)
+		}
+		if u.Begin.Snapshot != nil {
+			p.line("%s snapshot: %s", at, u.Begin.Snapshot)
+		}
+	case u.Unknown != nil:
+		p.line("%s an entry of unknown type %d", at, u.Unknown.Type)
+	}
+}
+
+func (p *printer) ephemeral(m holdfast.Message) {
+	if m.Content == typingText {
+		p.line("[%s] %s is typing", m.To, m.From)
+	} else {
+		p.line("[%s] (ephemeral) %s", m.To, describe(&m))
+	}
+}
+
+func describe(m *holdfast.Message) string {
+	who := m.From
+	if m.To == holdfast.User(m.To.ID()) {
+		who += " -> " + m.To.ID()
+	}
+	if len(m.Extra) > 0 {
+		return fmt.Sprintf("%s: %s (and %d extra bytes)", who, m.Content, len(m.Extra))
+	}
+	return who + ": " + m.Content
+}
+
+// harmless spells out, as Go would, whatever could move the cursor, start a
+// line or reorder the text around it. Joiners stay, as emoji and scripts need them.
+func harmless(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) || (r == utf8.RuneError && size == 1) {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
+		} else {
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// harmlessError is an error that may quote a server, on its way to a terminal.
+type harmlessError struct{ error }
+
+func (e harmlessError) Error() string { return harmless(e.error.Error()) }
+func (e harmlessError) Unwrap() error { return e.error }
