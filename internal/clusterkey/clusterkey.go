@@ -1,0 +1,142 @@
+// Package clusterkey turns a shared secret into the identity of a cluster's
+// processes, so that they need no certificate authority.
+//
+// A key file lists one key on each line. The first is used and all are accepted,
+// so a key is rotated in three steps: add it last, move it first, drop the old.
+// The derivations here are a wire format: other releases must arrive at the same.
+package clusterkey
+
+import (
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/holdfast-im/holdfast/internal/secretfile"
+)
+
+// minKeyBytes keeps out keys that could be guessed offline from a certificate.
+const minKeyBytes = 16
+
+// Keyring is the keys of one cluster. It is safe for concurrent use.
+type Keyring struct {
+	keys func() [][]byte // never empty
+}
+
+// Load returns a keyring that follows a key file as it changes.
+func Load(path string) (*Keyring, error) {
+	file, err := secretfile.Watch(path)
+	if err != nil {
+		return nil, fmt.Errorf("read cluster key: %w", err)
+	}
+	return newKeyring(file.Lines)
+}
+
+// Parse returns a fixed keyring from the contents of a key file.
+func Parse(text []byte) (*Keyring, error) {
+	keys := secretfile.Split(text)
+	return newKeyring(func() [][]byte { return keys })
+}
+
+// Random returns a keyring with a new key, for tiers that share a process.
+func Random() *Keyring {
+	keys := [][]byte{[]byte(rand.Text())}
+	return &Keyring{keys: func() [][]byte { return keys }}
+}
+
+func newKeyring(keys func() [][]byte) (*Keyring, error) {
+	if len(keys()) == 0 {
+		return nil, errors.New("the cluster key is empty")
+	}
+	for i, key := range keys() {
+		if len(key) < minKeyBytes {
+			return nil, fmt.Errorf("cluster key %d has %d bytes and needs at least %d; make one with `openssl rand -hex 32`",
+				i+1, len(key), minKeyBytes)
+		}
+	}
+	return &Keyring{keys: keys}, nil
+}
+
+// ServerTLS returns a TLS 1.3 configuration that admits only holders of a key.
+func (k *Keyring) ServerTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		ClientAuth:             tls.RequireAnyClientCert,
+		SessionTicketsDisabled: true,
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return k.certificate() },
+		VerifyConnection:       k.verifyPeer,
+	}
+}
+
+// ClientTLS returns a TLS 1.3 configuration that trusts only holders of a key.
+func (k *Keyring) ClientTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:           tls.VersionTLS13,
+		InsecureSkipVerify:   true, //nolint:gosec // verifyPeer pins the public key, in place of names and chains.
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return k.certificate() },
+		VerifyConnection:     k.verifyPeer,
+	}
+}
+
+// Sign returns a proof that the caller holds a key, bound to message.
+func (k *Keyring) Sign(message []byte) []byte {
+	return sign(k.keys()[0], message)
+}
+
+// Verify reports whether proof is what Sign gives for message under any of the keys.
+func (k *Keyring) Verify(message, proof []byte) bool {
+	return slices.ContainsFunc(k.keys(), func(key []byte) bool {
+		return hmac.Equal(proof, sign(key, message))
+	})
+}
+
+// certificate wraps the first key's public half. Nothing else in it is ever checked.
+func (k *Keyring) certificate() (*tls.Certificate, error) {
+	private := identity(k.keys()[0])
+	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	if err != nil {
+		return nil, fmt.Errorf("make certificate: %w", err)
+	}
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, nil
+}
+
+// verifyPeer relies on the handshake, which fails unless the peer holds the
+// private half of the public key that it shows.
+func (k *Keyring) verifyPeer(state tls.ConnectionState) error {
+	if len(state.PeerCertificates) > 0 {
+		shown, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
+		for _, key := range k.keys() {
+			if shown.Equal(identity(key).Public()) {
+				return nil
+			}
+		}
+	}
+	return errors.New("the peer has another cluster key")
+}
+
+func identity(key []byte) ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(derive(key, "holdfast tls v1"))
+}
+
+func sign(key, message []byte) []byte {
+	mac := hmac.New(sha256.New, derive(key, "holdfast proof v1"))
+	mac.Write(message)
+	return mac.Sum(nil)
+}
+
+func derive(key []byte, purpose string) []byte {
+	derived, err := hkdf.Key(sha256.New, key, nil, purpose, 32)
+	if err != nil {
+		panic(err) // Only for lengths that HKDF cannot give.
+	}
+	return derived
+}

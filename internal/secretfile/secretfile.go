@@ -1,0 +1,102 @@
+// Package secretfile reads secrets from files that may change while the process
+// runs, as a mounted Kubernetes Secret does. It forgives what editors add: a
+// byte order mark, CRLF, blank lines and surrounding spaces.
+package secretfile
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	maxBytes = 64 << 10
+	// maxAge is for how long a reading is trusted.
+	maxAge = time.Second
+)
+
+// File is a secret that follows its file. It is safe for concurrent use, and
+// callers must not modify the slices that it returns.
+type File struct {
+	path string
+
+	mu     sync.Mutex
+	value  []byte
+	lines  [][]byte
+	readAt time.Time
+}
+
+// Watch reads the file, which must not be empty. If it later becomes empty or
+// unreadable, the last good value stays in use.
+func Watch(path string) (*File, error) {
+	value, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return &File{path: path, value: value, lines: Split(value), readAt: time.Now()}, nil
+}
+
+// Value returns the whole secret.
+func (f *File) Value() []byte {
+	value, _ := f.current()
+	return value
+}
+
+// Lines returns the secrets of a file that lists one on each line. There is at least one.
+func (f *File) Lines() [][]byte {
+	_, lines := f.current()
+	return lines
+}
+
+func (f *File) current() ([]byte, [][]byte) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.readAt) >= maxAge {
+		f.readAt = time.Now()
+		if value, err := Read(f.path); err == nil {
+			f.value, f.lines = value, Split(value)
+		}
+	}
+	return f.value, f.lines
+}
+
+// Read returns the secret in a file, once.
+func Read(path string) ([]byte, error) {
+	file, err := os.Open(path) //nolint:gosec // Reading the file that the user names is the point.
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	raw, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	value := trim(raw)
+	switch {
+	case len(raw) > maxBytes:
+		return nil, fmt.Errorf("%s is over %d KiB, too large for a secret", path, maxBytes>>10)
+	case len(value) == 0:
+		return nil, fmt.Errorf("%s is empty", path)
+	case bytes.HasPrefix(raw, []byte{0xff, 0xfe}), bytes.HasPrefix(raw, []byte{0xfe, 0xff}):
+		return nil, fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
+	}
+	return value, nil
+}
+
+// Split returns the lines of text that are not blank, trimmed.
+func Split(text []byte) [][]byte {
+	var lines [][]byte
+	for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = trim(line); len(line) > 0 {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func trim(b []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(b, []byte("\ufeff")))
+}
