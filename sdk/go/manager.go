@@ -83,7 +83,9 @@ func (c *Client) serve(s *session) error {
 		return err
 	}
 	defer s.socket.abort()
-	// This also closes a socket whose dial was overtaken by a stop.
+	if s.ctx.Err() != nil { // The dial was overtaken.
+		return context.Cause(s.ctx)
+	}
 	defer context.AfterFunc(s.ctx, func() {
 		if c.ctx.Err() != nil {
 			s.socket.goodbye()
@@ -151,7 +153,7 @@ func (c *Client) watch(s *session) {
 			return
 		}
 		// While we wait for the application we are not listening, so silence proves nothing.
-		if s.socket.heard.Swap(false) || s.waiting {
+		if s.socket.link.heard.Swap(false) || s.waiting {
 			s.probed = time.Now()
 		} else if time.Since(s.probed) >= c.cfg.Timeout {
 			c.dropLocked(s, fmt.Errorf("no sign of life from the server for %v", c.cfg.Timeout))

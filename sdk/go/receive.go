@@ -95,7 +95,7 @@ func (c *Client) awaitRoomLocked(s *session) bool {
 		}
 		c.mu.Lock()
 		s.waiting = false
-		s.socket.heard.Store(true)
+		s.socket.link.heard.Store(true)
 	}
 	return true
 }

@@ -1,12 +1,13 @@
 package holdfast
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/http/httptrace"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,15 +26,12 @@ const (
 	// The limit on a received message: until the login reply names one, and whatever it names.
 	defaultReadLimit = 2 * protocol.MaxSnapshotBytes
 	maxReadLimit     = 64 << 20
-	// readStep is how much of a large message must arrive to count as a sign of life.
-	readStep = 4 << 10
 )
 
 // socket is one WebSocket. One goroutine reads it; any may write, and never waits.
 type socket struct {
 	ws     *websocket.Conn
-	tcp    net.Conn    // nil if the HTTP client does not reveal it
-	heard  atomic.Bool // set by anything that arrives
+	link   link
 	broken atomic.Bool // a write has failed
 
 	mu      sync.Mutex
@@ -45,17 +43,10 @@ func dial(ctx context.Context, cfg *Config) (*socket, error) {
 	s := new(socket)
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn: func(info httptrace.GotConnInfo) { s.tcp = info.Conn },
-	})
-	ws, _, err := websocket.Dial(ctx, cfg.URL, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
-		HTTPClient: cfg.HTTPClient,
-		HTTPHeader: cfg.Header,
-		OnPingReceived: func(context.Context, []byte) bool {
-			s.heard.Store(true)
-			return true
-		},
-	})
+	client := *cmp.Or(cfg.HTTPClient, http.DefaultClient)
+	s.link.transport = cmp.Or(client.Transport, http.DefaultTransport)
+	client.Transport = &s.link
+	ws, _, err := websocket.Dial(ctx, cfg.URL, &websocket.DialOptions{HTTPClient: &client, HTTPHeader: cfg.Header}) //nolint:bodyclose // Dial closes it.
 	if err != nil {
 		// The layers above a network error add only noise and the URL.
 		if cause, ok := errors.AsType[*net.OpError](err); ok {
@@ -73,6 +64,9 @@ func (s *socket) read() (*protocol.Command, int, error) {
 	data, err := s.readMessage()
 	if closed, ok := errors.AsType[websocket.CloseError](err); ok {
 		return nil, 0, &CloseError{Code: int(closed.Code), Reason: closed.Reason}
+	}
+	if errors.Is(err, errCut) {
+		return nil, 0, errCut
 	}
 	if err != nil {
 		return nil, 0, fmt.Errorf("read from the server: %w", err)
@@ -93,18 +87,7 @@ func (s *socket) readMessage() ([]byte, error) {
 	if kind != websocket.MessageBinary {
 		return nil, errors.New("got a text message; is this a Holdfast gateway?")
 	}
-	return io.ReadAll(progressReader{r, &s.heard})
-}
-
-// progressReader keeps a large message on a slow link from looking like silence.
-type progressReader struct {
-	io.Reader
-	heard *atomic.Bool
-}
-
-func (r progressReader) Read(p []byte) (int, error) {
-	defer r.heard.Store(true)
-	return r.Reader.Read(p[:min(len(p), readStep)])
+	return io.ReadAll(r)
 }
 
 // write queues a message. The caller bounds how many.
@@ -153,8 +136,38 @@ func (s *socket) goodbye() {
 }
 
 func (s *socket) abort() {
-	if s.tcp != nil {
-		_ = s.tcp.Close() // CloseNow alone would wait for a Close that is under way.
-	}
+	_ = s.link.Close() // CloseNow alone would wait for a Close that is under way.
 	_ = s.ws.CloseNow()
+}
+
+// errCut stands in for io.EOF, which the WebSocket library takes for the end of
+// the message even in the middle of one. Half a protobuf message can be valid.
+var errCut = errors.New("the connection ended without a close frame")
+
+// link is the bytes under a WebSocket. As a RoundTripper, it puts itself between
+// the library and the connection that the handshake upgrades.
+type link struct {
+	transport http.RoundTripper
+	io.ReadWriteCloser
+	heard atomic.Bool // set by any byte that arrives, so that a long message on a slow link is no silence
+}
+
+func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := l.transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if body, ok := resp.Body.(io.ReadWriteCloser); ok && resp.StatusCode == http.StatusSwitchingProtocols {
+		l.ReadWriteCloser, resp.Body = body, l
+	}
+	return resp, nil
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	n, err := l.ReadWriteCloser.Read(p)
+	l.heard.Store(true)
+	if errors.Is(err, io.EOF) {
+		err = errCut
+	}
+	return n, err
 }

@@ -1,0 +1,336 @@
+package holdfast_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	patience = time.Minute
+	inbox    = "user:alice"
+
+	login       = protocol.CommandType_LOGIN
+	heartbeat   = protocol.CommandType_HEARTBEAT
+	message     = protocol.CommandType_MESSAGE
+	subscribe   = protocol.CommandType_SUBSCRIBE
+	unsubscribe = protocol.CommandType_UNSUBSCRIBE
+	history     = protocol.CommandType_HISTORY
+	refresh     = protocol.CommandType_REFRESH
+
+	resumed = protocol.BeginReason_RESUMED
+	fresh   = protocol.BeginReason_FRESH
+)
+
+// rig is alice's client and a server whose part the test plays, on real sockets.
+type rig struct {
+	t *testing.T
+	*holdfast.Client
+	peers   chan *peer
+	updates chan holdfast.Update
+	states  chan holdfast.StateEvent
+	streams chan holdfast.StreamEvent
+}
+
+// newRig lets adjust change a Config whose callbacks feed the rig's channels.
+func newRig(t *testing.T, adjust func(*rig, *holdfast.Config)) *rig {
+	t.Helper()
+	r := &rig{
+		t:       t,
+		peers:   make(chan *peer, 16),
+		updates: make(chan holdfast.Update, 1024),
+		states:  make(chan holdfast.StateEvent, 1024),
+		streams: make(chan holdfast.StreamEvent, 1024),
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		ws, err := websocket.Accept(w, req, nil)
+		if err != nil {
+			return
+		}
+		ws.SetReadLimit(1 << 20)
+		context.AfterFunc(t.Context(), func() { ws.CloseNow() })
+		r.peers <- &peer{t: t, ws: ws}
+	}))
+	t.Cleanup(server.Close)
+	cfg := holdfast.Config{
+		URL:        "ws" + strings.TrimPrefix(server.URL, "http"),
+		Token:      holdfast.StaticToken("token"),
+		MinBackoff: time.Millisecond,
+		MaxBackoff: 10 * time.Millisecond,
+		OnUpdate:   func(_ context.Context, u holdfast.Update) error { r.updates <- u; return nil },
+		OnState: func(e holdfast.StateEvent) {
+			select {
+			case r.states <- e:
+			default:
+			}
+		},
+		OnStream: func(e holdfast.StreamEvent) { r.streams <- e },
+	}
+	if adjust != nil {
+		adjust(r, &cfg)
+	}
+	r.Client = holdfast.New(cfg)
+	t.Cleanup(func() {
+		r.Close()
+		receive(t, r.Done())
+	})
+	return r
+}
+
+// start makes the client connect without leaving a caller waiting.
+func (r *rig) start() *rig {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	cancel()
+	_ = r.Connect(ctx)
+	return r
+}
+
+func (r *rig) accept() *peer {
+	r.t.Helper()
+	return receive(r.t, r.start().peers)
+}
+
+// online accepts a login that must have these cursors.
+func (r *rig) online(resume ...*protocol.Cursor) *peer {
+	r.t.Helper()
+	return r.onlineWith(&protocol.LoginReply{}, resume...)
+}
+
+func (r *rig) onlineWith(terms *protocol.LoginReply, resume ...*protocol.Cursor) *peer {
+	r.t.Helper()
+	p := r.accept()
+	var got protocol.LoginCommand
+	cmd := p.expect(login, &got)
+	equal(r.t, resume, got.GetResume())
+	terms.UserId = "alice"
+	p.reply(cmd, terms)
+	r.state(holdfast.Connected)
+	return p
+}
+
+// fresh brings a new client to the start of its inbox.
+func (r *rig) fresh() *peer {
+	r.t.Helper()
+	p := r.online()
+	p.begin(at(inbox, 0), fresh)
+	r.updated(inbox, 0)
+	return p
+}
+
+// state skips to the next event of that state.
+func (r *rig) state(want holdfast.State) holdfast.StateEvent {
+	r.t.Helper()
+	for {
+		if e := receive(r.t, r.states); e.State == want {
+			return e
+		}
+	}
+}
+
+// updated checks that the next updates are exactly these, and returns the last.
+func (r *rig) updated(stream string, seqs ...uint64) (u holdfast.Update) {
+	r.t.Helper()
+	for _, seq := range seqs {
+		u = receive(r.t, r.updates)
+		equal(r.t, cursor(stream, seq), u.Cursor)
+	}
+	return u
+}
+
+type sent struct {
+	at  holdfast.Cursor
+	err error
+}
+
+func (r *rig) send(m holdfast.Message) <-chan sent {
+	return async(func() sent {
+		at, err := r.Send(r.t.Context(), m)
+		return sent{at, err}
+	})
+}
+
+// peer is the server's end of one connection.
+type peer struct {
+	t  *testing.T
+	ws *websocket.Conn
+}
+
+func (p *peer) read() (*protocol.Command, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, data, err := p.ws.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd := new(protocol.Command)
+	return cmd, proto.Unmarshal(data, cmd)
+}
+
+// expect reads the next command, heartbeats aside, and its body if that is not nil.
+func (p *peer) expect(kind protocol.CommandType, body proto.Message) *protocol.Command {
+	p.t.Helper()
+	cmd, err := p.read()
+	for err == nil && kind != heartbeat && cmd.GetType() == heartbeat {
+		cmd, err = p.read()
+	}
+	if err == nil && body != nil {
+		err = proto.Unmarshal(cmd.GetData(), body)
+	}
+	if err != nil || cmd.GetType() != kind {
+		p.t.Fatalf("want %v from the client, got %v: %v", kind, cmd, err)
+	}
+	return cmd
+}
+
+func (p *peer) expectSubscribe(want *protocol.SubscribeCommand) *protocol.Command {
+	p.t.Helper()
+	var got protocol.SubscribeCommand
+	cmd := p.expect(subscribe, &got)
+	equal(p.t, want, &got)
+	return cmd
+}
+
+// resume serves a SUBSCRIBE that must be from this cursor.
+func (p *peer) resume(from *protocol.Cursor) {
+	p.t.Helper()
+	p.reply(p.expectSubscribe(&protocol.SubscribeCommand{Stream: from.GetStream(), Resume: from}), nil)
+	p.begin(from, resumed)
+}
+
+func (p *peer) tryWrite(cmd *protocol.Command) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return p.ws.Write(ctx, websocket.MessageBinary, encode(cmd))
+}
+
+func (p *peer) write(cmd *protocol.Command) {
+	p.t.Helper()
+	must(p.t, p.tryWrite(cmd))
+}
+
+func (p *peer) reply(to *protocol.Command, body proto.Message) {
+	p.t.Helper()
+	p.write(&protocol.Command{Type: to.GetType(), RequestId: to.GetRequestId(), Data: encode(body)})
+}
+
+func (p *peer) ack(to *protocol.Command, stored *protocol.Cursor) {
+	p.t.Helper()
+	p.write(&protocol.Command{Type: message, RequestId: to.GetRequestId(), Cursor: stored})
+}
+
+func (p *peer) refuse(to *protocol.Command, code holdfast.Code) {
+	p.t.Helper()
+	p.write(&protocol.Command{Type: to.GetType(), RequestId: to.GetRequestId(), Code: int32(code), Msg: "the cause"})
+}
+
+func (p *peer) begin(c *protocol.Cursor, reason protocol.BeginReason) {
+	p.t.Helper()
+	p.write(beginFrame(c, reason))
+}
+
+func (p *peer) live(c *protocol.Cursor) {
+	p.t.Helper()
+	p.write(&protocol.Command{Type: protocol.CommandType_LIVE, Cursor: c})
+}
+
+func (p *peer) end(stream string, code holdfast.Code) {
+	p.t.Helper()
+	p.write(&protocol.Command{Type: protocol.CommandType_END, Cursor: &protocol.Cursor{Stream: stream}, Code: int32(code), Msg: "the cause"})
+}
+
+func (p *peer) deliver(stream string, seqs ...uint64) {
+	p.t.Helper()
+	for _, seq := range seqs {
+		p.write(entry(at(stream, seq), &protocol.MessageCommand{SenderId: "bob", ReceiverId: "alice", Content: "hello"}))
+	}
+}
+
+func (p *peer) cut() { p.ws.CloseNow() }
+
+func (p *peer) close(code int) { p.ws.Close(websocket.StatusCode(code), "the reason") }
+
+func beginFrame(c *protocol.Cursor, reason protocol.BeginReason) *protocol.Command {
+	return &protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: c, Data: encode(&protocol.Begin{Reason: reason})}
+}
+
+func entry(c *protocol.Cursor, m *protocol.MessageCommand) *protocol.Command {
+	return &protocol.Command{Type: message, Cursor: c, Data: encode(m)}
+}
+
+func at(stream string, seq uint64) *protocol.Cursor {
+	return &protocol.Cursor{Stream: stream, Epoch: "e1", Seq: seq, Tag: uint32(seq) * 7}
+}
+
+func cursor(stream string, seq uint64) holdfast.Cursor {
+	return holdfast.Cursor{Stream: holdfast.Stream(stream), Epoch: "e1", Seq: seq, Tag: uint32(seq) * 7}
+}
+
+func encode(m proto.Message) []byte {
+	data, err := proto.Marshal(m)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+func async[T any](f func() T) <-chan T {
+	result := make(chan T, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+func receive[T any](t *testing.T, ch <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-ch:
+		return v
+	case <-time.After(patience):
+		t.Fatalf("no %T in %v", *new(T), patience)
+		panic("unreachable")
+	}
+}
+
+func equal[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
+		t.Fatalf("(-want +got):\n%s", diff)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func is(t *testing.T, err error, targets ...error) {
+	t.Helper()
+	for _, target := range targets {
+		if !errors.Is(err, target) {
+			t.Fatalf("error is %v, want %v", err, target)
+		}
+	}
+}
+
+func isNot(t *testing.T, err, target error) {
+	t.Helper()
+	if errors.Is(err, target) {
+		t.Fatalf("error is %v, which must not be %v", err, target)
+	}
+}
