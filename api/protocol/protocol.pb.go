@@ -585,7 +585,7 @@ type MessageCommand struct {
 	SenderId string `protobuf:"bytes,7,opt,name=sender_id,json=senderId,proto3" json:"sender_id,omitempty"`
 	// Set by the server, in Unix ms.
 	SentAt int64 `protobuf:"varint,8,opt,name=sent_at,json=sentAt,proto3" json:"sent_at,omitempty"`
-	// Not stored: it reaches those who are connected and keeping up, at most once.
+	// Not stored: it reaches only those who are connected and keeping up.
 	Ephemeral     bool `protobuf:"varint,9,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

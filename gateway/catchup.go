@@ -1,0 +1,206 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+const (
+	// Opens and fetches in flight, for a connection and for a loop. Further ones wait their turn.
+	maxAskingConn = 4
+	maxAskingLoop = 512
+	// pageBytes lets a connection take all the pages that it has asked for.
+	pageBytes = roomBytes / maxAskingConn
+
+	// askAgainAfter follows a call that no StateServer served.
+	askAgainAfter = time.Second
+)
+
+// catchUp is a loop's work for subscriptions that are halted or behind.
+type catchUp struct {
+	waiting     []*conn // for their turn to ask, oldest first
+	asking      int
+	fetches     map[fetchKey]*fetch // of this turn only: an earlier one may miss what was pushed since
+	remembering []*stream           // those with recent pushes
+}
+
+type fetchKey struct {
+	stream     *stream
+	from       follow.Position
+	latestOnly bool
+}
+
+// fetch is one call, shared by the subscribers that are at the same place.
+type fetch struct {
+	askers []asker
+}
+
+type asker struct {
+	*subscription
+	ticket follow.Ticket
+}
+
+// attend has the subscription's need, if it has one, met after at most the given wait.
+func (s *subscription) attend(wait time.Duration) {
+	c := s.conn
+	if at := c.loop.now + wait; at < c.attendAt && s.Need() != follow.Nothing {
+		c.attendAt = at
+		c.touch()
+	}
+}
+
+func (c *conn) mayAsk() bool {
+	return c.phase == open && c.attendAt <= c.loop.now && c.asking < maxAskingConn && c.hasRoom()
+}
+
+func (c *conn) queueForSubscriptions() {
+	if !c.waiting && c.mayAsk() {
+		c.waiting = true
+		c.loop.catchUp.waiting = append(c.loop.catchUp.waiting, c)
+	}
+}
+
+func (l *loop) askForSubscriptions() {
+	u := &l.catchUp
+	for ; len(u.waiting) > 0 && u.asking < maxAskingLoop; u.waiting = u.waiting[1:] {
+		c := u.waiting[0]
+		c.waiting = false
+		c.ask()
+	}
+	if len(u.waiting) == 0 {
+		u.waiting = nil
+	}
+	clear(u.fetches)
+}
+
+// ask makes the calls that the connection's subscriptions need. They take
+// turns, so that a long replay does not hold up the others.
+func (c *conn) ask() {
+	for range c.subscriptions {
+		if !c.mayAsk() {
+			return
+		}
+		c.nextSub = uint16((int(c.nextSub) + 1) % len(c.subscriptions))
+		switch s := c.subscriptions[c.nextSub]; s.Need() {
+		case follow.Open:
+			s.open()
+		case follow.Fetch:
+			s.fetch()
+		case follow.Nothing:
+		}
+	}
+	c.attendAt = never
+}
+
+func (s *subscription) startCall() asker {
+	s.conn.asking++
+	return asker{s, s.Call()}
+}
+
+// endCall reports whether the answer is to be acted on.
+func (a asker) endCall(served bool) bool {
+	if c := a.conn; c.phase < closed {
+		c.asking--
+		c.touch()
+	}
+	if !a.Answered(a.ticket) {
+		return false
+	}
+	if !served {
+		a.Doubt()
+		a.attend(askAgainAfter)
+	}
+	return served
+}
+
+func (l *loop) ask(request *state.Call, answered func(*state.Answer)) {
+	l.catchUp.asking++
+	l.call(request, func(answer *state.Answer) {
+		l.catchUp.asking--
+		answered(answer)
+	})
+}
+
+func (s *subscription) open() {
+	c, a := s.conn, s.startCall()
+	c.loop.ask(&state.Call{Request: &state.Call_Open{Open: &state.OpenRequest{
+		Uid: c.user, Session: c.session, Cursor: s.Position().In(s.stream.name), LatestOnly: s.LatestOnly(), MaxBytes: pageBytes,
+	}}}, func(answer *state.Answer) {
+		if response := answer.GetOpen(); a.endCall(response != nil) {
+			s.opened(response)
+		}
+	})
+}
+
+func (s *subscription) opened(response *state.OpenResponse) {
+	c := s.conn
+	switch {
+	case len(response.GetEnd()) > 0:
+		if s.End() {
+			c.write(wire.BinaryFrame(response.GetEnd()))
+		}
+		if s.Position().Epoch == "" {
+			c.unsubscribe(s)
+		}
+	case c.out.Size() >= roomBytes: // A snapshot may be large. Ask again once there is room.
+		s.attend(0)
+	default:
+		if s.Opened(response) {
+			c.write(wire.BinaryFrame(response.GetBegin()))
+		}
+		s.takePage(response.GetPage(), framesOf(response.GetPage()))
+		c.alsoFollow(response.GetAlsoFollow())
+	}
+}
+
+func (s *subscription) fetch() {
+	l := s.conn.loop
+	key := fetchKey{s.stream, s.Position(), s.LatestOnly()}
+	f := l.catchUp.fetches[key]
+	if f == nil {
+		f = new(fetch)
+		l.catchUp.fetches[key] = f
+		l.ask(&state.Call{Request: &state.Call_Fetch{Fetch: &state.FetchRequest{
+			Cursor: key.from.In(s.stream.name), LatestOnly: key.latestOnly, MaxBytes: pageBytes,
+		}}}, f.answered)
+	}
+	f.askers = append(f.askers, s.startCall())
+}
+
+func (f *fetch) answered(answer *state.Answer) {
+	page := answer.GetFetch()
+	frames := framesOf(page)
+	for _, a := range f.askers {
+		if a.endCall(page != nil) {
+			a.takePage(page, frames)
+		}
+	}
+}
+
+func framesOf(page *state.Page) [][]byte {
+	frames := make([][]byte, len(page.GetEntries()))
+	for i, entry := range page.GetEntries() {
+		frames[i] = wire.BinaryFrame(entry.GetPayload())
+	}
+	return frames
+}
+
+// takePage writes as much of a page as fits. The rest is fetched again.
+func (s *subscription) takePage(page *state.Page, frames [][]byte) {
+	c := s.conn
+	if page.GetBroken() {
+		s.stream.distrustRecent()
+	}
+	s.Paged(page)
+	for i, entry := range page.GetEntries() {
+		if c.out.Size() < roomBytes && s.TakePaged(entry, c.user) {
+			s.deliver(frames[i])
+		}
+	}
+	s.announceLive()
+	s.takeRecent()
+	s.attend(0)
+}

@@ -1,0 +1,172 @@
+package gateway
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+// awaitsAnswer reports whether the client is being kept waiting by us.
+func (c *conn) awaitsAnswer() bool { return c.request != nil || c.admitting }
+
+// forward sends the waiting commands on. Having one request in flight at a time
+// is what keeps them in order, whichever StateServer gets it.
+func (c *conn) forward() {
+	if c.phase > finishing || len(c.commands) == 0 || c.awaitsAnswer() || c.out.Size() >= backlogBytes {
+		return
+	}
+	c.pausedAt = c.loop.now
+	if c.user == "" {
+		c.admitting = true
+		c.loop.logins = append(c.loop.logins, c)
+		return
+	}
+	c.sendRequest()
+}
+
+// admitLogins forwards the commands of connections that have no user yet, at a
+// rate that a crowd of reconnecting clients cannot push up.
+func (l *loop) admitLogins() {
+	for ; len(l.logins) > 0; l.logins = l.logins[1:] {
+		c := l.logins[0]
+		if c.phase <= finishing && len(c.commands) > 0 {
+			if !l.g.logins.AllowN(l.origin.Add(l.now), 1) {
+				return
+			}
+			c.sendRequest()
+		}
+		c.admitting = false
+	}
+	l.logins = nil
+}
+
+func (c *conn) sendRequest() {
+	l := c.loop
+	request := &state.ReceiveMessageRequest{
+		Uid:           c.user,
+		Payload:       slices.Clone(c.commands),
+		GatewayId:     l.g.id,
+		ConnectionId:  c.id,
+		Session:       c.session,
+		ClientAddress: c.peer.String(),
+		ReceivedAt:    time.Now().UnixMilli(),
+	}
+	c.request = l.call(&state.Call{Request: &state.Call_Receive{Receive: request}}, func(a *state.Answer) {
+		c.answered(len(request.GetPayload()), a)
+	})
+}
+
+func (c *conn) abandonRequest() {
+	if c.request != nil {
+		c.request.Abandon()
+	}
+	c.commands, c.commandBytes = nil, 0
+}
+
+// answered handles the outcome of a request for the first sent commands.
+func (c *conn) answered(sent int, answer *state.Answer) {
+	response := answer.GetReceive()
+	c.request = nil
+	c.adoptSession(response)
+	if len(c.commands) == 0 { // abandoned
+		if c.phase >= lingering {
+			c.release() // again, as the request may have written the session since
+		}
+		return
+	}
+
+	c.touch()
+	c.heardAt = c.loop.now
+	replies := response.GetResponsePayload()
+	if len(replies) == 0 {
+		c.loop.g.metrics.unavailable.Add(float64(sent))
+		for _, command := range c.commands[:sent] {
+			replies = append(replies, errorReply(command, codes.Unavailable, answer.GetUnavailable()))
+		}
+	}
+	replies = replies[:min(len(replies), sent)]
+	if c.user == "" && c.phase == open {
+		c.resumeLoginClock(replies)
+	}
+	c.reply(replies, response.GetChanges())
+
+	if response.GetRecheck() {
+		c.reopenAll()
+	}
+	if d := response.GetDisconnect(); d != nil {
+		c.abort(closeWith(d.GetCode(), d.GetReason()))
+	}
+}
+
+func (c *conn) adoptSession(response *state.ReceiveMessageResponse) {
+	if user := response.GetBoundUserId(); user != "" && c.user == "" {
+		c.user = user
+		// Spread out, so that a crowd that logs in together is not renewed together.
+		c.renewAt = c.loop.now + state.RenewInterval - jitter(state.RenewInterval/2)
+	}
+	if session := response.GetSession(); len(session) > 0 {
+		c.session = session
+		if c.phase == open {
+			c.deadline = c.loop.fromUnixMilli(response.GetExpiresAt())
+		}
+	}
+}
+
+// resumeLoginClock gives back the time spent waiting for us, and all of it if
+// the client has been told to try again.
+func (c *conn) resumeLoginClock(replies [][]byte) {
+	c.deadline += c.loop.now - c.pausedAt
+	if slices.ContainsFunc(replies, isUnavailable) {
+		c.deadline = c.loop.now + c.loop.g.config.LoginTimeout
+	}
+}
+
+// reply answers the first commands, and makes the changes that go with each.
+func (c *conn) reply(replies [][]byte, changes []*state.SubscriptionChange) {
+	for i, reply := range replies {
+		n := 0
+		for n < len(changes) && int(changes[n].GetReply()) <= i {
+			n++
+		}
+		own := changes[:n]
+		changes = changes[n:]
+		if n == 1 && !own[0].GetStop() && !c.makeRoomFor(own[0].GetCursor().GetStream()) {
+			reply, own = errorReply(c.commands[i], codes.ResourceExhausted, tooManyStreams), nil
+		}
+
+		c.write(wire.BinaryFrame(reply))
+		c.commandBytes -= len(c.commands[i])
+		for _, change := range own {
+			c.change(change)
+		}
+	}
+	if c.commands = slices.Delete(c.commands, 0, len(replies)); len(c.commands) == 0 {
+		c.commands = nil
+	}
+}
+
+// errorReply answers a command on the gateway's own account.
+func errorReply(command []byte, code codes.Code, msg string) []byte {
+	var envelope protocol.Command
+	if proto.Unmarshal(command, &envelope) != nil {
+		return encode(&protocol.Command{Code: int32(codes.InvalidArgument), Msg: "the message is not a protobuf Command"})
+	}
+	return encode(&protocol.Command{Type: envelope.GetType(), RequestId: envelope.GetRequestId(), Code: int32(code), Msg: msg})
+}
+
+func isUnavailable(reply []byte) bool {
+	var envelope protocol.Command
+	return proto.Unmarshal(reply, &envelope) == nil && envelope.GetCode() == int32(codes.Unavailable)
+}
+
+// encode cannot fail, as every string that it is given has come through protobuf or is ours.
+func encode(command *protocol.Command) []byte {
+	payload, _ := proto.Marshal(command)
+	return payload
+}

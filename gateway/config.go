@@ -1,0 +1,110 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+)
+
+// Config is a gateway's settings. Start from DefaultConfig.
+type Config struct {
+	// Listen is the address for clients.
+	Listen string
+	// PushListen is the address for StateServers and the operator.
+	PushListen string
+	// AdvertiseHost is where StateServers find the push port. Empty: the host of
+	// PushListen, or failing that the address that they see the gateway come from.
+	AdvertiseHost string
+	// StateServers are host:port. A name stands for all of its addresses, and is
+	// looked up again and again.
+	StateServers []string
+	Keys         *clusterkey.Keyring
+
+	// Standby leaves Listen unbound until a StateServer is reached, and waits for
+	// as long as another process holds it.
+	Standby bool
+	// Takeover takes Listen and its connections from the gateway that holds it.
+	Takeover bool
+
+	// IdleTimeout closes a client that has sent no frame for so long.
+	IdleTimeout time.Duration
+	// LoginTimeout is the time from accept to login, less what we keep the client waiting.
+	LoginTimeout time.Duration
+	// MaxMessageBytes bounds a client's WebSocket message.
+	MaxMessageBytes int
+	// CommandRate is how many messages and pings a second are read from one client. 0: any.
+	CommandRate int
+	// LoginRate is how many logins a second are passed on, for all clients. 0: any.
+	LoginRate int
+
+	// DrainRate is how many connections a second a drain closes.
+	DrainRate int
+	// DrainLead is how long a drain serves on while load balancers notice.
+	DrainLead time.Duration
+	// GracePeriod is the most that Run takes to return once its context ends.
+	GracePeriod time.Duration
+
+	// Log and Metrics may be nil.
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// DefaultConfig returns all settings but StateServers and Keys.
+func DefaultConfig() Config {
+	return Config{
+		Listen:          ":8002",
+		PushListen:      ":8004",
+		IdleTimeout:     300 * time.Second,
+		LoginTimeout:    10 * time.Second,
+		MaxMessageBytes: 256 << 10,
+		CommandRate:     100,
+		LoginRate:       5000,
+		DrainRate:       500,
+		DrainLead:       5 * time.Second,
+		GracePeriod:     30 * time.Second,
+	}
+}
+
+func (c *Config) check() error {
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	const largest = state.MaxBatchBytes / 4
+
+	require(c.Keys != nil, "a cluster key is required")
+	require(len(c.StateServers) > 0, "a StateServer address is required")
+	for _, addr := range c.StateServers {
+		host, port, err := net.SplitHostPort(addr)
+		require(err == nil && host != "" && port != "", "StateServer address %q must be HOST:PORT, with an IPv6 host in brackets", addr)
+	}
+	require(c.IdleTimeout > 0, "the idle timeout must be above 0")
+	require(c.LoginTimeout > 0, "the login timeout must be above 0")
+	require(c.MaxMessageBytes > 0 && c.MaxMessageBytes <= largest, "the maximum message size must be above 0 and at most %d MiB", largest>>20)
+	require(c.CommandRate >= 0, "the command rate must not be negative")
+	require(c.LoginRate >= 0, "the login rate must not be negative")
+	require(c.DrainRate > 0, "the drain rate must be above 0")
+	require(c.DrainLead >= 0, "the drain lead must not be negative")
+	require(c.GracePeriod > 0, "the grace period must be above 0")
+	return errors.Join(errs...)
+}
+
+// pingInterval is the silence after which a client is pinged. Hidden browser
+// tabs stop their timers but still answer pings, and load balancers cut sockets
+// that stay quiet for 30 s or more.
+func (c *Config) pingInterval() time.Duration { return min(25*time.Second, c.IdleTimeout/3) }
+
+// heartbeatInterval is what clients are asked for. With the default idle
+// timeout, two heartbeats may go missing.
+func (c *Config) heartbeatInterval() time.Duration {
+	return max(time.Second, min(time.Minute, c.IdleTimeout/3))
+}

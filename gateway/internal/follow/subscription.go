@@ -1,0 +1,232 @@
+// Package follow decides what one subscriber may be sent, and what must be
+// asked of a StateServer for it. It does no I/O.
+//
+// A subscription is a cursor, and takes only the entry that succeeds it. Any
+// other news leaves it behind, which a fetch mends. So resuming, reordered and
+// lost pushes, slow readers and handover are one case, and none needs a queue.
+package follow
+
+import (
+	"slices"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+)
+
+// Position is a cursor without its stream's name. No epoch means no position.
+type Position struct {
+	Epoch string
+	Seq   uint64
+	Tag   uint32 // 0: not known
+}
+
+// PositionOf returns the position of a cursor, which may be nil.
+func PositionOf(c *protocol.Cursor) Position {
+	return Position{Epoch: c.GetEpoch(), Seq: c.GetSeq(), Tag: c.GetTag()}
+}
+
+// In returns the position as a cursor in the named stream.
+func (p Position) In(stream string) *protocol.Cursor {
+	return &protocol.Cursor{Stream: stream, Epoch: p.Epoch, Seq: p.Seq, Tag: p.Tag}
+}
+
+// Need is the call that a subscription is waiting to have made.
+type Need uint8
+
+// The needs.
+const (
+	Nothing Need = iota
+	Open
+	Fetch
+)
+
+type phase uint8
+
+const (
+	halted    phase = iota // takes nothing until a StateServer has opened it
+	following              // takes each successor
+	ended                  // kept for its cursor, in case the user is let back in
+)
+
+// Ticket ties an answer to the call that it is for.
+type Ticket uint32
+
+// Subscription is one connection's place in one stream. The zero value has no
+// position, and needs opening.
+type Subscription struct {
+	at      Position // of the last entry written, or of BEGIN
+	checked uint64   // marks up to here do not halt
+	head    uint64   // at the last page; LIVE is due there
+	heard   uint64   // the highest seq pushed since the last call
+	ticket  Ticket   // of the call in flight
+
+	phase      phase
+	latestOnly bool
+	calling    bool
+	doubt      bool // news since the last call does not fit the cursor
+	asked      bool // the client awaits BEGIN or END
+	begun      bool // the client has had BEGIN, and no END since
+	replaying  bool // the client awaits LIVE
+}
+
+// Position returns where the subscription is.
+func (s *Subscription) Position() Position { return s.at }
+
+// LatestOnly reports whether it may skip entries.
+func (s *Subscription) LatestOnly() bool { return s.latestOnly }
+
+// Following reports whether it is open. If it is not, it has Ended or is halted.
+func (s *Subscription) Following() bool { return s.phase == following }
+
+// Ended reports whether a StateServer has refused it.
+func (s *Subscription) Ended() bool { return s.phase == ended }
+
+// Restart moves it to where the client asks to continue.
+func (s *Subscription) Restart(at Position, latestOnly bool) {
+	s.at, s.latestOnly, s.asked = at, latestOnly, true
+	s.Halt()
+}
+
+// Halt stops it until it is opened again, and voids any call in flight. It also
+// revives one that has ended.
+func (s *Subscription) Halt() {
+	s.phase, s.calling = halted, false
+}
+
+// Need returns the call to make for it now.
+func (s *Subscription) Need() Need {
+	switch {
+	case s.calling || s.phase == ended:
+		return Nothing
+	case s.phase == halted:
+		return Open
+	case s.doubt || max(s.head, s.heard) > s.at.Seq:
+		return Fetch
+	default:
+		return Nothing
+	}
+}
+
+// Call notes that its need is being met. The call must be sent after this, so
+// that the answer covers all that was heard so far.
+func (s *Subscription) Call() Ticket {
+	s.calling, s.doubt, s.heard = true, false, 0
+	s.ticket++
+	return s.ticket
+}
+
+// Answered reports whether an answer still applies. If it does, the caller
+// goes on with Opened, End, Paged or Doubt.
+func (s *Subscription) Answered(t Ticket) bool {
+	if !s.calling || t != s.ticket {
+		return false
+	}
+	s.calling = false
+	return true
+}
+
+// Doubt makes it ask again, because an answer or a push may have been lost.
+func (s *Subscription) Doubt() { s.doubt = true }
+
+// Opened starts it as a StateServer has said, and reports whether to write BEGIN.
+func (s *Subscription) Opened(r *state.OpenResponse) (begin bool) {
+	begin = s.asked || !s.begun || !r.GetResumed()
+	s.at, s.checked = PositionOf(r.GetCursor()), r.GetCheckedSeq()
+	s.phase, s.asked, s.begun = following, false, true
+	s.replaying = s.replaying || begin
+	return begin
+}
+
+// End stops it, and reports whether to write END. A client is not told of a
+// stream that it neither asked for nor saw.
+func (s *Subscription) End() (tell bool) {
+	tell = s.asked || s.begun
+	s.phase, s.calling, s.asked, s.begun, s.replaying = ended, false, false, false, false
+	return tell
+}
+
+// Paged takes note of a page, whose entries the caller then offers to TakePaged.
+func (s *Subscription) Paged(page *state.Page) {
+	if page.GetBroken() {
+		s.Halt()
+		return
+	}
+	s.head = page.GetHeadSeq()
+}
+
+// Take reports whether e is next for the given user, and if so moves past it:
+// the caller must write it. The subscription halts after an entry that may
+// change the user's rights.
+func (s *Subscription) Take(epoch string, e *state.Entry, user string) bool {
+	succeeds := epoch == s.at.Epoch && e.GetSeq() == s.at.Seq+1 && (s.at.Tag == 0 || s.at.Tag == e.GetPreviousTag())
+	if s.phase != following || !succeeds {
+		return false
+	}
+	s.advance(e, user)
+	return true
+}
+
+// TakePaged is Take for an entry of the page just noted. The StateServer has
+// checked the cursor, so a latest-only subscription may skip ahead to it.
+func (s *Subscription) TakePaged(e *state.Entry, user string) bool {
+	if s.phase == following && s.latestOnly && e.GetSeq() > s.at.Seq {
+		s.advance(e, user)
+		return true
+	}
+	return s.Take(s.at.Epoch, e, user)
+}
+
+func (s *Subscription) advance(e *state.Entry, user string) {
+	s.at.Seq, s.at.Tag = e.GetSeq(), e.GetTag()
+	if _, marked := slices.BinarySearch(e.GetMarks(), user); marked && e.GetSeq() > s.checked {
+		s.Halt()
+	}
+}
+
+// Hear takes note of a position that the stream has had: a head, or a push that
+// was not taken. One below the cursor is most often just late, but it is also
+// what a store that went back in time looks like, so it is checked.
+func (s *Subscription) Hear(p Position) {
+	switch {
+	case s.phase == following && p.Epoch == s.at.Epoch && p.Seq > s.at.Seq:
+		s.heard = max(s.heard, p.Seq)
+	case s.phase != following || p != s.at:
+		s.doubt = true
+	}
+}
+
+// Admits reports whether an ephemeral message may be written that is for
+// subscribers who have reached seq in epoch.
+func (s *Subscription) Admits(epoch string, seq uint64) bool {
+	return s.phase == following && (seq == 0 || epoch == s.at.Epoch && s.at.Seq >= seq)
+}
+
+// CaughtUp reports, once after each BEGIN, that LIVE is to be written.
+func (s *Subscription) CaughtUp() bool {
+	if !s.replaying || s.phase != following || s.at.Seq < s.head {
+		return false
+	}
+	s.replaying = false
+	return true
+}
+
+// Save returns what another process needs to carry on.
+func (s *Subscription) Save(stream string) *state.SavedSubscription {
+	return &state.SavedSubscription{
+		Cursor: s.at.In(stream), LatestOnly: s.latestOnly, Ended: s.phase == ended,
+		Asked: s.asked, Begun: s.begun, Replaying: s.replaying,
+	}
+}
+
+// Restore is the reverse of Save. The subscription comes back halted, and
+// opening it registers the new process's route.
+func Restore(saved *state.SavedSubscription) Subscription {
+	s := Subscription{
+		at: PositionOf(saved.GetCursor()), latestOnly: saved.GetLatestOnly(),
+		asked: saved.GetAsked(), begun: saved.GetBegun(), replaying: saved.GetReplaying(),
+	}
+	if saved.GetEnded() {
+		s.phase = ended
+	}
+	return s
+}

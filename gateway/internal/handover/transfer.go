@@ -1,0 +1,156 @@
+package handover
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+)
+
+const (
+	// version is that of SavedConnection.
+	version = 1
+
+	// A batch is small, because its connections stand still while it travels, and
+	// are lost if the taker dies with it.
+	batchSockets = 64
+	batchBytes   = 1 << 20
+
+	// spareDescriptors are kept free for links, probes and new clients.
+	spareDescriptors = 32
+)
+
+var (
+	// ErrIncompatible means that the two gateways have no version in common.
+	ErrIncompatible = errors.New("the two gateways have no handover version in common")
+	// ErrInDoubt means that the taker may or may not be using what was sent, so the giver must not.
+	ErrInDoubt = errors.New("no receipt from the successor")
+)
+
+// Batch is frozen connections: Saved[i] belongs to Sockets[i].
+type Batch struct {
+	Sockets []poll.Socket
+	Saved   []*state.SavedConnection
+	bytes   int
+}
+
+// Add puts a connection in a batch that is not full.
+func (b *Batch) Add(socket poll.Socket, saved *state.SavedConnection) {
+	b.Sockets, b.Saved = append(b.Sockets, socket), append(b.Saved, saved)
+	b.bytes += proto.Size(saved)
+}
+
+// Full reports whether the batch should be sent as it is.
+func (b *Batch) Full() bool { return len(b.Sockets) >= batchSockets || b.bytes >= batchBytes }
+
+// Close drops this process's copies of the sockets, which tells the clients
+// nothing if another process has them.
+func (b *Batch) Close() { closeAll(b.Sockets) }
+
+// Offer lends the taker the listeners. They are its own only after Finish.
+func (c *Conn) Offer(clients, successors poll.Socket, connections int) error {
+	if !slices.Contains(c.versions, version) {
+		return errors.Join(ErrIncompatible, c.write(&state.HandoverOffer{}))
+	}
+	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, successors)
+}
+
+// Send passes on copies of a batch. The connections are still the giver's if it
+// returns an error other than ErrInDoubt.
+func (c *Conn) Send(batch Batch) error {
+	return c.exchange(&state.HandoverBatch{Connections: batch.Saved}, batch.Sockets...)
+}
+
+// Finish makes the listeners the taker's own. Its errors mean what Send's do.
+func (c *Conn) Finish() error { return c.exchange(&state.HandoverBatch{Last: true}) }
+
+func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
+	if err := c.write(m, sockets...); err != nil {
+		return err
+	}
+	var receipt state.HandoverReceipt
+	stray, err := c.read(&receipt)
+	closeAll(stray)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInDoubt, err)
+	}
+	if receipt.GetRefusal() != "" {
+		return fmt.Errorf("refused: %s", receipt.GetRefusal())
+	}
+	return nil
+}
+
+// Request asks for the port, and returns copies of the listeners. The caller
+// must close them unless Receive then succeeds.
+func (c *Conn) Request() (clients, successors poll.Socket, err error) {
+	if err := c.write(&state.TakeoverRequest{Versions: []uint32{version}}); err != nil {
+		return 0, 0, err
+	}
+	var offer state.HandoverOffer
+	sockets, err := c.read(&offer)
+	switch {
+	case err != nil:
+	case offer.GetVersion() != version:
+		err = ErrIncompatible
+	case len(sockets) != 2:
+		err = fmt.Errorf("the offer has %d listeners", len(sockets))
+	default:
+		err = checkDescriptors(int(offer.GetConnections()))
+	}
+	if err == nil {
+		err = c.write(&state.HandoverReceipt{})
+	}
+	if err != nil {
+		return 0, 0, c.refuse(sockets, err)
+	}
+	return sockets[0], sockets[1], nil
+}
+
+// Receive passes each batch to adopt, which owns the sockets unless it refuses them with an error.
+func (c *Conn) Receive(adopt func(Batch) error) error {
+	for {
+		var m state.HandoverBatch
+		sockets, err := c.read(&m)
+		if err == nil && len(sockets) != len(m.GetConnections()) {
+			err = fmt.Errorf("a batch has %d sockets for %d connections", len(sockets), len(m.GetConnections()))
+		}
+		if err == nil {
+			err = adopt(Batch{Sockets: sockets, Saved: m.GetConnections()})
+		}
+		if err != nil {
+			return c.refuse(sockets, err)
+		}
+		// The giver lets go of the listeners whether or not the last receipt arrives.
+		if err := c.write(&state.HandoverReceipt{}); m.GetLast() {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// refuse closes sockets before it says so, and returns the cause.
+func (c *Conn) refuse(sockets []poll.Socket, cause error) error {
+	closeAll(sockets)
+	_ = c.write(&state.HandoverReceipt{Refusal: cause.Error()})
+	return cause
+}
+
+// checkDescriptors refuses a handover that would fail halfway for certain.
+func checkDescriptors(connections int) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	open, _ := os.ReadDir("/proc/self/fd") // Without /proc, the batches will tell.
+	if need := len(open) + connections + spareDescriptors; uint64(need) > limit.Cur {
+		return fmt.Errorf("the successor needs %d file descriptors and may open %d", need, limit.Cur)
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// resolveInterval is how often names are looked up. gRPC's own resolver
+	// would not see a new StateServer while the old ones stay up.
+	resolveInterval = 2 * time.Second
+
+	minRedialPause = 50 * time.Millisecond
+	maxRedialPause = time.Second
+
+	// complainInterval spaces the warnings about having no StateServer.
+	complainInterval = 30 * time.Second
+)
+
+// discover follows each configured address until ctx ends.
+func (p *Pool) discover(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	complain := p.complainer()
+	for _, address := range p.config.Addresses {
+		wg.Go(func() { p.follow(ctx, address, complain) })
+	}
+}
+
+// follow keeps a link to each IP address of one name. When an IP address is no
+// longer listed its link is left to finish, as the StateServer says when to go.
+func (p *Pool) follow(ctx context.Context, address string, complain func(string, error)) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	listed := map[string]context.CancelFunc{}
+	for {
+		found, err := resolve(ctx, address)
+		if err != nil {
+			complain(address, err)
+		} else {
+			for addr, unlist := range listed {
+				if !found[addr] {
+					unlist()
+					delete(listed, addr)
+				}
+			}
+		}
+		for addr := range found {
+			if listed[addr] == nil {
+				whileListed, unlist := context.WithCancel(ctx)
+				listed[addr] = unlist
+				wg.Go(func() { p.redial(ctx, whileListed, addr, complain) })
+			}
+		}
+		if !sleep(ctx, resolveInterval) {
+			return
+		}
+	}
+}
+
+func resolve(ctx context.Context, address string) (map[string]bool, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupHost(ctx, host)
+	found := make(map[string]bool, len(ips))
+	for _, ip := range ips {
+		found[net.JoinHostPort(ip, port)] = true
+	}
+	return found, err
+}
+
+func (p *Pool) redial(ctx, whileListed context.Context, addr string, complain func(string, error)) {
+	for pause := minRedialPause; ; pause = min(2*pause, maxRedialPause) {
+		started := time.Now()
+		if err := p.connect(ctx, addr); err != nil {
+			complain(addr, err)
+		}
+		if time.Since(started) > maxRedialPause {
+			pause = minRedialPause
+		}
+		if !sleep(whileListed, pause) {
+			return
+		}
+	}
+}
+
+// complainer returns a function that logs failures to connect. They are routine
+// during a deploy, and so matter only while there is no link at all.
+func (p *Pool) complainer() func(addr string, err error) {
+	var (
+		mu   sync.Mutex
+		next time.Time
+	)
+	return func(addr string, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if errors.Is(err, context.Canceled) || p.stopped.Load() || p.Servers() > 0 || time.Now().Before(next) {
+			return
+		}
+		next = time.Now().Add(complainInterval)
+		p.config.Log.Warn("no StateServer can be reached", "address", addr, "error", err)
+	}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

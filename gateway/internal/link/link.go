@@ -1,0 +1,239 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/mesh"
+)
+
+const (
+	// silenceLimit is how long a StateServer may say nothing before it counts as frozen.
+	silenceLimit = 4 * state.PulseInterval
+	// answerLimit is how long a live StateServer may sit on one call.
+	answerLimit = time.Minute
+
+	// linger is the least time between batches while earlier calls are unanswered.
+	// A batch costs both sides far more than a call within it does.
+	linger = 500 * time.Microsecond
+	// batchBytes is where a batch is cut; one more call still fits the receiver's limit.
+	batchBytes = state.MaxBatchBytes / 8
+)
+
+var errSilent = errors.New("the StateServer has gone silent")
+
+// link is one stream to one StateServer.
+type link struct {
+	pool    *Pool
+	stream  state.StateServer_ExchangeClient
+	server  string        // its ID
+	queued  chan struct{} // wakes the sender
+	leaving chan struct{} // closed once the link is out of the pool
+
+	mu       sync.Mutex
+	queue    []*Call
+	inFlight map[uint64]*Call
+}
+
+// connect runs one link to its end, which is nil if the StateServer gave notice.
+// Each link has its own TCP connection, as addr may be a load balancer.
+func (p *Pool) connect(ctx context.Context, addr string) error {
+	conn, err := mesh.Dial(addr, p.config.Keys)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(silenceLimit, func() { cancel(errSilent) })
+	defer watchdog.Stop()
+
+	l, err := p.greet(ctx, state.NewStateServerClient(conn))
+	if err != nil {
+		return cause(ctx, err)
+	}
+	p.add(l)
+	var sender sync.WaitGroup
+	sender.Go(func() { l.send(ctx) })
+	err = cause(ctx, l.receive(watchdog))
+
+	p.remove(l)
+	cancel(nil)
+	sender.Wait()
+	for _, c := range l.queue {
+		p.retry(c, l, "the StateServer went away")
+	}
+	for _, c := range l.inFlight {
+		p.retry(c, l, "the StateServer went away before it answered")
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		p.config.Log.Warn("lost a StateServer", "address", addr, "error", err)
+		p.config.Changed(true)
+	}
+	return err
+}
+
+func cause(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (p *Pool) greet(ctx context.Context, client state.StateServerClient) (*link, error) {
+	stream, err := client.Exchange(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_ = stream.Send(&state.CallBatch{Hello: p.config.Hello}) // Recv has the cause of a failure.
+	first, err := stream.Recv()
+	if err != nil {
+		return nil, fmt.Errorf("greet: %w", err)
+	}
+	if first.GetLeaving() {
+		return nil, errors.New("the StateServer is stopping")
+	}
+	return &link{
+		pool: p, stream: stream, server: first.GetServerId(),
+		queued: make(chan struct{}, 1), leaving: make(chan struct{}), inFlight: map[uint64]*Call{},
+	}, nil
+}
+
+func (l *link) load() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.queue) + len(l.inFlight)
+}
+
+func (l *link) enqueue(calls []*Call) {
+	l.mu.Lock()
+	l.queue = append(l.queue, calls...)
+	l.mu.Unlock()
+	select {
+	case l.queued <- struct{}{}:
+	default:
+	}
+}
+
+// send writes batches until the link ends. If a write fails, so does receive.
+func (l *link) send(ctx context.Context) {
+	var lastSent time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.leaving:
+			l.pool.dispatch(l.takeQueue()...)
+			_ = l.stream.CloseSend()
+			return
+		case <-l.queued:
+		}
+		if wait := linger - time.Since(lastSent); wait > 0 && l.busy() {
+			time.Sleep(wait)
+		}
+		for batch := l.nextBatch(); len(batch) > 0; batch = l.nextBatch() {
+			if l.stream.Send(&state.CallBatch{Calls: batch}) != nil {
+				return
+			}
+			lastSent = time.Now()
+		}
+	}
+}
+
+func (l *link) busy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.inFlight) > 0
+}
+
+func (l *link) takeQueue() []*Call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	queue := l.queue
+	l.queue = nil
+	return queue
+}
+
+// nextBatch moves calls from the queue into flight.
+func (l *link) nextBatch() []*state.Call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var batch []*state.Call
+	now, size := time.Now(), 0
+	for _, c := range l.queue {
+		if size >= batchBytes {
+			break
+		}
+		size += proto.Size(c.Request)
+		c.sentAt, l.inFlight[c.Request.GetId()] = now, c
+		batch = append(batch, c.Request)
+	}
+	if l.queue = l.queue[len(batch):]; len(l.queue) == 0 {
+		l.queue = nil
+	}
+	return batch
+}
+
+// receive completes calls until the stream ends.
+func (l *link) receive(watchdog *time.Timer) error {
+	leaving, sweptAt := false, time.Now()
+	for {
+		watchdog.Reset(silenceLimit)
+		batch, err := l.stream.Recv()
+		if errors.Is(err, io.EOF) && leaving {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if batch.GetLeaving() && !leaving {
+			leaving = true
+			l.pool.remove(l)
+			close(l.leaving)
+		}
+		for _, answer := range batch.GetAnswers() {
+			l.complete(answer)
+		}
+		if time.Since(sweptAt) > answerLimit/4 {
+			sweptAt = time.Now()
+			l.sweep()
+		}
+	}
+}
+
+func (l *link) complete(answer *state.Answer) {
+	l.mu.Lock()
+	c := l.inFlight[answer.GetId()]
+	delete(l.inFlight, answer.GetId())
+	l.mu.Unlock()
+	if c == nil {
+		return
+	}
+	switch response := answer.GetResponse().(type) {
+	case nil:
+		l.pool.retry(c, l, "the StateServer does not know this call")
+	case *state.Answer_Unavailable:
+		l.pool.retry(c, l, response.Unavailable)
+	default:
+		c.Done(answer)
+	}
+}
+
+// sweep takes back the calls that the StateServer seems to have forgotten.
+func (l *link) sweep() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, c := range l.inFlight {
+		if time.Since(c.sentAt) > answerLimit {
+			delete(l.inFlight, id)
+			l.pool.retry(c, l, "the StateServer did not answer")
+		}
+	}
+}

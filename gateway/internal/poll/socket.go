@@ -1,0 +1,36 @@
+package poll
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+)
+
+// Socket is a non-blocking descriptor. It has one owner, who closes it.
+type Socket int
+
+// Read returns 0 if nothing has arrived, and io.EOF once the peer has finished.
+func (s Socket) Read(buf []byte) (int, error) {
+	n, err := unix.Read(int(s), buf)
+	if n == 0 && err == nil {
+		return 0, io.EOF
+	}
+	return settle(n, err)
+}
+
+// Write returns how much the kernel took, which may be nothing.
+func (s Socket) Write(buf []byte) (int, error) { return settle(unix.Write(int(s), buf)) }
+
+// CloseWrite ends the stream for the peer, whoever else has a copy of the socket.
+func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) }
+
+// Close drops this process's copy. Linux frees the descriptor whatever it returns.
+func (s Socket) Close() { _ = unix.Close(int(s)) }
+
+func settle(n int, err error) (int, error) {
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+		err = nil
+	}
+	return max(n, 0), err
+}

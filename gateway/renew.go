@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/state"
+)
+
+const (
+	// A batch of renewals is sent when it has so many sessions or streams, or is so old.
+	renewBatchSize = 256
+	renewBatchAge  = 250 * time.Millisecond
+
+	// routeFresh is for how long one subscriber's renewal of a stream does for the others.
+	routeFresh = 5 * time.Second
+
+	// recheckPace is how many connections a second are renewed when all must be.
+	recheckPace = 5000
+)
+
+// renewals gathers what a loop has to tell the store about its connections.
+// Besides keeping sessions and routes alive, renewing reveals a lost last push
+// or kick, which nothing else would.
+type renewals struct {
+	conns    []*conn
+	streams  []string
+	since    time.Duration // when the first of conns was added
+	released []*state.Session
+}
+
+func (c *conn) describeSession() *state.Session {
+	return &state.Session{ConnectionId: c.id, Uid: c.user, Session: c.session}
+}
+
+// renew adds the connection and its streams to the next batch.
+func (c *conn) renew() {
+	l, r := c.loop, &c.loop.renewals
+	c.renewAt = l.now + state.RenewInterval
+	if len(r.conns) == 0 {
+		r.since = l.now
+	}
+	r.conns = append(r.conns, c)
+	for _, s := range c.subscriptions {
+		if st := s.stream; !s.Ended() && l.now-st.renewedAt >= routeFresh {
+			st.renewedAt = l.now
+			r.streams = append(r.streams, st.name)
+		}
+	}
+	if max(len(r.conns), len(r.streams)) >= renewBatchSize {
+		l.sendRenewals()
+	}
+}
+
+// release has the connection's session removed, unless another process has it now.
+func (c *conn) release() {
+	if c.user != "" && c.phase != moved {
+		c.loop.renewals.released = append(c.loop.renewals.released, c.describeSession())
+	}
+}
+
+// renewAll renews every connection soon, because pushes or records may have been lost.
+func (l *loop) renewAll() {
+	spread := min(time.Duration(l.g.connections())*time.Second/recheckPace, state.RenewInterval)
+	for _, st := range l.streams {
+		st.renewedAt = -never
+	}
+	for _, c := range l.conns {
+		if c.phase == open && c.user != "" {
+			c.renewAt = min(c.renewAt, l.now+jitter(spread))
+			l.wheel.Set(&c.timer, c.nextTick())
+		}
+	}
+}
+
+func (l *loop) flushRenewals() {
+	r := &l.renewals
+	if len(r.conns) > 0 && l.now-r.since >= renewBatchAge {
+		l.sendRenewals()
+	}
+	for sessions := range slices.Chunk(r.released, renewBatchSize) {
+		// If this fails, the sessions expire.
+		l.call(&state.Call{Request: &state.Call_Release{Release: &state.ReleaseRequest{Sessions: sessions}}}, func(*state.Answer) {})
+	}
+	r.released = nil
+}
+
+func (l *loop) sendRenewals() {
+	r := &l.renewals
+	conns := slices.DeleteFunc(r.conns, func(c *conn) bool { return c.phase != open })
+	request := &state.RenewRequest{Streams: r.streams}
+	r.conns, r.streams = nil, nil
+	for _, c := range conns {
+		request.Sessions = append(request.Sessions, c.describeSession())
+	}
+
+	l.call(&state.Call{Request: &state.Call_Renew{Renew: request}}, func(answer *state.Answer) {
+		if answer.GetRenew() == nil {
+			l.g.lease.suspectLoss()
+		}
+		l.hearHeads(answer.GetRenew().GetHeads())
+		l.evict(answer.GetRenew().GetEvictions())
+		for _, c := range conns {
+			if c.phase >= lingering {
+				c.release() // again, as the renewal may have overtaken the first time
+			}
+		}
+	})
+}

@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+var tooManyStreams = fmt.Sprintf("a connection may follow %d streams", protocol.MaxStreams)
+
+// stream is what a loop knows of a stream that its connections follow.
+type stream struct {
+	name        string
+	subscribers []*subscription
+	renewedAt   time.Duration
+	recent      *recent // nil unless pushes have lately come out of turn
+}
+
+// subscription ties a connection to a stream.
+type subscription struct {
+	follow.Subscription
+	conn   *conn
+	stream *stream
+	index  int // in stream.subscribers
+}
+
+func (c *conn) find(name string) *subscription {
+	if st := c.loop.streams[name]; st != nil {
+		for _, s := range c.subscriptions {
+			if s.stream == st {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
+// makeRoomFor reports whether the connection may follow a stream. It gives up an
+// ended subscription if it must.
+func (c *conn) makeRoomFor(name string) bool {
+	if len(c.subscriptions) < protocol.MaxStreams || c.find(name) != nil {
+		return true
+	}
+	i := slices.IndexFunc(c.subscriptions, (*subscription).Ended)
+	if i >= 0 {
+		c.unsubscribe(c.subscriptions[i])
+	}
+	return i >= 0
+}
+
+// subscribe returns the connection's subscription to a stream, new if need be.
+// At the limit it tells the client, and returns nil.
+func (c *conn) subscribe(name string) *subscription {
+	if s := c.find(name); s != nil {
+		return s
+	}
+	if !c.makeRoomFor(name) {
+		c.write(wire.BinaryFrame(encode(&protocol.Command{
+			Type: protocol.CommandType_END, Cursor: &protocol.Cursor{Stream: name},
+			Code: int32(codes.ResourceExhausted), Msg: tooManyStreams,
+		})))
+		return nil
+	}
+	st := c.loop.streams[name]
+	if st == nil {
+		st = &stream{name: name, renewedAt: -never}
+		c.loop.streams[name] = st
+	}
+	s := &subscription{conn: c, stream: st, index: len(st.subscribers)}
+	st.subscribers = append(st.subscribers, s)
+	c.subscriptions = append(c.subscriptions, s)
+	return s
+}
+
+// change carries out what a command has asked for.
+func (c *conn) change(change *state.SubscriptionChange) {
+	name := change.GetCursor().GetStream()
+	switch {
+	case c.phase != open:
+	case change.GetStop():
+		if s := c.find(name); s != nil {
+			c.unsubscribe(s)
+		}
+	default:
+		if s := c.subscribe(name); s != nil {
+			s.Restart(follow.PositionOf(change.GetCursor()), change.GetLatestOnly())
+			s.attend(0)
+		}
+	}
+}
+
+// alsoFollow opens streams that the user has a right to. One that is being
+// opened is asked about again, as the answer under way may predate that right.
+func (c *conn) alsoFollow(names []string) {
+	for _, name := range names {
+		if s := c.subscribe(name); s != nil && !s.Following() {
+			s.Halt()
+			s.attend(0)
+		}
+	}
+}
+
+// reopenAll halts every subscription until the user's rights are checked again.
+func (c *conn) reopenAll() {
+	for _, s := range c.subscriptions {
+		if !s.Ended() {
+			s.Halt()
+			s.attend(0)
+		}
+	}
+}
+
+func (c *conn) unsubscribe(s *subscription) {
+	s.detach()
+	c.subscriptions = slices.DeleteFunc(c.subscriptions, func(other *subscription) bool { return other == s })
+}
+
+func (c *conn) unsubscribeAll() {
+	for _, s := range c.subscriptions {
+		s.detach()
+	}
+	c.subscriptions, c.attendAt = nil, never
+}
+
+// detach takes the subscription out of its stream, and voids any call for it.
+// The route is left to expire.
+func (s *subscription) detach() {
+	s.End()
+	st := s.stream
+	last := len(st.subscribers) - 1
+	st.subscribers[s.index] = st.subscribers[last]
+	st.subscribers[s.index].index = s.index
+	st.subscribers = slices.Delete(st.subscribers, last, last+1)
+	if last == 0 {
+		delete(s.conn.loop.streams, st.name)
+	}
+}
+
+// deliver writes an entry that the subscription has taken.
+func (s *subscription) deliver(frame []byte) {
+	s.conn.write(frame)
+	s.announceLive()
+	if !s.Following() {
+		s.attend(0)
+	}
+}
+
+func (s *subscription) announceLive() {
+	if s.CaughtUp() {
+		live := &protocol.Command{Type: protocol.CommandType_LIVE, Cursor: s.Position().In(s.stream.name)}
+		s.conn.write(wire.BinaryFrame(encode(live)))
+	}
+}

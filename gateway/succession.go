@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast-im/holdfast/gateway/internal/handover"
+	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+)
+
+// settleLimit is how long a handover waits for requests in flight, once only
+// their connections are left. After that the successor runs them again.
+const settleLimit = 500 * time.Millisecond
+
+// meet checks a process that has called on the Unix socket, and passes it to the
+// steward if it asks for the port. It may run beside the steward.
+func (s *steward) meet(ctx context.Context, socket poll.Socket) {
+	successor, err := handover.Accept(ctx, socket, handover.Name(s.addr), s.g.config.Keys)
+	if err != nil {
+		s.g.log.Debug("no handover", "reason", err) // Every look by a standby ends here.
+		return
+	}
+	select {
+	case s.successors <- successor:
+	case <-ctx.Done():
+		successor.Close()
+	}
+}
+
+// handOver gives the port and the connections away, or else carries on with what is left.
+func (s *steward) handOver(ctx context.Context, successor *handover.Conn) {
+	defer successor.Close()
+	s.publish(true)
+	s.port.pause()
+	began := time.Now()
+
+	moved, err := s.giveConnections(ctx, successor)
+	s.g.metrics.moved.WithLabelValues("out").Add(float64(moved))
+	if err == nil {
+		// If this is in doubt the successor may be accepting, so we must not. Should
+		// it have died instead, the port comes free and we bind it again.
+		if err = successor.Finish(); err == nil || errors.Is(err, handover.ErrInDoubt) {
+			s.letGo()
+			s.proven = true
+		}
+	}
+	if err != nil {
+		s.g.log.Warn("handover failed", "moved", moved, "kept", s.g.connections(), "error", err)
+	} else {
+		s.g.log.Info("handed over", "moved", moved, "took", time.Since(began))
+	}
+	if s.port != nil {
+		s.port.accept(s)
+	}
+}
+
+func (s *steward) giveConnections(ctx context.Context, successor *handover.Conn) (moved int, err error) {
+	if err := successor.Offer(s.port.clients.Socket(), s.port.successors.Socket(), s.g.connections()); err != nil {
+		return 0, err
+	}
+	var eagerFrom time.Time
+	for remain := true; remain; {
+		var batch handover.Batch
+		eager := !eagerFrom.IsZero() && time.Now().After(eagerFrom)
+		remain = false
+		for _, l := range s.g.loops {
+			l.do(func() { remain = l.freeze(&batch, eager) || remain })
+		}
+		if !batch.Full() && eagerFrom.IsZero() {
+			eagerFrom = time.Now().Add(settleLimit)
+		}
+		if len(batch.Sockets) == 0 {
+			pause(ctx, time.Millisecond, nil)
+			continue
+		}
+
+		switch err := successor.Send(batch); {
+		case err == nil:
+			batch.Close()
+			moved += len(batch.Sockets)
+		case errors.Is(err, handover.ErrInDoubt):
+			batch.Close() // If the successor does not have them, those clients reconnect.
+			return moved, err
+		default:
+			s.g.thaw(batch)
+			return moved, err
+		}
+	}
+	return moved, nil
+}
+
+// takeOver gets the port and the connections from their holder. If that fails
+// halfway, we serve the connections that we have, but not the port.
+func (s *steward) takeOver(ctx context.Context, holder *handover.Conn) error {
+	s.publish(true)
+	clients, successors, err := holder.Request()
+	if err != nil {
+		return fmt.Errorf("handover did not start: %w", err)
+	}
+	p := &port{clients: poll.AdoptListener(clients), successors: poll.AdoptListener(successors)}
+	p.accept(s)
+
+	moved := 0
+	err = holder.Receive(func(batch handover.Batch) error {
+		if ctx.Err() != nil {
+			return errors.New("the successor is terminating")
+		}
+		s.g.thaw(batch)
+		s.g.metrics.moved.WithLabelValues("in").Add(float64(len(batch.Sockets)))
+		moved += len(batch.Sockets)
+		return nil
+	})
+	if err != nil {
+		p.close()
+		return fmt.Errorf("handover stopped after %d connections: %w", moved, err)
+	}
+	s.hold(p)
+	return nil
+}
