@@ -1,0 +1,233 @@
+package stateserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast-im/holdfast/internal/cli"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/secretfile"
+	"github.com/holdfast-im/holdfast/internal/version"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/server"
+)
+
+// go-redis prints each failed dial to standard error. We log an outage once.
+var silenceRedis = sync.OnceFunc(logging.Disable)
+
+// Command returns "holdfast stateserver", for a program that has other commands
+// too. It stops gracefully when its context ends.
+func Command(opts ...Option) *cobra.Command {
+	f := flags{Config: server.Defaults()}
+	cmd := &cobra.Command{
+		Use:   "stateserver",
+		Short: "Run the business tier: logins, messages, the backend API and hooks",
+		Long: `Run the business tier: logins, messages, the backend API and hooks.
+
+It needs Redis, the cluster key, and exactly one way to check tokens:
+--jwt-secret-file, --jwks-url or --auth-hook-url. A file of secrets may list
+several, one on each line, and is read again when it changes.`,
+		Args: cobra.NoArgs,
+	}
+	f.register(cmd.Flags())
+	logger := cli.LogFlags(cmd.Flags())
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		f.Logger = logger()
+		for _, opt := range opts {
+			if opt.apply != nil {
+				f.Extensions = append(f.Extensions, opt.apply)
+			}
+		}
+		defer f.CloseListeners()
+		if err := f.validate(); err != nil {
+			return err
+		}
+		if err := f.readSecrets(); err != nil {
+			return err
+		}
+		if err := f.listen(cmd.Context()); err != nil {
+			return err
+		}
+		silenceRedis()
+		return server.Run(cmd.Context(), f.Config)
+	}
+	return cmd
+}
+
+// flags is a server's configuration, and the settings from which the rest of it is made.
+type flags struct {
+	server.Config
+
+	address, apiAddress, adminAddress string
+	redisURLFile, redisPasswordFile   string
+	clusterKeyFile, apiKeyFile        string
+	jwtSecretFile, jwksURL            string
+	jwt                               auth.JWT
+	hookSecretFile, onFailure         string
+}
+
+func (f *flags) register(fs *pflag.FlagSet) {
+	fs.SortFlags = false
+	fs.StringVar(&f.address, "listen", ":8001", "address for gateways")
+	fs.StringVar(&f.apiAddress, "api-listen", ":8003", "address of the backend API")
+	fs.StringVar(&f.adminAddress, "admin-listen", ":8006", "address of /healthz, /readyz, /statusz and /metrics")
+	fs.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "file with the key that gateways and StateServers share")
+	fs.StringVar(&f.apiKeyFile, "api-key-file", "", "file with the backend API's key; without it the API is off")
+
+	fs.StringVar(&f.RedisURL, "redis", "", "URL of Redis, such as redis://host:6379/0")
+	fs.StringVar(&f.redisURLFile, "redis-url-file", "", "file with the URL of Redis, instead of --redis")
+	fs.StringVar(&f.redisPasswordFile, "redis-password-file", "", "file with the password of Redis")
+	fs.StringVar(&f.Name, "name", f.Name, "name of the cluster, which prefixes its keys in Redis")
+
+	fs.IntVar(&f.HistorySize, "history-size", f.HistorySize, "most entries kept of a stream")
+	fs.Var((*cli.Size)(&f.HistoryBytes), "history-bytes", "most bytes kept of a stream")
+	fs.DurationVar(&f.HistoryTTL, "history-ttl", f.HistoryTTL, "how long an entry is kept")
+	fs.Var((*cli.Size)(&f.SenderQuota), "sender-quota", "bytes that a user may send in a day; 0 is no limit")
+	fs.IntVar(&f.MaxDevices, "max-devices", f.MaxDevices, "connections of one user; a further login closes the oldest")
+
+	fs.StringVar(&f.jwtSecretFile, "jwt-secret-file", "", "file with the secret of HS256 tokens")
+	fs.StringVar(&f.jwksURL, "jwks-url", "", "URL of the public keys of RS256, ES256 and EdDSA tokens")
+	fs.StringVar(&f.jwt.Issuer, "jwt-issuer", "", "what a token's iss must be")
+	fs.StringVar(&f.jwt.Audience, "jwt-audience", "", "what a token's aud must contain")
+
+	fs.StringVar(&f.hookSecretFile, "hook-secret-file", "", "file with the secret that signs calls to hooks")
+	for _, h := range f.hooks() {
+		fs.StringVar(&h.URL, h.flag+"-url", "", "URL of the hook that "+h.purpose)
+		fs.DurationVar(&h.Timeout, h.flag+"-timeout", h.Timeout, "how long that hook may take")
+	}
+	fs.StringVar(&f.onFailure, "before-send-hook-on-failure", "refuse", "what becomes of a message when its hook fails: refuse or allow")
+}
+
+type hookFlags struct {
+	*hook.Endpoint
+	flag, purpose string
+}
+
+func (f *flags) hooks() []hookFlags {
+	return []hookFlags{
+		{&f.AuthHook, "auth-hook", "checks tokens"},
+		{&f.BeforeSendHook, "before-send-hook", "allows, rewrites or refuses clients' messages"},
+		{&f.OfflineHook, "offline-hook", "hears of messages to offline users"},
+	}
+}
+
+// validate reports every mistake at once.
+func (f *flags) validate() error {
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	require(given(f.RedisURL, f.redisURLFile) == 1, "give exactly one of --redis and --redis-url-file")
+	require(f.clusterKeyFile != "", "--cluster-key-file is required")
+	require(given(f.jwtSecretFile, f.jwksURL, f.AuthHook.URL) == 1,
+		"give exactly one of --jwt-secret-file, --jwks-url and --auth-hook-url; only 'holdfast dev' runs without auth")
+	require(f.AuthHook.URL == "" || given(f.jwt.Issuer, f.jwt.Audience) == 0,
+		"--jwt-issuer and --jwt-audience have no effect with --auth-hook-url")
+	require(f.jwksURL == "" || isHTTP(f.jwksURL), "--jwks-url must be an http:// or https:// URL")
+	require(f.Name != "", "--name is empty")
+	require(f.HistorySize > 0, "--history-size must be at least 1")
+	require(f.HistoryBytes > 0, "--history-bytes must be at least 1")
+	require(f.HistoryTTL >= time.Millisecond, "--history-ttl must be at least 1ms")
+	require(f.MaxDevices > 0, "--max-devices must be at least 1")
+	require(f.onFailure == "refuse" || f.onFailure == "allow", "--before-send-hook-on-failure must be refuse or allow")
+	for _, h := range f.hooks() {
+		require(h.URL == "" || isHTTP(h.URL), "--%s-url must be an http:// or https:// URL", h.flag)
+		require(h.URL == "" || f.hookSecretFile != "", "--%s-url needs --hook-secret-file, since every call is signed", h.flag)
+		require(h.Timeout > 0, "--%s-timeout must be above 0", h.flag)
+	}
+	f.AllowOnHookFailure = f.onFailure == "allow"
+	return errors.Join(errs...)
+}
+
+func given(values ...string) (n int) {
+	for _, value := range values {
+		if value != "" {
+			n++
+		}
+	}
+	return n
+}
+
+func isHTTP(rawURL string) bool {
+	u, err := url.Parse(rawURL)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+func (f *flags) readSecrets() error {
+	var errs []error
+	watch := func(flag, path string) *secretfile.File {
+		if path == "" {
+			return nil
+		}
+		file, err := secretfile.Watch(path)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("--%s: %w", flag, err))
+		}
+		return file
+	}
+
+	if file := watch("redis-url-file", f.redisURLFile); file != nil {
+		f.RedisURL = string(file.Value())
+	}
+	if file := watch("redis-password-file", f.redisPasswordFile); file != nil {
+		f.RedisPassword = string(file.Value())
+	}
+	if file := watch("api-key-file", f.apiKeyFile); file != nil {
+		f.APIKeys = file.Lines
+	}
+	if file := watch("hook-secret-file", f.hookSecretFile); file != nil {
+		f.HookSecrets = file.Lines
+	}
+	if file := watch("jwt-secret-file", f.jwtSecretFile); file != nil {
+		f.jwt.Keys = auth.Secrets(file.Lines)
+	} else {
+		f.jwt.Keys = auth.NewJWKS(f.jwksURL, f.Logger)
+	}
+	f.Auth = f.jwt
+
+	var err error
+	if f.Keys, err = clusterkey.Load(f.clusterKeyFile); err != nil {
+		errs = append(errs, fmt.Errorf("--cluster-key-file: %w", err))
+	}
+	return errors.Join(errs...)
+}
+
+func (f *flags) listen(ctx context.Context) error {
+	var err error
+	attrs := []any{slog.String("version", version.String())}
+	open := func(flag, address string) net.Listener {
+		l, failure := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+		if failure != nil {
+			err = cmp.Or(err, fmt.Errorf("--%s: %w", flag, failure))
+			return nil
+		}
+		attrs = append(attrs, slog.String(flag, l.Addr().String()))
+		return l
+	}
+	f.Listener = open("listen", f.address)
+	f.AdminListener = open("admin-listen", f.adminAddress)
+	if f.APIKeys != nil {
+		f.APIListener = open("api-listen", f.apiAddress)
+	} else {
+		f.Logger.Warn("the backend API is off, because there is no --api-key-file")
+	}
+	if err == nil {
+		f.Logger.Info("StateServer is listening", attrs...)
+	}
+	return err
+}

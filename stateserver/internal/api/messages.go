@@ -1,0 +1,128 @@
+package api
+
+import (
+	"context"
+
+	"connectrpc.com/connect"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+)
+
+// batchConcurrency is how many receivers of a batch are served at once.
+const batchConcurrency = 256
+
+// backendServer implements the service. Its methods are described in backend.proto.
+type backendServer struct{ service *messaging.Service }
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+func checkBatch(field string, size int) error {
+	switch {
+	case size == 0:
+		return invalid("%s is empty", field)
+	case size > backend.MaxBatch:
+		return invalid("the batch is too large: %s has %d elements, and the limit is %d", field, size, backend.MaxBatch)
+	}
+	return nil
+}
+
+func (s backendServer) Send(ctx context.Context, r *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error) {
+	if r.Msg.GetMessage() == nil {
+		return nil, invalid("message is missing")
+	}
+	sent, err := s.service.Send(ctx, r.Msg.GetMessage())
+	return connect.NewResponse(&backend.SendResponse{Cursor: sent.Receiver}), err
+}
+
+func (s backendServer) BatchSend(ctx context.Context, r *connect.Request[backend.BatchSendRequest]) (*connect.Response[backend.BatchSendResponse], error) {
+	messages := r.Msg.GetMessages()
+	if err := checkBatch("messages", len(messages)); err != nil {
+		return nil, err
+	}
+	byStream := map[string][]int{}
+	for i, m := range messages {
+		stream, err := messaging.Validate(m)
+		if err != nil {
+			return nil, invalid("messages[%d]: %s", i, status.Convert(err).Message())
+		}
+		byStream[stream] = append(byStream[stream], i)
+	}
+	// An unknown group is bad input too, and so is found before anything is sent.
+	for stream, indexes := range byStream {
+		if messages[indexes[0]].GetConversationType() == protocol.ConversationGroup {
+			if _, err := s.service.Store.Audience(ctx, stream, ""); err != nil {
+				return nil, status.Errorf(status.Code(err), "messages[%d]: %s", indexes[0], status.Convert(err).Message())
+			}
+		}
+	}
+
+	results := make([]*backend.SendResult, len(messages))
+	var senders errgroup.Group
+	senders.SetLimit(batchConcurrency)
+	for _, indexes := range byStream {
+		senders.Go(func() error {
+			var err error // once set it stays, so that a retry keeps the order
+			for _, i := range indexes {
+				var sent messaging.Sent
+				if err == nil {
+					sent, err = s.service.Send(ctx, messages[i])
+				}
+				outcome := status.Convert(err)
+				results[i] = &backend.SendResult{Cursor: sent.Receiver, Code: int32(outcome.Code()), Msg: outcome.Message()}
+			}
+			return nil
+		})
+	}
+	return connect.NewResponse(&backend.BatchSendResponse{Results: results}), senders.Wait()
+}
+
+func (s backendServer) PutSnapshot(ctx context.Context, r *connect.Request[backend.PutSnapshotRequest]) (*connect.Response[backend.PutSnapshotResponse], error) {
+	watermark, data := r.Msg.GetCursor(), r.Msg.GetData()
+	switch kind, _, err := protocol.ParseStream(watermark.GetStream()); {
+	case err != nil:
+		return nil, invalid("the watermark's %v", err)
+	case kind != protocol.KindTopic:
+		return nil, invalid("only a topic can have a snapshot")
+	case watermark.GetEpoch() == "":
+		return nil, invalid("the watermark has no epoch; pass a cursor from Send or GetHistory")
+	case len(data) > protocol.MaxSnapshotBytes:
+		return nil, invalid("the snapshot is too large: it has %d bytes, and the limit is %d", len(data), protocol.MaxSnapshotBytes)
+	}
+	return connect.NewResponse(&backend.PutSnapshotResponse{}), s.service.Store.PutSnapshot(ctx, watermark, data)
+}
+
+func (s backendServer) GetHistory(ctx context.Context, r *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error) {
+	if _, _, err := protocol.ParseStream(r.Msg.GetStream()); err != nil {
+		return nil, invalid("%v", err)
+	}
+	h, err := s.service.Store.History(ctx, "", r.Msg.GetStream(), r.Msg.GetBeforeSeq(), r.Msg.GetLimit())
+	if err != nil {
+		return nil, err
+	}
+	response := &backend.GetHistoryResponse{More: h.More, Head: h.Head}
+	for _, e := range h.Entries {
+		entry := &backend.HistoryEntry{Cursor: e.Cursor}
+		switch e.Type {
+		case protocol.CommandType_MESSAGE:
+			entry.Content = &backend.HistoryEntry_Message{Message: &protocol.MessageCommand{}}
+			err = proto.Unmarshal(e.Data, entry.GetMessage())
+		case protocol.CommandType_MEMBERSHIP:
+			entry.Content = &backend.HistoryEntry_Membership{Membership: &protocol.Membership{}}
+			err = proto.Unmarshal(e.Data, entry.GetMembership())
+		default: // a later release wrote it
+		}
+		if err != nil {
+			return nil, status.Errorf(codes.DataLoss, "the entry at seq %d cannot be read", e.Cursor.GetSeq())
+		}
+		response.Entries = append(response.Entries, entry)
+	}
+	return connect.NewResponse(response), nil
+}

@@ -1,0 +1,116 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"strconv"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// maxBan is as good as for ever, and keeps the sums of times far from overflow.
+const maxBan = 100 * 365 * 24 * time.Hour
+
+func checkID(field, id string) error {
+	if err := protocol.CheckID(field, id); err != nil {
+		return invalid("%v", err)
+	}
+	return nil
+}
+
+func checkUsers(users []string) error {
+	if err := checkBatch("user_ids", len(users)); err != nil {
+		return err
+	}
+	for i, user := range users {
+		if err := checkID("user_ids["+strconv.Itoa(i)+"]", user); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkDevice checks a user and their optional device.
+func checkDevice(user, device string) error {
+	if err := checkID("user_id", user); err != nil || device == "" {
+		return err
+	}
+	return checkID("device_id", device)
+}
+
+func (s backendServer) AddMembers(ctx context.Context, r *connect.Request[backend.AddMembersRequest]) (*connect.Response[backend.AddMembersResponse], error) {
+	group, users := r.Msg.GetGroupId(), r.Msg.GetUserIds()
+	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&backend.AddMembersResponse{}), s.service.AddMembers(ctx, group, users)
+}
+
+func (s backendServer) RemoveMembers(ctx context.Context, r *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error) {
+	group, users := r.Msg.GetGroupId(), r.Msg.GetUserIds()
+	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.service.RemoveMembers(ctx, group, users)
+}
+
+func (s backendServer) ListMembers(ctx context.Context, r *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error) {
+	if err := checkID("group_id", r.Msg.GetGroupId()); err != nil {
+		return nil, err
+	}
+	after, err := base64.RawURLEncoding.DecodeString(r.Msg.GetPageToken())
+	if err != nil {
+		return nil, invalid("page_token is not one that ListMembers gave")
+	}
+	limit := min(cmp.Or(r.Msg.GetLimit(), backend.MaxBatch), backend.MaxBatch)
+	members, err := s.service.Store.Members(ctx, r.Msg.GetGroupId(), string(after), int(limit), 0)
+	return connect.NewResponse(&backend.ListMembersResponse{
+		UserIds:       members.Users,
+		NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(members.Next)),
+		Total:         uint32(members.Total),
+	}), err
+}
+
+func (s backendServer) DeleteGroup(ctx context.Context, r *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error) {
+	if err := checkID("group_id", r.Msg.GetGroupId()); err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.service.DeleteGroup(ctx, r.Msg.GetGroupId())
+}
+
+func (s backendServer) GetPresence(ctx context.Context, r *connect.Request[backend.GetPresenceRequest]) (*connect.Response[backend.GetPresenceResponse], error) {
+	users := r.Msg.GetUserIds()
+	if err := checkUsers(users); err != nil {
+		return nil, err
+	}
+	all, err := s.service.Store.Devices(ctx, users)
+	response := &backend.GetPresenceResponse{}
+	for i, devices := range all {
+		response.Users = append(response.Users, &backend.Presence{UserId: users[i], Online: len(devices) > 0, Devices: devices})
+	}
+	return connect.NewResponse(response), err
+}
+
+func (s backendServer) Kick(ctx context.Context, r *connect.Request[backend.KickRequest]) (*connect.Response[backend.KickResponse], error) {
+	user, device, ban := r.Msg.GetUserId(), r.Msg.GetDeviceId(), r.Msg.GetBan().AsDuration()
+	if err := checkDevice(user, device); err != nil {
+		return nil, err
+	}
+	if ban < 0 {
+		return nil, invalid("ban is negative")
+	}
+	return connect.NewResponse(&backend.KickResponse{}), s.service.Kick(ctx, user, device, min(ban, maxBan))
+}
+
+func (s backendServer) Unban(ctx context.Context, r *connect.Request[backend.UnbanRequest]) (*connect.Response[backend.UnbanResponse], error) {
+	user, device := r.Msg.GetUserId(), r.Msg.GetDeviceId()
+	if err := checkDevice(user, device); err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&backend.UnbanResponse{}), s.service.Store.Unban(ctx, user, device)
+}

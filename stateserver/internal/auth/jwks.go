@@ -1,0 +1,153 @@
+package auth
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	jwksMaxAge   = time.Minute // after which a login refreshes the keys in the background
+	jwksInterval = time.Second // between fetches, however many unknown keys are tried
+	jwksTimeout  = 5 * time.Second
+	jwksMaxBytes = 1 << 20
+)
+
+// JWKS is the public keys at a URL. Known keys go on working while the URL is
+// down. A key is called unknown only on the word of a fetch that began after
+// the token arrived, so neither a rotation nor an outage refuses a good token.
+// That is the reason for not using keyfunc's cache, which cannot tell those apart.
+type JWKS struct {
+	url    string
+	client *http.Client
+	log    *slog.Logger
+	maxAge time.Duration
+
+	mu      sync.Mutex
+	keys    []jwkset.JWK
+	started time.Time  // of the latest fetch
+	next    *jwksFetch // one that has not begun, and so may still be joined
+
+	fetching sync.Mutex // keeps an older answer from replacing a newer one
+}
+
+type jwksFetch struct {
+	done chan struct{}
+	err  error
+}
+
+// NewJWKS returns the keys at a URL, which it fetches when they are first needed.
+func NewJWKS(url string, log *slog.Logger) *JWKS {
+	return &JWKS{url: url, client: &http.Client{Timeout: jwksTimeout}, log: log, maxAge: jwksMaxAge}
+}
+
+func (*JWKS) algorithms() []string { return []string{"RS256", "ES256", "EdDSA"} }
+func (*JWKS) remote() bool         { return true }
+
+func (j *JWKS) lookup(ctx context.Context, id string) ([]jwt.VerificationKey, error) {
+	j.mu.Lock()
+	keys := j.match(id)
+	if j.next == nil && (len(keys) == 0 || time.Since(j.started) > j.maxAge) {
+		j.next = &jwksFetch{done: make(chan struct{})}
+		go j.refresh(context.WithoutCancel(ctx), j.next)
+	}
+	fetch := j.next
+	j.mu.Unlock()
+	if len(keys) > 0 {
+		return keys, nil
+	}
+
+	select {
+	case <-fetch.done:
+	case <-time.After(jwksInterval + jwksTimeout):
+		return nil, ErrUnavailable
+	case <-ctx.Done():
+		return nil, ErrUnavailable
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch keys := j.match(id); {
+	case len(keys) > 0:
+		return keys, nil
+	case fetch.err != nil:
+		return nil, ErrUnavailable
+	default:
+		return nil, Refused("its key is not in the key set")
+	}
+}
+
+func (j *JWKS) match(id string) (keys []jwt.VerificationKey) {
+	for _, key := range j.keys {
+		if id == "" || key.Marshal().KID == id {
+			keys = append(keys, key.Key())
+		}
+	}
+	return keys
+}
+
+func (j *JWKS) refresh(ctx context.Context, fetch *jwksFetch) {
+	defer close(fetch.done)
+	j.fetching.Lock()
+	defer j.fetching.Unlock()
+
+	time.Sleep(time.Until(j.started.Add(jwksInterval))) // only the holder of fetching writes started
+	j.mu.Lock()
+	j.started, j.next = time.Now(), nil
+	j.mu.Unlock()
+
+	keys, err := j.download(ctx)
+	if fetch.err = err; err != nil {
+		j.log.Warn("cannot fetch the JWKS", "error", err)
+		return
+	}
+	j.mu.Lock()
+	j.keys = keys
+	j.mu.Unlock()
+}
+
+func (j *JWKS) download(ctx context.Context) ([]jwkset.JWK, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, j.url, nil)
+	if err != nil {
+		return nil, errors.New("the URL is not valid")
+	}
+	response, err := j.client.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failure.Err // without the URL, which may hold a secret
+	} else if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("HTTP status %d", response.StatusCode)
+	}
+
+	var set struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, jwksMaxBytes)).Decode(&set); err != nil {
+		return nil, fmt.Errorf("read the key set: %w", err)
+	}
+	var keys []jwkset.JWK
+	for _, raw := range set.Keys {
+		// Providers list keys of other types and purposes beside those that we
+		// need. Their certificates are not what we trust, so those go unchecked.
+		key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+		if err == nil && key.Marshal().USE != jwkset.UseEnc {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("the key set has no usable key")
+	}
+	return keys, nil
+}

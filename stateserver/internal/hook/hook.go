@@ -1,0 +1,170 @@
+// Package hook calls the application over HTTP: to authenticate, before a
+// send, and for receivers who are offline.
+//
+// Every call is signed as Standard Webhooks describes, and has a timeout. The
+// bodies are a released format; see docs/hooks.md. Hooks are safe for
+// concurrent use, and no call waits for another.
+package hook
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	maxResponseBytes = 1 << 20 // fits the largest message with every byte escaped
+	maxReasonBytes   = 512
+)
+
+// Endpoint is where a hook is. One without a URL is not in use.
+type Endpoint struct {
+	URL     string
+	Timeout time.Duration
+}
+
+// Caller is what the hooks have in common.
+type Caller struct {
+	secrets func() [][]byte
+	client  *http.Client
+	log     *slog.Logger
+	calls   *prometheus.CounterVec
+}
+
+// NewCaller returns a Caller that signs with each of the current secrets.
+func NewCaller(secrets func() [][]byte, log *slog.Logger, metrics prometheus.Registerer) *Caller {
+	return &Caller{
+		secrets: secrets,
+		client: &http.Client{
+			Transport: &http.Transport{
+				Proxy:               http.ProxyFromEnvironment,
+				ForceAttemptHTTP2:   true,
+				MaxIdleConnsPerHost: 256,
+				IdleConnTimeout:     30 * time.Second,
+			},
+			// A redirect would carry tokens and messages to where nobody configured.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		log: log,
+		calls: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "holdfast_stateserver_hook_calls_total",
+			Help: "Calls to the application's hooks, by whether they gave a usable answer.",
+		}, []string{"hook", "outcome"}),
+	}
+}
+
+// Close closes idle connections.
+func (c *Caller) Close() { c.client.CloseIdleConnections() }
+
+type hook struct {
+	*Caller
+	Endpoint
+	name     string
+	logEvery *rate.Sometimes
+}
+
+func (c *Caller) hook(name string, e Endpoint) hook {
+	return hook{Caller: c, Endpoint: e, name: name, logEvery: &rate.Sometimes{Interval: 10 * time.Second}}
+}
+
+// call posts a request, and reports whether read accepted the response. A
+// failure is logged here, so read's errors must not quote the body.
+func (h hook) call(ctx context.Context, id string, request any, read func(status int, body []byte) error) bool {
+	status, body, err := h.post(ctx, id, request)
+	if err == nil {
+		err = read(status, body)
+	}
+	if err != nil {
+		h.calls.WithLabelValues(h.name, "failed").Inc()
+		h.logEvery.Do(func() { h.log.Warn("a hook is failing", "hook", h.name, "error", err) })
+		return false
+	}
+	h.calls.WithLabelValues(h.name, "answered").Inc()
+	return true
+}
+
+func (h hook) post(ctx context.Context, id string, request any) (int, []byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, h.Timeout)
+	defer cancel()
+
+	body, err := json.Marshal(request)
+	if err != nil {
+		return 0, nil, fmt.Errorf("encode the request: %w", err)
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, h.URL, bytes.NewReader(body))
+	if err != nil {
+		return 0, nil, errors.New("the URL is not valid")
+	}
+	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
+	r.Header.Set("Content-Type", "application/json")
+	r.Header.Set("Webhook-Id", id)
+	r.Header.Set("Webhook-Timestamp", timestamp)
+	r.Header.Set("Webhook-Signature", sign(h.secrets(), id, timestamp, body))
+	// Hooks must bear repeats anyway. This lets net/http try again when the
+	// application has just closed an idle connection; the header is not sent.
+	r.Header["Idempotency-Key"] = nil
+
+	response, err := h.client.Do(r)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return 0, nil, failure.Err // without the URL, which may hold a secret
+	} else if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResponseBytes))
+	if err != nil {
+		return 0, nil, fmt.Errorf("read the response: %w", err)
+	}
+	return response.StatusCode, answer, nil
+}
+
+func sign(secrets [][]byte, id, timestamp string, body []byte) string {
+	signatures := make([]string, len(secrets))
+	for i, secret := range secrets {
+		if encoded, ok := strings.CutPrefix(string(secret), "whsec_"); ok {
+			if key, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+				secret = key
+			}
+		}
+		mac := hmac.New(sha256.New, secret)
+		mac.Write([]byte(id + "." + timestamp + "."))
+		mac.Write(body)
+		signatures[i] = "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	}
+	return strings.Join(signatures, " ")
+}
+
+// asJSON encodes a message as the backend API does.
+type asJSON struct{ proto.Message }
+
+func (m asJSON) MarshalJSON() ([]byte, error) {
+	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m.Message)
+}
+
+func errStatus(status int) error { return fmt.Errorf("HTTP status %d", status) }
+
+// reason bounds what the application wants a client to be told.
+func reason(text, fallback string) string {
+	if text == "" {
+		return fallback
+	}
+	return strings.ToValidUTF8(text[:min(len(text), maxReasonBytes)], "")
+}

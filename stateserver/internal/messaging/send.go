@@ -1,0 +1,224 @@
+package messaging
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+// Client is a sender whose rights, quota and messages are checked.
+type Client struct {
+	User    string
+	Device  string
+	Address string
+	Publish auth.Patterns
+}
+
+// Sent is where a message was stored. An ephemeral one has no cursors.
+type Sent struct {
+	// The two differ only for a direct message, which is in both inboxes.
+	Receiver, Sender *protocol.Cursor
+}
+
+// Validate returns the stream of a message's receiver, or why the message is
+// malformed. The size is that of the message as its sender wrote it.
+func Validate(m *protocol.MessageCommand) (stream string, err error) {
+	var kind protocol.StreamKind
+	switch m.GetConversationType() {
+	case 0, protocol.ConversationDirect:
+		kind = protocol.KindUser
+	case protocol.ConversationGroup:
+		kind = protocol.KindGroup
+	case protocol.ConversationTopic:
+		kind = protocol.KindTopic
+	default:
+		return "", status.Errorf(codes.InvalidArgument,
+			"conversation_type %d is not 1 (direct), 2 (group) or 3 (topic)", m.GetConversationType())
+	}
+
+	err = protocol.CheckID("receiver_id", m.GetReceiverId())
+	if err == nil && (m.GetUuid() != "" || !m.GetEphemeral()) {
+		err = protocol.CheckID("uuid", m.GetUuid())
+	}
+	if err == nil && m.GetSenderId() != "" {
+		err = protocol.CheckID("sender_id", m.GetSenderId())
+	}
+	if err != nil {
+		return "", status.Error(codes.InvalidArgument, err.Error())
+	}
+	if size := proto.Size(m); size > protocol.MaxMessageBytes {
+		return "", status.Errorf(codes.InvalidArgument,
+			"the message is too large: it has %d bytes, and the limit is %d", size, protocol.MaxMessageBytes)
+	}
+	return kind.Stream(m.GetReceiverId()), nil
+}
+
+// outgoing is a message on its way to the store.
+type outgoing struct {
+	*protocol.MessageCommand
+	stream string
+	member string // who must be in the group; empty for the application
+}
+
+// Send sends a message of the application's, which needs no rights and may have
+// no sender. It takes ownership of m.
+func (s *Service) Send(ctx context.Context, m *protocol.MessageCommand) (Sent, error) {
+	stream, err := Validate(m)
+	if err != nil {
+		return Sent{}, err
+	}
+	m.SentAt = time.Now().UnixMilli()
+	if m.GetEphemeral() {
+		return Sent{}, s.broadcast(ctx, outgoing{m, stream, ""})
+	}
+	sent, _, err := s.store(ctx, outgoing{m, stream, ""}, store.Normal)
+	return sent, err
+}
+
+// SendFrom sends a client's message. It takes ownership of m.
+func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.MessageCommand) (Sent, error) {
+	m.SenderId, m.SentAt = "", 0
+	stream, err := Validate(m)
+	if err != nil {
+		return Sent{}, err
+	}
+	m.SenderId, m.SentAt = from.User, time.Now().UnixMilli()
+	out := outgoing{m, stream, from.User}
+
+	refusal := s.admit(ctx, from, m)
+	switch {
+	case refusal != nil && (m.GetEphemeral() || status.Code(refusal) == codes.Unavailable):
+		return Sent{}, refusal
+	case m.GetEphemeral():
+		return Sent{}, s.broadcast(ctx, out)
+	case refusal != nil:
+		// If an earlier attempt was stored, a refusal now would be a lie.
+		sent, _, err := s.store(ctx, out, store.OnlyRepeat)
+		if errors.Is(err, store.ErrNoRepeat) {
+			return Sent{}, refusal
+		}
+		return sent, err
+	}
+
+	sent, bytes, err := s.store(ctx, out, store.Normal)
+	if bytes > 0 && s.Quota != nil {
+		s.Quota.Add(ctx, from.User, int64(bytes))
+	}
+	return sent, err
+}
+
+// admit applies the checks that come before the store, which checks membership.
+func (s *Service) admit(ctx context.Context, from Client, m *protocol.MessageCommand) error {
+	if m.GetConversationType() == protocol.ConversationTopic && !from.Publish.Match(m.GetReceiverId()) {
+		return status.Error(codes.PermissionDenied, "no right to publish to the topic")
+	}
+	if s.Quota != nil && !m.GetEphemeral() {
+		if err := s.Quota.Check(ctx, from.User, int64(proto.Size(m))); err != nil {
+			return err
+		}
+	}
+	if s.BeforeSend == nil {
+		return nil
+	}
+	if err := s.BeforeSend.Review(ctx, m, from.Device, from.Address); err != nil {
+		return err
+	}
+	if proto.Size(m) > protocol.MaxMessageBytes+stampBytes {
+		return status.Errorf(codes.InvalidArgument,
+			"the message is too large as the application rewrote it: the limit is %d bytes", protocol.MaxMessageBytes)
+	}
+	return nil
+}
+
+// stampBytes is the most that sender_id and sent_at add to a message.
+const stampBytes = protocol.MaxIDBytes + 16
+
+// store appends a message and does what follows from that, and returns the
+// bytes that were new. A repeat goes through every step again, and so completes
+// an attempt that was cut short.
+func (s *Service) store(ctx context.Context, m outgoing, mode store.Mode) (sent Sent, bytes int, err error) {
+	data, err := encode(m.MessageCommand)
+	if err != nil {
+		return Sent{}, 0, err
+	}
+	message := store.Message{
+		Stream: m.stream,
+		Digest: store.NewDigest(m.GetSenderId(), m.stream, m.GetUuid()),
+		Data:   data,
+		Time:   time.UnixMilli(m.GetSentAt()),
+		Member: m.member,
+		Mode:   mode,
+	}
+	first, err := s.Store.Append(ctx, message)
+	if err != nil {
+		return Sent{}, 0, err
+	}
+	s.tell(first.News)
+	if !first.Repeat {
+		bytes = len(data)
+	}
+
+	conversation := m.GetConversationType()
+	direct := conversation <= protocol.ConversationDirect
+	toSelf := direct && m.GetSenderId() == m.GetReceiverId()
+	if s.Offline != nil && first.Entry != nil && conversation != protocol.ConversationTopic && !toSelf {
+		if err := s.Offline.Note(ctx, first.Entry); err != nil {
+			return Sent{}, bytes, err
+		}
+	}
+	if !direct || toSelf || m.GetSenderId() == "" {
+		return Sent{Receiver: first.Cursor, Sender: first.Cursor}, bytes, nil
+	}
+
+	// The sender's copy comes last, because seeing it settles the send. It is
+	// what the receiver got, and a full Redis must not refuse half a message.
+	message.Stream, message.Mode = protocol.KindUser.Stream(m.GetSenderId()), store.Force
+	if first.Entry != nil {
+		message.Data = first.Entry.Data
+	}
+	second, err := s.Store.Append(ctx, message)
+	if err != nil {
+		return Sent{}, bytes, err
+	}
+	s.tell(second.News)
+	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
+}
+
+func (s *Service) broadcast(ctx context.Context, m outgoing) error {
+	data, err := encode(m.MessageCommand)
+	if err != nil {
+		return err
+	}
+	payload, err := encode(&protocol.Command{Type: protocol.CommandType_MESSAGE, Data: data})
+	if err != nil {
+		return err
+	}
+	audience, err := s.Store.Audience(ctx, m.stream, m.member)
+	if err != nil {
+		return err
+	}
+	s.Hub.Push(audience.Gateways, &state.Push{
+		Stream:    m.stream,
+		Epoch:     audience.Epoch,
+		Entry:     &state.Entry{Seq: audience.Seq, Payload: payload},
+		Ephemeral: true,
+	})
+	return nil
+}
+
+func encode(m proto.Message) ([]byte, error) {
+	data, err := proto.Marshal(m)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, "the message has text that is not valid UTF-8")
+	}
+	return data, nil
+}

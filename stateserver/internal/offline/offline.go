@@ -1,0 +1,163 @@
+// Package offline calls the offline hook, at least once for each acknowledged
+// message that has a receiver who is not connected.
+//
+// The queue is in Redis, and a notice leaves it only once the hook has taken
+// it, so any StateServer finishes what another began. A group message is one
+// notice whatever the group's size: the members are gone through here, a page
+// at a time. A Notifier is safe for concurrent use.
+package offline
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+const (
+	concurrency  = 64  // hook calls of one StateServer
+	pageSize     = 500 // members of a group in one call
+	pollInterval = 500 * time.Millisecond
+	holdMargin   = 5 * time.Second // how much longer than the hook's timeout a notice is ours
+
+	minRetry = time.Second
+	maxRetry = 5 * time.Minute
+	maxAge   = 24 * time.Hour
+)
+
+var errHook = errors.New("the hook did not take the notice")
+
+// Notifier queues notices and works through them.
+type Notifier struct {
+	store *store.Store
+	hook  *hook.Offline
+	log   *slog.Logger
+	wake  chan struct{}
+}
+
+// New returns a Notifier. It calls the hook only while Run runs.
+func New(s *store.Store, h *hook.Offline, log *slog.Logger) *Notifier {
+	return &Notifier{store: s, hook: h, log: log, wake: make(chan struct{}, 1)}
+}
+
+// Note queues a notice for a message in an inbox or a group, if one may be
+// needed. It must succeed before the message is acknowledged: that way a retry
+// of the send makes up for a StateServer that dies in between.
+func (n *Notifier) Note(ctx context.Context, e *store.Entry) error {
+	if kind, user, _ := protocol.ParseStream(e.Cursor.GetStream()); kind == protocol.KindUser {
+		if absent, err := n.absent(ctx, []string{user}); len(absent) == 0 {
+			return err
+		}
+	}
+	defer n.signal()
+	return n.store.AddNotice(ctx, store.Notice{Cursor: e.Cursor, Time: e.Time})
+}
+
+func (n *Notifier) signal() {
+	select {
+	case n.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until ctx ends, and then waits for the calls that it has begun,
+// which end at the latest with abort.
+func (n *Notifier) Run(ctx, abort context.Context) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	busy := make(chan struct{}, concurrency)
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-poll.C:
+		case <-n.wake:
+		}
+		free := concurrency - len(busy)
+		if free == 0 {
+			continue
+		}
+		notices, _ := n.store.ClaimNotices(abort, free, n.hook.Timeout+holdMargin) // the store logs failures
+		for _, notice := range notices {
+			busy <- struct{}{}
+			calls.Go(func() {
+				n.work(abort, notice)
+				<-busy
+				n.signal()
+			})
+		}
+	}
+}
+
+func (n *Notifier) work(ctx context.Context, notice store.Notice) {
+	next, err := n.deliver(ctx, notice)
+	var delay time.Duration
+	switch age := time.Since(notice.Time); {
+	case err == nil, errors.Is(err, store.ErrNoGroup):
+	case age > maxAge:
+		n.log.Error("gave up calling the offline hook", "id", idOf(notice), "error", err)
+	default:
+		// Waiting for half the age is exponential backoff without a counter.
+		next, delay = &notice, min(max(age/2, minRetry), maxRetry)
+	}
+	_ = n.store.SettleNotice(ctx, notice, next, delay) // failing that, it comes due again
+}
+
+// deliver calls the hook, and returns the notice for a group's next page, if any.
+func (n *Notifier) deliver(ctx context.Context, notice store.Notice) (next *store.Notice, err error) {
+	entry, err := n.store.EntryAt(ctx, notice.Cursor)
+	if entry == nil {
+		return nil, err // without an error, the message has left history
+	}
+	var message protocol.MessageCommand
+	if err := proto.Unmarshal(entry.Data, &message); err != nil {
+		return nil, err
+	}
+
+	users := []string{message.GetReceiverId()}
+	if message.GetConversationType() == protocol.ConversationGroup {
+		members, err := n.store.Members(ctx, message.GetReceiverId(), notice.After, pageSize, notice.Cursor.GetSeq())
+		if err != nil {
+			return nil, err
+		}
+		if members.Next != "" {
+			next = &store.Notice{Cursor: notice.Cursor, Time: notice.Time, After: members.Next}
+		}
+		users = slices.DeleteFunc(members.Users, func(user string) bool { return user == message.GetSenderId() })
+		if users, err = n.absent(ctx, users); err != nil {
+			return nil, err
+		}
+	}
+	if len(users) > 0 && !n.hook.Notify(ctx, idOf(notice), users, &message, notice.Cursor) {
+		return nil, errHook
+	}
+	return next, nil
+}
+
+func (n *Notifier) absent(ctx context.Context, users []string) (absent []string, err error) {
+	devices, err := n.store.Devices(ctx, users)
+	for i := range devices {
+		if len(devices[i]) == 0 {
+			absent = append(absent, users[i])
+		}
+	}
+	return absent, err
+}
+
+func idOf(notice store.Notice) string {
+	sum := sha256.Sum256([]byte(notice.String()))
+	return hex.EncodeToString(sum[:16])
+}

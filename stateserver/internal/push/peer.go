@@ -1,0 +1,151 @@
+package push
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/mesh"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = time.Second
+	// patience is for how long news waits for a gateway that cannot be reached.
+	// It covers one that has registered a route and not yet its lease.
+	patience = state.LeaseInterval + 2*time.Second
+	// A stream that has had no news for between one and two of these is closed.
+	idleInterval = time.Minute
+)
+
+var errNoLease = errors.New("the gateway has no lease")
+
+// peer is the way to one gateway.
+type peer struct {
+	hub     *Hub
+	gateway string
+	wake    chan struct{}
+	queue   queue
+}
+
+// run keeps a stream to the gateway until the peer has been taken out of the hub.
+func (p *peer) run(ctx context.Context) {
+	failingSince, delay := time.Now(), firstRetry
+	for {
+		started := time.Now()
+		opened, err := p.connect(ctx)
+		if err == nil {
+			return
+		}
+		if opened && time.Since(started) > lastRetry {
+			failingSince, delay = time.Now(), firstRetry
+		}
+
+		failing := time.Since(failingSince)
+		p.hub.mu.Lock()
+		// Nobody knows how much of a broken stream has arrived.
+		p.queue.dropped = p.queue.dropped || opened
+		if failing > patience {
+			p.hub.drops.Add(float64(p.queue.discard()))
+		}
+		// By then the gateway has renewed everything, or its routes have lapsed.
+		hopeless := failing > state.RenewTTL
+		if hopeless {
+			delete(p.hub.peers, p.gateway)
+		}
+		p.hub.mu.Unlock()
+		if hopeless {
+			if !errors.Is(err, errNoLease) {
+				p.hub.log.Warn("cannot push to a gateway", "gateway", p.gateway, "error", err)
+			}
+			return
+		}
+		p.hub.log.Debug("push stream failed", "gateway", p.gateway, "error", err)
+
+		select {
+		case <-time.After(delay):
+			delay = min(2*delay, lastRetry)
+		case <-p.hub.closing:
+			return
+		}
+	}
+}
+
+// connect opens one stream and uses it. It returns no error once the peer is
+// done, and reports whether the stream was opened.
+func (p *peer) connect(ctx context.Context) (opened bool, err error) {
+	address, err := p.hub.directory.PushAddress(ctx, p.gateway)
+	if err != nil {
+		return false, err
+	}
+	if address == "" {
+		return false, errNoLease
+	}
+	conn, err := mesh.Dial(address, p.hub.keys)
+	if err != nil {
+		return false, fmt.Errorf("dial %s: %w", address, err)
+	}
+	defer conn.Close()
+	stream, err := state.NewGatewayClient(conn).Push(ctx)
+	if err != nil {
+		return false, fmt.Errorf("open a stream to %s: %w", address, err)
+	}
+	return true, p.pump(stream)
+}
+
+func (p *peer) pump(stream state.Gateway_PushClient) error {
+	// The gateway answers only when the stream ends, so this notices a break
+	// even when no further news follows. It ends with the connection.
+	ended := make(chan error, 1)
+	go func() { ended <- stream.RecvMsg(&state.PushResponse{}) }()
+
+	idle := time.NewTicker(idleInterval)
+	defer idle.Stop()
+	gateway, used, done := p.gateway, false, false
+	for {
+		if batch := p.take(); batch != nil {
+			batch.GatewayId, gateway, used = gateway, "", true
+			if err := stream.Send(batch); err != nil {
+				return errors.Join(err, <-ended)
+			}
+			continue
+		}
+		if done {
+			if stream.CloseSend() == nil {
+				select {
+				case <-ended:
+				case <-time.After(patience):
+				}
+			}
+			return nil
+		}
+		select {
+		case <-p.wake:
+		case <-p.hub.closing:
+			done = true
+		case <-idle.C:
+			done, used = !used && p.leave(), false
+		case err := <-ended:
+			return errors.Join(errors.New("the stream ended"), err)
+		}
+	}
+}
+
+func (p *peer) take() *state.PushBatch {
+	p.hub.mu.Lock()
+	defer p.hub.mu.Unlock()
+	return p.queue.take()
+}
+
+// leave takes the peer out of the hub, unless news has just arrived.
+func (p *peer) leave() bool {
+	p.hub.mu.Lock()
+	defer p.hub.mu.Unlock()
+	if !p.queue.empty() {
+		return false
+	}
+	delete(p.hub.peers, p.gateway)
+	return true
+}

@@ -1,0 +1,69 @@
+package push
+
+import (
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+)
+
+const (
+	maxQueueBytes = 16 << 20 // for each gateway; beyond it, news is dropped
+	maxBatchBytes = 1 << 20  // a batch ends with the item that passes it
+	itemOverhead  = 256      // covers a stream's name and the framing
+)
+
+// item holds one of its three kinds of news.
+type item struct {
+	push     *state.Push
+	head     *protocol.Cursor
+	eviction *state.Eviction
+	size     int
+}
+
+// queue is the news that waits for one gateway.
+type queue struct {
+	items   []item
+	bytes   int
+	dropped bool // the gateway has missed something, and is yet to be told
+}
+
+func (q *queue) empty() bool { return len(q.items) == 0 && !q.dropped }
+
+// add reports whether the item fits.
+func (q *queue) add(it item) bool {
+	if q.bytes+it.size > maxQueueBytes {
+		q.dropped = q.dropped || !it.push.GetEphemeral() // which cannot be fetched
+		return false
+	}
+	q.items, q.bytes = append(q.items, it), q.bytes+it.size
+	return true
+}
+
+// discard drops the items and returns their number.
+func (q *queue) discard() int {
+	n := len(q.items)
+	*q = queue{dropped: q.dropped || n > 0}
+	return n
+}
+
+// take returns the next batch, or nil if there is nothing to say.
+func (q *queue) take() *state.PushBatch {
+	if q.empty() {
+		return nil
+	}
+	batch := &state.PushBatch{Dropped: q.dropped}
+	n, size := 0, 0
+	for ; n < len(q.items) && size < maxBatchBytes; n++ {
+		switch it := q.items[n]; {
+		case it.push != nil:
+			batch.Pushes = append(batch.Pushes, it.push)
+		case it.head != nil:
+			batch.Heads = append(batch.Heads, it.head)
+		default:
+			batch.Evictions = append(batch.Evictions, it.eviction)
+		}
+		size += q.items[n].size
+	}
+	clear(q.items[:n])
+	*q = queue{items: q.items[n:], bytes: q.bytes - size}
+	return batch
+}

@@ -1,0 +1,149 @@
+// Package quota limits the bytes that each user stores in a day.
+//
+// The count is in Redis, but a send rarely costs a call for it: each
+// StateServer reports a user's bytes once they reach 1/1024 of the quota, or
+// after a few seconds. So a user can overdraw by that share, plus a message,
+// for each StateServer. A Meter is safe for concurrent use.
+package quota
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+const (
+	shares        = 1024
+	flushInterval = 15 * time.Second
+)
+
+// Ledger keeps the counts.
+type Ledger interface {
+	Charge(ctx context.Context, user string, bytes int64) (store.Usage, error)
+}
+
+// Meter enforces one quota.
+type Meter struct {
+	ledger Ledger
+	limit  int64
+
+	mu       sync.Mutex
+	accounts map[string]*account // of those who have sent lately
+}
+
+type account struct {
+	store.Usage       // as the ledger last said
+	unreported  int64 // bytes
+}
+
+// New returns a Meter for limit bytes a day. Run must run for as long as it is used.
+func New(ledger Ledger, limit int64) *Meter {
+	return &Meter{ledger: ledger, limit: limit, accounts: map[string]*account{}}
+}
+
+// Check fails with RESOURCE_EXHAUSTED if the bytes would take the user past the quota.
+func (m *Meter) Check(ctx context.Context, user string, bytes int64) error {
+	m.mu.Lock()
+	a := *m.account(user)
+	m.mu.Unlock()
+
+	// What other StateServers have reported shows only in the ledger, so a
+	// small quota, of which one message is a large share, is always looked up.
+	if !a.Ends.After(time.Now()) || bytes >= m.limit/shares {
+		var err error
+		if a, err = m.report(ctx, user); err != nil {
+			return err
+		}
+	}
+	if a.Bytes+a.unreported+bytes > m.limit {
+		return status.Errorf(codes.ResourceExhausted, "the sender's quota of %d bytes a day is used up until %s",
+			m.limit, a.Ends.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Add counts bytes that have been stored.
+func (m *Meter) Add(ctx context.Context, user string, bytes int64) {
+	m.mu.Lock()
+	a := m.account(user)
+	a.unreported += bytes
+	due := a.unreported >= m.limit/shares
+	m.mu.Unlock()
+	if due {
+		_, _ = m.report(ctx, user) // see there
+	}
+}
+
+func (m *Meter) account(user string) *account {
+	a := m.accounts[user]
+	if a == nil {
+		a = &account{}
+		m.accounts[user] = a
+	}
+	return a
+}
+
+// report charges what is unreported. Should that fail, the bytes are forgiven
+// rather than risk counting them twice.
+func (m *Meter) report(ctx context.Context, user string) (account, error) {
+	m.mu.Lock()
+	a := m.account(user)
+	bytes := a.unreported
+	a.unreported = 0
+	m.mu.Unlock()
+
+	usage, err := m.ledger.Charge(ctx, user, bytes)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil {
+		a.Usage = usage
+	}
+	return *a, err
+}
+
+// Run flushes regularly until ctx ends.
+func (m *Meter) Run(ctx context.Context) {
+	ticker := time.NewTicker(flushInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			m.Flush(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Flush reports what is unreported, and forgets the users who have nothing to report.
+func (m *Meter) Flush(ctx context.Context) {
+	var active []string
+	m.mu.Lock()
+	for user, a := range m.accounts {
+		if a.unreported == 0 {
+			delete(m.accounts, user)
+		} else {
+			active = append(active, user)
+		}
+	}
+	m.mu.Unlock()
+
+	reports, ctx := errgroup.WithContext(ctx)
+	reports.SetLimit(64)
+	for _, user := range active {
+		if ctx.Err() != nil {
+			break
+		}
+		reports.Go(func() error {
+			_, err := m.report(ctx, user)
+			return err
+		})
+	}
+	_ = reports.Wait() // the store logs failures
+}

@@ -1,0 +1,172 @@
+// Package router answers what gateways ask: it runs clients' commands through a
+// table of handlers, and decides what each user may follow.
+//
+// It keeps nothing between calls. All that it knows of a connection comes with
+// the call, so any StateServer can serve any of them, and serve it again. Once
+// its handlers are registered, a Router is safe for concurrent use.
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+)
+
+// handlerTimeout is the deadline that an application's code gets.
+const handlerTimeout = 8 * time.Second
+
+// Reply is the outcome of a command that succeeded.
+type Reply struct {
+	Data   []byte
+	Cursor *protocol.Cursor
+}
+
+// Handler runs a command. A gRPC status error is shown to the client; any other
+// is logged, and the client gets INTERNAL.
+type Handler func(ctx context.Context, c *Command) (Reply, error)
+
+type route struct {
+	handler  Handler
+	slow     bool // it may wait for something other than Redis
+	foreign  bool // it runs an application's code
+	duration prometheus.Observer
+}
+
+// Router holds the handlers.
+type Router struct {
+	service *messaging.Service
+	auth    auth.Authenticator
+	log     *slog.Logger
+	routes  map[protocol.CommandType]*route
+
+	durations *prometheus.HistogramVec
+	failures  *prometheus.CounterVec
+	breaks    *prometheus.CounterVec
+}
+
+// New returns a Router that has the built-in handlers.
+func New(service *messaging.Service, authenticator auth.Authenticator, log *slog.Logger, metrics prometheus.Registerer) *Router {
+	factory := promauto.With(metrics)
+	r := &Router{
+		service: service,
+		auth:    authenticator,
+		log:     log,
+		routes:  map[protocol.CommandType]*route{},
+		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "holdfast_stateserver_command_duration_seconds",
+			Help:    "How long handlers took, by command type.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 3, 11),
+		}, []string{"type"}),
+		failures: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "holdfast_stateserver_command_errors_total",
+			Help: "Commands that got an error reply, by gRPC status code.",
+		}, []string{"code"}),
+		breaks: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "holdfast_stateserver_continuity_lost_total",
+			Help: "Subscriptions that could not continue from their cursor, by the reason in their BEGIN.",
+		}, []string{"reason"}),
+	}
+	for reason := protocol.BeginReason_TRIMMED; reason <= protocol.BeginReason_REJOINED; reason++ {
+		r.breaks.WithLabelValues(strings.ToLower(reason.String()))
+	}
+
+	r.add(protocol.CommandType_LOGIN, route{handler: r.login, slow: authenticator.Remote()})
+	r.add(protocol.CommandType_REFRESH, route{handler: r.refresh, slow: authenticator.Remote()})
+	r.add(protocol.CommandType_HEARTBEAT, route{handler: r.heartbeat})
+	r.add(protocol.CommandType_MESSAGE, route{handler: r.message, slow: service.BeforeSend != nil})
+	r.add(protocol.CommandType_SUBSCRIBE, route{handler: r.subscribe})
+	r.add(protocol.CommandType_UNSUBSCRIBE, route{handler: r.unsubscribe})
+	r.add(protocol.CommandType_HISTORY, route{handler: r.history})
+	return r
+}
+
+func (r *Router) add(t protocol.CommandType, rt route) {
+	rt.duration = r.durations.WithLabelValues(strings.ToLower(t.String()))
+	r.routes[t] = &rt
+}
+
+// Handle registers an application's own command.
+func (r *Router) Handle(t protocol.CommandType, h Handler) error {
+	switch {
+	case t < protocol.FirstApplicationType:
+		return fmt.Errorf("cannot handle command type %d: an application's types start at %d", t, protocol.FirstApplicationType)
+	case r.routes[t] != nil:
+		return fmt.Errorf("command type %d has two handlers", t)
+	}
+	r.add(t, route{handler: h, slow: true, foreign: true})
+	return nil
+}
+
+// Wrap replaces a type's handler with what wrap makes of it.
+func (r *Router) Wrap(t protocol.CommandType, wrap func(Handler) Handler) error {
+	rt := r.routes[t]
+	if rt == nil {
+		return fmt.Errorf("cannot wrap command type %d: it has no handler", t)
+	}
+	rt.handler, rt.slow, rt.foreign = wrap(rt.handler), true, true
+	return nil
+}
+
+// dispatch runs one command. Its error is always a gRPC status error.
+func (r *Router) dispatch(ctx context.Context, c *Command) (reply Reply, err error) {
+	rt := r.routes[c.Type]
+	switch {
+	case rt == nil:
+		return Reply{}, status.Error(codes.Unimplemented, "unknown command type "+strconv.Itoa(int(c.Type)))
+	case c.user == "" && c.Type != protocol.CommandType_LOGIN:
+		return Reply{}, status.Error(codes.Unauthenticated, "not logged in: the first command must be LOGIN")
+	case rt.foreign:
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, handlerTimeout)
+		defer cancel()
+	}
+
+	started := time.Now()
+	defer func() {
+		rt.duration.Observe(time.Since(started).Seconds())
+		if cause := recover(); cause != nil {
+			r.log.Error("a handler panicked", "type", c.Type.String(), "panic", cause, "stack", string(debug.Stack()))
+			reply, err = Reply{}, errHandler
+		}
+	}()
+	if reply, err = rt.handler(ctx, c); err != nil {
+		return Reply{}, r.explain(c, err)
+	}
+	if size := len(reply.Data); size > maxReplyData {
+		return Reply{}, r.explain(c, fmt.Errorf("the reply has %d bytes; the limit is %d", size, maxReplyData))
+	}
+	return reply, nil
+}
+
+var errHandler = status.Error(codes.Internal, "the command's handler failed")
+
+type statusError interface {
+	error
+	GRPCStatus() *status.Status
+}
+
+// explain returns what the client may know of a handler's error.
+func (r *Router) explain(c *Command, err error) error {
+	if known, ok := errors.AsType[statusError](err); ok && known.GRPCStatus().Code() != codes.OK {
+		return known
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return status.Error(codes.Unavailable, "the command's handler ran out of time")
+	}
+	r.log.Error("a handler failed", "type", c.Type.String(), "error", err)
+	return errHandler
+}

@@ -1,0 +1,66 @@
+package server
+
+import (
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/router"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+// Config describes a StateServer. Start from [Defaults].
+type Config struct {
+	Listener      net.Listener // for gateways
+	APIListener   net.Listener // may be nil
+	AdminListener net.Listener // may be nil
+	APIFallback   http.Handler // serves the API port's other paths; may be nil
+
+	Name          string
+	RedisURL      string
+	RedisPassword string
+	store.Limits
+	SenderQuota int64 // bytes a day; 0: none
+
+	Keys        *clusterkey.Keyring
+	APIKeys     func() [][]byte
+	Auth        auth.Authenticator // unless AuthHook is in use
+	HookSecrets func() [][]byte
+
+	AuthHook, BeforeSendHook, OfflineHook hook.Endpoint
+	AllowOnHookFailure                    bool // of BeforeSendHook
+
+	Extensions []func(*router.Router) error
+	Logger     *slog.Logger
+}
+
+// Defaults returns the default limits and timeouts.
+func Defaults() Config {
+	return Config{
+		Name: "holdfast",
+		Limits: store.Limits{
+			HistorySize:  10000,
+			HistoryBytes: 16 << 20,
+			HistoryTTL:   7 * 24 * time.Hour,
+			MaxDevices:   16,
+		},
+		SenderQuota:    256 << 20,
+		AuthHook:       hook.Endpoint{Timeout: 3 * time.Second},
+		BeforeSendHook: hook.Endpoint{Timeout: 2 * time.Second},
+		OfflineHook:    hook.Endpoint{Timeout: 5 * time.Second},
+		Logger:         slog.New(slog.DiscardHandler),
+	}
+}
+
+// CloseListeners closes those that are set.
+func (c *Config) CloseListeners() {
+	for _, l := range []net.Listener{c.Listener, c.APIListener, c.AdminListener} {
+		if l != nil {
+			_ = l.Close() // perhaps for the second time
+		}
+	}
+}

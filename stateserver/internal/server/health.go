@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+const (
+	checkInterval   = 5 * time.Second
+	recheckInterval = 250 * time.Millisecond // while Redis has a problem
+)
+
+// health follows the state of Redis, for the log, /readyz and /statusz.
+type health struct {
+	store    *store.Store
+	log      *slog.Logger
+	stopping <-chan struct{}
+	reached  atomic.Bool
+	latest   atomic.Pointer[store.Health]
+}
+
+func newHealth(s *store.Store, log *slog.Logger, stopping <-chan struct{}) *health {
+	h := &health{store: s, log: log, stopping: stopping}
+	h.latest.Store(&store.Health{Problem: "Redis has not answered yet"})
+	return h
+}
+
+func (h *health) watch(ctx context.Context) {
+	var before store.Health
+	for {
+		now := h.store.Check(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		h.latest.Store(&now)
+		h.logChange(before, now)
+		before = now
+
+		interval := recheckInterval
+		if now.Problem == "" {
+			h.reached.Store(true)
+			interval = checkInterval
+		}
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (h *health) logChange(before, now store.Health) {
+	switch {
+	case now.Problem != "" && before.Problem == "":
+		h.log.Error("Redis is unavailable", "problem", now.Problem)
+	case now.Problem == "" && before.Problem != "":
+		h.log.Info("Redis is available")
+	}
+	for _, warning := range now.Warnings {
+		if !slices.Contains(before.Warnings, warning) {
+			h.log.Error("Redis needs attention", "warning", warning)
+		}
+	}
+}
+
+// ready ignores an outage after the first contact. It would hit every
+// StateServer at once, and gateways need them in order to tell clients why.
+func (h *health) ready() error {
+	select {
+	case <-h.stopping:
+		return errors.New("stopping")
+	default:
+	}
+	if !h.reached.Load() {
+		return errors.New(h.latest.Load().Problem)
+	}
+	return nil
+}
+
+// ServeHTTP serves /statusz.
+func (h *health) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	latest := h.latest.Load()
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(struct { // fails if the caller has gone
+		Redis    string   `json:"redis"`
+		Warnings []string `json:"warnings"`
+	}{latest.Problem, append([]string{}, latest.Warnings...)})
+}

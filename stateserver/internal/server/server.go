@@ -1,0 +1,177 @@
+// Package server puts the parts of a StateServer together, runs them, and stops
+// them in an order that loses nothing.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/admin"
+	"github.com/holdfast-im/holdfast/internal/mesh"
+	"github.com/holdfast-im/holdfast/stateserver/internal/api"
+	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/link"
+	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
+	"github.com/holdfast-im/holdfast/stateserver/internal/push"
+	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
+	"github.com/holdfast-im/holdfast/stateserver/internal/router"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+// With a last Redis pipeline, stopping takes less than 20 s.
+const (
+	finishTimeout = 11 * time.Second // for the calls that have begun
+	flushTimeout  = 3 * time.Second  // for pushes and quotas
+)
+
+// Run serves until ctx ends, and then stops gracefully and returns nil. It
+// closes the listeners. Redis need not be up.
+func Run(ctx context.Context, cfg Config) error {
+	defer cfg.CloseListeners()
+	metrics := admin.NewRegistry()
+
+	client, err := store.NewClient(cfg.RedisURL, cfg.RedisPassword)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	st, err := store.New(client, store.Config{Limits: cfg.Limits, Name: cfg.Name, Logger: cfg.Logger, Metrics: metrics})
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	hooks := hook.NewCaller(cfg.HookSecrets, cfg.Logger, metrics)
+	defer hooks.Close()
+
+	service := newService(cfg, st, hooks, metrics)
+	defer flush(ctx, service)
+	if cfg.AuthHook.URL != "" {
+		cfg.Auth = hooks.Authenticator(cfg.AuthHook)
+	}
+	commands := router.New(service, cfg.Auth, cfg.Logger, metrics)
+	for _, extend := range cfg.Extensions {
+		if err := extend(commands); err != nil {
+			return err
+		}
+	}
+	return serve(ctx, cfg, service, commands, metrics)
+}
+
+func newService(cfg Config, st *store.Store, hooks *hook.Caller, metrics prometheus.Registerer) *messaging.Service {
+	service := &messaging.Service{Store: st, Hub: push.NewHub(st, cfg.Keys, cfg.Logger, metrics)}
+	if cfg.SenderQuota > 0 {
+		service.Quota = quota.New(st, cfg.SenderQuota)
+	}
+	if cfg.BeforeSendHook.URL != "" {
+		service.BeforeSend = hooks.BeforeSend(cfg.BeforeSendHook, cfg.AllowOnHookFailure)
+	}
+	if cfg.OfflineHook.URL != "" {
+		service.Offline = offline.New(st, hooks.Offline(cfg.OfflineHook), cfg.Logger)
+	}
+	return service
+}
+
+func flush(ctx context.Context, service *messaging.Service) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer cancel()
+	var flushes sync.WaitGroup
+	flushes.Go(func() { service.Hub.Close(ctx) })
+	if service.Quota != nil {
+		flushes.Go(func() { service.Quota.Flush(ctx) })
+	}
+	flushes.Wait()
+}
+
+// serve returns once nothing makes further pushes.
+func serve(ctx context.Context, cfg Config, service *messaging.Service, commands *router.Router, metrics *prometheus.Registry) error {
+	// ctx ends when we should take no more work, and work when time is up for the rest.
+	tasks, ctx := errgroup.WithContext(ctx)
+	work, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	context.AfterFunc(ctx, func() {
+		deadline := time.AfterFunc(finishTimeout, abort)
+		context.AfterFunc(work, func() { deadline.Stop() })
+	})
+
+	health := newHealth(service.Store, cfg.Logger, ctx.Done())
+	tasks.Go(func() error { health.watch(ctx); return nil })
+	if service.Quota != nil {
+		tasks.Go(func() error { service.Quota.Run(ctx); return nil })
+	}
+	if service.Offline != nil {
+		tasks.Go(func() error { service.Offline.Run(ctx, work); return nil })
+	}
+	tasks.Go(func() error { return serveGateways(ctx, work, cfg, commands) })
+	if cfg.APIListener != nil {
+		tasks.Go(func() error { return serveAPI(ctx, work, cfg, service) })
+	}
+
+	// The admin port stays up while the rest stops, or probes would take that for a hang.
+	var last errgroup.Group
+	if cfg.AdminListener != nil {
+		last.Go(func() error {
+			return admin.Serve(work, cfg.AdminListener, health.ready, metrics, admin.Route{Pattern: "GET /statusz", Handler: health})
+		})
+	}
+	err := tasks.Wait()
+	abort()
+	return errors.Join(err, last.Wait())
+}
+
+func serveGateways(ctx, work context.Context, cfg Config, commands *router.Router) error {
+	server := mesh.NewServer(cfg.Keys)
+	state.RegisterStateServerServer(server, link.NewServer(work, commands, ctx.Done()))
+	defer context.AfterFunc(work, server.Stop)()
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(cfg.Listener) }()
+	select {
+	case err := <-failed:
+		server.Stop()
+		return fmt.Errorf("serve gateways: %w", err)
+	case <-ctx.Done():
+	}
+	server.GracefulStop()
+	if err := <-failed; err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		return fmt.Errorf("serve gateways: %w", err)
+	}
+	return nil
+}
+
+func serveAPI(ctx, work context.Context, cfg Config, service *messaging.Service) error {
+	server := &http.Server{
+		Handler:           api.NewHandler(service, cfg.APIKeys, cfg.APIFallback),
+		Protocols:         &http.Protocols{},
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		WriteTimeout:      5 * time.Minute, // deleting a large group takes a while
+		IdleTimeout:       5 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true) // for gRPC
+	defer server.Close()
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(cfg.APIListener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve the backend API: %w", err)
+	case <-ctx.Done():
+	}
+	if server.Shutdown(work) != nil {
+		cfg.Logger.Warn("backend API calls were cut off by the shutdown")
+	}
+	return nil
+}

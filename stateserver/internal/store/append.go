@@ -1,0 +1,107 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// ErrNoRepeat is the outcome of [OnlyRepeat] for a message that is not stored.
+var ErrNoRepeat = errors.New("the message is not a repeat")
+
+// Digest identifies a message for dedupe.
+type Digest [12]byte
+
+// NewDigest returns the digest of a sender's message to a stream.
+func NewDigest(sender, stream, uuid string) Digest {
+	sum := sha256.Sum256([]byte(sender + "\n" + stream + "\n" + uuid))
+	return Digest(sum[:])
+}
+
+// Mode varies an append.
+type Mode string
+
+// The modes.
+const (
+	Normal     Mode = ""
+	Force      Mode = "force"  // store it even if Redis is full
+	OnlyRepeat Mode = "repeat" // store nothing, and find it if it is stored
+)
+
+// Message is what Append stores.
+type Message struct {
+	Stream string
+	Digest Digest
+	Data   []byte // an encoded MessageCommand
+	Time   time.Time
+	Member string // if not empty and Stream is a group, who must be in it
+	Mode   Mode
+}
+
+// News is a change to a stream, and whom to tell.
+type News struct {
+	Entry    *Entry   // nil if there is nothing to tell
+	Gateways []string // those that follow the stream
+}
+
+// Appended is where a message is.
+type Appended struct {
+	Cursor *protocol.Cursor
+	Repeat bool
+	// For a repeat, the entry is the one first stored, or nil if that is trimmed.
+	News
+}
+
+// Append stores a message at the end of its stream, unless one with the same
+// digest was stored there within [DedupeWindow].
+func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
+	suffixes := []string{keyDedupe, keyDedupeOlder, keyRanges}
+	if kind, _ := split(m.Stream); kind != protocol.KindGroup {
+		suffixes = suffixes[:2]
+	}
+	r, err := refusal(s.run(ctx, s.scripts.append, s.slot(m.Stream).stream(suffixes...),
+		newEpoch(), newTag(), newRecord(m.Time, kindMessage, m.Data), m.Digest[:], m.Member, string(m.Mode)))
+	if err != nil {
+		return Appended{}, err
+	}
+	if r.str(0) == "new" {
+		return Appended{}, ErrNoRepeat
+	}
+
+	a := Appended{
+		Cursor: &protocol.Cursor{Stream: m.Stream, Epoch: r.str(1), Seq: r.seq(2), Tag: r.tag(3)},
+		Repeat: r.str(0) == "repeat",
+		News:   News{Gateways: r.strings(5)},
+	}
+	switch {
+	case !a.Repeat:
+		a.Entry = &Entry{Cursor: a.Cursor, PreviousTag: r.tag(4), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
+	case r.str(4) != "":
+		a.Entry = decodeEntry(m.Stream, r.str(1), r.seq(2), r.str(4))
+	}
+	return a, nil
+}
+
+// Audience is who may get an ephemeral message.
+type Audience struct {
+	Epoch    string
+	Seq      uint64 // a group's last membership change; otherwise 0
+	Gateways []string
+}
+
+// Audience finds the followers of a stream. member is as in [Message].
+func (s *Store) Audience(ctx context.Context, stream, member string) (Audience, error) {
+	r, err := refusal(s.run(ctx, s.scripts.audience, s.keysWithRanges(stream), member))
+	return Audience{Epoch: r.str(1), Seq: r.seq(2), Gateways: r.strings(3)}, err
+}
+
+// keysWithRanges returns a stream's keys, and for a group its ranges.
+func (s *Store) keysWithRanges(stream string) []string {
+	if kind, _ := split(stream); kind == protocol.KindGroup {
+		return s.slot(stream).stream(keyRanges)
+	}
+	return s.slot(stream).stream()
+}

@@ -1,0 +1,130 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// A group's own slot is the truth about its members. Each user's list of groups
+// is an index in another slot, and is written second. So these methods may fail
+// halfway, and repeating them completes both writes. They pass each change to
+// tell as it is made, whatever follows.
+
+// AddMembers creates the group if need be. If one of the users is in too many
+// groups, it adds none.
+func (s *Store) AddMembers(ctx context.Context, group string, users []string, tell func(News)) error {
+	counts, err := runEach(users, func(user string) *call {
+		return s.start(ctx, s.scripts.indexCount, s.userSlot(user).keys(keyGroups), group)
+	})
+	if err != nil {
+		return err
+	}
+	for i, r := range counts {
+		if r.int(0) >= protocol.MaxGroups {
+			return status.Errorf(codes.FailedPrecondition, "user %q is in %d groups, which is the limit", users[i], protocol.MaxGroups)
+		}
+	}
+	return s.changeMembers(ctx, group, users, kindAdded, tell)
+}
+
+// RemoveMembers ignores users who are not members.
+func (s *Store) RemoveMembers(ctx context.Context, group string, users []string, tell func(News)) error {
+	return s.changeMembers(ctx, group, users, kindRemoved, tell)
+}
+
+func (s *Store) changeMembers(ctx context.Context, group string, users []string, kind byte, tell func(News)) error {
+	stream := protocol.KindGroup.Stream(group)
+	users = slices.Compact(slices.Sorted(slices.Values(users)))
+	args := []any{newEpoch(), newTag(), newRecord(s.now(), kind, nil), kind == kindAdded}
+	for _, user := range users {
+		args = append(args, user)
+	}
+	r, err := refusal(s.run(ctx, s.scripts.membersChange, s.slot(stream).stream(keyRanges, keyMembers, keyFormer), args...))
+	if err != nil {
+		return err
+	}
+	if r.str(0) == "deleting" {
+		return status.Error(codes.FailedPrecondition, "the group is being deleted; repeat DeleteGroup to finish that")
+	}
+	tell(newsOf(stream, r))
+
+	updates := make([]indexUpdate, len(users))
+	for i, user := range users {
+		updates[i] = indexUpdate{user, r.list(5).int(i)}
+	}
+	return s.updateIndexes(ctx, group, kind, updates, tell)
+}
+
+type indexUpdate struct {
+	user    string
+	version int64
+}
+
+func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, updates []indexUpdate, tell func(News)) error {
+	record := newRecord(s.now(), kind, []byte(group))
+	replies, err := runEach(updates, func(u indexUpdate) *call {
+		return s.start(ctx, s.scripts.indexUpdate, s.userSlot(u.user).stream(keyGroups, keyLeft),
+			newEpoch(), newTag(), record, kind == kindAdded, group, u.version)
+	})
+	for i, r := range replies {
+		tell(newsOf(protocol.KindUser.Stream(updates[i].user), r))
+	}
+	return err
+}
+
+// newsOf reads a reply that starts {verdict, epoch, seq, entry, gateways}.
+func newsOf(stream string, r reply) News {
+	if r.str(3) == "" {
+		return News{}
+	}
+	return News{Entry: decodeEntry(stream, r.str(1), r.seq(2), r.str(3)), Gateways: r.strings(4)}
+}
+
+// DeleteGroup ends a group's stream, passes its followers to ended, and then
+// tells each member in their inbox. A group that does not exist is no error.
+func (s *Store) DeleteGroup(ctx context.Context, group string, ended func(gateways []string), tell func(News)) error {
+	keys := s.slot(protocol.KindGroup.Stream(group)).stream(keyRanges, keyMembers, keyFormer, keyDedupe, keyDedupeOlder)
+	args := []any{0}
+	for first := true; ; first = false {
+		r, err := s.run(ctx, s.scripts.groupDelete, keys, args...)
+		if err != nil {
+			return err
+		}
+		if first {
+			ended(r.strings(1))
+		}
+		args = []any{r.int(0)}
+		var updates []indexUpdate
+		for _, user := range r.strings(2) {
+			args, updates = append(args, user), append(updates, indexUpdate{user, r.int(0)})
+		}
+		if len(updates) == 0 {
+			return nil
+		}
+		if err := s.updateIndexes(ctx, group, kindRemoved, updates, tell); err != nil {
+			return err
+		}
+	}
+}
+
+// Members is a page of a group's members.
+type Members struct {
+	Users []string // sorted bytewise
+	Next  string   // the user after whom the next page starts; empty on the last
+	Total int
+}
+
+// Members reads up to limit members after a user (empty: from the first). If
+// seq is not 0, it leaves out those who joined after it.
+func (s *Store) Members(ctx context.Context, group, after string, limit int, seq uint64) (Members, error) {
+	r, err := refusal(s.run(ctx, s.scripts.membersList,
+		s.slot(protocol.KindGroup.Stream(group)).stream(keyRanges, keyMembers), after, limit, seq))
+	return Members{Total: int(r.int(1)), Next: r.str(2), Users: r.strings(3)}, err
+}
+
+func (s *Store) userSlot(user string) slot { return s.slot(protocol.KindUser.Stream(user)) }

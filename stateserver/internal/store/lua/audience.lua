@@ -1,0 +1,20 @@
+-- Finds who should get an ephemeral message. It writes nothing.
+--
+-- KEYS[4] ranges, only for a group
+-- ARGV: the user who must be a member or ''
+-- Reply: {'ok', epoch, seq of the last membership change, gateways},
+--   {'no group'} or {'no member'}
+
+local RANGES, member = KEYS[4], ARGV[2]
+
+local m = redis.call('HMGET', META, 'epoch', 'changed')
+if RANGES and not m[1] then
+  return { 'no group' }
+end
+if RANGES and member ~= '' then
+  local joined, removed = range_of(RANGES, member)
+  if not joined or removed > 0 then
+    return { 'no member' }
+  end
+end
+return { 'ok', m[1] or '', tonumber(m[2] or '0'), followers() }

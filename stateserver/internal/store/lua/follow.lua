@@ -1,0 +1,10 @@
+-- Renews a route and reads the head.
+--
+-- ARGV: gateway
+-- Reply: {epoch, head, tag}; the epoch is '' if the stream does not exist
+-- Repeated: harmless.
+
+even_if_full()
+route(ARGV[2])
+local m = redis.call('HMGET', META, 'epoch', 'head', 'tag')
+return { m[1] or '', tonumber(m[2] or '0'), m[3] or NO_TAG }

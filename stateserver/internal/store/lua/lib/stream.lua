@@ -1,0 +1,161 @@
+-- Heads the scripts that work on a stream.
+--
+-- KEYS[1] meta, a hash:
+--   epoch, head, tag   the newest position
+--   bytes              the size of the log
+--   turned             when the dedupe generations were last turned
+--   pinned             set if the key must not expire
+--   watermark          the seq that a topic's snapshot covers
+--   changed, version   the seq and version of a group's last membership change
+-- KEYS[2] log, a list of the newest entries. The last has seq head. An entry is
+--   tag (4 bytes), previous tag (4), time (6), kind (1), body
+-- KEYS[3] routes, a hash: gateway ID to the time at which its route lapses
+
+local META, LOG, ROUTES = KEYS[1], KEYS[2], KEYS[3]
+local NO_TAG = string.char(0, 0, 0, 0)
+
+-- Returns nil if the stream does not exist.
+local function load_stream()
+  local m = redis.call('HMGET', META, 'epoch', 'head', 'tag', 'bytes', 'turned', 'pinned')
+  if not m[1] then
+    return nil
+  end
+  return {
+    epoch = m[1], head = tonumber(m[2]), tag = m[3],
+    bytes = tonumber(m[4]), turned = tonumber(m[5]), pinned = m[6],
+  }
+end
+
+local function keep(s)
+  if not s.pinned then
+    redis.call('PEXPIRE', META, META_TTL)
+  end
+end
+
+local function mint(epoch)
+  local s = { epoch = epoch, head = 0, tag = NO_TAG, bytes = 0, turned = 0 }
+  redis.call('HSET', META, 'epoch', epoch, 'head', '0', 'tag', NO_TAG, 'bytes', '0', 'turned', '0')
+  redis.call('UNLINK', LOG) -- there only if Redis evicted meta
+  keep(s)
+  return s
+end
+
+-- Appends an entry, given from its time onwards, and trims by count and bytes.
+local function push(s, tag, record)
+  local entry = tag .. s.tag .. record
+  local count = redis.call('RPUSH', LOG, entry)
+  if count == 1 then
+    s.bytes = 0 -- the log may have expired as a whole
+    redis.call('PEXPIRE', LOG, LOG_TTL)
+  end
+  s.head, s.tag, s.bytes = s.head + 1, tag, s.bytes + #entry
+  while count > MAX_COUNT or (s.bytes > MAX_BYTES and count > 1) do
+    s.bytes = s.bytes - #redis.call('LPOP', LOG)
+    count = count - 1
+  end
+  redis.call('HSET', META, 'head', int(s.head), 'tag', tag, 'bytes', int(s.bytes))
+  return entry
+end
+
+local function stored_at(entry)
+  local a, b, c, d, e, f = string.byte(entry, 9, 14)
+  return ((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f
+end
+
+-- Trims by age, and sets s.floor: the seq just before the oldest entry.
+local function retire(s)
+  local oldest, freed = redis.call('LINDEX', LOG, 0), 0
+  while oldest and stored_at(oldest) < now - MAX_AGE do
+    redis.call('LPOP', LOG)
+    freed = freed + #oldest
+    oldest = redis.call('LINDEX', LOG, 0)
+  end
+  if freed > 0 then
+    s.bytes = s.bytes - freed
+    redis.call('HSET', META, 'bytes', int(s.bytes))
+  end
+  s.floor = s.head - (oldest and redis.call('LLEN', LOG) or 0)
+end
+
+-- Indexes count from the end of the log: with head 10, seq 10 is at -1.
+local function index(s, seq)
+  return int(seq - s.head - 1)
+end
+
+-- Returns the tag at a seq from floor to head. The entry itself may be gone, so
+-- this asks its successor.
+local function tag_at(s, seq)
+  if seq == s.head then
+    return s.tag
+  end
+  return string.sub(redis.call('LINDEX', LOG, index(s, seq + 1)), 5, 8)
+end
+
+-- Returns why the stream does not continue from a cursor, or nil if it does.
+local function discontinuity(s, epoch, seq, tag)
+  if epoch == '' then
+    return 'FRESH'
+  elseif epoch ~= s.epoch then
+    return 'NEW_EPOCH'
+  elseif seq > s.head then
+    return 'DIVERGED'
+  elseif seq < s.floor then
+    return 'TRIMMED'
+  elseif tag ~= NO_TAG and tag ~= tag_at(s, seq) then
+    return 'DIVERGED'
+  end
+  return nil
+end
+
+-- Returns the entries after a seq up to last, as many as fit the budget but at
+-- least one. Each costs its size plus overhead.
+local function page(s, after, last, budget, overhead)
+  local entries = {}
+  while after < last do
+    local upto = math.min(last, after + 32)
+    for _, entry in ipairs(redis.call('LRANGE', LOG, index(s, after + 1), index(s, upto))) do
+      budget = budget - #entry - overhead
+      if budget < 0 and #entries > 0 then
+        return entries
+      end
+      entries[#entries + 1] = entry
+    end
+    after = upto
+  end
+  return entries
+end
+
+local function followers()
+  local routes, gateways = redis.call('HGETALL', ROUTES), {}
+  for i = 1, #routes, 2 do
+    if tonumber(routes[i + 1]) > now then
+      gateways[#gateways + 1] = routes[i]
+    end
+  end
+  return gateways
+end
+
+local function route(gateway)
+  if redis.call('HSET', ROUTES, gateway, int(now + RENEW_TTL)) == 1 then
+    -- Only a newcomer makes the hash grow, so it clears out the lapsed.
+    local routes = redis.call('HGETALL', ROUTES)
+    for i = 1, #routes, 2 do
+      if tonumber(routes[i + 1]) <= now then
+        redis.call('HDEL', ROUTES, routes[i])
+      end
+    end
+  end
+  redis.call('PEXPIRE', ROUTES, RENEW_TTL)
+end
+
+-- Reads a group's ranges, a hash from user ID to "joined removed version".
+-- Returns the seqs of the user's latest joining and of the removal since (0 for
+-- a member) and the version of the later; nil if there is no record.
+local function range_of(ranges, user)
+  local record = redis.call('HGET', ranges, user)
+  if not record then
+    return nil
+  end
+  local joined, removed, version = string.match(record, '^(%d+) (%d+) (%d+)$')
+  return tonumber(joined), tonumber(removed), tonumber(version)
+end

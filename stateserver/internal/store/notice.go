@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// Notice is a message whose offline receivers the application has yet to hear of.
+type Notice struct {
+	Cursor *protocol.Cursor // in the receiver's inbox, or in a group
+	Time   time.Time        // when the message was stored
+	After  string           // in a group, the last member who has been dealt with
+}
+
+// String is the stored form, and the same whenever the notice is.
+func (n Notice) String() string {
+	c := n.Cursor
+	return fmt.Sprintf("%s %d %d %d\n%s\n%s", c.GetEpoch(), c.GetSeq(), c.GetTag(), n.Time.UnixMilli(), c.GetStream(), n.After)
+}
+
+func parseNotice(text string) (Notice, bool) {
+	lines := strings.Split(text, "\n")
+	if len(lines) != 3 {
+		return Notice{}, false
+	}
+	c := &protocol.Cursor{Stream: lines[1]}
+	var ms int64
+	_, err := fmt.Sscan(lines[0], &c.Epoch, &c.Seq, &c.Tag, &ms)
+	return Notice{Cursor: c, Time: time.UnixMilli(ms), After: lines[2]}, err == nil
+}
+
+// AddNotice queues a notice, unless it was queued within [DedupeWindow].
+func (s *Store) AddNotice(ctx context.Context, n Notice) error {
+	_, err := s.run(ctx, s.scripts.noticeAdd, s.slot("offline").keys(keyQueue, keyQueued), n.String())
+	return err
+}
+
+// ClaimNotices returns up to limit notices that are due. Those that are not
+// settled within hold are handed out again.
+func (s *Store) ClaimNotices(ctx context.Context, limit int, hold time.Duration) ([]Notice, error) {
+	r, err := s.run(ctx, s.scripts.noticeClaim, s.slot("offline").keys(keyQueue), limit, hold.Milliseconds())
+	var notices []Notice
+	for _, text := range r.strings(0) {
+		// What a later release wrote is left for it.
+		if n, ok := parseNotice(text); ok {
+			notices = append(notices, n)
+		}
+	}
+	return notices, err
+}
+
+// SettleNotice removes n. If next is not nil, it is due after delay in n's place.
+func (s *Store) SettleNotice(ctx context.Context, n Notice, next *Notice, delay time.Duration) error {
+	successor := ""
+	if next != nil {
+		successor = next.String()
+	}
+	_, err := s.run(ctx, s.scripts.noticeSettle, s.slot("offline").keys(keyQueue), n.String(), successor, delay.Milliseconds())
+	return err
+}

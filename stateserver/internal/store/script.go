@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"embed"
+	"encoding/binary"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-im/holdfast/api/state"
+)
+
+//go:embed lua
+var sources embed.FS
+
+type script struct{ source, hash string }
+
+type scripts struct {
+	append, audience, open, fetch, follow, history, snapshot         *script
+	membersChange, membersList, groupDelete, indexUpdate, indexCount *script
+	sessionAdmit, sessionRelease, sessionList, kick, unban           *script
+	leaseRenew, leaseRead, charge                                    *script
+	noticeAdd, noticeClaim, noticeSettle                             *script
+}
+
+// newScripts writes the limits into the scripts, so that no call has to carry them.
+func newScripts(limits Limits) scripts {
+	period := DedupeWindow + clockSkew
+	var settings strings.Builder
+	fmt.Fprintf(&settings, "local MAX_COUNT, MAX_BYTES, MAX_AGE, MAX_DEVICES = %d, %d, %d, %d\n",
+		limits.HistorySize, limits.HistoryBytes, limits.HistoryTTL.Milliseconds(), limits.MaxDevices)
+	fmt.Fprintf(&settings, "local DEDUPE_PERIOD, CLOCK_SKEW, RENEW_TTL, TOMBSTONE_TTL = %d, %d, %d, %d\n",
+		period.Milliseconds(), clockSkew.Milliseconds(), state.RenewTTL.Milliseconds(), tombstoneTTL.Milliseconds())
+	// The log's TTL is set only once a period, so it must last a period longer.
+	fmt.Fprintf(&settings, "local LOG_TTL, META_TTL = '%d', '%d'\n",
+		(limits.HistoryTTL + period).Milliseconds(), (limits.HistoryTTL + idleStreamTTL).Milliseconds())
+
+	join := func(names ...string) *script {
+		var source strings.Builder
+		source.WriteString(settings.String())
+		for _, name := range append([]string{"lib/common"}, names...) {
+			text, err := sources.ReadFile("lua/" + name + ".lua")
+			if err != nil {
+				panic(err) // the names are constants
+			}
+			source.Write(text)
+		}
+		return &script{source.String(), redis.NewScript(source.String()).Hash()}
+	}
+	const stream, session = "lib/stream", "lib/session"
+	return scripts{
+		append:         join(stream, "append"),
+		audience:       join(stream, "audience"),
+		open:           join(stream, "open"),
+		fetch:          join(stream, "fetch"),
+		follow:         join(stream, "follow"),
+		history:        join(stream, "history"),
+		snapshot:       join(stream, "snapshot"),
+		membersChange:  join(stream, "members_change"),
+		membersList:    join(stream, "members_list"),
+		groupDelete:    join(stream, "group_delete"),
+		indexUpdate:    join(stream, "index_update"),
+		indexCount:     join("index_count"),
+		sessionAdmit:   join(session, "session_admit"),
+		sessionRelease: join(session, "session_release"),
+		sessionList:    join(session, "session_list"),
+		kick:           join(session, "kick"),
+		unban:          join(session, "unban"),
+		leaseRenew:     join("lease_renew"),
+		leaseRead:      join("lease_read"),
+		charge:         join("charge"),
+		noticeAdd:      join("notice_add"),
+		noticeClaim:    join("notice_claim"),
+		noticeSettle:   join("notice_settle"),
+	}
+}
+
+// start queues a script, and does not wait for it.
+func (s *Store) start(ctx context.Context, sc *script, keys []string, args ...any) *call {
+	command := make([]any, 0, 4+len(keys)+len(args))
+	command = append(command, "evalsha", sc.hash, len(keys))
+	for _, key := range keys {
+		command = append(command, key)
+	}
+	command = append(command, s.now().UnixMilli())
+	return s.pipe.start(ctx, sc, append(command, args...))
+}
+
+func (s *Store) run(ctx context.Context, sc *script, keys []string, args ...any) (reply, error) {
+	return s.start(ctx, sc, keys, args...).wait()
+}
+
+// reply is the array that a script returns. What is absent reads as zero.
+type reply []any
+
+func element[T any](r reply, i int) (value T) {
+	if i < len(r) {
+		value, _ = r[i].(T)
+	}
+	return value
+}
+
+func (r reply) str(i int) string { return element[string](r, i) }
+func (r reply) int(i int) int64  { return element[int64](r, i) }
+func (r reply) seq(i int) uint64 { return uint64(r.int(i)) }
+func (r reply) list(i int) reply { return element[[]any](r, i) }
+func (r reply) tag(i int) uint32 { return decodeTag(r.str(i)) }
+
+func (r reply) strings(i int) []string {
+	list := r.list(i)
+	values := make([]string, len(list))
+	for j := range list {
+		values[j] = list.str(j)
+	}
+	return values
+}
+
+// refusal turns the verdicts that scripts on groups share into errors.
+func refusal(r reply, err error) (reply, error) {
+	switch r.str(0) {
+	case "no group":
+		return nil, ErrNoGroup
+	case "no member":
+		return nil, ErrNoMember
+	}
+	return r, err
+}
+
+func encodeTag(tag uint32) []byte { return binary.BigEndian.AppendUint32(nil, tag) }
+
+func decodeTag(text string) uint32 {
+	var tag [4]byte
+	copy(tag[:], text)
+	return binary.BigEndian.Uint32(tag[:])
+}

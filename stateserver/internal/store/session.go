@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// ErrLateLogin refuses a login that newer events have overtaken.
+var ErrLateLogin = status.Error(codes.Unavailable, "a later login has overtaken this one; try again")
+
+// Session is a logged-in connection.
+type Session struct {
+	User       string
+	Device     string // may be empty
+	Connection uint64
+	Gateway    string
+	LoginAt    int64 // in Unix ms, by the gateway's clock
+}
+
+// Eviction is a connection that must close.
+type Eviction struct {
+	Connection uint64
+	Gateway    string
+	Code       uint32 // protocol.CloseKicked or protocol.CloseReplaced
+}
+
+// Admission is the outcome of a login or a renewal.
+type Admission struct {
+	Closed      uint32    // if not 0, the session may not go on, and this is its close code
+	BannedUntil time.Time // set if a ban is why
+	Evictions   []Eviction
+}
+
+// Login records a session, and evicts the same device's earlier one and the
+// user's oldest beyond the limit.
+func (s *Store) Login(ctx context.Context, session Session) (Admission, error) {
+	r, err := s.startAdmit(ctx, session, true).wait()
+	if err != nil {
+		return Admission{}, err
+	}
+	return s.finishAdmit(ctx, session, true, r)
+}
+
+// Renew keeps sessions alive, points them at their gateways and recreates those
+// that are missing. The admissions are in the same order.
+func (s *Store) Renew(ctx context.Context, sessions []Session) ([]Admission, error) {
+	replies, err := runEach(sessions, func(session Session) *call { return s.startAdmit(ctx, session, false) })
+	if err != nil {
+		return nil, err
+	}
+	admissions := make([]Admission, len(sessions))
+	for i, r := range replies {
+		if admissions[i], err = s.finishAdmit(ctx, sessions[i], false, r); err != nil {
+			return nil, err
+		}
+	}
+	return admissions, nil
+}
+
+func (s *Store) startAdmit(ctx context.Context, session Session, login bool, checked ...any) *call {
+	args := []any{login, connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0)}
+	return s.start(ctx, s.scripts.sessionAdmit, s.sessionKeys(session.User), append(args, checked...)...)
+}
+
+func (s *Store) finishAdmit(ctx context.Context, session Session, login bool, r reply) (Admission, error) {
+	if r.str(0) == "check" {
+		// Leases are in other slots, so the script cannot read them itself.
+		checked := []any{true}
+		for _, gateway := range r.strings(1) {
+			address, err := s.PushAddress(ctx, gateway)
+			if err != nil {
+				return Admission{}, err
+			}
+			if address == "" && gateway != session.Gateway {
+				checked = append(checked, gateway)
+			}
+		}
+		var err error
+		if r, err = s.startAdmit(ctx, session, login, checked...).wait(); err != nil {
+			return Admission{}, err
+		}
+	}
+
+	switch verdict, code := r.str(0), r.int(1); {
+	case verdict == "ok":
+		return Admission{Evictions: decodeEvictions(r.list(1))}, nil
+	case verdict == "banned":
+		return Admission{Closed: protocol.CloseKicked, BannedUntil: time.UnixMilli(r.int(1))}, nil
+	case code == protocol.CloseKicked || code == protocol.CloseReplaced:
+		return Admission{Closed: uint32(code)}, nil
+	case login:
+		return Admission{}, ErrLateLogin
+	default:
+		return Admission{}, nil // released: its connection has closed already
+	}
+}
+
+// Release ends the sessions of closed connections, and no others of their users.
+func (s *Store) Release(ctx context.Context, sessions []Session) error {
+	_, err := runEach(sessions, func(session Session) *call {
+		return s.start(ctx, s.scripts.sessionRelease, s.sessionKeys(session.User), connectionField(session.Connection))
+	})
+	return err
+}
+
+// Devices returns for each user the device IDs of their sessions, oldest first.
+// Sessions on a gateway without a lease do not count.
+func (s *Store) Devices(ctx context.Context, users []string) ([][]string, error) {
+	replies, err := runEach(users, func(user string) *call {
+		return s.start(ctx, s.scripts.sessionList, s.sessionKeys(user))
+	})
+	if err != nil {
+		return nil, err
+	}
+	devices := make([][]string, len(users))
+	addresses := map[string]string{}
+	for i, r := range replies {
+		sessions := r.list(0)
+		for j := range sessions {
+			gateway, device := sessions.list(j).str(0), sessions.list(j).str(1)
+			if _, known := addresses[gateway]; !known {
+				if addresses[gateway], err = s.PushAddress(ctx, gateway); err != nil {
+					return nil, err
+				}
+			}
+			if addresses[gateway] != "" {
+				devices[i] = append(devices[i], device)
+			}
+		}
+	}
+	return devices, nil
+}
+
+// Kick ends the sessions of a user's device (empty: all). A ban that is not 0
+// also refuses their logins for that long.
+func (s *Store) Kick(ctx context.Context, user, device string, ban time.Duration) ([]Eviction, error) {
+	r, err := s.run(ctx, s.scripts.kick, s.sessionKeys(user), device, ban.Milliseconds())
+	return decodeEvictions(r.list(0)), err
+}
+
+// Unban lifts the ban of a user's device (empty: every ban of the user).
+func (s *Store) Unban(ctx context.Context, user, device string) error {
+	_, err := s.run(ctx, s.scripts.unban, s.sessionKeys(user), device)
+	return err
+}
+
+// Usage is what a user has sent in their current day.
+type Usage struct {
+	Bytes int64
+	Ends  time.Time
+}
+
+// Charge adds to a user's usage and returns it. Charging 0 only reads.
+func (s *Store) Charge(ctx context.Context, user string, bytes int64) (Usage, error) {
+	r, err := s.run(ctx, s.scripts.charge, s.userSlot(user).keys(keyUsage), bytes, newTag())
+	return Usage{Bytes: r.int(0), Ends: time.UnixMilli(r.int(1))}, err
+}
+
+func (s *Store) sessionKeys(user string) []string {
+	return s.userSlot(user).keys(keySessions, keyKicks)
+}
+
+func connectionField(id uint64) string { return strconv.FormatUint(id, 16) }
+
+func decodeEvictions(list reply) []Eviction {
+	var evictions []Eviction
+	for i := range list {
+		e := list.list(i)
+		if id, err := strconv.ParseUint(e.str(0), 16, 64); err == nil {
+			evictions = append(evictions, Eviction{Connection: id, Gateway: e.str(1), Code: uint32(e.int(2))})
+		}
+	}
+	return evictions
+}
