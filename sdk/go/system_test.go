@@ -1,0 +1,148 @@
+package holdfast_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast-im/holdfast/internal/testenv"
+	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+)
+
+// cuttingProxy forwards to addr, and cuts each connection after a random number of bytes in either direction.
+func cuttingProxy(t *testing.T, addr string, seed uint64) (url string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	var wg sync.WaitGroup
+	t.Cleanup(func() {
+		listener.Close()
+		wg.Wait()
+	})
+	wg.Go(func() {
+		random := rand.New(rand.NewPCG(seed, 0))
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			server, err := net.Dial("tcp", addr)
+			if err != nil {
+				client.Close()
+				continue
+			}
+			for _, way := range [][2]net.Conn{{client, server}, {server, client}} {
+				limit := random.Int64N(40_000)
+				wg.Go(func() {
+					_, _ = io.CopyN(way[0], way[1], limit)
+					client.Close()
+					server.Close()
+				})
+			}
+		}
+	})
+	return "ws://" + listener.Addr().String()
+}
+
+// Alice sends numbers to bob and to topics, and bob answers some from inside his
+// commit. Both are behind proxies that keep cutting them off.
+func TestExactlyOnceThroughCutConnections(t *testing.T) {
+	t.Parallel()
+	const (
+		each        = 1000 // for each of ten streams
+		answerEvery = 100
+	)
+	addr := testenv.FreeAddr(t)
+	testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), "dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t), "--redis", testenv.Redis(t).URL)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+
+	var cuts atomic.Int32
+	// connect returns a client that calls next with each number that others send it, having checked their order.
+	connect := func(user string, seed uint64, next func(c *holdfast.Client, m *holdfast.Message, n int) error) *holdfast.Client {
+		var client *holdfast.Client
+		counts := map[holdfast.Stream]int{}
+		client = holdfast.New(holdfast.Config{
+			URL: cuttingProxy(t, addr, seed), Token: holdfast.StaticToken(user), DeviceID: "test",
+			MinBackoff: time.Millisecond, MaxBackoff: 100 * time.Millisecond, BufferSize: 32 << 10,
+			OnState: func(e holdfast.StateEvent) {
+				if e.CloseCode == 1006 {
+					cuts.Add(1)
+				}
+			},
+			OnUpdate: func(_ context.Context, u holdfast.Update) error {
+				m := u.Message
+				switch {
+				case u.Begin != nil && u.Begin.Lost():
+					return holdfast.Permanent(fmt.Errorf("%s: %v", u.Cursor.Stream, u.Begin.Reason))
+				case m == nil || m.From == user:
+					return nil
+				}
+				if counts[m.To]++; m.Content != strconv.Itoa(counts[m.To]) {
+					return holdfast.Permanent(fmt.Errorf("%s: got %s, want %d", m.To, m.Content, counts[m.To]))
+				}
+				return holdfast.Permanent(next(client, m, counts[m.To]))
+			},
+		})
+		t.Cleanup(client.Close)
+		return client
+	}
+
+	results := make(chan error, 64)
+	alice := connect("alice", 1, func(_ *holdfast.Client, _ *holdfast.Message, n int) error {
+		if n == each/answerEvery {
+			results <- nil
+		}
+		return nil
+	})
+	bob := connect("bob", 2, func(bob *holdfast.Client, m *holdfast.Message, n int) (err error) {
+		if m.To == holdfast.User("bob") && n%answerEvery == 0 {
+			_, err = bob.Send(ctx, holdfast.Message{To: holdfast.User("alice"), Content: strconv.Itoa(n / answerEvery)})
+		}
+		if n == each {
+			results <- err
+		}
+		return err
+	})
+	heads := map[holdfast.Stream]uint64{holdfast.User("bob"): each + each/answerEvery}
+	for topic := range 9 {
+		must(t, bob.Subscribe(ctx, strconv.Itoa(topic), holdfast.Replay))
+		heads[holdfast.Topic(strconv.Itoa(topic))] = each
+	}
+	for to := range heads {
+		go func() {
+			var err error
+			for n := 1; n <= each && err == nil; n++ {
+				_, err = alice.Send(ctx, holdfast.Message{To: to, Content: strconv.Itoa(n)})
+			}
+			results <- err
+		}()
+	}
+	for range 2*len(heads) + 1 { // Each stream's sender and reader, and alice's answers.
+		select {
+		case err := <-results:
+			must(t, err)
+		case <-alice.Done():
+			t.Fatal(alice.Err())
+		case <-bob.Done():
+			t.Fatal(bob.Err())
+		case <-ctx.Done():
+			t.Fatal(ctx.Err())
+		}
+	}
+
+	for stream, want := range heads {
+		page, err := bob.History(ctx, stream, 0, 1)
+		must(t, err)
+		equal(t, want, page.Entries[0].Cursor.Seq)
+	}
+	if cuts.Load() < 50 {
+		t.Errorf("only %d connections were cut", cuts.Load())
+	}
+}
