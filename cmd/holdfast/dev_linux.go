@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-im/holdfast/internal/cli"
+	"github.com/holdfast-im/holdfast/internal/dev"
+)
+
+func devCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run everything in one process, for development",
+		Long: `Run a gateway, a StateServer and an in-memory store in one process.
+
+There is no authentication: a token is the user's ID, all topics are open, and
+the API key is "dev".`,
+		Args: cobra.NoArgs,
+	}
+	var config dev.Config
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8002", "`address` for clients")
+	flags.StringVar(&config.APIListen, "api-listen", "127.0.0.1:8003", "`address` for the backend API")
+	flags.StringVar(&config.RedisURL, "redis", "", "keep messages in the Redis at this `URL` (default: in memory)")
+	flags.BoolVar(&config.AllowRemote, "allow-remote", false, "listen on other than loopback, where anyone can then be any user")
+	logger := cli.LogFlags(flags)
+	level := flags.Lookup("log-level") // Routine news would bury the welcome.
+	level.DefValue, _ = "WARN", level.Value.Set("warn")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config.Log, config.Out = logger(), cmd.OutOrStdout()
+		return dev.Run(cmd.Context(), config)
+	}
+	return cmd
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-im/holdfast/gateway"
+	"github.com/holdfast-im/holdfast/internal/admin"
+	"github.com/holdfast-im/holdfast/internal/cli"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+)
+
+func gatewayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "gateway",
+		Short: "Hold clients' connections",
+		Long:  "Hold clients' connections, and pass their commands to the StateServers. On SIGTERM it drains them.",
+		Args:  cobra.NoArgs,
+	}
+	config := gateway.DefaultConfig()
+	maxMessage := cli.Size(config.MaxMessageBytes)
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.Listen, "listen", config.Listen, "`address` for clients")
+	flags.StringVar(&config.PushListen, "push-listen", config.PushListen, "`address` for StateServers and the operator")
+	adminListen := flags.String("admin-listen", ":8005", "`address` for /healthz, /readyz and /metrics")
+	flags.StringVar(&config.AdvertiseHost, "advertise-host", "", "`host` at which StateServers find the push port (default: the one that they see)")
+	flags.StringSliceVar(&config.StateServers, "stateserver", nil, "StateServers' `addresses`; a name stands for all of its own, and is looked up every 2s")
+	keyFile := flags.String("cluster-key-file", "", "`file` with the cluster key; of several lines the first is used and all are accepted")
+	flags.DurationVar(&config.IdleTimeout, "idle-timeout", config.IdleTimeout, "close a client that sends nothing, not even pongs, for so long")
+	flags.DurationVar(&config.LoginTimeout, "login-timeout", config.LoginTimeout, "close a client that has not logged in by then")
+	flags.Var(&maxMessage, "max-message-size", "largest WebSocket message from a client")
+	flags.IntVar(&config.CommandRate, "command-rate", config.CommandRate, "commands a second read from one client; 0 is off")
+	flags.IntVar(&config.LoginRate, "login-rate", config.LoginRate, "logins a second passed on for all clients; 0 is off")
+	flags.IntVar(&config.DrainRate, "drain-rate", config.DrainRate, "connections a second that a drain closes")
+	flags.DurationVar(&config.DrainLead, "drain-lead", config.DrainLead, "how long a drain serves on, unready, while load balancers notice")
+	flags.DurationVar(&config.GracePeriod, "grace-period", config.GracePeriod, "exit within this time of SIGTERM, draining faster if need be")
+	flags.BoolVar(&config.Takeover, "takeover", false, "take the client port and its connections from the gateway that holds it")
+	flags.BoolVar(&config.Standby, "standby", false, "wait while another process holds the client port")
+	logger := cli.LogFlags(flags)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if *keyFile == "" || len(config.StateServers) == 0 {
+			return errors.New("--stateserver and --cluster-key-file are required; to try Holdfast without them, run `holdfast dev`")
+		}
+		if config.Keys, err = clusterkey.Load(*keyFile); err != nil {
+			return err
+		}
+		config.MaxMessageBytes, config.Log = int(maxMessage), logger()
+		return runGateway(cmd.Context(), config, *adminListen)
+	}
+	return cmd
+}
+
+func runGateway(ctx context.Context, config gateway.Config, adminListen string) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", adminListen)
+	if err != nil {
+		return fmt.Errorf("bind admin port: %w", err)
+	}
+	registry := admin.NewRegistry()
+	config.Metrics = registry
+	g, err := gateway.New(config)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+
+	// The admin port outlasts the drain, so that probes see "unready", not "dead".
+	group, ctx := errgroup.WithContext(ctx)
+	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error { return admin.Serve(adminCtx, listener, g.Ready, registry) })
+	group.Go(func() error {
+		defer stopAdmin()
+		return g.Run(ctx)
+	})
+	return group.Wait()
+}

@@ -1,0 +1,106 @@
+// Package dev runs a whole cluster in one process. The tiers are the real ones
+// and talk over loopback as they would between pods; only the store may be an
+// imitation, and tokens are not checked.
+package dev
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-im/holdfast/gateway"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/stateserver/devserver"
+)
+
+const apiKey = "dev"
+
+// Config is the settings of `holdfast dev`.
+type Config struct {
+	Listen, APIListen string
+	RedisURL          string // empty: in memory
+	AllowRemote       bool
+	Log               *slog.Logger
+	Out               io.Writer // for the welcome
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, config Config) error {
+	for _, addr := range []string{config.Listen, config.APIListen} {
+		if err := checkLoopback(addr, config.AllowRemote); err != nil {
+			return err
+		}
+	}
+	redisURL := config.RedisURL
+	if redisURL == "" {
+		store, err := startMemoryStore()
+		if err != nil {
+			return err
+		}
+		defer store.stop()
+		redisURL = store.url
+	}
+
+	var listen net.ListenConfig
+	internal, err := listen.Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = internal.Close() }()
+	api, err := listen.Listen(ctx, "tcp", config.APIListen)
+	if err != nil {
+		return fmt.Errorf("bind API port: %w", err)
+	}
+	defer func() { _ = api.Close() }()
+
+	keys := clusterkey.Random()
+	settings := gateway.DefaultConfig()
+	settings.Listen, settings.PushListen = config.Listen, "127.0.0.1:0"
+	settings.StateServers, settings.Keys = []string{internal.Addr().String()}, keys
+	settings.DrainLead, settings.GracePeriod = 0, 2*time.Second
+	settings.Log = config.Log
+	g, err := gateway.New(settings)
+	if err != nil {
+		return err
+	}
+
+	// The StateServer stops last, so that the gateway can say goodbye.
+	group, ctx := errgroup.WithContext(ctx)
+	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error {
+		return devserver.Run(serverCtx, devserver.Config{
+			Listener: internal, APIListener: api, Keys: keys, RedisURL: redisURL, APIKey: apiKey, Logger: settings.Log,
+		})
+	})
+	group.Go(func() error {
+		defer stopServer()
+		return g.Run(ctx)
+	})
+	group.Go(func() error {
+		for g.Ready() != nil {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(10 * time.Millisecond):
+			}
+		}
+		return welcome(config.Out, g.Addr(), api.Addr().String(), config.RedisURL != "")
+	})
+	return group.Wait()
+}
+
+func checkLoopback(addr string, allowRemote bool) error {
+	resolved, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return err
+	}
+	if !allowRemote && !resolved.IP.IsLoopback() {
+		return fmt.Errorf("%s is not a loopback address, and anyone who reaches it could be any user; add --allow-remote if you mean it", addr)
+	}
+	return nil
+}

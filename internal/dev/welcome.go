@@ -1,0 +1,42 @@
+package dev
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
+
+func welcome(out io.Writer, clients, api string, durable bool) error {
+	store := "in memory: nothing is kept unless --redis is given"
+	if durable {
+		store = "the Redis given by --redis"
+	}
+	program := os.Args[0]
+	if strings.Contains(program, "go-build") {
+		program = "go run ./cmd/holdfast"
+	}
+	chat := program + " chat"
+	if clients != "127.0.0.1:8002" {
+		chat += " --url ws://" + clients
+	}
+	_, err := fmt.Fprintf(out, `Holdfast is running, without authentication.
+
+  Clients      ws://%[1]s   (a token is the user's ID)
+  Backend API  http://%[2]s (the key is %[3]q)
+  Store        %[4]s
+
+Try it in two more terminals:
+
+  %[5]s --token alice --to bob
+  %[5]s --token bob --to alice
+
+Or send as your backend would:
+
+  curl http://%[2]s/holdfast.backend.v1.Backend/Send \
+    -H 'Authorization: Bearer %[3]s' -H 'Content-Type: application/json' \
+    -d '{"message": {"uuid": "1", "sender_id": "shop", "receiver_id": "bob", "content": "Hello"}}'
+
+`, clients, api, apiKey, store, chat)
+	return err
+}

@@ -1,0 +1,82 @@
+package rig
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-im/holdfast/internal/testenv"
+)
+
+var adminClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Node is a process with an admin port.
+type Node struct {
+	*testenv.Process
+	AdminAddr string
+	t         testing.TB
+}
+
+// Get returns a page of the admin port, or an error unless its status is 200.
+func (n Node) Get(path string) (string, error) {
+	request, err := http.NewRequestWithContext(n.t.Context(), http.MethodGet, "http://"+n.AdminAddr+path, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := adminClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, response.Status, body)
+	}
+	return string(body), err
+}
+
+// AwaitReady waits for /readyz.
+func (n Node) AwaitReady() {
+	n.t.Helper()
+	testenv.Eventually(n.t, "readiness", func() error {
+		if n.Exited() {
+			n.t.Fatal("the process has exited")
+		}
+		_, err := n.Get("/readyz")
+		return err
+	})
+}
+
+// Metric returns the sum of a metric's series that have all of the given labels, such as `reason="lost"`.
+func (n Node) Metric(name string, labels ...string) (sum float64) {
+	n.t.Helper()
+	page, err := n.Get("/metrics")
+	check(n.t, err)
+	for line := range strings.Lines(page) {
+		matches := strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")
+		for _, label := range labels {
+			matches = matches && strings.Contains(line, label)
+		}
+		if matches {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			check(n.t, err)
+			sum += value
+		}
+	}
+	return sum
+}
+
+// AwaitMetric waits until Metric gives want.
+func (n Node) AwaitMetric(want float64, name string, labels ...string) {
+	n.t.Helper()
+	testenv.Eventually(n.t, fmt.Sprint(name, labels, " to be ", want), func() error {
+		if got := n.Metric(name, labels...); got != want {
+			return fmt.Errorf("it is %v", got)
+		}
+		return nil
+	})
+}

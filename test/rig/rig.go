@@ -1,0 +1,166 @@
+// Package rig runs a Holdfast cluster as separate processes on loopback, the way
+// a user without Kubernetes would: real binaries, key files, mutual TLS and Redis.
+// Everything ends with the test. Methods must be called from the test's goroutine,
+// unless they say otherwise.
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/mesh"
+	"github.com/holdfast-im/holdfast/internal/testenv"
+)
+
+// slots is how many StateServers a cluster can have at once. Gateways are given
+// every slot's address, as a name in DNS would stand for them.
+const slots = 4
+
+// Cluster is the secrets and addresses that its processes share.
+type Cluster struct {
+	// Binary is the holdfast that processes are started from.
+	Binary string
+	// Redis is nil if the cluster was given flags for another.
+	Redis                                     *testenv.RedisServer
+	ClusterKeyFile, JWTSecretFile, APIKeyFile string
+	APIKey                                    string
+
+	t          testing.TB
+	jwtSecret  string
+	redisFlags []string
+	addrs      []string
+	servers    [slots]*StateServer
+}
+
+// New returns a cluster without gateways or StateServers. It has a Redis of its
+// own, unless redisFlags tell the StateServers of another.
+func New(t testing.TB, redisFlags ...string) *Cluster {
+	t.Helper()
+	c := &Cluster{Binary: testenv.Build(t, "./cmd/holdfast"), APIKey: rand.Text(), t: t, jwtSecret: rand.Text() + rand.Text(), redisFlags: redisFlags}
+	if len(redisFlags) == 0 {
+		c.Redis = testenv.Redis(t)
+		c.redisFlags = []string{"--redis", c.Redis.URL}
+	}
+	c.ClusterKeyFile, c.JWTSecretFile, c.APIKeyFile = c.File(rand.Text()), c.File(c.jwtSecret), c.File(c.APIKey)
+	for range slots {
+		c.addrs = append(c.addrs, testenv.FreeAddr(t))
+	}
+	return c
+}
+
+// File returns the path of a new file with one line.
+func (c *Cluster) File(line string) string {
+	c.t.Helper()
+	path := filepath.Join(c.t.TempDir(), "secret")
+	check(c.t, os.WriteFile(path, []byte(line+"\n"), 0o600))
+	return path
+}
+
+// Token returns a day's token with the right to every topic. Any goroutine may call it.
+func (c *Cluster) Token(user string) string {
+	return c.Sign(jwt.MapClaims{"sub": user, "exp": time.Now().Add(24 * time.Hour).Unix(), "subscribe": []string{"*"}, "publish": []string{"*"}})
+}
+
+// Sign returns a token with exactly the given claims. Any goroutine may call it.
+func (c *Cluster) Sign(claims jwt.MapClaims) string {
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(c.jwtSecret))
+	if err != nil {
+		c.t.Errorf("sign a token: %v", err)
+	}
+	return token
+}
+
+// StateServer is a running `holdfast stateserver`.
+type StateServer struct {
+	Node
+	Addr, APIAddr string
+	// API is a gRPC client that sends the cluster's key.
+	API backend.BackendClient
+}
+
+// StateServer starts one in the first free slot, and waits until it is ready.
+func (c *Cluster) StateServer(flags ...string) *StateServer {
+	c.t.Helper()
+	slot := slices.IndexFunc(c.servers[:], func(s *StateServer) bool { return s == nil || s.Exited() })
+	if slot < 0 {
+		c.t.Fatalf("a cluster has room for %d StateServers", slots)
+	}
+	s := &StateServer{Addr: c.addrs[slot], APIAddr: testenv.FreeAddr(c.t)}
+	s.Node = c.start("stateserver", c.redisFlags, []string{
+		"--listen", s.Addr, "--api-listen", s.APIAddr, "--jwt-secret-file", c.JWTSecretFile, "--api-key-file", c.APIKeyFile,
+	}, flags)
+	c.servers[slot] = s
+
+	withKey := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		return invoke(metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.APIKey), method, request, reply, conn, opts...)
+	}
+	conn, err := grpc.NewClient(s.APIAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(withKey))
+	check(c.t, err)
+	c.t.Cleanup(func() { _ = conn.Close() })
+	s.API = backend.NewBackendClient(conn)
+	s.AwaitReady()
+	return s
+}
+
+// Gateway is a running `holdfast gateway`.
+type Gateway struct {
+	Node
+	Addr, URL string // for clients
+	// Control is the gateway's push port, as the operator uses it.
+	Control state.GatewayClient
+}
+
+// Gateway starts one on a new port, and waits until it is ready. It drains without a lead time.
+func (c *Cluster) Gateway(flags ...string) *Gateway {
+	c.t.Helper()
+	g := c.LaunchGateway(testenv.FreeAddr(c.t), flags...)
+	g.AwaitReady()
+	return g
+}
+
+// LaunchGateway starts one for the given client address, and does not wait.
+func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
+	c.t.Helper()
+	pushAddr := testenv.FreeAddr(c.t)
+	g := &Gateway{Addr: addr, URL: "ws://" + addr}
+	g.Node = c.start("gateway", []string{
+		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(c.addrs, ","), "--drain-lead", "0s",
+	}, flags)
+
+	keys, err := clusterkey.Load(c.ClusterKeyFile)
+	check(c.t, err)
+	conn, err := mesh.Dial(pushAddr, keys)
+	check(c.t, err)
+	c.t.Cleanup(func() { _ = conn.Close() })
+	g.Control = state.NewGatewayClient(conn)
+	return g
+}
+
+func (c *Cluster) start(command string, flags ...[]string) Node {
+	c.t.Helper()
+	n := Node{AdminAddr: testenv.FreeAddr(c.t), t: c.t}
+	common := []string{command, "--admin-listen", n.AdminAddr, "--cluster-key-file", c.ClusterKeyFile}
+	n.Process = testenv.Start(c.t, c.Binary, append(common, slices.Concat(flags...)...)...)
+	return n
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
