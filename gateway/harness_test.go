@@ -271,7 +271,7 @@ func (c *client) expectAlive() {
 
 func (c *client) expectEOF() {
 	c.t.Helper()
-	if b, err := c.in.ReadByte(); err != io.EOF { //nolint:errorlint // ReadByte does not wrap.
+	if b, err := c.in.ReadByte(); err != io.EOF {
 		c.t.Fatalf("got byte %d and %v, want the end of the stream", b, err)
 	}
 	check(c.t, c.conn.Close())

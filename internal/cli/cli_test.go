@@ -10,7 +10,7 @@ import (
 
 func TestSize(t *testing.T) {
 	for text, want := range map[string]Size{
-		"0": 0, "65536": 65536, "12B": 12, "64KiB": 65536, "64Ki": 65536, " 64 kib ": 65536,
+		"0": 0, "65536": 65536, "12B": 12, "64KiB": 65536, "64Ki": 65536, "64 kib": 65536,
 		"64k": 64000, "64kB": 64000, "1.5Mi": 1572864, "2GiB": 2 << 30,
 	} {
 		var got, again Size

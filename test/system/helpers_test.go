@@ -1,0 +1,185 @@
+package system
+
+import (
+	"crypto/rand"
+	"fmt"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/load"
+	"github.com/holdfast-im/holdfast/test/rig"
+)
+
+const (
+	login     = protocol.CommandType_LOGIN
+	heartbeat = protocol.CommandType_HEARTBEAT
+	message   = protocol.CommandType_MESSAGE
+	subscribe = protocol.CommandType_SUBSCRIBE
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// to returns a new message for the named stream.
+func to(stream, content string) *protocol.MessageCommand {
+	kind, id, _ := protocol.ParseStream(stream)
+	conversation := map[protocol.StreamKind]int32{protocol.KindGroup: protocol.ConversationGroup, protocol.KindTopic: protocol.ConversationTopic}[kind]
+	return &protocol.MessageCommand{Uuid: rand.Text(), SenderId: "backend", ReceiverId: id, ConversationType: conversation, Content: content}
+}
+
+// publish sends messages numbered from to last through the backend API, each
+// with padding, and returns the last one's cursor.
+func publish(t *testing.T, s *rig.StateServer, stream string, from, last, padding int) (cursor *protocol.Cursor) {
+	t.Helper()
+	for from <= last {
+		var batch backend.BatchSendRequest
+		for size := 0; from <= last && len(batch.GetMessages()) < 1000 && size < 1<<20; from, size = from+1, size+padding {
+			m := to(stream, fmt.Sprint(from))
+			m.Extra = make([]byte, padding)
+			batch.Messages = append(batch.Messages, m)
+		}
+		response, err := s.API.BatchSend(t.Context(), &batch)
+		check(t, err)
+		for _, result := range response.GetResults() {
+			if cursor = result.GetCursor(); result.GetCode() != 0 {
+				t.Fatalf("send failed: %s", result.GetMsg())
+			}
+		}
+	}
+	return cursor
+}
+
+// describe gives "BEGIN FRESH", "LIVE", "END 7", "+[alice] -[]", or a message's content.
+func describe(t *testing.T, c *protocol.Command) string {
+	t.Helper()
+	var (
+		begin      protocol.Begin
+		m          protocol.MessageCommand
+		membership protocol.Membership
+	)
+	switch kind := c.GetType(); kind { //nolint:exhaustive // The rest are described by name.
+	case protocol.CommandType_BEGIN:
+		check(t, proto.Unmarshal(c.GetData(), &begin))
+		if begin.Snapshot != nil {
+			return fmt.Sprintf("BEGIN %v %s", begin.GetReason(), begin.GetSnapshot())
+		}
+		return fmt.Sprint("BEGIN ", begin.GetReason())
+	case protocol.CommandType_END:
+		return fmt.Sprint("END ", c.GetCode())
+	case protocol.CommandType_MEMBERSHIP:
+		check(t, proto.Unmarshal(c.GetData(), &membership))
+		return fmt.Sprintf("+%v -%v", membership.GetAdded(), membership.GetRemoved())
+	case message:
+		check(t, proto.Unmarshal(c.GetData(), &m))
+		return m.GetContent()
+	default:
+		return kind.String()
+	}
+}
+
+// next describes what comes next in a stream, passing over LIVE.
+func next(t *testing.T, c *rig.Client, stream string) string {
+	t.Helper()
+	for {
+		if got := describe(t, c.NextOf(stream)); got != "LIVE" {
+			return got
+		}
+	}
+}
+
+// expect reads a stream. It passes over LIVE, unless that is what it expects.
+func expect(t *testing.T, c *rig.Client, stream string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		got := describe(t, c.NextOf(stream))
+		if got == "LIVE" && want != got {
+			got = next(t, c, stream)
+		}
+		if got != want {
+			t.Fatalf("%s: got %q, want %q", stream, got, want)
+		}
+	}
+}
+
+func expectNumbers(t *testing.T, c *rig.Client, stream string, from, last int) {
+	t.Helper()
+	for n := from; n <= last; n++ {
+		expect(t, c, stream, fmt.Sprint(n))
+	}
+}
+
+func expectClose(t *testing.T, c *rig.Client, want int) {
+	t.Helper()
+	if code, reason := c.Closed(); code != want || reason == "" {
+		t.Fatalf("closed with %d %q, want %d and a reason", code, reason, want)
+	}
+}
+
+func awaitOnline(t *testing.T, s *rig.StateServer, user string, want bool) {
+	t.Helper()
+	testenv.Eventually(t, fmt.Sprintf("%s to be online: %t", user, want), func() error {
+		response, err := s.API.GetPresence(t.Context(), &backend.GetPresenceRequest{UserIds: []string{user}})
+		if err == nil && response.GetUsers()[0].GetOnline() != want {
+			err = fmt.Errorf("presence is %v", response)
+		}
+		return err
+	})
+}
+
+// chatter is clients who chat throughout a test.
+type chatter struct {
+	*load.Run
+	t *testing.T
+}
+
+func chat(t *testing.T, c *rig.Cluster, clients, probeRate int, gateways ...*rig.Gateway) chatter {
+	t.Helper()
+	config := load.Config{Token: c.Token, Clients: clients, Rate: 100, ProbeRate: probeRate}
+	for _, g := range gateways {
+		config.Addrs = append(config.Addrs, g.Addr)
+	}
+	run, err := load.Start(t.Context(), config)
+	check(t, err)
+	t.Cleanup(func() { run.Stop() })
+	ch := chatter{run, t}
+	ch.goOn()
+	return ch
+}
+
+// goOn waits until further messages have been acknowledged.
+func (c chatter) goOn() {
+	c.t.Helper()
+	want := c.Progress().Acknowledged + 50
+	testenv.Eventually(c.t, "more messages", func() error {
+		if got := c.Progress().Acknowledged; got < want {
+			return fmt.Errorf("%d of %d are acknowledged", got, want)
+		}
+		return nil
+	})
+}
+
+// finish checks that no message was lost, repeated or reordered.
+func (c chatter) finish() *load.Report {
+	c.t.Helper()
+	c.goOn()
+	report := c.Stop()
+	c.t.Log(report)
+	check(c.t, report.Err())
+	return report
+}
+
+// finishUnbroken also checks that no connection closed and no new one failed.
+func (c chatter) finishUnbroken() {
+	c.t.Helper()
+	if report := c.finish(); report.Closed() > 0 || report.FailedProbes > 0 {
+		c.t.Fatalf("%d connections closed and %d new ones failed", report.Closed(), report.FailedProbes)
+	}
+}
