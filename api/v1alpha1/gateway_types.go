@@ -1,0 +1,193 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Network is the network that gateway pods are on.
+//
+// +kubebuilder:validation:Enum=Pod;Host
+type Network string
+
+const (
+	// NetworkPod gives each gateway its own address. A rollout is a paced reconnect.
+	NetworkPod Network = "Pod"
+	// NetworkHost uses the node's address. A rollout hands live sockets over.
+	NetworkHost Network = "Host"
+)
+
+// GatewaySpec describes the gateways. A change to anything but rollout and
+// service makes a new revision.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.port) || !(self.port in [8004, 8005])",message="8004 and 8005 are the gateway's push and admin ports",fieldPath=".port"
+type GatewaySpec struct {
+	// Image is the holdfast image.
+	// +required
+	Image Image `json:"image"`
+
+	// Network is Pod, where a rollout makes clients reconnect at a set rate, or
+	// Host, where it keeps their sockets open. Host needs a namespace at the
+	// privileged Pod Security level.
+	// +kubebuilder:default=Pod
+	// +optional
+	Network Network `json:"network,omitempty"`
+
+	// Port is where a gateway listens for clients. On the Host network it is a
+	// port of the node, which two IMClusters cannot share.
+	// +kubebuilder:default=8002
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	Port int32 `json:"port,omitempty"`
+
+	// InternalPortBase is the first of 100 node ports from which each revision
+	// on the Host network is given a push port and an admin port.
+	// +kubebuilder:default=18000
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=65436
+	// +optional
+	InternalPortBase int32 `json:"internalPortBase,omitempty"`
+
+	// Rollout paces the move of clients from one revision to the next.
+	// +kubebuilder:default={}
+	// +optional
+	Rollout RolloutSpec `json:"rollout,omitzero"`
+
+	// Service shapes the Service NAME-gateway, through which clients connect.
+	// +kubebuilder:default={}
+	// +optional
+	Service GatewayServiceSpec `json:"service,omitzero"`
+
+	// IdleTimeout closes a connection that has been silent for this long. The
+	// gateway's default is 300s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +optional
+	IdleTimeout *metav1.Duration `json:"idleTimeout,omitempty"`
+
+	// LoginTimeout closes a connection that has not logged in by then. The
+	// gateway's default is 10s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +optional
+	LoginTimeout *metav1.Duration `json:"loginTimeout,omitempty"`
+
+	// MaxMessageSize is the largest WebSocket message that a client may send.
+	// The gateway's default is 256Ki.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 : !quantity(self).isLessThan(quantity('1Ki'))",message="must be at least 1Ki"
+	// +optional
+	MaxMessageSize *resource.Quantity `json:"maxMessageSize,omitempty"`
+
+	// CommandRate is how many commands a second are read from one connection;
+	// 0 is no limit. The gateway's default is 100.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	CommandRate *int32 `json:"commandRate,omitempty"`
+
+	// TerminationGracePeriodSeconds is how long a gateway whose pod is deleted
+	// has to drain its clients. It closes them faster than drainRate if it must.
+	// +kubebuilder:default=60
+	// +kubebuilder:validation:Minimum=10
+	// +kubebuilder:validation:Maximum=86400
+	// +optional
+	TerminationGracePeriodSeconds int64 `json:"terminationGracePeriodSeconds,omitempty"`
+
+	// LogLevel is debug, info (the default), warn or error.
+	// +optional
+	LogLevel LogLevel `json:"logLevel,omitempty"`
+
+	PodSettings `json:",inline"`
+}
+
+// RolloutSpec paces gateway rollouts. A change applies at once, also to a
+// rollout that is under way, and replaces no pod.
+type RolloutSpec struct {
+	// MaxNodes is how many nodes move their clients at a time.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	MaxNodes int32 `json:"maxNodes,omitempty"`
+
+	// DrainRate is how many connections a second each draining gateway closes.
+	// +kubebuilder:default=500
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	DrainRate int32 `json:"drainRate,omitempty"`
+
+	// DrainLead is how long a gateway serves on after it has left the Service,
+	// so that load balancers notice before it closes anything.
+	// +kubebuilder:default="5s"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration of at least 0s"
+	// +optional
+	DrainLead *metav1.Duration `json:"drainLead,omitempty"`
+
+	// ProgressDeadline is how long the IMCluster may be unready without making
+	// progress before it is reported as Stalled. Nothing is rolled back.
+	// +kubebuilder:default="5m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +optional
+	ProgressDeadline *metav1.Duration `json:"progressDeadline,omitempty"`
+
+	// Paused lets the nodes that are moving finish, and starts no other node
+	// and no new revision.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+}
+
+// GatewayServiceSpec shapes the Service through which clients connect.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.nodePort) || self.type != 'ClusterIP'",message="needs type NodePort or LoadBalancer",fieldPath=".nodePort"
+// +kubebuilder:validation:XValidation:rule="!has(self.externalTrafficPolicy) || self.type != 'ClusterIP'",message="needs type NodePort or LoadBalancer",fieldPath=".externalTrafficPolicy"
+// +kubebuilder:validation:XValidation:rule="!has(self.loadBalancerClass) || self.type == 'LoadBalancer'",message="needs type LoadBalancer",fieldPath=".loadBalancerClass"
+// +kubebuilder:validation:XValidation:rule="!has(self.loadBalancerSourceRanges) || self.type == 'LoadBalancer'",message="needs type LoadBalancer",fieldPath=".loadBalancerSourceRanges"
+type GatewayServiceSpec struct {
+	// Type is ClusterIP, NodePort or LoadBalancer.
+	// +kubebuilder:default=ClusterIP
+	// +kubebuilder:validation:Enum=ClusterIP;NodePort;LoadBalancer
+	// +optional
+	Type corev1.ServiceType `json:"type,omitempty"`
+
+	// Port is the Service's port.
+	// +kubebuilder:default=8002
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	Port int32 `json:"port,omitempty"`
+
+	// NodePort fixes the node port. Without it Kubernetes picks one.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	NodePort int32 `json:"nodePort,omitempty"`
+
+	// ExternalTrafficPolicy is Cluster or Local. Local keeps the client's
+	// address and spares a hop.
+	// +kubebuilder:validation:Enum=Cluster;Local
+	// +optional
+	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
+
+	// LoadBalancerClass picks the load balancer's implementation.
+	// +optional
+	LoadBalancerClass *string `json:"loadBalancerClass,omitempty"`
+
+	// LoadBalancerSourceRanges are the CIDR ranges that the load balancer admits.
+	// +listType=atomic
+	// +optional
+	LoadBalancerSourceRanges []string `json:"loadBalancerSourceRanges,omitempty"`
+
+	// Labels are added to the Service.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Annotations are added to the Service.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+}

@@ -1,0 +1,100 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// The conditions of an IMCluster. They follow the kstatus conventions, share
+// one reason and message, and at most one of them is true.
+const (
+	// ConditionReady is true once the observed generation is fully rolled out.
+	ConditionReady = "Ready"
+	// ConditionReconciling is true while the operator works towards Ready.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is true when it will not get there without help.
+	ConditionStalled = "Stalled"
+)
+
+// IMClusterStatus is what the operator last saw.
+type IMClusterStatus struct {
+	// ObservedGeneration is the generation that this status describes, or -1
+	// before the operator has seen the IMCluster.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions are Ready, Reconciling and Stalled.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Connections is how many clients are connected, counted about every 15 seconds.
+	// +optional
+	Connections int64 `json:"connections"`
+
+	// Gateway describes the gateways and their rollout.
+	// +optional
+	Gateway GatewayStatus `json:"gateway"`
+
+	// StateServer describes the StateServers.
+	// +optional
+	StateServer StateServerStatus `json:"stateServer"`
+
+	// Progress is the clock for the progress deadline. It is absent while the
+	// IMCluster is Ready.
+	// +optional
+	Progress *Progress `json:"progress,omitempty"`
+}
+
+// GatewayStatus describes the gateways and their rollout.
+type GatewayStatus struct {
+	// Revision is the revision that the spec asks for.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
+	// Serving is how many gateways of any revision take new connections.
+	// +optional
+	Serving int32 `json:"serving"`
+
+	// Nodes is how many Ready nodes have a gateway or should have one.
+	// +optional
+	Nodes int32 `json:"nodes"`
+
+	// NodesDone is how many of them have nothing left to do for the revision.
+	// +optional
+	NodesDone int32 `json:"nodesDone"`
+
+	// ConnectionsLeft is how many clients are still on earlier revisions.
+	// +optional
+	ConnectionsLeft int64 `json:"connectionsLeft"`
+}
+
+// StateServerStatus describes the StateServers.
+type StateServerStatus struct {
+	// Replicas is how many pods there are.
+	// +optional
+	Replicas int32 `json:"replicas"`
+
+	// ReadyReplicas is how many of them are ready.
+	// +optional
+	ReadyReplicas int32 `json:"readyReplicas"`
+
+	// UpdatedReplicas is how many of them match the spec.
+	// +optional
+	UpdatedReplicas int32 `json:"updatedReplicas"`
+
+	// Selector selects the pods, for a HorizontalPodAutoscaler.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+}
+
+// Progress is the clock for the progress deadline.
+type Progress struct {
+	// Time is when the IMCluster last came closer to Ready.
+	// +required
+	Time metav1.Time `json:"time"`
+
+	// SpecDigest identifies the spec being rolled out. Unlike the generation it
+	// ignores scaling, so that an autoscaler cannot hide a stall.
+	// +required
+	SpecDigest string `json:"specDigest"`
+}
