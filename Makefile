@@ -56,8 +56,8 @@ lint: bin/buf ## Run golangci-lint and buf's checks
 	golangci-lint run --allow-serial-runners
 	cd hack/tools && golangci-lint run --allow-serial-runners
 
-vet: ## Run go vet, on the cluster tests too
-	go vet -tags e2e ./...
+vet: ## Run go vet, also on tests behind build tags
+	go vet -tags e2e,sdk ./...
 	go -C hack/tools vet ./...
 
 images: $(IMAGES:%=image-%) ## Write image tarballs to dist/, without Docker (TAG, GOARCH, REGISTRY)

@@ -1,0 +1,132 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/test/load"
+)
+
+// messageRate is modest, since clients, nodes and control plane may share two cores.
+const messageRate = 300
+
+// addresses returns every way from this machine to the gateways: the Service's
+// ClusterIP and node ports, and on the host network the nodes' own port.
+func (c imcluster) addresses(t *testing.T) []string {
+	t.Helper()
+	var service corev1.Service
+	check(t, c.kube.Get(t.Context(), client.ObjectKey{Name: "chat-gateway"}, &service))
+	var addrs []string
+	add := func(host string, port int32) { addrs = append(addrs, net.JoinHostPort(host, strconv.Itoa(int(port)))) }
+	port := service.Spec.Ports[0]
+	if *clusterIPs {
+		add(service.Spec.ClusterIP, port.Port)
+	}
+	for _, pod := range c.pods(t, "gateway") {
+		if port.NodePort != 0 {
+			add(pod.Status.HostIP, port.NodePort)
+		}
+		if pod.Spec.HostNetwork {
+			add(pod.Status.HostIP, 8002)
+		}
+	}
+	slices.Sort(addrs)
+	return slices.Compact(addrs)
+}
+
+// reachable adds a node port if this machine has no other way to the Service.
+func (c imcluster) reachable(t *testing.T) []string {
+	t.Helper()
+	if len(c.addresses(t)) == 0 {
+		c.patch(t, "{gateway: {service: {type: NodePort}}}")
+		c.awaitReady(t)
+	}
+	addrs := c.addresses(t)
+	for _, addr := range addrs {
+		await(t, "kube-proxy to route "+addr, func() error {
+			conn, err := net.DialTimeout("tcp", addr, time.Second)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+	}
+	return addrs
+}
+
+// tokens returns a function that signs tokens with the generated secret.
+func (c imcluster) tokens(t *testing.T) func(user string) string {
+	t.Helper()
+	var keys corev1.Secret
+	check(t, c.kube.Get(t.Context(), client.ObjectKey{Name: "chat-keys"}, &keys))
+	return func(user string) string {
+		claims := jwt.MapClaims{"sub": user, "exp": time.Now().Add(time.Hour).Unix()}
+		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(keys.Data["jwt-secret"])
+		if err != nil {
+			t.Error(err)
+		}
+		return token
+	}
+}
+
+// chat connects clients in all the ways that there are, and returns once they are chatting.
+func (c imcluster) chat(t *testing.T, clients int) *load.Run {
+	t.Helper()
+	chat, err := load.Start(t.Context(), load.Config{
+		Addrs: c.reachable(t), Token: c.tokens(t), Clients: clients, Rate: messageRate, ProbeRate: 20,
+	})
+	check(t, err)
+	t.Cleanup(func() {
+		if report := chat.Stop(); t.Failed() {
+			t.Log(report)
+		}
+	})
+	awaitTraffic(t, chat)
+	return chat
+}
+
+// awaitTraffic returns when another second's worth of messages has been acknowledged.
+func awaitTraffic(t *testing.T, chat *load.Run) {
+	t.Helper()
+	want := chat.Progress().Acknowledged + messageRate
+	await(t, "messages to flow", func() error {
+		if got := chat.Progress().Acknowledged; got < want {
+			return fmt.Errorf("%d of %d are acknowledged", got, want)
+		}
+		return nil
+	})
+}
+
+// finish stops the chat, prints its figures and checks what must hold in every
+// test: nothing lost, repeated or reordered, and no new connection failed.
+func finish(t *testing.T, chat *load.Run) *load.Report {
+	t.Helper()
+	awaitTraffic(t, chat)
+	report := chat.Stop()
+	t.Log(report)
+	if err := report.Err(); err != nil {
+		t.Error(err)
+	}
+	if report.FailedProbes > 0 {
+		t.Errorf("%d of %d new connections failed", report.FailedProbes, report.Probes)
+	}
+	return report
+}
+
+// finishUnbroken is finish for a test in which no connection may close.
+func finishUnbroken(t *testing.T, chat *load.Run) {
+	t.Helper()
+	if report := finish(t, chat); report.Closed() > 0 {
+		t.Errorf("%d connections closed, want none", report.Closed())
+	}
+}

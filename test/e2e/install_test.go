@@ -1,0 +1,107 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+)
+
+func TestKustomize(t *testing.T) {
+	installByKustomize(t)
+	spec := ""
+	if *redisImage != "" {
+		spec = fmt.Sprintf("redis: {image: %q}", *redisImage)
+	}
+	c := newIMCluster(t, "restricted", spec)
+	c.awaitReady(t)
+	finishUnbroken(t, c.chat(t, 10))
+}
+
+func TestMinimalManifest(t *testing.T) {
+	installByChart(t)
+	c := newIMCluster(t, "restricted", "")
+	c.awaitReady(t)
+
+	t.Run("clients on different gateways chat through the Service", func(t *testing.T) {
+		const clients = 100
+		chat := c.chat(t, clients)
+		// The clients form a ring, so with two gateways in use some messages cross.
+		gateways := c.pods(t, "gateway")
+		if len(gateways) < 2 {
+			t.Fatalf("there are %d gateways; the tests need two nodes", len(gateways))
+		}
+		for _, pod := range gateways {
+			if c.connections(t, pod) == 0 {
+				t.Errorf("%s has no clients", pod.Name)
+			}
+		}
+		// The count includes the new connections that the chat keeps trying.
+		table := regexp.MustCompile(fmt.Sprintf(
+			`^NAME READY STATUS GATEWAYS STATESERVERS CONNECTIONS AGE chat True RolledOut %d 2 10\d \w+$`, len(gateways)))
+		await(t, "kubectl get to show the clients", func() error {
+			out := c.kubectl(t, "get", "imclusters")
+			if !table.MatchString(strings.Join(strings.Fields(out), " ")) {
+				time.Sleep(time.Second) // kubectl is too costly to run five times a second
+				return fmt.Errorf("it shows\n%s", out)
+			}
+			t.Logf("\n%s", out)
+			return nil
+		})
+		finishUnbroken(t, chat)
+	})
+
+	t.Run("StateServers change under 2,000 clients", func(t *testing.T) { testStateServerChanges(t, c) })
+
+	t.Run("deleting the IMCluster keeps its messages", func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+		defer cancel()
+		token := c.tokens(t)
+		login := func(user string) *holdfast.Client {
+			client := holdfast.New(holdfast.Config{URL: "ws://" + c.reachable(t)[0], Token: holdfast.StaticToken(token(user))})
+			t.Cleanup(func() { client.Close() })
+			check(t, client.Connect(ctx))
+			return client
+		}
+		alice := login("alice")
+		_, err := alice.Send(ctx, holdfast.Message{To: holdfast.User("bob"), Content: "still here"})
+		check(t, err)
+		alice.Close()
+
+		c.remove(t)
+		c.create(t, "")
+		c.awaitReady(t)
+
+		page, err := login("bob").History(ctx, holdfast.User("bob"), 0, 10)
+		check(t, err)
+		if len(page.Entries) != 1 || page.Entries[0].Message.Content != "still here" {
+			t.Errorf("bob's inbox holds %+v, want alice's message", page.Entries)
+		}
+	})
+}
+
+func TestConditionsSayWhatIsWrong(t *testing.T) {
+	installByChart(t)
+	c := newIMCluster(t, "restricted", "redis: {external: {urlSecret: {name: my-redis, key: url}}}")
+	c.awaitReason(t, "SecretMissing", "my-redis")
+
+	// Nothing listens there inside a StateServer's pod.
+	const password = "never-to-be-shown"
+	c.kubectl(t, "create", "secret", "generic", "my-redis", "--from-literal", "url=redis://:"+password+"@127.0.0.1:6379")
+	c.awaitReason(t, "RedisUnreachable", "127.0.0.1:6379")
+
+	shown := c.kubectl(t, "get", "imclusters,events,pods", "--output", "yaml")
+	for _, pod := range c.pods(t, "stateserver") {
+		out, _ := try(t, "kubectl", "--namespace", c.name, "logs", pod.Name) // fails if it has not started
+		shown += out
+	}
+	if strings.Contains(shown, password) {
+		t.Error("Redis's password appears in an object or a log")
+	}
+}

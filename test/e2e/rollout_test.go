@@ -1,0 +1,237 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/test/load"
+)
+
+const (
+	rolloutClients = 5000
+	drainRate      = 250 // not the default, to show that the setting is obeyed
+)
+
+func TestHostNetworkRollouts(t *testing.T) {
+	operator := installByChart(t)
+	c := newIMCluster(t, "privileged", "gateway: {network: Host, service: {type: NodePort}}")
+	c.awaitReady(t)
+
+	t.Run("three in a row, the second reverted halfway", func(t *testing.T) {
+		chat := c.chat(t, rolloutClients)
+		c.rollOut(t, "-2")
+
+		release := c.allowOneMorePod(t)
+		c.setGatewayImage(t, "-3")
+		await(t, "one node to be done", func() error {
+			if status := c.get(t).Status.Gateway; status.NodesDone != 1 || status.Nodes < 2 {
+				return fmt.Errorf("the status is %+v", status)
+			}
+			return nil
+		})
+		old, next := c.clientsOn(t, "-2"), c.clientsOn(t, "-3")
+		t.Logf("reverting with %d clients on the old revision and %d on the new", old, next)
+		if old == 0 || next == 0 {
+			t.Fatal("that is not halfway")
+		}
+		c.setGatewayImage(t, "-2")
+		release()
+		c.awaitOnly(t, "-2")
+
+		c.rollOut(t, "-4")
+		finishUnbroken(t, chat)
+	})
+
+	t.Run("the operator is killed in mid-rollout", func(t *testing.T) {
+		chat := c.chat(t, rolloutClients)
+		crash := operator.prepareCrash(t)
+		// A handover is quick: keep the rollout from finishing before the blow lands.
+		release := c.allowOneMorePod(t)
+		c.setGatewayImage(t, "")
+		await(t, "the first order to take over", func() error {
+			if !slices.ContainsFunc(c.gateways(t, ""), hasRole("serving")) {
+				return errors.New("no new pod has been told to serve")
+			}
+			return nil
+		})
+		crash()
+		release()
+		c.awaitOnly(t, "")
+		finishUnbroken(t, chat)
+	})
+
+	t.Run("an image that never starts", func(t *testing.T) { testBrokenImage(t, c) })
+}
+
+func TestPodNetworkRollouts(t *testing.T) {
+	operator := installByChart(t)
+	c := newIMCluster(t, "restricted", fmt.Sprintf("gateway: {service: {type: NodePort}, rollout: {drainRate: %d}}", drainRate))
+	c.awaitReady(t)
+
+	t.Run("one rollout", func(t *testing.T) {
+		chat := c.chat(t, rolloutClients)
+		c.rollOut(t, "-2")
+		checkEveryoneMoved(t, finishPaced(t, chat))
+	})
+
+	t.Run("the operator is killed in mid-rollout", func(t *testing.T) {
+		chat := c.chat(t, rolloutClients)
+		crash := operator.prepareCrash(t)
+		c.setGatewayImage(t, "-3")
+		await(t, "the first drain to be under way", func() error {
+			if closed := chat.Progress().Closed(); closed < drainRate {
+				return fmt.Errorf("%d clients have moved", closed)
+			}
+			return nil
+		})
+		crash()
+		if c.condition(t, v1alpha1.ConditionReady) == nil {
+			t.Fatal("the rollout was over before the operator died")
+		}
+		c.awaitOnly(t, "-3")
+		checkEveryoneMoved(t, finishPaced(t, chat))
+	})
+
+	t.Run("cordon and uncordon", func(t *testing.T) {
+		chat := c.chat(t, 1000)
+		gateway := c.pods(t, "gateway")[0]
+		uncordon := func() { run(t, "kubectl", "uncordon", gateway.Spec.NodeName) }
+		t.Cleanup(uncordon)
+		run(t, "kubectl", "cordon", gateway.Spec.NodeName)
+		await(t, "the node's clients to leave", func() error {
+			if n := c.connections(t, gateway); n > 0 {
+				time.Sleep(time.Second) // kubectl is too costly to run five times a second
+				return fmt.Errorf("%d are left", n)
+			}
+			return nil
+		})
+		uncordon()
+		await(t, "the gateway to serve again", func() error {
+			if !slices.ContainsFunc(c.pods(t, "gateway"), func(pod corev1.Pod) bool {
+				return pod.UID == gateway.UID && isReady(pod) && hasRole("serving")(pod)
+			}) {
+				return errors.New("it is not ready and serving")
+			}
+			return nil
+		})
+		c.awaitReady(t)
+		finishPaced(t, chat)
+
+		chat = c.chat(t, 100)
+		if c.connections(t, gateway) == 0 {
+			t.Error("no new client reached the uncordoned node")
+		}
+		finishUnbroken(t, chat)
+	})
+
+	t.Run("an image that never starts", func(t *testing.T) { testBrokenImage(t, c) })
+}
+
+// testBrokenImage checks that the old revision serves on, the status says why, and a revert heals.
+func testBrokenImage(t *testing.T, c imcluster) {
+	chat := c.chat(t, 1000)
+	good := c.get(t).Spec.Gateway.Image
+	c.patch(t, "{gateway: {image: %q, rollout: {progressDeadline: 10s}}}", image("holdfast", "-missing"))
+	await(t, "Stalled", func() error { return c.condition(t, v1alpha1.ConditionStalled) })
+	stalled := meta.FindStatusCondition(c.get(t).Status.Conditions, v1alpha1.ConditionStalled)
+	t.Logf("%s: %s", stalled.Reason, stalled.Message)
+	if !strings.Contains(stalled.Message, "-missing") {
+		t.Error("the message does not name the image")
+	}
+	c.patch(t, "{gateway: {image: %q, rollout: {progressDeadline: null}}}", good)
+	c.awaitReady(t)
+	finishUnbroken(t, chat)
+}
+
+// finishPaced is finish for a test in which gateways drain.
+func finishPaced(t *testing.T, chat *load.Run) *load.Report {
+	t.Helper()
+	report := finish(t, chat)
+	if other := report.Closed() - report.Closes[protocol.CloseDraining]; other > 0 {
+		t.Errorf("%d connections ended otherwise than with 1012", other)
+	}
+	// Clients stamp a close when they get to run, so a pause of theirs moves
+	// closes from before a window into it. The tenth allows for half a second.
+	if peak := report.PeakCloseRate(5 * time.Second); peak > 1.1*drainRate {
+		t.Errorf("%.0f connections closed a second, and the rate is set to %d", peak, drainRate)
+	}
+	return report
+}
+
+func checkEveryoneMoved(t *testing.T, report *load.Report) {
+	t.Helper()
+	if moves := report.MovesPerClient(); moves < 1 || moves > 1.5 {
+		t.Errorf("clients moved %.2f times on average, want 1 to 1.5", moves)
+	}
+}
+
+func hasRole(role string) func(corev1.Pod) bool {
+	return func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelRole] == role }
+}
+
+// In what follows, a revision is known by the suffix of its image's tag.
+
+func (c imcluster) setGatewayImage(t *testing.T, suffix string) {
+	t.Helper()
+	c.patch(t, "{gateway: {image: %q}}", image("holdfast", suffix))
+}
+
+func (c imcluster) rollOut(t *testing.T, suffix string) {
+	t.Helper()
+	started := time.Now()
+	c.setGatewayImage(t, suffix)
+	c.awaitOnly(t, suffix)
+	t.Logf("the rollout took %v", time.Since(started).Round(time.Second))
+}
+
+// awaitOnly waits until the processes of all other revisions have exited: only
+// that shows that the connections do not depend on them.
+func (c imcluster) awaitOnly(t *testing.T, suffix string) {
+	t.Helper()
+	c.awaitReady(t)
+	await(t, "the old gateways to exit", func() error {
+		for _, pod := range c.list(t, map[string]string{v1alpha1.LabelComponent: "gateway"}) {
+			if pod.Spec.Containers[0].Image != string(image("holdfast", suffix)) {
+				return fmt.Errorf("%s is still there", pod.Name)
+			}
+		}
+		return nil
+	})
+}
+
+func (c imcluster) gateways(t *testing.T, suffix string) []corev1.Pod {
+	t.Helper()
+	return slices.DeleteFunc(c.pods(t, "gateway"), func(pod corev1.Pod) bool {
+		return pod.Spec.Containers[0].Image != string(image("holdfast", suffix))
+	})
+}
+
+func (c imcluster) clientsOn(t *testing.T, suffix string) (n int) {
+	t.Helper()
+	for _, pod := range c.gateways(t, suffix) {
+		n += c.connections(t, pod)
+	}
+	return n
+}
+
+// allowOneMorePod holds the next rollout after its first node, by a quota.
+func (c imcluster) allowOneMorePod(t *testing.T) (release func()) {
+	t.Helper()
+	release = func() { c.kubectl(t, "delete", "quota", "hold", "--ignore-not-found") }
+	t.Cleanup(release)
+	pods := len(c.list(t, nil))
+	c.kubectl(t, "create", "quota", "hold", fmt.Sprintf("--hard=pods=%d", pods+1))
+	c.kubectl(t, "wait", "quota/hold", fmt.Sprintf("--for=jsonpath={.status.used.pods}=%d", pods))
+	return release
+}
