@@ -29,7 +29,7 @@ func (r Read) args() []any {
 	c := r.Cursor
 	kind, _ := split(c.GetStream())
 	return []any{
-		r.Gateway, c.GetEpoch(), c.GetSeq(), encodeTag(c.GetTag()), r.LatestOnly && kind == protocol.KindTopic,
+		r.Gateway, c.GetEpoch(), encodeSeq(c.GetSeq()), encodeTag(c.GetTag()), r.LatestOnly && kind == protocol.KindTopic,
 		min(cmp.Or(r.MaxBytes, maxPageBytes), maxPageBytes), overhead(c.GetStream()),
 	}
 }
@@ -156,7 +156,7 @@ func (s *Store) EntryAt(ctx context.Context, c *protocol.Cursor) (*Entry, error)
 
 func (s *Store) history(ctx context.Context, user, stream string, before uint64, limit uint32) (History, error) {
 	r, err := refusal(s.run(ctx, s.scripts.history, s.keysWithRanges(stream),
-		newEpoch(), user, before, limit, maxPageBytes, overhead(stream)))
+		newEpoch(), user, encodeSeq(before), limit, maxPageBytes, overhead(stream)))
 	if err != nil {
 		return History{}, err
 	}
@@ -175,7 +175,7 @@ func (s *Store) history(ctx context.Context, user, stream string, before uint64,
 func (s *Store) PutSnapshot(ctx context.Context, watermark *protocol.Cursor, data []byte) error {
 	seq := watermark.GetSeq()
 	r, err := s.run(ctx, s.scripts.snapshot, s.slot(watermark.GetStream()).stream(keySnapshot),
-		watermark.GetEpoch(), seq, encodeTag(watermark.GetTag()), data)
+		watermark.GetEpoch(), encodeSeq(seq), encodeTag(watermark.GetTag()), data)
 	switch r.str(0) {
 	case "future":
 		return status.Errorf(codes.OutOfRange, "the watermark %d is in the future: the topic ends at seq %d", seq, r.seq(1))

@@ -128,6 +128,9 @@ func refusal(r reply, err error) (reply, error) {
 	return r, err
 }
 
+// encodeSeq keeps a seq from outside within Lua's integers. No stream gets that far.
+func encodeSeq(seq uint64) uint64 { return min(seq, 1<<53) }
+
 func encodeTag(tag uint32) []byte { return binary.BigEndian.AppendUint32(nil, tag) }
 
 func decodeTag(text string) uint32 {

@@ -1,0 +1,172 @@
+package store_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+func (f *fixture) add(users ...string) {
+	f.t.Helper()
+	f.ok(f.AddMembers(f.t.Context(), "g", users, ignore))
+}
+
+func (f *fixture) remove(users ...string) {
+	f.t.Helper()
+	f.ok(f.RemoveMembers(f.t.Context(), "g", users, ignore))
+}
+
+func (f *fixture) refused(user string, c *protocol.Cursor, code codes.Code) {
+	f.t.Helper()
+	_, err := f.Open(f.t.Context(), user, store.Read{Gateway: "gw", Cursor: c})
+	f.fails(err, code, "group")
+}
+
+// changes describes the membership entries of a stream, as "GROUP +ADDED -REMOVED".
+func (f *fixture) changes(stream string) (list []string) {
+	f.t.Helper()
+	h, err := f.History(f.t.Context(), "", stream, 0, 0)
+	f.ok(err)
+	for _, e := range slices.Backward(h.Entries) {
+		var m protocol.Membership
+		f.ok(proto.Unmarshal(e.Data, &m))
+		f.equal("marks", e.Marks, slices.Concat(m.GetAdded(), m.GetRemoved()))
+		list = append(list, fmt.Sprintf("%s +%v -%v", m.GetGroupId(), m.GetAdded(), m.GetRemoved()))
+	}
+	return list
+}
+
+func testMemberRange(f *fixture) {
+	ctx := f.t.Context()
+	send := func(member, uuid string) error {
+		m := f.message("group:g", uuid, "")
+		m.Member = member
+		_, err := f.Append(ctx, m)
+		return err
+	}
+	f.refused("bob", fresh("group:g"), codes.NotFound)
+	f.fails(send("bob", "x"), codes.NotFound, "group")
+
+	f.add("alice")           // 1
+	f.fill("group:g", 1, "") // 2
+	f.refused("bob", fresh("group:g"), codes.PermissionDenied)
+	f.add("bob")                          // 3
+	behind := f.fill("group:g", 1, "")[0] // 4
+	f.ok(send("bob", "in time"))          // 5
+	f.begins(f.open("bob", fresh("group:g")), "FRESH after 2: [3 4 5]")
+	f.begins(f.open("bob", &protocol.Cursor{Stream: "group:g", Epoch: behind.GetEpoch()}), "REJOINED after 2: [3 4 5]")
+
+	f.remove("bob")          // 6
+	f.fill("group:g", 2, "") // 7, 8
+	o := f.open("bob", behind)
+	f.begins(o, "RESUMED after 4: [5 6]")
+	f.equal("checked seq", o.CheckedSeq, uint64(5))
+	f.equal("history", f.history("bob", "group:g", 0, 0), "[6 5 4 3] false")
+	f.refused("bob", &protocol.Cursor{Stream: "group:g", Epoch: behind.GetEpoch(), Seq: 6}, codes.PermissionDenied)
+	f.fails(send("bob", "too late"), codes.PermissionDenied, "member")
+	f.ok(send("bob", "in time"))
+	_, err := f.Audience(ctx, "group:g", "bob")
+	f.fails(err, codes.PermissionDenied, "member")
+	audience, err := f.Audience(ctx, "group:g", "alice")
+	f.ok(err)
+	f.equal("audience", audience, store.Audience{Epoch: behind.GetEpoch(), Seq: 6, Gateways: []string{"gw"}})
+
+	f.add("bob") // 9
+	o = f.open("bob", behind)
+	f.begins(o, "REJOINED after 8: [9]")
+	f.equal("checked seq", o.CheckedSeq, uint64(9))
+	f.equal("history", f.history("bob", "group:g", 0, 0), "[9] false")
+	f.equal("history from in between", f.history("bob", "group:g", 8, 0), "[] false")
+	f.begins(f.open("bob", &protocol.Cursor{Stream: "group:g", Epoch: "other"}), "NEW_EPOCH after 8: [9]")
+}
+
+func testMembershipRepeats(f *fixture) {
+	f.fails(f.RemoveMembers(f.t.Context(), "g", []string{"bob"}, ignore), codes.NotFound, "group")
+	f.add("bob", "alice", "bob")
+	f.add("bob", "alice")
+	f.add("bob", "carol")
+	f.remove("bob", "stranger")
+	f.remove("bob", "stranger")
+	f.equal("group", f.changes("group:g"), []string{"g +[alice bob] -[]", "g +[carol] -[]", "g +[] -[bob]"})
+	f.equal("inbox", f.changes("user:bob"), []string{"g +[bob] -[]", "g +[] -[bob]"})
+	f.equal("a stranger's inbox", f.changes("user:stranger"), []string{})
+	f.equal("bob's groups", f.open("bob", fresh("user:bob")).Groups, []string{})
+	f.equal("alice's groups", f.open("alice", fresh("user:alice")).Groups, []string{"g"})
+}
+
+func testHalfMadeChange(f *fixture) {
+	// The first news is the group's, so this stops between the two writes.
+	ctx, cancel := context.WithCancel(f.t.Context())
+	f.fails(f.AddMembers(ctx, "g", []string{"bob"}, func(store.News) { cancel() }), codes.Unavailable, "store")
+	f.equal("groups", f.open("bob", fresh("user:bob")).Groups, []string{})
+	f.add("bob")
+	f.equal("groups", f.open("bob", fresh("user:bob")).Groups, []string{"g"})
+	f.equal("group", f.changes("group:g"), []string{"g +[bob] -[]"})
+
+	// An addition whose second write comes after a whole removal must lose.
+	overtaken := false
+	f.ok(f.AddMembers(f.t.Context(), "g", []string{"carol"}, func(store.News) {
+		if !overtaken {
+			overtaken = true
+			f.remove("carol")
+		}
+	}))
+	f.equal("groups", f.open("carol", fresh("user:carol")).Groups, []string{})
+}
+
+func testListMembers(f *fixture) {
+	f.add("d", "B", "é", "a") // 1
+	f.add("c")                // 2
+	list := func(after string, limit int, seq uint64) store.Members {
+		members, err := f.Members(f.t.Context(), "g", after, limit, seq)
+		f.ok(err)
+		return members
+	}
+	f.equal("first page", list("", 3, 0), store.Members{Users: []string{"B", "a", "c"}, Next: "c", Total: 5})
+	f.equal("last page", list("c", 2, 0), store.Members{Users: []string{"d", "é"}, Total: 5})
+	f.equal("as of seq 1", list("", 3, 1), store.Members{Users: []string{"B", "a"}, Next: "c", Total: 5})
+}
+
+func testFormerMembers(f *fixture) {
+	f.add("alice", "bob")
+	f.remove("bob")
+	f.advance(2 * time.Hour)
+	f.refused("bob", fresh("group:g"), codes.PermissionDenied)
+	f.add("carol")
+	f.equal("records", f.client.HLen(f.t.Context(), f.key("group:g", "ranges")).Val(), int64(2))
+}
+
+func testDeleteGroup(f *fixture) {
+	ctx := f.t.Context()
+	f.add("alice", "bob")
+	old := f.open("bob", fresh("group:g")).Cursor
+	f.append(f.message("group:g", "1", ""))
+
+	cut, cancel := context.WithCancel(ctx)
+	var followers []string
+	err := f.DeleteGroup(cut, "g", func(gateways []string) { followers = gateways; cancel() }, ignore)
+	f.fails(err, codes.Unavailable, "store")
+	f.equal("followers", followers, []string{"gw"})
+	f.refused("bob", old, codes.NotFound)
+	f.equal("broken", f.fetch(store.Read{Cursor: old}).GetBroken(), true)
+	f.fails(f.AddMembers(ctx, "g", []string{"bob"}, ignore), codes.FailedPrecondition, "being deleted")
+
+	for range 2 {
+		f.ok(f.DeleteGroup(ctx, "g", func([]string) {}, ignore))
+	}
+	f.equal("groups", f.open("alice", fresh("user:alice")).Groups, []string{})
+
+	f.add("bob")
+	f.equal("inbox", f.changes("user:bob"), []string{"g +[bob] -[]", "g +[] -[bob]", "g +[bob] -[]"})
+	f.equal("a uuid of the old group is a repeat", f.append(f.message("group:g", "1", "")).Repeat, false)
+	f.begins(f.open("bob", old), "NEW_EPOCH after 0: [1 2]")
+	f.refused("alice", old, codes.PermissionDenied)
+	f.equal("TTL of the new group", f.client.TTL(ctx, f.key("group:g", "meta")).Val(), time.Duration(-1))
+}
