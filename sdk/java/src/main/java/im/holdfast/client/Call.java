@@ -1,0 +1,121 @@
+package im.holdfast.client;
+
+import im.holdfast.client.HoldfastException.ConnectionLost;
+import im.holdfast.client.HoldfastException.OutcomeUnknown;
+import im.holdfast.client.HoldfastException.Refused;
+import im.holdfast.protocol.Command;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.function.Consumer;
+
+/** One call by the application, from its start until it succeeds, fails or is cancelled. Then it does nothing more. */
+final class Call<T> {
+  /** A full store or a spent quota can last for hours, and the caller should know. */
+  private static final int EXHAUSTED_TRIES = 3;
+
+  private final CompletableFuture<T> future;
+  private final Calls calls;
+  private final List<Runnable> cleanUps = new ArrayList<>();
+  private Consumer<Session> parked;
+  private Future<?> timer;
+  private boolean inDoubt; // a command may have taken effect
+  private boolean over;
+  private int failures;
+  private int exhausted;
+
+  Call(CompletableFuture<T> future, Calls calls) {
+    this.future = future;
+    this.calls = calls;
+  }
+
+  boolean isOver() {
+    return over || future.isDone();
+  }
+
+  boolean inDoubt() {
+    return inDoubt;
+  }
+
+  void whenOver(Runnable cleanUp) {
+    cleanUps.add(cleanUp);
+  }
+
+  /** Runs the action as soon as the client is logged in. */
+  void whenOnline(Consumer<Session> action) {
+    parked = action;
+    wake();
+  }
+
+  void wake() {
+    Consumer<Session> action = parked;
+    if (action != null && calls.session() != null && !isOver()) {
+      parked = null;
+      action.accept(calls.session());
+    }
+  }
+
+  /** Runs the action later, in place of any earlier one. */
+  void after(Duration delay, Runnable action) {
+    cancelTimer();
+    if (!isOver()) {
+      timer = calls.threads.after(delay, () -> {
+        if (!isOver()) {
+          action.run();
+        }
+      });
+    }
+  }
+
+  /** Sends a command that has an effect. Unless it is plainly refused, any later failure is an unknown outcome. */
+  void perform(Session session, Command command, Consumer<Command> onReply, Consumer<HoldfastException> onFailure) {
+    boolean before = inDoubt;
+    inDoubt = true;
+    session.request(command, onReply, failure -> {
+      if (failure instanceof Refused refused && refused.code() != Code.UNAVAILABLE) {
+        inDoubt = before;
+      }
+      onFailure.accept(failure);
+    });
+  }
+
+  /** Tries again, if the failure is worth that. */
+  void retry(HoldfastException failure, Consumer<Session> again) {
+    if (failure instanceof ConnectionLost) {
+      whenOnline(again); // The manager does the waiting.
+    } else if (failure instanceof Refused refused
+        && (refused.code() == Code.UNAVAILABLE
+            || refused.code() == Code.RESOURCE_EXHAUSTED && ++exhausted < EXHAUSTED_TRIES)) {
+      after(calls.backoff.after(failures++), () -> whenOnline(again));
+    } else {
+      fail(failure);
+    }
+  }
+
+  void succeed(T value) {
+    finish(() -> future.complete(value));
+  }
+
+  void fail(Throwable cause) {
+    boolean wrap = inDoubt && !(cause instanceof OutcomeUnknown);
+    finish(() -> future.completeExceptionally(wrap ? new OutcomeUnknown(cause) : cause));
+  }
+
+  /** Ends the call. The completion runs on a worker. */
+  void finish(Runnable completion) {
+    if (!over) {
+      over = true;
+      cancelTimer();
+      cleanUps.forEach(Runnable::run);
+      calls.threads.complete(completion);
+    }
+  }
+
+  private void cancelTimer() {
+    if (timer != null) {
+      timer.cancel(false);
+    }
+  }
+}

@@ -1,0 +1,295 @@
+package im.holdfast.client;
+
+import im.holdfast.protocol.BeginReason;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+
+/**
+ * Decides what the client does with everything that arrives on a stream. It is a pure state machine that runs one
+ * commit at a time; sdk/conformance specifies it. A null cursor is no position.
+ */
+final class Gate {
+  /** What a SUBSCRIBE must say. */
+  record Subscription(Cursor resume, boolean latestOnly) {}
+
+  private record Commit(Cursor cursor, boolean begin) {}
+
+  private static final class Stream {
+    final StreamId id;
+    Cursor cursor;
+    Recovery mode; // null unless it is a followed topic
+    boolean ended; // left out of logins until it begins again
+    boolean inDoubt; // a commit failed, and only the store knows the cursor
+
+    // Forgotten with the connection.
+    Cursor asked; // what the server was last told
+    boolean held; // it needs a SUBSCRIBE
+    boolean flowing; // it has begun
+    int unanswered; // SUBSCRIBEs; all that comes before the last one's reply is of an older subscription
+
+    Stream(StreamId id) {
+      this.id = id;
+    }
+
+    /** The server chooses the inbox and the groups; the application chooses the topics. */
+    boolean wanted() {
+      return id.kind() != StreamId.Kind.TOPIC || mode != null;
+    }
+
+    Cursor position() {
+      return mode == Recovery.SNAPSHOT ? null : cursor;
+    }
+
+    void reset() {
+      asked = null;
+      held = mode != null;
+      flowing = false;
+      unanswered = 0;
+    }
+
+    Verdict gap() {
+      held = true;
+      flowing = false;
+      return Verdict.GAP;
+    }
+
+    /** Whether the server's idea of our position agrees with ours. */
+    boolean standsAt(Cursor at) {
+      if (position() == null || !at.epoch().equals(cursor.epoch())) {
+        return false;
+      }
+      if (at.seq() != cursor.seq()) {
+        return mode == Recovery.LATEST_ONLY;
+      }
+      return at.tag() == cursor.tag() || at.tag() == 0 || cursor.tag() == 0;
+    }
+  }
+
+  private final Map<StreamId, Stream> streams = new HashMap<>();
+  private long generation;
+  private boolean loaded; // this generation has read the store
+  private boolean stopped;
+  private Commit running;
+
+  /** Starts a generation, in which every stream is paused until its BEGIN. Gives 0 once stopped. */
+  long connect() {
+    if (stopped) {
+      return 0;
+    }
+    loaded = false;
+    streams.values().forEach(Stream::reset);
+    return ++generation;
+  }
+
+  void stop() {
+    stopped = true;
+  }
+
+  /** Takes the store's cursors, but not while a commit runs, as they may predate it. */
+  boolean load(long of, Collection<Cursor> stored) {
+    if (!current(of) || running != null) {
+      return false;
+    }
+    for (Stream s : streams.values()) {
+      s.cursor = null;
+      s.inDoubt = false;
+    }
+    stored.forEach(cursor -> stream(cursor.stream()).cursor = cursor);
+    loaded = true;
+    return true;
+  }
+
+  /** Takes one stream's cursor from the store's, after a failed commit. */
+  void reload(StreamId id, Collection<Cursor> stored) {
+    Stream s = stream(id);
+    s.cursor = stored.stream().filter(cursor -> cursor.stream().equals(id)).findFirst().orElse(null);
+    s.inDoubt = false;
+    hold(id);
+  }
+
+  /** The cursors for a LOGIN. Leaving one out costs a round trip and loses nothing: see {@link #begin}. */
+  List<Cursor> login(int limit) {
+    List<Cursor> resume = new ArrayList<>();
+    for (Stream s : byName()) {
+      s.reset();
+      // LOGIN can say neither "latest only" nor "this topic, without a cursor".
+      boolean fits = s.id.kind() != StreamId.Kind.TOPIC || s.mode == Recovery.REPLAY;
+      if (fits && s.cursor != null && !s.ended && resume.size() < limit) {
+        s.asked = s.cursor;
+        s.held = false;
+        resume.add(s.cursor);
+      }
+    }
+    return resume;
+  }
+
+  void follow(StreamId topic, Recovery mode) {
+    Stream s = stream(topic);
+    s.mode = mode;
+    s.ended = false;
+    s.gap();
+  }
+
+  void unfollow(StreamId topic) {
+    Stream s = stream(topic);
+    s.mode = null;
+    s.held = false;
+    s.flowing = false;
+  }
+
+  /** Pauses a stream until it is subscribed to again. */
+  void hold(StreamId id) {
+    if (wanted(id)) {
+      stream(id).gap();
+    }
+  }
+
+  /** Notes that a SUBSCRIBE is being sent. */
+  Subscription subscribe(StreamId id) {
+    Stream s = stream(id);
+    s.asked = s.position();
+    s.held = false;
+    s.flowing = false;
+    s.unanswered++;
+    return new Subscription(s.asked, s.mode == Recovery.LATEST_ONLY);
+  }
+
+  /** Notes the reply to a SUBSCRIBE. Pass a refusal on to {@link #end}. */
+  void answered(long of, StreamId id) {
+    Stream s = stream(id);
+    if (current(of) && s.unanswered > 0) {
+      s.unanswered--;
+    }
+  }
+
+  Verdict deliver(long of, Cursor at) {
+    Stream s = stream(at.stream());
+    if (!admits(of, s) || !s.flowing) {
+      return ignored(of);
+    }
+    if (!at.epoch().equals(s.cursor.epoch())) {
+      return s.gap();
+    }
+    if (Long.compareUnsigned(at.seq(), s.cursor.seq()) <= 0) {
+      return Verdict.DUPLICATE;
+    }
+    if (at.seq() - 1 != s.cursor.seq() && s.mode != Recovery.LATEST_ONLY) {
+      return s.gap();
+    }
+    running = new Commit(at, false);
+    return Verdict.COMMIT;
+  }
+
+  Verdict begin(long of, Cursor at, BeginReason reason) {
+    Stream s = stream(at.stream());
+    if (!admits(of, s)) {
+      return ignored(of);
+    }
+    // A BEGIN speaks of the position that the server knew. If ours is another, its reason does not hold for us, and
+    // obeying it could repeat entries or hide a loss.
+    if (!s.flowing && !Objects.equals(s.asked, s.position())
+        || reason == BeginReason.FRESH && s.position() != null
+        || reason == BeginReason.RESUMED && !s.standsAt(at)) {
+      return s.gap();
+    }
+    s.flowing = true;
+    s.ended = false;
+    if (reason == BeginReason.RESUMED) {
+      return Verdict.RESUMED;
+    }
+    running = new Commit(at, true);
+    return Verdict.COMMIT;
+  }
+
+  Verdict live(long of, Cursor at) {
+    Stream s = stream(at.stream());
+    if (!admits(of, s) || !s.flowing) {
+      return ignored(of);
+    }
+    boolean behind = Long.compareUnsigned(at.seq(), s.cursor.seq()) > 0 && s.mode != Recovery.LATEST_ONLY;
+    return behind || !at.epoch().equals(s.cursor.epoch()) ? s.gap() : Verdict.LIVE;
+  }
+
+  /** Judges an END, or the refusal of a SUBSCRIBE. */
+  Verdict end(long of, StreamId id, Code code) {
+    Stream s = stream(id);
+    if (!admits(of, s)) {
+      return ignored(of);
+    }
+    if (code.worthRetry()) {
+      return s.gap();
+    }
+    s.mode = null;
+    s.ended = true;
+    s.reset();
+    return Verdict.ENDED;
+  }
+
+  /** Ends the running commit. It counts even if its connection has gone: the store has changed all the same. */
+  Verdict committed(boolean ok) {
+    Commit done = running;
+    running = null;
+    Stream s = stream(done.cursor().stream());
+    if (!ok) {
+      s.inDoubt = true;
+      s.flowing = false;
+      return Verdict.FAILED;
+    }
+    s.cursor = done.cursor();
+    if (done.begin() && s.mode == Recovery.SNAPSHOT) {
+      s.mode = Recovery.REPLAY;
+    }
+    return Verdict.APPLIED;
+  }
+
+  Cursor cursor(StreamId id) {
+    return stream(id).cursor;
+  }
+
+  /** The streams that need a SUBSCRIBE. */
+  List<StreamId> held() {
+    return byName().stream().filter(s -> s.held).map(s -> s.id).toList();
+  }
+
+  boolean isHeld(StreamId id) {
+    return stream(id).held;
+  }
+
+  boolean inDoubt(StreamId id) {
+    return stream(id).inDoubt;
+  }
+
+  boolean wanted(StreamId id) {
+    return id.kind() != StreamId.Kind.TOPIC || streams.containsKey(id) && stream(id).wanted();
+  }
+
+  /** Whether what arrives on the stream now belongs to no subscription, or to one that is being replaced. */
+  boolean superseded(StreamId id) {
+    return !wanted(id) || stream(id).unanswered > 0;
+  }
+
+  private boolean admits(long of, Stream s) {
+    return current(of) && loaded && s.wanted() && !s.held && !s.inDoubt && s.unanswered == 0;
+  }
+
+  private Verdict ignored(long of) {
+    return current(of) ? Verdict.PAUSED : Verdict.STALE;
+  }
+
+  private boolean current(long of) {
+    return !stopped && of == generation;
+  }
+
+  private Stream stream(StreamId id) {
+    return streams.computeIfAbsent(id, Stream::new);
+  }
+
+  private List<Stream> byName() {
+    return streams.values().stream().sorted(Comparator.comparing(s -> s.id.toString())).toList();
+  }
+}

@@ -1,0 +1,153 @@
+package im.holdfast.client;
+
+import im.holdfast.client.HoldfastException.Closed;
+import im.holdfast.client.HoldfastException.ConnectionLost;
+import im.holdfast.client.HoldfastException.Refused;
+import im.holdfast.protocol.Command;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+
+/** Owns reconnecting. It runs one session at a time, from the first call until the client stops. */
+final class Manager implements Session.Events {
+  private static final int DRAINING = 1012;
+  private static final int TOKEN_REFUSED = 4001;
+  private static final int TOKEN_EXPIRED = 4002;
+  private static final int KICKED = 4003;
+  private static final int REPLACED = 4004;
+  /** How long a refused login waits for the close code that says what to do next. */
+  private static final Duration REFUSAL_WAIT = Duration.ofSeconds(5);
+
+  /** Completed on the loop, once the last callback has returned. */
+  final CompletableFuture<Closed> finished = new CompletableFuture<>();
+
+  private final Settings settings;
+  private final Threads threads;
+  private final Gate gate;
+  private final Calls calls;
+  private final Receiver receiver;
+  private Session session; // the latest
+  private String token; // for its first login
+  private Future<?> retry;
+  private int failures;
+  private Closed closed;
+
+  Manager(Settings settings, Threads threads, Gate gate, Calls calls, Receiver receiver) {
+    this.settings = settings;
+    this.threads = threads;
+    this.gate = gate;
+    this.calls = calls;
+    this.receiver = receiver;
+  }
+
+  void start() {
+    if (session == null && closed == null) {
+      connect();
+    }
+  }
+
+  /** The cursors and the token come before the dial, as the server gives a new socket little time to log in. */
+  private void connect() {
+    Session next = new Session(gate.connect(), settings, threads, this);
+    session = next;
+    announce(new ConnectionState.Connecting());
+    // This queues behind any commit that the last generation left running.
+    threads.callback(() -> List.copyOf(settings.store().cursors()), (stored, failure) -> {
+      if (failure != null) {
+        next.connection.end("cannot read the store's cursors", failure);
+      } else if (gate.load(next.generation(), stored)) {
+        withToken(next, () -> next.connection.dial(settings));
+      }
+    });
+  }
+
+  private void withToken(Session current, Runnable next) {
+    current.token((fetched, failure) -> {
+      if (failure != null) {
+        current.connection.end("cannot get a token", failure);
+      } else if (!current.isOver() && closed == null) {
+        token = fetched;
+        next.run();
+      }
+    });
+  }
+
+  @Override
+  public void opened(Session opened) {
+    login(opened, 0);
+  }
+
+  private void login(Session current, int refusals) {
+    List<Cursor> resume = gate.login(Session.MAX_STREAMS - 1); // One is left for the inbox.
+    current.login(token, resume, () -> {
+      announce(new ConnectionState.Connected(current.userId()));
+      calls.online(current);
+      receiver.loggedIn(current, resume);
+    }, failure -> {
+      // A server that is unavailable keeps the socket open, so we try again on it.
+      if (failure instanceof Refused refused && refused.code().worthRetry()) {
+        current.after(settings.backoff().after(refusals), () -> withToken(current, () -> login(current, refusals + 1)));
+      } else if (!current.isOver()) {
+        current.after(REFUSAL_WAIT, () -> stop(Closed.Reason.FAILED, failure));
+      }
+    });
+  }
+
+  @Override
+  public void received(Session from, Command frame) {
+    receiver.receive(from, frame);
+  }
+
+  @Override
+  public void ended(Session ended, ConnectionLost cause) {
+    if (closed != null) {
+      finish();
+      return;
+    }
+    calls.offline(cause);
+    switch (cause.closeCode()) {
+      case TOKEN_REFUSED -> stop(Closed.Reason.TOKEN_REFUSED, cause);
+      case KICKED -> stop(Closed.Reason.KICKED, cause);
+      case REPLACED -> stop(Closed.Reason.REPLACED, cause);
+      default -> {
+        if (ended.isProven()) {
+          failures = 0;
+        }
+        // Only once in a row, so that a gateway that keeps saying so is not hammered.
+        boolean atOnce = failures == 0 && (cause.closeCode() == DRAINING || cause.closeCode() == TOKEN_EXPIRED);
+        Duration wait = atOnce ? Duration.ZERO : settings.backoff().after(failures);
+        failures++;
+        announce(new ConnectionState.Disconnected(cause, wait));
+        retry = threads.after(wait, this::connect);
+      }
+    }
+  }
+
+  /** Ends the client. Only the first reason counts. */
+  void stop(Closed.Reason reason, Throwable cause) {
+    if (closed != null) {
+      return;
+    }
+    closed = new Closed(reason, cause);
+    gate.stop();
+    calls.close(closed);
+    if (retry != null) {
+      retry.cancel(false);
+    }
+    if (session == null || session.isOver()) {
+      finish();
+    } else {
+      session.connection.close();
+    }
+  }
+
+  private void finish() {
+    threads.tellLast(settings.onState(), new ConnectionState.Closed(closed), () -> finished.complete(closed));
+  }
+
+  /** Few of these can queue up: the next attempt to connect waits behind them. */
+  private void announce(ConnectionState state) {
+    threads.tell(settings.onState(), state, () -> {});
+  }
+}

@@ -1,0 +1,215 @@
+package im.holdfast.client;
+
+import im.holdfast.client.HoldfastException.Refused;
+import im.holdfast.protocol.Begin;
+import im.holdfast.protocol.Command;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/** Passes the frames of streams through the gate to the application, and keeps the streams subscribed to. */
+final class Receiver {
+  private final Settings settings;
+  private final Threads threads;
+  private final Gate gate;
+  private final Calls calls;
+  private final Sender sender;
+  private final Map<StreamId, List<Call<Void>>> subscribers = new HashMap<>(); // waiting for their topic to begin
+
+  Receiver(Settings settings, Threads threads, Gate gate, Calls calls, Sender sender) {
+    this.settings = settings;
+    this.threads = threads;
+    this.gate = gate;
+    this.calls = calls;
+    this.sender = sender;
+  }
+
+  /** Deals with a frame that is no reply, and reads on once the application has. */
+  void receive(Session session, Command frame) {
+    Runnable next = session.connection::resume;
+    if (calls.session() != session) { // Nothing is due before the login.
+      next.run();
+      return;
+    }
+    switch (frame.getType()) {
+      case BEGIN -> begin(session, Wire.cursor(frame), Wire.parse(Begin.parser(), frame.getData()), next);
+      case LIVE -> live(session, Wire.cursor(frame), next);
+      case END -> end(session, Wire.stream(frame.getCursor().getStream()), Wire.refusal(frame), next);
+      default -> {
+        if (frame.getData().isEmpty()) {
+          next.run();
+        } else if (frame.hasCursor()) {
+          deliver(session, Wire.cursor(frame), Wire.entry(frame), next);
+        } else if (Wire.entry(frame) instanceof Message ephemeral) {
+          threads.tell(settings.onEphemeral(), ephemeral, next);
+        } else {
+          next.run();
+        }
+      }
+    }
+  }
+
+  private void deliver(Session session, Cursor at, Change change, Runnable next) {
+    if (change instanceof Message message) {
+      sender.delivered(session, message, at);
+    }
+    obey(session, gate.deliver(session.generation(), at), at, change, next);
+  }
+
+  private void begin(Session session, Cursor at, Begin begin, Runnable next) {
+    if (!gate.superseded(at.stream())) {
+      takeSubscribers(at.stream()).forEach(call -> call.succeed(null));
+    }
+    obey(session, gate.begin(session.generation(), at, begin.getReason()), at, Wire.begin(begin), next);
+  }
+
+  private void live(Session session, Cursor at, Runnable next) {
+    if (!gate.superseded(at.stream())) {
+      sender.replayed(session, at.stream());
+    }
+    obey(session, gate.live(session.generation(), at), at, null, next);
+  }
+
+  private void obey(Session session, Verdict verdict, Cursor at, Change change, Runnable next) {
+    switch (verdict) {
+      case COMMIT -> commit(session, new Update(change, at, Optional.ofNullable(gate.cursor(at.stream()))), next);
+      case LIVE -> {
+        session.restarts.remove(at.stream());
+        threads.tell(settings.onStream(), new StreamEvent.Live(at.stream()), next);
+      }
+      case GAP -> {
+        restart(session, at.stream());
+        next.run();
+      }
+      default -> next.run();
+    }
+  }
+
+  private void end(Session session, StreamId stream, Refused cause, Runnable next) {
+    if (gate.superseded(stream)) {
+      next.run();
+      return;
+    }
+    sender.replayed(session, stream);
+    // Those who are subscribing hear of it in place of the listener. They sit out an outage, like any other call.
+    if (subscribers.containsKey(stream) && cause.code() != Code.UNAVAILABLE) {
+      gate.unfollow(stream);
+      takeSubscribers(stream).forEach(call -> call.fail(cause));
+      next.run();
+      return;
+    }
+    switch (gate.end(session.generation(), stream, cause.code())) {
+      case ENDED -> threads.tell(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
+      case GAP -> interrupt(session, stream, cause, next);
+      default -> next.run();
+    }
+  }
+
+  private void commit(Session session, Update update, Runnable next) {
+    StreamId stream = update.cursor().stream();
+    threads.callback(() -> {
+      settings.store().commit(update);
+      return null;
+    }, (ignored, failure) -> {
+      if (gate.committed(failure == null) == Verdict.FAILED) {
+        interrupt(session, stream, failure, next);
+        return;
+      }
+      if (!(update.change() instanceof Change.Begin)) {
+        session.progressed();
+        session.restarts.remove(stream);
+      }
+      next.run();
+    });
+  }
+
+  private void interrupt(Session session, StreamId stream, Throwable cause, Runnable next) {
+    threads.tell(settings.onStream(), new StreamEvent.Interrupted(stream, cause), () -> {
+      restart(session, stream);
+      next.run();
+    });
+  }
+
+  /** Gets a paused stream going again: at once after a first gap, and with backoff while it makes no progress. */
+  private void restart(Session session, StreamId stream) {
+    int restarts = session.restarts.merge(stream, 1, Integer::sum);
+    if (gate.inDoubt(stream)) {
+      session.after(settings.backoff().after(restarts - 1), () -> reload(session, stream));
+    } else if (restarts == 1) {
+      resubscribe(session, stream);
+    } else {
+      session.after(settings.backoff().after(restarts - 2), () -> resubscribe(session, stream));
+    }
+  }
+
+  private void reload(Session session, StreamId stream) {
+    threads.callback(() -> List.copyOf(settings.store().cursors()), (stored, failure) -> {
+      if (session.isOver()) {
+        return;
+      }
+      if (failure != null) {
+        interrupt(session, stream, failure, () -> {});
+      } else if (gate.inDoubt(stream)) {
+        gate.reload(stream, stored);
+        resubscribe(session, stream);
+      }
+    });
+  }
+
+  /** Asks the server to begin a stream from where the gate stands, unless that is no longer needed. */
+  private void resubscribe(Session session, StreamId stream) {
+    if (session == null || calls.session() != session || !gate.isHeld(stream)) { // The next login does it.
+      return;
+    }
+    Command command = Wire.subscribe(stream, gate.subscribe(stream));
+    session.request(command, reply -> gate.answered(session.generation(), stream), failure -> {
+      if (failure instanceof Refused refused && !session.isOver()) {
+        gate.answered(session.generation(), stream);
+        end(session, stream, refused, () -> {});
+      }
+    });
+  }
+
+  /** Settles what a LOGIN with these cursors could not say, and what has changed since it was sent. */
+  void loggedIn(Session session, List<Cursor> resumed) {
+    for (Cursor cursor : resumed) {
+      if (!gate.wanted(cursor.stream())) {
+        session.request(Wire.unsubscribe(cursor.stream()), reply -> {}, failure -> {});
+      }
+    }
+    gate.held().forEach(stream -> resubscribe(session, stream));
+  }
+
+  void subscribe(Call<Void> call, StreamId topic, Recovery recovery) {
+    List<Call<Void>> waiting = subscribers.computeIfAbsent(topic, t -> new ArrayList<>());
+    waiting.add(call);
+    call.whenOver(() -> {
+      // If it is still listed, it was cancelled.
+      if (subscribers.get(topic) == waiting && waiting.remove(call) && waiting.isEmpty()) {
+        leave(topic, () -> {});
+      }
+    });
+    gate.follow(topic, recovery);
+    resubscribe(calls.session(), topic);
+  }
+
+  /** The gate ignores the topic from now on, whatever the server answers. */
+  void leave(StreamId topic, Runnable then) {
+    gate.unfollow(topic);
+    for (Call<Void> call : takeSubscribers(topic)) {
+      call.fail(new Refused(Code.CANCELLED, "unsubscribed before the topic began"));
+    }
+    if (calls.session() == null) {
+      then.run();
+    } else {
+      calls.session().request(Wire.unsubscribe(topic), reply -> then.run(), failure -> then.run());
+    }
+  }
+
+  private List<Call<Void>> takeSubscribers(StreamId topic) {
+    List<Call<Void>> waiting = subscribers.remove(topic);
+    return waiting == null ? List.of() : waiting;
+  }
+}

@@ -1,0 +1,256 @@
+package im.holdfast.client;
+
+import com.google.protobuf.ByteString;
+import im.holdfast.client.HoldfastException.ConnectionLost;
+import im.holdfast.client.HoldfastException.Refused;
+import im.holdfast.protocol.Command;
+import im.holdfast.protocol.CommandType;
+import im.holdfast.protocol.HeartbeatCommand;
+import im.holdfast.protocol.LoginCommand;
+import im.holdfast.protocol.LoginReply;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.Future;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
+
+/** One attempt to connect, and all that ends with it: commands and their replies, heartbeats, the token's refresh. */
+final class Session implements Connection.Events {
+  /** What a session reports. */
+  interface Events {
+    void opened(Session session);
+
+    /** A frame that is no reply. Reading waits for {@link Connection#resume}. */
+    void received(Session session, Command frame);
+
+    void ended(Session session, ConnectionLost cause);
+  }
+
+  private record Pending(Consumer<Command> onReply, Consumer<HoldfastException> onFailure) {}
+
+  static final int MAX_STREAMS = 1000;
+
+  private static final int MAX_RECEIVE_BYTES = 64 << 20; // whatever the server says
+  private static final Duration DEFAULT_DEDUPE = Duration.ofMinutes(10);
+  private static final Duration STABLE_AFTER = Duration.ofSeconds(5);
+
+  final Connection connection;
+  /** The streams that have shown LIVE or END. */
+  final Set<StreamId> replayed = new HashSet<>();
+  /** How often each stream was restarted since it last made progress. */
+  final Map<StreamId, Integer> restarts = new HashMap<>();
+
+  private final Settings settings;
+  private final Threads threads;
+  private final Events events;
+  private final Map<Integer, Pending> pending = new LinkedHashMap<>();
+  private final Set<Future<?>> timers = new HashSet<>();
+  private int lastId;
+  private LoginReply terms; // null before the login
+  private long loginNanos;
+  private boolean useful;
+  private long heardBefore;
+  private long silentSinceNanos;
+  private Runnable cancelWatch = () -> {};
+  private Runnable cancelRefresh = () -> {};
+
+  Session(long generation, Settings settings, Threads threads, Events events) {
+    this.connection = new Connection(generation, threads, this);
+    this.settings = settings;
+    this.threads = threads;
+    this.events = events;
+  }
+
+  long generation() {
+    return connection.generation;
+  }
+
+  boolean isOver() {
+    return connection.isEnded();
+  }
+
+  String userId() {
+    return terms.getUserId();
+  }
+
+  Duration dedupeWindow() {
+    return terms.getDedupeSeconds() > 0 ? Duration.ofSeconds(terms.getDedupeSeconds()) : DEFAULT_DEDUPE;
+  }
+
+  /** Notes that something was committed or acknowledged. */
+  void progressed() {
+    useful = true;
+  }
+
+  /** Whether the connection worked well enough to start the backoff afresh. */
+  boolean isProven() {
+    return useful || terms != null && System.nanoTime() - loginNanos >= STABLE_AFTER.toNanos();
+  }
+
+  /** Runs a task later, unless the session ends first. The result cancels it. */
+  Runnable after(Duration delay, Runnable task) {
+    timers.removeIf(Future::isDone);
+    Future<?> timer = threads.after(delay, () -> {
+      if (!isOver()) {
+        task.run();
+      }
+    });
+    timers.add(timer);
+    return () -> timer.cancel(false);
+  }
+
+  /** Sends a command once. Later, exactly one of the two is called; the failure is a refusal or a lost connection. */
+  void request(Command command, Consumer<Command> onReply, Consumer<HoldfastException> onFailure) {
+    do {
+      lastId++;
+    } while (lastId == 0 || pending.containsKey(lastId));
+    ByteString frame = command.toBuilder().setRequestId(lastId).build().toByteString();
+
+    int limit = terms == null ? 0 : terms.getMaxSendBytes();
+    if (limit > 0 && frame.size() > limit) { // The server would answer by closing the connection.
+      String why = "the command has " + frame.size() + " bytes; the server's limit is " + limit;
+      threads.post(() -> onFailure.accept(new Refused(Code.INVALID_ARGUMENT, why)));
+    } else if (pending.size() - MAX_STREAMS > settings.maxCalls()) { // Cancelled calls still await their replies.
+      String why = pending.size() + " commands are waiting for a reply";
+      threads.post(() -> onFailure.accept(new Refused(Code.RESOURCE_EXHAUSTED, why)));
+    } else {
+      pending.put(lastId, new Pending(onReply, onFailure));
+      connection.write(frame);
+    }
+  }
+
+  /** Asks the application for a token. */
+  void token(BiConsumer<String, Throwable> then) {
+    threads.fetch(() -> Text.checkUnicode("the token", settings.token().call()), settings.timeout(), then);
+  }
+
+  void login(String token, List<Cursor> resume, Runnable onSuccess, Consumer<HoldfastException> onFailure) {
+    var login = credentials(token).addAllResume(resume.stream().map(Wire::encode).toList());
+    request(Wire.command(CommandType.LOGIN, login), reply -> {
+      accept(reply);
+      loginNanos = System.nanoTime();
+      scheduleWatch();
+      onSuccess.run();
+    }, onFailure);
+  }
+
+  void refresh(String token, Runnable onSuccess, Consumer<HoldfastException> onFailure) {
+    request(Wire.command(CommandType.REFRESH, credentials(token)), reply -> {
+      accept(reply);
+      onSuccess.run();
+    }, onFailure);
+  }
+
+  private LoginCommand.Builder credentials(String token) {
+    return LoginCommand.newBuilder().setToken(token).setExtra(settings.loginExtra()).setDeviceId(settings.deviceId());
+  }
+
+  private void accept(Command reply) {
+    LoginReply offered = Wire.parse(LoginReply.parser(), reply.getData());
+    // The reply to REFRESH need not repeat the limits.
+    terms = terms == null ? offered : terms.toBuilder().clearExpiresAt().mergeFrom(offered).build();
+    if (terms.getMaxReceiveBytes() != 0) {
+      connection.limit((int) Math.min(Integer.toUnsignedLong(terms.getMaxReceiveBytes()), MAX_RECEIVE_BYTES));
+    }
+    scheduleRefresh();
+  }
+
+  /** If every try fails, the server closes with 4002, and the application hears of that. */
+  private void scheduleRefresh() {
+    cancelRefresh.run();
+    if (terms.getExpiresAt() == 0 || isOver()) {
+      return;
+    }
+    cancelRefresh = after(refreshDelay(terms.getExpiresAt() - System.currentTimeMillis()), () -> token((token, e) -> {
+      if (e != null) {
+        scheduleRefresh();
+      } else if (!isOver()) {
+        refresh(token, () -> {}, failure -> scheduleRefresh());
+      }
+    }));
+  }
+
+  /** A token of an hour is tried after 45 minutes, and if that fails again with 3m45s, 56s and 14s left. */
+  static Duration refreshDelay(long millisLeft) {
+    if (millisLeft <= 0) { // The server accepts the token, so our clock is ahead and tells us nothing.
+      return Duration.ofSeconds(30);
+    }
+    long millis = Math.max(millisLeft - millisLeft / 4, 1000);
+    return Duration.ofMillis(Math.min(millis, Duration.ofDays(365).toMillis())); // Timers count in nanoseconds.
+  }
+
+  private void scheduleWatch() {
+    long seconds = terms == null ? 0 : terms.getHeartbeatSeconds();
+    boolean sooner = seconds > 0 && Duration.ofSeconds(seconds).compareTo(settings.timeout()) < 0;
+    cancelWatch.run();
+    cancelWatch = after(sooner ? Duration.ofSeconds(seconds) : settings.timeout(), this::watch);
+  }
+
+  /** Sends a heartbeat, or gives up if nothing has been heard for the timeout since an earlier one. */
+  private void watch() {
+    // While we wait for the application we are not listening, so silence proves nothing.
+    if (connection.heard() != heardBefore || connection.isPaused()) {
+      heardBefore = connection.heard();
+      silentSinceNanos = System.nanoTime();
+    } else if (System.nanoTime() - silentSinceNanos >= settings.timeout().toNanos()) {
+      connection.end("no sign of life from the server for " + settings.timeout().toMillis() + " ms", null);
+      return;
+    }
+    // Heartbeats also stand in for the pongs that we cannot send while not reading.
+    if (terms != null && !connection.isWriting()) {
+      var beat = HeartbeatCommand.newBuilder().setTimestamp(System.currentTimeMillis());
+      connection.write(Wire.command(CommandType.HEARTBEAT, beat).toByteString());
+    }
+    scheduleWatch();
+  }
+
+  @Override
+  public void opened() {
+    silentSinceNanos = System.nanoTime();
+    scheduleWatch();
+    events.opened(this);
+  }
+
+  @Override
+  public void received(ByteString message) {
+    try {
+      Command frame = Wire.parse(Command.parser(), message);
+      if (frame.getRequestId() == 0) {
+        events.received(this, frame);
+      } else {
+        answer(pending.remove(frame.getRequestId()), frame);
+        connection.resume();
+      }
+    } catch (Wire.Malformed e) {
+      connection.end("the server broke the protocol", e.getCause());
+    }
+  }
+
+  private static void answer(Pending command, Command reply) {
+    if (command == null) {
+      return;
+    }
+    if (reply.getCode() != 0) {
+      command.onFailure().accept(Wire.refusal(reply));
+      return;
+    }
+    try {
+      command.onReply().accept(reply);
+    } catch (Wire.Malformed e) {
+      command.onFailure().accept(new HoldfastException.OutcomeUnknown(e));
+    }
+  }
+
+  @Override
+  public void ended(ConnectionLost cause) {
+    timers.forEach(timer -> timer.cancel(false));
+    events.ended(this, cause); // First, so that no retry finds this session.
+    pending.values().forEach(command -> command.onFailure().accept(cause));
+    pending.clear();
+  }
+}

@@ -1,0 +1,16 @@
+package im.holdfast.client;
+
+import com.google.protobuf.ByteString;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import java.util.function.Consumer;
+
+/** What {@link HoldfastClient.Builder} was told. */
+record Settings(
+    URI url, HttpClient http, Map<String, String> headers,
+    Callable<String> token, String deviceId, ByteString loginExtra,
+    Store store, Consumer<Message> onEphemeral, Consumer<ConnectionState> onState, Consumer<StreamEvent> onStream,
+    Backoff backoff, Duration timeout, int maxCalls) {}

@@ -1,0 +1,195 @@
+package im.holdfast.client;
+
+import java.time.Duration;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.function.BiConsumer;
+import java.util.function.Consumer;
+
+/**
+ * Where a client's code runs. The loop owns all state and never blocks. The callback thread runs the store and the
+ * listeners in order, which is what keeps a read of the cursors from overtaking a commit. Shared workers fetch tokens
+ * and complete futures.
+ *
+ * <p>All are daemons that end when they have no work, so nothing needs shutting down, and an event that comes after
+ * the client has stopped finds a loop to be ignored on.
+ */
+final class Threads {
+  static final System.Logger LOG = System.getLogger("im.holdfast.client");
+
+  private static final long IDLE_SECONDS = 5;
+  private static final ExecutorService WORKERS = Executors.newCachedThreadPool(daemon("holdfast-worker"));
+
+  private final ScheduledThreadPoolExecutor loop = new ScheduledThreadPoolExecutor(1, daemon("holdfast-loop"));
+  private final ThreadPoolExecutor callbacks = new ThreadPoolExecutor(
+      1, 1, IDLE_SECONDS, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), daemon("holdfast-callback"));
+  private final Consumer<Throwable> onFatal;
+  private volatile Thread inCallback;
+  private volatile boolean silenced;
+
+  /** Calls {@code onFatal}, on the loop, with whatever must stop the client. */
+  Threads(Consumer<Throwable> onFatal) {
+    this.onFatal = onFatal;
+    loop.setRemoveOnCancelPolicy(true);
+    loop.setKeepAliveTime(IDLE_SECONDS, TimeUnit.SECONDS);
+    loop.allowCoreThreadTimeOut(true);
+    callbacks.allowCoreThreadTimeOut(true);
+  }
+
+  /** Runs a task on the loop. Any thread may call it. */
+  void post(Runnable task) {
+    after(Duration.ZERO, task);
+  }
+
+  Future<?> after(Duration delay, Runnable task) {
+    return loop.schedule(() -> {
+      try {
+        task.run();
+      } catch (RuntimeException | Error e) { // The executor would swallow it, and the client would hang.
+        LOG.log(System.Logger.Level.ERROR, "The Holdfast client has failed", e);
+        onFatal.accept(e);
+      }
+    }, delay.toNanos(), TimeUnit.NANOSECONDS);
+  }
+
+  /** Runs the application's code on the callback thread, and then hands its result or failure to the loop. */
+  <T> void callback(Callable<T> task, BiConsumer<T, Throwable> then) {
+    callbacks.execute(() -> {
+      if (!silenced) {
+        attempt(() -> marked(task), then);
+      }
+    });
+  }
+
+  /** Tells a listener, whose failure is only logged, and then goes on with {@code next} on the loop. */
+  <T> void tell(Consumer<T> listener, T event, Runnable next) {
+    callbacks.execute(() -> {
+      if (!silenced) {
+        accept(listener, event);
+        post(next);
+      }
+    });
+  }
+
+  /** From now on only {@link #tellLast} starts a callback. Any thread may call it. */
+  void silence() {
+    silenced = true;
+  }
+
+  <T> void tellLast(Consumer<T> listener, T event, Runnable next) {
+    callbacks.execute(() -> {
+      silence();
+      accept(listener, event);
+      post(next);
+    });
+  }
+
+  /** Runs the application's code on a worker, which is interrupted after the timeout. */
+  <T> void fetch(Callable<T> task, Duration timeout, BiConsumer<T, Throwable> then) {
+    CompletableFuture<Runnable> first = new CompletableFuture<>();
+    Future<?> work = WORKERS.submit(() -> attempt(task, (v, e) -> first.complete(() -> then.accept(v, e))));
+    Future<?> timer = after(timeout, () -> {
+      first.complete(() -> then.accept(null, new TimeoutException("no answer in " + timeout.toMillis() + " ms")));
+      work.cancel(true);
+    });
+    first.thenAccept(outcome -> {
+      timer.cancel(false);
+      post(outcome);
+    });
+  }
+
+  /** Completes a future on a worker, as the application's continuations may block. */
+  void complete(Runnable completion) {
+    WORKERS.execute(completion);
+  }
+
+  boolean isCallback() {
+    return Thread.currentThread() == inCallback;
+  }
+
+  /** A future for the application. */
+  <T> CompletableFuture<T> newFuture() {
+    return new Guarded<>();
+  }
+
+  private <T> void attempt(Callable<T> task, BiConsumer<T, Throwable> then) {
+    try {
+      T value = task.call();
+      post(() -> then.accept(value, null));
+    } catch (Exception | Error e) {
+      boolean fatal = e instanceof PermanentException || e instanceof Error;
+      if (fatal) {
+        silence();
+      }
+      post(fatal ? () -> onFatal.accept(e) : () -> then.accept(null, e));
+    }
+  }
+
+  private <T> void accept(Consumer<T> listener, T event) {
+    try {
+      marked(Executors.callable(() -> listener.accept(event)));
+    } catch (Exception | Error e) {
+      LOG.log(System.Logger.Level.WARNING, "A listener of the Holdfast client has failed", e);
+    }
+  }
+
+  private <T> T marked(Callable<T> task) throws Exception {
+    inCallback = Thread.currentThread();
+    try {
+      return task.call();
+    } finally {
+      inCallback = null;
+    }
+  }
+
+  private static ThreadFactory daemon(String name) {
+    return task -> {
+      Thread thread = new Thread(task, name);
+      thread.setDaemon(true);
+      return thread;
+    };
+  }
+
+  /** Reading waits for a callback, so a callback that waits for a reply would wait for ever. This says so instead. */
+  private final class Guarded<T> extends CompletableFuture<T> {
+    @Override
+    public <U> CompletableFuture<U> newIncompleteFuture() {
+      return new Guarded<>();
+    }
+
+    @Override
+    public T join() {
+      checkMayWait();
+      return super.join();
+    }
+
+    @Override
+    public T get() throws InterruptedException, ExecutionException {
+      checkMayWait();
+      return super.get();
+    }
+
+    @Override
+    public T get(long timeout, TimeUnit unit) throws InterruptedException, ExecutionException, TimeoutException {
+      checkMayWait();
+      return super.get(timeout, unit);
+    }
+
+    private void checkMayWait() {
+      if (isCallback() && !isDone()) {
+        throw new IllegalStateException(
+            "a callback cannot wait for its client, which reads nothing until it returns; use thenAccept instead");
+      }
+    }
+  }
+}
