@@ -162,6 +162,7 @@ func (s *subscription) fetch() {
 	f := l.catchUp.fetches[key]
 	if f == nil {
 		f = new(fetch)
+		l.g.metrics.pages.Inc()
 		l.catchUp.fetches[key] = f
 		l.ask(&state.Call{Request: &state.Call_Fetch{Fetch: &state.FetchRequest{
 			Cursor: key.from.In(s.stream.name), LatestOnly: key.latestOnly, MaxBytes: pageBytes,

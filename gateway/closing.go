@@ -74,7 +74,7 @@ func (c *conn) finish(f *farewell) {
 	}
 	c.phase, c.farewell = finishing, f
 	c.deadline, c.renewAt = c.loop.now+finishLimit, never
-	c.partial = wire.Partial{}
+	c.forgetInput()
 	c.unsubscribeAll()
 	c.touch()
 }
@@ -99,6 +99,7 @@ func (c *conn) sayFarewell() {
 	c.write(c.farewell.last)
 	c.phase, c.deadline = lingering, c.loop.now+lingerLimit
 	c.release()
+	c.leaveSeat()
 }
 
 // hangUp ends our side, and closes once the peer has ended its own. To close
@@ -124,5 +125,5 @@ func (c *conn) drop(r reason) {
 	}
 	c.loop.remove(c)
 	c.socket.Close()
-	c.phase, c.out, c.unparsed, c.partial = closed, wire.Queue{}, nil, wire.Partial{}
+	c.phase, c.out = closed, wire.Queue{}
 }

@@ -83,6 +83,7 @@ func (c *conn) answered(sent int, answer *state.Answer) {
 
 	c.touch()
 	c.heardAt = c.loop.now
+	c.loop.g.metrics.commandSeconds.Observe((c.loop.now - c.pausedAt).Seconds())
 	replies := response.GetResponsePayload()
 	if len(replies) == 0 {
 		c.loop.g.metrics.unavailable.Add(float64(sent))

@@ -44,6 +44,19 @@ type Config struct {
 	// LoginRate is how many logins a second are passed on, for all clients. 0: any.
 	LoginRate int
 
+	// AllowedOrigins are the pages that may connect, such as https://*.example.com. Empty: all.
+	AllowedOrigins []string
+	// TrustedProxies are the addresses and ranges whose X-Forwarded-For is believed.
+	TrustedProxies []string
+	// ProxyProtocol requires a PROXY protocol header from TrustedProxies.
+	ProxyProtocol bool
+	// MaxConnections caps the clients. 0: what the limit on open files allows.
+	MaxConnections int
+	// MaxConnectionsPerAddress caps the clients of one IPv4 address or IPv6 /64. 0: any.
+	MaxConnectionsPerAddress int
+	// MaxUnfinishedBytes caps the memory that all partly received input may hold.
+	MaxUnfinishedBytes int64
+
 	// DrainRate is how many connections a second a drain closes.
 	DrainRate int
 	// DrainLead is how long a drain serves on while load balancers notice.
@@ -59,16 +72,17 @@ type Config struct {
 // DefaultConfig returns all settings but StateServers and Keys.
 func DefaultConfig() Config {
 	return Config{
-		Listen:          ":8002",
-		PushListen:      ":8004",
-		IdleTimeout:     300 * time.Second,
-		LoginTimeout:    10 * time.Second,
-		MaxMessageBytes: 256 << 10,
-		CommandRate:     100,
-		LoginRate:       5000,
-		DrainRate:       500,
-		DrainLead:       5 * time.Second,
-		GracePeriod:     30 * time.Second,
+		Listen:             ":8002",
+		PushListen:         ":8004",
+		IdleTimeout:        300 * time.Second,
+		LoginTimeout:       10 * time.Second,
+		MaxMessageBytes:    256 << 10,
+		CommandRate:        100,
+		LoginRate:          5000,
+		MaxUnfinishedBytes: 64 << 20,
+		DrainRate:          500,
+		DrainLead:          5 * time.Second,
+		GracePeriod:        30 * time.Second,
 	}
 }
 
@@ -92,6 +106,9 @@ func (c *Config) check() error {
 	require(c.MaxMessageBytes > 0 && c.MaxMessageBytes <= largest, "the maximum message size must be above 0 and at most %d MiB", largest>>20)
 	require(c.CommandRate >= 0, "the command rate must not be negative")
 	require(c.LoginRate >= 0, "the login rate must not be negative")
+	require(!c.ProxyProtocol || len(c.TrustedProxies) > 0, "the PROXY protocol needs trusted proxies to expect it from")
+	require(c.MaxConnections >= 0 && c.MaxConnectionsPerAddress >= 0, "a cap on connections must not be negative")
+	require(c.MaxUnfinishedBytes > 0, "the cap on unfinished messages must be above 0")
 	require(c.DrainRate > 0, "the drain rate must be above 0")
 	require(c.DrainLead >= 0, "the drain lead must not be negative")
 	require(c.GracePeriod > 0, "the grace period must be above 0")

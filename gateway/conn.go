@@ -37,7 +37,7 @@ type conn struct {
 	loop   *loop
 	id     uint64
 	socket poll.Socket
-	peer   netip.Addr
+	peer   netip.Addr // from the handshake on, the client behind any trusted proxies
 	timer  wheel.Timer[*conn]
 
 	user    string // empty before login
@@ -62,17 +62,19 @@ type conn struct {
 	renewAt  time.Duration
 	attendAt time.Duration // when its subscriptions are next looked at
 
-	watched   poll.Events
-	asking    uint8  // opens and fetches in flight
-	nextSub   uint16 // whose turn it is among the subscriptions
-	phase     phase
-	touched   bool
-	admitting bool // it is in loop.logins
-	waiting   bool // it is in loop.catchUp.waiting
-	blocked   bool // the kernel took less than all of out
-	heldBack  bool // unparsed may have whole frames
-	peerDone  bool // the peer has finished sending
-	shutDown  bool // so have we
+	unfinished int32 // the memory behind unparsed and partial, as last counted
+	watched    poll.Events
+	asking     uint8  // opens and fetches in flight
+	nextSub    uint16 // whose turn it is among the subscriptions
+	phase      phase
+	touched    bool
+	seated     bool // it counts against the caps, under peer
+	admitting  bool // it is in loop.logins
+	waiting    bool // it is in loop.catchUp.waiting
+	blocked    bool // the kernel took less than all of out
+	heldBack   bool // unparsed may have whole frames
+	peerDone   bool // the peer has finished sending
+	shutDown   bool // so have we
 }
 
 // touch has the connection served at the end of this turn.

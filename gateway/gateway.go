@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"runtime"
 	"strconv"
 	"strings"
@@ -31,6 +30,7 @@ type Gateway struct {
 	id      string
 	log     *slog.Logger
 	metrics *metrics
+	door    *door
 
 	pushListener net.Listener
 	pool         *link.Pool
@@ -39,19 +39,23 @@ type Gateway struct {
 	logins       *rate.Limiter
 	loops        []*loop
 	lastLoop     atomic.Uint32
+	arriving     atomic.Int32 // sockets accepted and not yet in a loop
 }
 
 // New binds the gateway's ports, except that with Standby or Takeover the
 // client port is left to Run. Only Run releases them.
 func New(config Config) (_ *Gateway, err error) {
-	if err := config.check(); err != nil {
+	door, err := newDoor(&config)
+	if err := errors.Join(config.check(), err); err != nil {
 		return nil, err
 	}
 	g := &Gateway{
-		config: config,
-		id:     rand.Text()[:12],
-		log:    cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		logins: rate.NewLimiter(rate.Inf, 0),
+		door:    door,
+		metrics: newMetrics(config.Metrics),
+		config:  config,
+		id:      rand.Text()[:12],
+		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		logins:  rate.NewLimiter(rate.Inf, 0),
 	}
 	if config.LoginRate > 0 {
 		g.logins = rate.NewLimiter(rate.Limit(config.LoginRate), config.LoginRate/10+1)
@@ -74,12 +78,15 @@ func New(config Config) (_ *Gateway, err error) {
 	}
 	g.lease = newLease(g)
 	g.pool = link.NewPool(link.Config{
-		Addresses: config.StateServers, Keys: config.Keys, Hello: g.hello(), Changed: g.lease.linkChanged, Log: g.log,
+		Addresses: config.StateServers, Keys: config.Keys, Hello: g.hello(), Broken: g.lease.linkFailed, Log: g.log,
 	})
 	if g.steward, err = newSteward(g); err != nil {
 		return nil, err
 	}
-	g.metrics = newMetrics(g, config.Metrics)
+	g.registerGauges(config.Metrics)
+	if door.seats.Max < config.MaxConnections {
+		g.log.Warn("the limit on open files allows fewer connections than were asked for", "connections", door.seats.Max)
+	}
 	return g, nil
 }
 
@@ -169,14 +176,6 @@ func (g *Gateway) connections() int {
 		n += int(l.sockets.Load())
 	}
 	return n
-}
-
-// accept gives a new socket to a loop.
-func (g *Gateway) accept(socket poll.Socket, peer netip.Addr) {
-	l := g.nextLoop()
-	if !l.post(func() { l.accept(socket, peer) }) {
-		socket.Close()
-	}
 }
 
 func (g *Gateway) nextLoop() *loop { return g.loops[g.lastLoop.Add(1)%uint32(len(g.loops))] }

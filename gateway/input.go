@@ -52,6 +52,12 @@ func (c *conn) parse(fresh []byte) {
 	case len(c.unparsed) == 0 || len(rest) < len(buf):
 		c.unparsed = bytes.Clone(rest)
 	}
+	c.countUnfinished()
+}
+
+func (c *conn) forgetInput() {
+	c.unparsed, c.partial = nil, wire.Partial{}
+	c.countUnfinished()
 }
 
 // mayParse reports whether the connection can afford another frame.
@@ -61,19 +67,6 @@ func (c *conn) mayParse() bool {
 
 func (c *conn) mayQueue() bool {
 	return len(c.commands) < maxCommands && c.commandBytes < maxCommandBytes && c.out.Size() < backlogBytes
-}
-
-// upgrade returns the length of the handshake once it is complete and accepted.
-func (c *conn) upgrade(buf []byte) int {
-	n, response, err := wire.Upgrade(buf)
-	switch {
-	case err != nil:
-		c.finish(&farewell{reason: reasonHandshake, last: response})
-	case n > 0:
-		c.write(response)
-		c.phase, c.heardAt, c.paidTo = open, c.loop.now, c.loop.now-burst
-	}
-	return n
 }
 
 func (c *conn) receive(frame wire.Frame) {

@@ -34,10 +34,10 @@ func (l *lease) suspectLoss() {
 	nudge(l.hurry)
 }
 
-func (l *lease) linkChanged(broken bool) {
-	if broken {
-		l.suspectLoss() // A StateServer may have died with our pushes.
-	}
+// linkFailed is called when a StateServer may have lost pushes for us.
+func (l *lease) linkFailed() {
+	l.g.metrics.linkErrors.Inc()
+	l.suspectLoss()
 }
 
 func (l *lease) keep(ctx context.Context) {

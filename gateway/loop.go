@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"context"
-	"math/rand/v2"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +35,10 @@ type loop struct {
 	mailbox chan func()
 	closing sync.RWMutex  // held for writing to wait out those who are posting
 	stopped chan struct{} // closed when it takes no more mail
-	sockets atomic.Int32  // len(conns), for other goroutines
+
+	// The loop writes these, and others may read them.
+	sockets    atomic.Int32 // len(conns)
+	unfinished atomic.Int64 // the sum of theirs
 
 	// Only the loop's goroutine uses the rest.
 	origin  time.Time
@@ -135,6 +136,7 @@ func (l *loop) openMail() {
 }
 
 func (l *loop) serve() {
+	l.shedUnfinished()
 	for _, c := range l.touched {
 		c.serve()
 		c.touched = false
@@ -169,10 +171,6 @@ func (l *loop) call(request *state.Call, answered func(*state.Answer)) *link.Cal
 	return call
 }
 
-func (l *loop) accept(socket poll.Socket, peer netip.Addr) {
-	l.add(&conn{id: rand.Uint64(), socket: socket, peer: peer, heardAt: l.now, deadline: l.now + l.g.config.LoginTimeout})
-}
-
 // add makes the loop the owner of a connection and its socket.
 func (l *loop) add(c *conn) {
 	c.loop, c.timer.Owner, c.watched = l, c, poll.Readable
@@ -191,6 +189,8 @@ func (l *loop) remove(c *conn) {
 	c.timer.Stop()
 	c.unsubscribeAll()
 	c.abandonRequest()
+	c.leaveSeat()
+	c.forgetInput()
 	delete(l.conns, c.id)
 	l.sockets.Add(-1)
 }

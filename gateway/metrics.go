@@ -1,33 +1,98 @@
 package gateway
 
 import (
+	"strings"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
 
+const metricPrefix = "holdfast_gateway_"
+
+// metrics is what is counted as it happens. Gauges are worked out at each scrape.
 type metrics struct {
-	closes      *prometheus.CounterVec
-	unavailable prometheus.Counter
-	moved       *prometheus.CounterVec
+	closes, moved                                                *prometheus.CounterVec
+	unavailable, linkErrors, acceptErrors, handoverErrors, pages prometheus.Counter
+	commandSeconds, lagSeconds                                   prometheus.Histogram
 }
 
-func newMetrics(g *Gateway, registerer prometheus.Registerer) *metrics {
+func newMetrics(registerer prometheus.Registerer) *metrics {
 	with := promauto.With(registerer)
-	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "holdfast_gateway_connections", Help: "Open client connections.",
-	}, func() float64 { return float64(g.connections()) })
-	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "holdfast_gateway_stateservers", Help: "StateServers that take this gateway's calls.",
-	}, func() float64 { return float64(g.pool.Servers()) })
-	return &metrics{
-		closes: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "holdfast_gateway_closes_total", Help: "Connections closed, by reason.",
-		}, []string{"reason"}),
-		unavailable: with.NewCounter(prometheus.CounterOpts{
-			Name: "holdfast_gateway_unavailable_total", Help: "Commands answered UNAVAILABLE because no StateServer served them in time.",
-		}),
-		moved: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "holdfast_gateway_handover_connections_total", Help: "Connections handed over, by direction: in or out.",
-		}, []string{"direction"}),
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: metricPrefix + name, Help: help})
 	}
+	histogram := func(name, help string) prometheus.Histogram {
+		buckets := []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+		return with.NewHistogram(prometheus.HistogramOpts{Name: metricPrefix + name, Help: help, Buckets: buckets})
+	}
+	m := &metrics{
+		closes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: metricPrefix + "closes_total", Help: "Connections closed, by reason.",
+		}, []string{"reason"}),
+		moved: with.NewCounterVec(prometheus.CounterOpts{
+			Name: metricPrefix + "handover_connections_total", Help: "Connections handed over, by direction.",
+		}, []string{"direction"}),
+		unavailable:    counter("unavailable_total", "Commands answered UNAVAILABLE because no StateServer served them in time."),
+		linkErrors:     counter("link_errors_total", "Links to or from a StateServer that broke, or dropped pushes."),
+		acceptErrors:   counter("accept_errors_total", "Failures to accept a connection, as when descriptors run out."),
+		handoverErrors: counter("handover_errors_total", "Handovers that this gateway took part in and that failed."),
+		pages:          counter("fetches_total", "Pages fetched for subscriptions that were behind."),
+		commandSeconds: histogram("command_duration_seconds", "Time from forwarding commands to their replies, retries included."),
+		lagSeconds:     histogram("delivery_lag_seconds", "Time from a StateServer taking a message in to its push arriving, across two clocks."),
+	}
+	// A series that first appears at 1 would not show in a rate.
+	for _, r := range reasons {
+		m.closes.WithLabelValues(string(r))
+	}
+	for _, r := range []reason{reasonClient, reasonLost, reasonHandshake, reasonOther} {
+		m.closes.WithLabelValues(string(r))
+	}
+	m.moved.WithLabelValues("in")
+	m.moved.WithLabelValues("out")
+	return m
+}
+
+func (g *Gateway) registerGauges(registerer prometheus.Registerer) {
+	gauge := func(name, help string, labels prometheus.Labels, value func() int) {
+		promauto.With(registerer).NewGaugeFunc(
+			prometheus.GaugeOpts{Name: metricPrefix + name, Help: help, ConstLabels: labels},
+			func() float64 { return float64(value()) })
+	}
+	oneIf := map[bool]int{true: 1}
+	gauge("connections", "Open client connections.", nil, g.connections)
+	gauge("max_connections", "The most clients that are let in.", nil, func() int { return g.door.seats.Max })
+	gauge("stateservers", "StateServers that take this gateway's calls.", nil, g.pool.Servers)
+	gauge("subscriptions_behind", "Subscriptions that are waiting for a page or for their reader.", nil, g.subscriptionsBehind)
+	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() (n int) {
+		for _, l := range g.loops {
+			n += int(l.unfinished.Load())
+		}
+		return n
+	})
+	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf[g.steward.status().GetHandingOver()] })
+	for _, role := range []state.Role{state.Role_ROLE_SERVING, state.Role_ROLE_STANDBY, state.Role_ROLE_DRAINING} {
+		labels := prometheus.Labels{"role": strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_"))}
+		gauge("role", "1 for the role that the gateway is in.", labels, func() int { return oneIf[g.steward.status().GetRole() == role] })
+	}
+}
+
+func (g *Gateway) subscriptionsBehind() (n int) {
+	for _, l := range g.loops {
+		l.do(func() {
+			for _, c := range l.conns {
+				if c.attendAt == never && c.asking == 0 {
+					continue
+				}
+				for _, s := range c.subscriptions {
+					if s.Calling() || s.Need() != follow.Nothing {
+						n++
+					}
+				}
+			}
+		})
+	}
+	return n
 }

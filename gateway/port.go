@@ -49,6 +49,7 @@ func (p *port) accept(s *steward) {
 	ctx, p.stop = context.WithCancel(context.Background())
 	complain := rate.Sometimes{Interval: 30 * time.Second}
 	failed := func(err error) {
+		s.g.metrics.acceptErrors.Inc()
 		complain.Do(func() { s.g.log.Warn("cannot accept connections", "error", err) })
 	}
 

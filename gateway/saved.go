@@ -92,7 +92,12 @@ func (l *loop) restore(c *conn, saved *state.SavedConnection) {
 		c.deadline = l.now + min(left.AsDuration(), never-l.now)
 	}
 
+	if c.phase == open {
+		c.seated = true
+		l.g.door.seats.Add(c.peer)
+	}
 	l.add(c)
+	c.countUnfinished()
 	if c.phase != open || c.user == "" {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -27,12 +28,22 @@ func (s *service) Push(stream state.Gateway_PushServer) error {
 			return status.Error(codes.NotFound, "another gateway has this address now")
 		}
 		if err != nil || batch.GetDropped() {
-			s.g.lease.suspectLoss()
+			s.g.lease.linkFailed()
 		}
 		if err != nil {
 			return err
 		}
 		s.g.broadcast(func(l *loop) { l.receive(batch) })
+		s.observeLag(batch)
+	}
+}
+
+func (s *service) observeLag(batch *state.PushBatch) {
+	now := time.Now()
+	for _, push := range batch.GetPushes() {
+		if at := push.GetEntry().GetAcceptedAt(); at != 0 {
+			s.g.metrics.lagSeconds.Observe(max(now.Sub(time.UnixMilli(at)), 0).Seconds())
+		}
 	}
 }
 

@@ -288,7 +288,10 @@ func (s *steward) approachHolder(ctx context.Context) error {
 		return nil
 	}
 	s.takeover = false
-	return s.takeOver(ctx, holder)
+	if err = s.takeOver(ctx, holder); err != nil {
+		s.g.metrics.handoverErrors.Inc()
+	}
+	return err
 }
 
 func (s *steward) hold(p *port) {

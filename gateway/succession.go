@@ -47,6 +47,7 @@ func (s *steward) handOver(ctx context.Context, successor *handover.Conn) {
 		}
 	}
 	if err != nil {
+		s.g.metrics.handoverErrors.Inc()
 		s.g.log.Warn("handover failed", "moved", moved, "kept", s.g.connections(), "error", err)
 	} else {
 		s.g.log.Info("handed over", "moved", moved, "took", time.Since(began))

@@ -1197,7 +1197,9 @@ type Entry struct {
 	Payload []byte `protobuf:"bytes,4,opt,name=payload,proto3" json:"payload,omitempty"`
 	// The users whose subscriptions halt after this entry until opened again,
 	// sorted bytewise.
-	Marks         []string `protobuf:"bytes,5,rep,name=marks,proto3" json:"marks,omitempty"`
+	Marks []string `protobuf:"bytes,5,rep,name=marks,proto3" json:"marks,omitempty"`
+	// When a StateServer took it in, in Unix ms. It serves only to measure lag, and only in a Push.
+	AcceptedAt    int64 `protobuf:"varint,6,opt,name=accepted_at,json=acceptedAt,proto3" json:"accepted_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1265,6 +1267,13 @@ func (x *Entry) GetMarks() []string {
 		return x.Marks
 	}
 	return nil
+}
+
+func (x *Entry) GetAcceptedAt() int64 {
+	if x != nil {
+		return x.AcceptedAt
+	}
+	return 0
 }
 
 // Session names a logged-in connection.
@@ -1770,13 +1779,15 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\x04Page\x12\x16\n" +
 	"\x06broken\x18\x01 \x01(\bR\x06broken\x122\n" +
 	"\aentries\x18\x02 \x03(\v2\x18.holdfast.state.v1.EntryR\aentries\x12\x19\n" +
-	"\bhead_seq\x18\x03 \x01(\x04R\aheadSeq\"~\n" +
+	"\bhead_seq\x18\x03 \x01(\x04R\aheadSeq\"\x9f\x01\n" +
 	"\x05Entry\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\aR\x03tag\x12!\n" +
 	"\fprevious_tag\x18\x03 \x01(\aR\vpreviousTag\x12\x18\n" +
 	"\apayload\x18\x04 \x01(\fR\apayload\x12\x14\n" +
-	"\x05marks\x18\x05 \x03(\tR\x05marks\"Z\n" +
+	"\x05marks\x18\x05 \x03(\tR\x05marks\x12\x1f\n" +
+	"\vaccepted_at\x18\x06 \x01(\x03R\n" +
+	"acceptedAt\"Z\n" +
 	"\aSession\x12#\n" +
 	"\rconnection_id\x18\x01 \x01(\x06R\fconnectionId\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +

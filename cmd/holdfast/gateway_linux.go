@@ -37,11 +37,18 @@ func gatewayCommand() *cobra.Command {
 	flags.Var(&maxMessage, "max-message-size", "largest WebSocket message from a client")
 	flags.IntVar(&config.CommandRate, "command-rate", config.CommandRate, "commands a second read from one client; 0 is off")
 	flags.IntVar(&config.LoginRate, "login-rate", config.LoginRate, "logins a second passed on for all clients; 0 is off")
+	flags.StringSliceVar(&config.AllowedOrigins, "allowed-origins", nil, "`origins` of the pages that may connect, such as https://*.example.com (default: all)")
+	flags.StringSliceVar(&config.TrustedProxies, "trusted-proxies", nil, "`ranges` whose X-Forwarded-For is believed, such as 10.0.0.0/8")
+	flags.BoolVar(&config.ProxyProtocol, "proxy-protocol", false, "require a PROXY protocol header, v1 or v2, from --trusted-proxies")
+	flags.IntVar(&config.MaxConnections, "max-connections", 0, "most clients (default: what the limit on open files allows)")
+	flags.IntVar(&config.MaxConnectionsPerAddress, "max-connections-per-address", 0, "most clients of one IPv4 address or IPv6 /64; 0 is off")
+	flags.Var((*cli.Size)(&config.MaxUnfinishedBytes), "max-unfinished-bytes", "most memory for all partly received messages")
 	flags.IntVar(&config.DrainRate, "drain-rate", config.DrainRate, "connections a second that a drain closes")
 	flags.DurationVar(&config.DrainLead, "drain-lead", config.DrainLead, "how long a drain serves on, unready, while load balancers notice")
 	flags.DurationVar(&config.GracePeriod, "grace-period", config.GracePeriod, "exit within this time of SIGTERM, draining faster if need be")
 	flags.BoolVar(&config.Takeover, "takeover", false, "take the client port and its connections from the gateway that holds it")
 	flags.BoolVar(&config.Standby, "standby", false, "wait while another process holds the client port")
+	pprof := flags.Bool("pprof", false, "serve /debug/pprof on the admin port")
 	logger := cli.LogFlags(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -52,12 +59,12 @@ func gatewayCommand() *cobra.Command {
 			return err
 		}
 		config.MaxMessageBytes, config.Log = int(maxMessage), logger()
-		return runGateway(cmd.Context(), config, *adminListen)
+		return runGateway(cmd.Context(), config, *adminListen, *pprof)
 	}
 	return cmd
 }
 
-func runGateway(ctx context.Context, config gateway.Config, adminListen string) error {
+func runGateway(ctx context.Context, config gateway.Config, adminListen string, pprof bool) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", adminListen)
 	if err != nil {
 		return fmt.Errorf("bind admin port: %w", err)
@@ -72,7 +79,7 @@ func runGateway(ctx context.Context, config gateway.Config, adminListen string) 
 	// The admin port outlasts the drain, so that probes see "unready", not "dead".
 	group, ctx := errgroup.WithContext(ctx)
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
-	group.Go(func() error { return admin.Serve(adminCtx, listener, g.Ready, registry) })
+	group.Go(func() error { return admin.Serve(adminCtx, listener, g.Ready, registry, admin.Profiles(pprof)) })
 	group.Go(func() error {
 		defer stopAdmin()
 		return g.Run(ctx)

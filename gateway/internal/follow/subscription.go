@@ -81,6 +81,9 @@ func (s *Subscription) Following() bool { return s.phase == following }
 // Ended reports whether a StateServer has refused it.
 func (s *Subscription) Ended() bool { return s.phase == ended }
 
+// Calling reports whether a call for it is in flight.
+func (s *Subscription) Calling() bool { return s.calling }
+
 // Restart moves it to where the client asks to continue.
 func (s *Subscription) Restart(at Position, latestOnly bool) {
 	s.at, s.latestOnly, s.asked = at, latestOnly, true

@@ -75,7 +75,7 @@ func (p *Pool) connect(ctx context.Context, addr string) error {
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		p.config.Log.Warn("lost a StateServer", "address", addr, "error", err)
-		p.config.Changed(true)
+		p.config.Broken()
 	}
 	return err
 }

@@ -47,9 +47,9 @@ type Config struct {
 	Addresses []string
 	Keys      *clusterkey.Keyring
 	Hello     *state.Hello
-	// Changed is called when a link comes up, or breaks without notice.
-	Changed func(broken bool)
-	Log     *slog.Logger
+	// Broken is called when a link ends without notice.
+	Broken func()
+	Log    *slog.Logger
 }
 
 // Pool is the links to all StateServers. Its callers bound the number of calls.
@@ -163,9 +163,8 @@ func (p *Pool) retry(c *Call, failed *link, reason string) {
 
 func (p *Pool) add(l *link) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.links = append(p.links, l)
-	p.mu.Unlock()
-	p.config.Changed(false)
 }
 
 // remove gives l no further call.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/gobwas/ws"
 )
@@ -20,37 +21,63 @@ const MaxHandshakeBytes = 16 << 10
 // ErrRefused means that a request is no valid opening handshake.
 var ErrRefused = errors.New("handshake refused")
 
-// Upgrade answers the opening handshake at the start of buf, and returns its
-// length, or 0 while it is incomplete. With ErrRefused, response says why.
-func Upgrade(buf []byte) (n int, response []byte, err error) {
-	if len(buf) > 0 && (buf[0] < 'A' || buf[0] > 'Z') {
-		return 0, Refusal(http.StatusBadRequest, "This is not HTTP. If it is TLS, end it in front of the gateway, or use ws://."), ErrRefused
+// Handshake is a client's opening request, and the answer to it.
+type Handshake struct {
+	Length       int // 0 while it is incomplete
+	Response     []byte
+	Origin       string
+	ForwardedFor string // all such headers, joined by commas
+}
+
+// Upgrade answers the opening handshake at the start of buf. With ErrRefused,
+// there is only the response, which says why.
+func Upgrade(buf []byte) (Handshake, error) {
+	if bytes.HasPrefix(buf, []byte(proxyV1)) || bytes.HasPrefix(buf, []byte(proxyV2[:1])) {
+		return refuse(http.StatusBadRequest, "A PROXY protocol header is not expected from this address.")
 	}
-	n = requestLength(buf[:min(len(buf), MaxHandshakeBytes)])
-	if n == 0 {
+	if len(buf) > 0 && (buf[0] < 'A' || buf[0] > 'Z') {
+		return refuse(http.StatusBadRequest, "This is not HTTP. If it is TLS, end it in front of the gateway, or use ws://.")
+	}
+	h := Handshake{Length: requestLength(buf[:min(len(buf), MaxHandshakeBytes)])}
+	if h.Length == 0 {
 		if len(buf) < MaxHandshakeBytes {
-			return 0, nil, nil
+			return h, nil
 		}
-		reason := fmt.Sprintf("The handshake is over %d KiB.", MaxHandshakeBytes>>10)
-		return 0, Refusal(http.StatusRequestHeaderFieldsTooLarge, reason), ErrRefused
+		return refuse(http.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("The handshake is over %d KiB.", MaxHandshakeBytes>>10))
 	}
 
 	// The upgrader reads ahead and cannot resume, so it gets exactly the request.
 	var out bytes.Buffer
-	_, err = ws.Upgrade(struct {
+	_, err := ws.Upgrader{OnHeader: h.note}.Upgrade(struct {
 		io.Reader
 		io.Writer
-	}{bytes.NewReader(buf[:n]), &out})
+	}{bytes.NewReader(buf[:h.Length]), &out})
 	switch {
 	case err == nil:
-		return n, out.Bytes(), nil
+		h.Response = out.Bytes()
+		return h, nil
 	case errors.Is(err, ws.ErrHandshakeBadUpgrade):
-		return 0, Refusal(http.StatusUpgradeRequired, "This is a Holdfast gateway. Connect with a WebSocket client."), ErrRefused
+		return refuse(http.StatusUpgradeRequired, "This is a Holdfast gateway. Connect with a WebSocket client.")
 	case out.Len() == 0:
-		return 0, Refusal(http.StatusBadRequest, "The request line is malformed."), ErrRefused
+		return refuse(http.StatusBadRequest, "The request line is malformed.")
 	default:
-		return 0, out.Bytes(), ErrRefused
+		return Handshake{Response: out.Bytes()}, ErrRefused
 	}
+}
+
+// note gets a header's name in canonical case.
+func (h *Handshake) note(name, value []byte) error {
+	switch string(name) {
+	case "Origin":
+		h.Origin = string(value)
+	case "X-Forwarded-For":
+		h.ForwardedFor = strings.TrimPrefix(h.ForwardedFor+","+string(value), ",")
+	}
+	return nil
+}
+
+func refuse(status int, reason string) (Handshake, error) {
+	return Handshake{Response: Refusal(status, reason)}, ErrRefused
 }
 
 // requestLength returns the offset after the first empty line, or 0.

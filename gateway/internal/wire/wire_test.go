@@ -29,13 +29,15 @@ var handshakes = map[string]struct{ request, want string }{
 	"old version":      {strings.Replace(request, ": 13", ": 8", 1), "Sec-WebSocket-Version: 13"},
 	"short key":        {strings.Replace(request, "dGhlIHNh", "", 1), " 400 "},
 	"bad request line": {"HELLO\r\n\r\n", "request line"},
+	"PROXY header":     {"PROXY UNKNOWN\r\n" + request, "not expected"},
 	"TLS":              {"\x16\x03\x01\x02\x00", "TLS"},
 }
 
 func TestUpgrade(t *testing.T) {
 	for name, tt := range handshakes {
 		t.Run(name, func(t *testing.T) {
-			n, response, err := Upgrade([]byte(tt.request + "a frame"))
+			h, err := Upgrade([]byte(tt.request + "a frame"))
+			n, response := h.Length, h.Response
 			if !strings.Contains(string(response), tt.want) {
 				t.Errorf("response lacks %q:\n%s", tt.want, response)
 			}
@@ -43,6 +45,13 @@ func TestUpgrade(t *testing.T) {
 				t.Errorf("got length %d and error %v with this response:\n%s", n, err, response)
 			}
 		})
+	}
+}
+
+func TestUpgradeNotesHeadersInAnyCase(t *testing.T) {
+	h, err := Upgrade([]byte(strings.Replace(request, "Host", "ORIGIN: https://a\r\nx-forwarded-for: 1, 2\r\nX-Forwarded-For:3\r\nHost", 1)))
+	if err != nil || h.Origin != "https://a" || h.ForwardedFor != "1, 2,3" {
+		t.Errorf("got %q, %q, %v", h.Origin, h.ForwardedFor, err)
 	}
 }
 
@@ -55,12 +64,13 @@ func FuzzUpgrade(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, whole []byte, cut uint) {
-		n, response, err := Upgrade(whole[:min(cut, uint(len(whole)))])
-		if n == 0 && err == nil {
+		got, err := Upgrade(whole[:min(cut, uint(len(whole)))])
+		if got.Length == 0 && err == nil {
 			return
 		}
-		if wantN, want, _ := Upgrade(whole); n != wantN || !bytes.Equal(response, want) {
-			t.Errorf("the prefix gives %d, %q; the whole gives %d, %q", n, response, wantN, want)
+		want, _ := Upgrade(whole)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("(-whole +prefix):\n%s", diff)
 		}
 	})
 }

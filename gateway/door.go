@@ -1,0 +1,127 @@
+package gateway
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/gateway/internal/edge"
+	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+const (
+	// reservedDescriptors are never given to clients, so that links, probes and key files still open.
+	reservedDescriptors = 64
+	// refusalLimit is how long a client without a seat has to get through its handshake and be told.
+	refusalLimit = 2 * time.Second
+)
+
+var outOfDescriptors = wire.Refusal(http.StatusServiceUnavailable, "The gateway is full. Try again later.")
+
+// door is the rules for getting in. It is safe for concurrent use.
+type door struct {
+	origins    edge.Origins
+	proxies    edge.Proxies
+	seats      edge.Seats
+	maxSockets int
+}
+
+func newDoor(config *Config) (*door, error) {
+	var limit unix.Rlimit
+	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	origins, originsErr := edge.ParseOrigins(config.AllowedOrigins)
+	proxies, proxiesErr := edge.ParseProxies(config.TrustedProxies)
+	d := &door{origins: origins, proxies: proxies, maxSockets: int(min(limit.Cur, math.MaxInt32)) - reservedDescriptors}
+
+	// Some sockets are left over, on which those without a seat are told so.
+	d.seats.Max, d.seats.MaxPerAddress = d.maxSockets-min(d.maxSockets/10, 256), config.MaxConnectionsPerAddress
+	if config.MaxConnections > 0 {
+		d.seats.Max = min(d.seats.Max, config.MaxConnections)
+	}
+	return d, errors.Join(err, originsErr, proxiesErr)
+}
+
+// accept gives a new socket to a loop.
+func (g *Gateway) accept(socket poll.Socket, peer netip.Addr) {
+	if int(g.arriving.Add(1))+g.connections() > g.door.maxSockets {
+		_, _ = socket.Write(outOfDescriptors)
+		g.metrics.closes.WithLabelValues(string(reasonOverloaded)).Inc()
+	} else if l := g.nextLoop(); l.post(func() { l.accept(socket, peer) }) {
+		return
+	}
+	g.arriving.Add(-1)
+	socket.Close()
+}
+
+func (l *loop) accept(socket poll.Socket, peer netip.Addr) {
+	c := &conn{id: rand.Uint64(), socket: socket, peer: peer, heardAt: l.now, deadline: l.now + l.g.config.LoginTimeout}
+	// A client that never finishes its handshake counts too, if we know whose it is.
+	if door := l.g.door; !door.proxies.Trust(peer) {
+		if c.seated = door.seats.Take(peer) == nil; !c.seated {
+			c.deadline = min(c.deadline, l.now+refusalLimit)
+		}
+	}
+	l.add(c)
+	l.g.arriving.Add(-1)
+}
+
+// upgrade returns the length of all that precedes the first frame, once it is
+// complete. Until then it takes nothing, and so leaves no state but the bytes.
+func (c *conn) upgrade(buf []byte) int {
+	door, client, start := c.loop.g.door, c.peer, 0
+	refuse := func(response []byte) int {
+		c.finish(&farewell{reason: reasonHandshake, last: response})
+		return 0
+	}
+	if c.loop.g.config.ProxyProtocol && door.proxies.Trust(c.peer) {
+		source, n, err := wire.ProxyHeader(buf)
+		if err != nil {
+			return refuse(wire.Refusal(http.StatusBadRequest, err.Error()))
+		}
+		if start = n; n == 0 {
+			return 0
+		}
+		if source.IsValid() {
+			client = source
+		}
+	}
+
+	handshake, err := wire.Upgrade(buf[start:])
+	switch {
+	case err != nil:
+		return refuse(handshake.Response)
+	case handshake.Length == 0:
+		return 0
+	case !door.origins.Allow(handshake.Origin):
+		return refuse(wire.Refusal(http.StatusForbidden, "This page's origin is not among the allowed origins."))
+	}
+	c.write(handshake.Response)
+	c.phase, c.heardAt, c.paidTo = open, c.loop.now, c.loop.now-burst
+	if !c.seated {
+		c.seat(door.proxies.Client(client, handshake.ForwardedFor))
+	}
+	return start + handshake.Length
+}
+
+// seat comes after the upgrade, since a browser's script cannot see an HTTP status.
+func (c *conn) seat(client netip.Addr) {
+	c.peer, c.deadline = client, c.loop.now+c.loop.g.config.LoginTimeout
+	err := c.loop.g.door.seats.Take(client)
+	if c.seated = err == nil; err != nil {
+		c.finish(closeWith(protocol.CloseOverloaded, err.Error()))
+	}
+}
+
+func (c *conn) leaveSeat() {
+	if c.seated {
+		c.seated = false
+		c.loop.g.door.seats.Leave(c.peer)
+	}
+}

@@ -1,0 +1,50 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+// countUnfinished brings the loop's total of input that is not yet a command up to date.
+func (c *conn) countUnfinished() {
+	held := int32(cap(c.unparsed) + cap(c.partial.Payload))
+	if held != c.unfinished {
+		c.loop.unfinished.Add(int64(held - c.unfinished))
+		c.unfinished = held
+	}
+}
+
+// shedUnfinished closes the connections that hold the most, once the loop is
+// over its share. Refusing whoever comes next would let a few stalled clients
+// shut everyone else out. It frees a tenth more than it must, so that it runs rarely.
+func (l *loop) shedUnfinished() {
+	config := &l.g.config
+	share := max(config.MaxUnfinishedBytes/int64(len(l.g.loops)), 4*int64(config.MaxMessageBytes))
+	if l.unfinished.Load() <= share {
+		return
+	}
+	var holders []*conn
+	for _, c := range l.conns {
+		if c.unfinished > 0 {
+			holders = append(holders, c)
+		}
+	}
+	slices.SortFunc(holders, func(a, b *conn) int {
+		return cmp.Or(cmp.Compare(b.unfinished, a.unfinished), cmp.Compare(a.heardAt, b.heardAt))
+	})
+	const why = "too much memory is held by unfinished messages"
+	for _, c := range holders {
+		if l.unfinished.Load() <= share-share/10 {
+			return
+		}
+		if c.phase == handshaking {
+			c.finish(&farewell{reason: reasonOverloaded, last: wire.Refusal(http.StatusServiceUnavailable, why)})
+		} else {
+			c.finish(closeWith(protocol.CloseOverloaded, why))
+		}
+	}
+}

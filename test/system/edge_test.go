@@ -1,0 +1,146 @@
+package system
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gobwas/ws"
+	"github.com/gorilla/websocket"
+	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/rig"
+)
+
+// The test bounds memory, and logs the latency for whoever wants to compare.
+func TestAbusiveClientsPayOnlyForThemselves(t *testing.T) {
+	t.Parallel()
+	cluster := rig.New(t)
+	server := cluster.StateServer()
+	g := cluster.Gateway("--pprof", "--max-unfinished-bytes", "32MiB")
+	t.Log("alone:", chat(t, cluster, 20, 0, g).finish().Latency)
+	before := liveHeap(t, g)
+
+	// Between them they would have the gateway hold 60 MB of input and 500 MB of output.
+	half := ws.MustCompileFrame(ws.MaskFrame(ws.NewBinaryFrame(make([]byte, 200000))))[:60000]
+	for i := range 1000 {
+		_, err := cluster.Login(g, fmt.Sprint("stalled", i)).Conn.NetConn().Write(half)
+		check(t, err)
+	}
+	for i := range 100 {
+		cluster.Login(g, fmt.Sprint("deaf", i)).Must(subscribe, &protocol.SubscribeCommand{Stream: "topic:firehose"})
+	}
+	publish(t, server, "topic:firehose", 1, 100, 50000)
+	for i := range 10 {
+		conn := cluster.Login(g, fmt.Sprint("flooder", i)).Conn
+		go func() { // until the test closes the connection
+			for command := (fields{1: int(heartbeat)}).encode(); conn.WriteMessage(websocket.BinaryMessage, command) == nil; {
+			}
+		}()
+	}
+
+	chatting := chat(t, cluster, 20, 0, g)
+	chatting.goOn()
+	grown := liveHeap(t, g) - before
+	chatting.finishUnbroken()
+	t.Logf("the gateway's heap grew by %.0f MB", grown/1e6)
+	if grown > 70e6 {
+		t.Error("that is too much")
+	}
+	if behind := g.Metric("holdfast_gateway_subscriptions_behind"); behind < 100 {
+		t.Errorf("%v subscriptions are reported behind", behind)
+	}
+}
+
+func liveHeap(t *testing.T, g *rig.Gateway) float64 {
+	t.Helper()
+	_, err := g.Get("/debug/pprof/heap?gc=1")
+	check(t, err)
+	return g.Metric("go_memstats_heap_alloc_bytes")
+}
+
+func TestGatewaySurvivesRunningOutOfDescriptors(t *testing.T) {
+	t.Parallel()
+	cluster := rig.New(t)
+	cluster.StateServer()
+	g := cluster.Gateway()
+	chatting := chat(t, cluster, 10, 0, g)
+	// Lowered behind its back, so that accept itself fails.
+	check(t, unix.Prlimit(g.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 60, Max: 60}, nil))
+	var crowd []net.Conn
+	for range 100 {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", g.Addr)
+		check(t, err)
+		crowd = append(crowd, conn)
+	}
+	testenv.Eventually(t, "the warning", func() error {
+		if !strings.Contains(g.Log(), "too many open files") {
+			return fmt.Errorf("the log is: %s", g.Log())
+		}
+		return nil
+	})
+	chatting.goOn()
+
+	for _, conn := range crowd {
+		check(t, conn.Close())
+	}
+	cluster.Login(g, "newcomer")
+	chatting.finishUnbroken()
+}
+
+func TestGatewayKeepsDescriptorsForItself(t *testing.T) {
+	t.Parallel()
+	cluster := rig.New(t)
+	cluster.StateServer()
+	cluster.Binary = cluster.File("#!/bin/sh\nulimit -n 164\nexec '" + cluster.Binary + "' \"$@\"")
+	check(t, unix.Chmod(cluster.Binary, 0o700))
+	g := cluster.Gateway("--login-timeout", "2m")
+	seats := int(g.Metric("holdfast_gateway_max_connections"))
+	for range seats {
+		rig.Dial(t, g.URL)
+	}
+	expectClose(t, rig.Dial(t, g.URL), protocol.CloseOverloaded)
+
+	// Those who will not even hear the refusal out use up the rest.
+	dialer := websocket.Dialer{HandshakeTimeout: time.Minute}
+	testenv.Eventually(t, "a refusal before the handshake", func() error {
+		for range 20 {
+			conn, response, err := dialer.DialContext(t.Context(), g.URL, nil) //nolint:bodyclose // It is in memory.
+			if response != nil && response.StatusCode == http.StatusServiceUnavailable {
+				return nil
+			}
+			if err == nil {
+				t.Cleanup(func() { _ = conn.Close() })
+			}
+		}
+		return fmt.Errorf("it has %v connections", g.Metric(connections))
+	})
+	if n := g.Metric("holdfast_gateway_accept_errors_total"); n > 0 {
+		t.Errorf("accept failed %v times", n)
+	}
+}
+
+// It is not parallel, as it takes most of the descriptors that this process may open.
+func TestCrowdThatReconnectsAtOnceGetsIn(t *testing.T) {
+	const crowd = 15000
+	cluster := rig.New(t)
+	cluster.StateServer()
+	g := cluster.Gateway()
+	chatting := chat(t, cluster, crowd, 0, g)
+	g.Kill()
+	g = cluster.LaunchGateway(g.Addr)
+	testenv.EventuallyWithin(t, 5*time.Minute, "everyone to be back", func() error {
+		if back := len(chatting.Progress().Reconnects); back < crowd {
+			return fmt.Errorf("%d are", back)
+		}
+		return nil
+	})
+	if report := chatting.finish(); report.Closes[protocol.CloseTimeout]+report.Closes[protocol.CloseOverloaded] > 0 {
+		t.Errorf("closes by code: %v", report.Closes)
+	}
+}
