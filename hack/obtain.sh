@@ -19,6 +19,7 @@ usable() {
     golangci-lint)
       [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ||
         { [[ -L $bin/$1 ]] && compgen -G "$bin/.conda/$1/conda-meta/$1-$GOLANGCI_LINT-*" >/dev/null; } ;;
+    chromium) have "${CHROMIUM:-chromium}" ;;
     cc) have "$(go env CC)" || [[ $(go env GOHOSTOS) == darwin ]] ;;
     *) have "$1" ;;
   esac
@@ -64,6 +65,8 @@ obtain() {
     golangci-lint)
       from_conda "golangci-lint=$GOLANGCI_LINT" ||
         from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT" ;;
+    node) from_conda "nodejs=22" && ln -sf .conda/node/bin/np{m,x} "$bin" ;;
+    chromium) from_system chromium chromium ;;
     cc) from_system "gcc libc6-dev" gcc ;;
     *) false ;;
   esac
@@ -71,6 +74,7 @@ obtain() {
 
 advice() {
   case $program in
+    chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
     cc) echo "Install gcc, which the race detector needs, or do without it: make test RACE=0" ;;
     golangci-lint) echo "Put version $GOLANGCI_LINT on PATH, or install micromamba and try again." ;;
     *) echo "Put it on PATH or in $bin, or install micromamba and try again." ;;

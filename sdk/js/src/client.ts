@@ -1,0 +1,136 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { ConnectionError, invalid } from "./errors.js";
+import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
+import { Manager } from "./manager.js";
+import { type ClientOptions, settle } from "./options.js";
+import { Outbox } from "./outbox.js";
+import type { CallOptions, Cursor, Draft, Events, HistoryPage, Recovery, State, Stream } from "./types.js";
+import * as wire from "./wire.js";
+
+const FIRST_APPLICATION_TYPE = 1000;
+
+/**
+ * One user's connection to Holdfast, kept up until `close`. It connects with the first call that needs the server.
+ * Any method may be awaited inside `onUpdate` or a store's `commit`.
+ */
+export class Client {
+  readonly #manager: Manager;
+  readonly #outbox: Outbox;
+
+  constructor(options: ClientOptions) {
+    this.#manager = new Manager(settle(options));
+    this.#outbox = new Outbox(this.#manager);
+  }
+
+  /** The latest `state` event. */
+  get state(): State {
+    return this.#manager.state;
+  }
+
+  /** Who the server says the user is. Undefined before the first login. */
+  get userId(): string | undefined {
+    return this.#manager.userId;
+  }
+
+  /** Adds a listener, and returns the function that removes it. */
+  on<K extends keyof Events>(name: K, listener: (event: Events[K]) => void): () => void {
+    return this.#manager.events.on(name, listener);
+  }
+
+  /** Waits until the client is logged in. If the signal aborts first, the client still keeps trying. */
+  async connect({ signal }: CallOptions = {}): Promise<void> {
+    await this.#manager.online(signal);
+  }
+
+  /** Closes the connection and opens no other until `resume`. Topics stay followed, and calls wait. */
+  suspend(): void {
+    this.#manager.suspend();
+  }
+
+  /** Ends a suspension, or cuts short the wait for the next attempt to connect. */
+  resume(): void {
+    this.#manager.resume();
+  }
+
+  /** Stops for good, and fails the calls that wait. Takes up to 3 s, for the server's goodbye and a running commit. */
+  close(): Promise<void> {
+    return this.#manager.stop();
+  }
+
+  /**
+   * Stores a message and returns where: for a direct message, in the sender's own inbox. The sender receives it too.
+   *
+   * It is sent again under the same ID until the server acknowledges or refuses it, but not once the server may have
+   * forgotten that ID. Sends to one conversation are stored in the order of the calls, awaited or not.
+   */
+  send(draft: Draft, { signal }: CallOptions = {}): Promise<Cursor> {
+    return this.#outbox.send(draft, signal);
+  }
+
+  /** Sends a message that is not stored, to those who are connected and keeping up. It never waits or tries again. */
+  async sendEphemeral(draft: Draft, { signal }: CallOptions = {}): Promise<void> {
+    const { data } = wire.encodeDraft(draft, true);
+    this.#manager.throwIfClosed();
+    const connection = this.#manager.current;
+    if (!connection) throw new ConnectionError("not connected");
+    await connection.call(pb.CommandType.MESSAGE, data, signal);
+  }
+
+  /**
+   * Follows a topic, on this connection and every later one, and waits until it has begun. After an error it is not
+   * followed. The user's inbox and groups need no subscription.
+   */
+  async subscribe(
+    topic: string,
+    { recovery = "replay", signal }: CallOptions & { recovery?: Recovery | undefined } = {},
+  ): Promise<void> {
+    const manager = this.#manager;
+    const stream = wire.topicStream(topic);
+    if (!["replay", "snapshot", "latest"].includes(recovery)) {
+      throw invalid('recovery must be "replay", "snapshot" or "latest"');
+    }
+    signal?.throwIfAborted();
+    void manager.start();
+    await manager.retry(() => manager.streams.follow(stream, recovery, () => manager.throwIfClosed(), signal), signal);
+  }
+
+  /** Stops following a topic, at once. Its cursor stays, so a later `subscribe` continues from it. */
+  unsubscribe(topic: string): void {
+    this.#manager.streams.unfollow(wire.topicStream(topic));
+  }
+
+  /** Reads past entries with a seq below `before`, or from the newest. Direct messages are in the user's own inbox. */
+  async history(
+    stream: Stream,
+    { before, limit = 0, signal }: CallOptions & { before?: bigint | undefined; limit?: number | undefined } = {},
+  ): Promise<HistoryPage> {
+    wire.parseStream("the stream", stream);
+    wire.checkInteger("limit", limit, 0);
+    if (before !== undefined && !wire.isSeq(before)) throw invalid("before must be an unsigned 64-bit bigint");
+    if (before === 0n) return { entries: [], more: false }; // On the wire, 0 would mean "from the newest".
+    const data = wire.encode(pb.HistoryCommandSchema, { stream, beforeSeq: before, limit });
+    const reply = await this.#manager.retry(() => this.#call(pb.CommandType.HISTORY, data, signal), signal);
+    const { entries, more } = fromBinary(pb.HistoryReplySchema, reply.data);
+    return { entries: entries.map(wire.decodeEntry), more };
+  }
+
+  /**
+   * Runs one of the application's own commands, whose types start at 1000, and returns the data of its reply. It is
+   * never sent twice: after an OutcomeUnknownError, only the caller knows whether that is safe.
+   */
+  async call(type: number, data: Uint8Array = new Uint8Array(), { signal }: CallOptions = {}): Promise<Uint8Array> {
+    wire.checkInteger("an application's command type", type, FIRST_APPLICATION_TYPE);
+    wire.checkBytes("the command's data", data);
+    return (await this.#call(type, data, signal)).data.slice();
+  }
+
+  /** Presents a new token now, as when the user's rights have changed. Before expiry the client does so by itself. */
+  async refresh({ signal }: CallOptions = {}): Promise<void> {
+    const manager = this.#manager;
+    await manager.retry(async () => manager.refresh(await manager.online(signal), signal), signal);
+  }
+
+  async #call(type: pb.CommandType, data: Uint8Array, signal?: AbortSignal): Promise<pb.Command> {
+    return (await this.#manager.online(signal)).call(type, data, signal);
+  }
+}

@@ -1,0 +1,265 @@
+import { isRetryable } from "./errors.js";
+import { BeginReason } from "./gen/holdfast/protocol/v1/protocol_pb.js";
+import type { Cursor, Recovery, Stream } from "./types.js";
+
+/** What to do with a frame. `COMMIT`: have the application commit it, then call `committed`. `GAP`: subscribe again. */
+export type Verdict = "STALE" | "PAUSED" | "DUPLICATE" | "GAP" | "COMMIT" | "RESUMED" | "LIVE" | "ENDED";
+
+class StreamState {
+  cursor: Cursor | undefined;
+  /** Set for a followed topic. */
+  mode: Recovery | undefined;
+  /** It is left out of logins until it begins again. */
+  ended = false;
+  /** A commit failed, and only the store knows the cursor. */
+  inDoubt = false;
+
+  // The rest is forgotten with the connection.
+  /** The cursor that the server was last given. */
+  asked: Cursor | undefined;
+  /** It needs a SUBSCRIBE. */
+  held = false;
+  /** SUBSCRIBEs without a reply. All that comes before the last reply is of an older subscription. */
+  unanswered = 0;
+  /** It has begun. */
+  flowing = false;
+
+  /** Where the stream should continue from. */
+  get position(): Cursor | undefined {
+    return this.mode === "snapshot" ? undefined : this.cursor;
+  }
+
+  reset(): void {
+    this.asked = undefined;
+    this.held = this.mode !== undefined;
+    this.unanswered = 0;
+    this.flowing = false;
+  }
+
+  hold(): "GAP" {
+    this.held = true;
+    this.flowing = false;
+    return "GAP";
+  }
+
+  /** Whether the server's idea of our position agrees with ours. */
+  standsAt(at: Cursor): boolean {
+    const ours = this.position;
+    if (ours?.epoch !== at.epoch) return false;
+    if (ours.seq !== at.seq) return this.mode === "latest";
+    return ours.tag === at.tag || ours.tag === 0 || at.tag === 0;
+  }
+}
+
+/**
+ * Decides what becomes of everything that arrives on a stream. It is a pure state machine, which sdk/conformance
+ * specifies. A cursor moves only once the application has committed it, and only to the next entry or to where a
+ * BEGIN says. No frame may be judged while a commit runs.
+ */
+export class Gate {
+  readonly #streams = new Map<Stream, StreamState>();
+  #generation = 0;
+  #loaded = false;
+  #stopped = false;
+  #running: { at: Cursor; begin: boolean } | undefined;
+
+  /** Starts a generation, in which every stream is paused until its BEGIN. Returns 0 once stopped. */
+  connect(): number {
+    if (this.#stopped) return 0;
+    this.#loaded = false;
+    for (const state of this.#streams.values()) state.reset();
+    return ++this.#generation;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  /** Takes the store's cursors. They are refused while a commit runs, as they may predate it. */
+  load(generation: number, stored: readonly Cursor[]): boolean {
+    if (!this.isCurrent(generation) || this.#running) return false;
+    for (const state of this.#streams.values()) {
+      state.cursor = undefined;
+      state.inDoubt = false;
+    }
+    for (const cursor of stored) this.#state(cursor.stream).cursor = cursor;
+    this.#loaded = true;
+    return true;
+  }
+
+  /** Takes one stream's cursor from the store's, after a failed commit. The stream then needs a SUBSCRIBE. */
+  reload(stream: Stream, stored: readonly Cursor[]): void {
+    const state = this.#state(stream);
+    state.cursor = stored.find((cursor) => cursor.stream === stream);
+    state.inDoubt = false;
+    this.hold(stream);
+  }
+
+  /** Returns the cursors for a LOGIN. Leaving one out costs a round trip and loses nothing: see `begin`. */
+  login(limit: number): Cursor[] {
+    const resume: Cursor[] = [];
+    for (const stream of [...this.#streams.keys()].sort()) {
+      const state = this.#state(stream);
+      state.reset();
+      // LOGIN can say neither "latest only" nor "this topic, without a cursor".
+      if (resume.length < limit && state.cursor && !state.ended && (state.mode === "replay" || !isTopic(stream))) {
+        state.asked = state.cursor;
+        state.held = false;
+        resume.push(state.cursor);
+      }
+    }
+    return resume;
+  }
+
+  follow(topic: Stream, mode: Recovery): void {
+    const state = this.#state(topic);
+    state.mode = mode;
+    state.ended = false;
+    state.hold();
+  }
+
+  /** The topic's cursor stays. */
+  unfollow(topic: Stream): void {
+    const state = this.#streams.get(topic);
+    if (!state) return;
+    state.mode = undefined;
+    state.held = state.flowing = false;
+  }
+
+  /** Pauses a stream until it is subscribed to again. */
+  hold(stream: Stream): void {
+    if (this.wants(stream)) this.#state(stream).hold();
+  }
+
+  /** Notes that a SUBSCRIBE is being sent, and returns what it must say. */
+  subscribe(stream: Stream): { resume: Cursor | undefined; latestOnly: boolean } {
+    const state = this.#state(stream);
+    state.asked = state.position;
+    state.held = state.flowing = false;
+    state.unanswered++;
+    return { resume: state.asked, latestOnly: state.mode === "latest" };
+  }
+
+  /** Notes the reply to a SUBSCRIBE. Pass a refusal on to `end`. */
+  answered(generation: number, stream: Stream): void {
+    const state = this.#streams.get(stream);
+    if (this.isCurrent(generation) && state?.unanswered) state.unanswered--;
+  }
+
+  deliver(generation: number, at: Cursor): Verdict {
+    const state = this.#admit(generation, at.stream);
+    if (typeof state === "string") return state;
+    if (!state.flowing) return "PAUSED";
+    if (state.cursor?.epoch !== at.epoch) return state.hold();
+    if (at.seq <= state.cursor.seq) return "DUPLICATE";
+    if (at.seq !== state.cursor.seq + 1n && state.mode !== "latest") return state.hold();
+    this.#running = { at, begin: false };
+    return "COMMIT";
+  }
+
+  begin(generation: number, at: Cursor, reason: BeginReason): Verdict {
+    const state = this.#admit(generation, at.stream);
+    if (typeof state === "string") return state;
+    // A BEGIN speaks of the position that the server knew. If ours is another, say because a commit finished after we
+    // asked, obeying it could repeat entries or hide a loss.
+    if (!state.flowing && !sameCursor(state.asked, state.position)) return state.hold();
+    if (reason === BeginReason.FRESH && state.position) return state.hold();
+    if (reason === BeginReason.RESUMED && !state.standsAt(at)) return state.hold();
+    state.flowing = true;
+    state.ended = false;
+    if (reason === BeginReason.RESUMED) return "RESUMED";
+    this.#running = { at, begin: true };
+    return "COMMIT";
+  }
+
+  live(generation: number, at: Cursor): Verdict {
+    const state = this.#admit(generation, at.stream);
+    if (typeof state === "string") return state;
+    if (!state.flowing) return "PAUSED";
+    if (state.cursor?.epoch !== at.epoch) return state.hold();
+    return at.seq > state.cursor.seq && state.mode !== "latest" ? state.hold() : "LIVE";
+  }
+
+  /** Judges an END, or the refusal of a SUBSCRIBE. */
+  end(generation: number, stream: Stream, code: number): Verdict {
+    const state = this.#admit(generation, stream);
+    if (typeof state === "string") return state;
+    if (isRetryable(code)) return state.hold();
+    state.mode = undefined;
+    state.ended = true;
+    state.reset();
+    return "ENDED";
+  }
+
+  /** Ends the running commit. It counts even if the connection has gone since: the store has changed all the same. */
+  committed(ok: boolean): "APPLIED" | "FAILED" {
+    if (!this.#running) throw new Error("no commit is running");
+    const { at, begin } = this.#running;
+    const state = this.#state(at.stream);
+    this.#running = undefined;
+    if (!ok) {
+      state.inDoubt = true;
+      state.flowing = false;
+      return "FAILED";
+    }
+    state.cursor = at;
+    if (begin && state.mode === "snapshot") state.mode = "replay";
+    return "APPLIED";
+  }
+
+  get committing(): boolean {
+    return this.#running !== undefined;
+  }
+
+  isCurrent(generation: number): boolean {
+    return !this.#stopped && generation === this.#generation;
+  }
+
+  cursor(stream: Stream): Cursor | undefined {
+    return this.#streams.get(stream)?.cursor;
+  }
+
+  /** The streams that need a SUBSCRIBE, by name. */
+  held(): Stream[] {
+    return [...this.#streams.keys()].filter((stream) => this.isHeld(stream)).sort();
+  }
+
+  isHeld(stream: Stream): boolean {
+    return this.#streams.get(stream)?.held ?? false;
+  }
+
+  isInDoubt(stream: Stream): boolean {
+    return this.#streams.get(stream)?.inDoubt ?? false;
+  }
+
+  /** The server chooses the inbox and the groups; the application chooses the topics. */
+  wants(stream: Stream): boolean {
+    return !isTopic(stream) || this.#streams.get(stream)?.mode !== undefined;
+  }
+
+  /** Whether all that the server sends on the stream now is of no use, however the frames before it are judged. */
+  ignores(stream: Stream): boolean {
+    return !this.wants(stream) || (this.#streams.get(stream)?.unanswered ?? 0) > 0;
+  }
+
+  #admit(generation: number, stream: Stream): StreamState | "STALE" | "PAUSED" {
+    if (!this.isCurrent(generation)) return "STALE";
+    if (!this.#loaded || this.ignores(stream)) return "PAUSED";
+    const state = this.#state(stream);
+    return state.held || state.inDoubt ? "PAUSED" : state;
+  }
+
+  #state(stream: Stream): StreamState {
+    let state = this.#streams.get(stream);
+    if (!state) this.#streams.set(stream, (state = new StreamState()));
+    return state;
+  }
+}
+
+export function isTopic(stream: Stream): boolean {
+  return stream.startsWith("topic:");
+}
+
+export function sameCursor(a: Cursor | undefined, b: Cursor | undefined): boolean {
+  return a?.stream === b?.stream && a?.epoch === b?.epoch && a?.seq === b?.seq && a?.tag === b?.tag;
+}
