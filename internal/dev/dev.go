@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/gateway"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/demo"
 	"github.com/holdfast-im/holdfast/stateserver/devserver"
 )
 
@@ -69,12 +70,18 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
+	page, err := demo.Handler(demo.Config{Gateway: g.Addr(), API: api.Addr().String(), APIKey: apiKey})
+	if err != nil {
+		return err
+	}
+
 	// The StateServer stops last, so that the gateway can say goodbye.
 	group, ctx := errgroup.WithContext(ctx)
 	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
 		return devserver.Run(serverCtx, devserver.Config{
-			Listener: internal, APIListener: api, Keys: keys, RedisURL: redisURL, APIKey: apiKey, Logger: settings.Log,
+			Listener: internal, APIListener: api, APIFallback: page,
+			Keys: keys, RedisURL: redisURL, APIKey: apiKey, Logger: settings.Log,
 		})
 	})
 	group.Go(func() error {

@@ -22,11 +22,12 @@ func welcome(out io.Writer, clients, api string, durable bool) error {
 	}
 	_, err := fmt.Fprintf(out, `Holdfast is running, without authentication.
 
+  Demo page    http://%[2]s/
   Clients      ws://%[1]s   (a token is the user's ID)
   Backend API  http://%[2]s (the key is %[3]q)
   Store        %[4]s
 
-Try it in two more terminals:
+Open the demo page, or try it in two more terminals:
 
   %[5]s --token alice --to bob
   %[5]s --token bob --to alice

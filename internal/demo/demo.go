@@ -1,0 +1,87 @@
+// Package demo is the page that `holdfast dev` serves: two users who chat, next
+// to a live topic. The page's script is built from sdk/js/demo and committed, so
+// that building Holdfast needs only Go.
+//
+// The package starts no goroutine: the topic moves only when an open page asks.
+// The handler is safe for concurrent use.
+package demo
+
+import (
+	"embed"
+	"fmt"
+	"html/template"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"regexp"
+)
+
+//go:embed static
+var static embed.FS
+
+// Config says where the rest of Holdfast listens.
+type Config struct {
+	Gateway string // IP address and port, for clients
+	API     string // host and port of the backend API
+	APIKey  string
+}
+
+// Handler serves the page at /, and what it needs.
+func Handler(config Config) (http.Handler, error) {
+	gateway, err := netip.ParseAddrPort(config.Gateway)
+	if err != nil {
+		return nil, fmt.Errorf("gateway's address: %w", err)
+	}
+	index, err := template.ParseFS(static, "static/index.html")
+	if err != nil {
+		return nil, err
+	}
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		socket, source, ok := gatewayURL(gateway, r.Host)
+		if !ok {
+			http.Error(w, "the Host header is not a host name or an IP address", http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Security-Policy", lockedDown+
+			"; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self' "+source)
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_ = index.Execute(w, struct{ Gateway, Topic string }{socket, topic}) // It fails only if the browser has gone.
+	})
+	for _, name := range []string{"app.js", "style.css", "icon.svg"} {
+		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) {
+			http.ServeFileFS(w, r, static, "static/"+name)
+		})
+	}
+	mux.Handle("POST /tick", http.NewCrossOriginProtection().Handler(newTicker(config)))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", lockedDown)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-cache")
+		mux.ServeHTTP(w, r)
+	}), nil
+}
+
+// lockedDown allows nothing. With Trusted Types and no policy, a script cannot
+// turn a string into markup even by mistake.
+const lockedDown = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
+
+var hostName = regexp.MustCompile(`^[\w.-]+$`)
+
+// gatewayURL returns where a browser that reached the page at pageHost finds the
+// gateway, and the same as a source for the Content-Security-Policy.
+func gatewayURL(gateway netip.AddrPort, pageHost string) (socket, source string, ok bool) {
+	host, port := gateway.Addr().String(), fmt.Sprint(gateway.Port())
+	if gateway.Addr().IsUnspecified() {
+		host = (&url.URL{Host: pageHost}).Hostname()
+	}
+	socket = "ws://" + net.JoinHostPort(host, port)
+	if addr, err := netip.ParseAddr(host); err == nil && addr.Is6() {
+		return socket, "ws://*:" + port, true // A policy has no way to write an IPv6 address.
+	}
+	return socket, socket, hostName.MatchString(host)
+}

@@ -1,0 +1,111 @@
+package demo
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+const (
+	topic = "demo.price"
+	// A page asks every 500 ms. The limit is a little less, so that one page is
+	// never turned down, and several do not multiply the rate.
+	minInterval = 400 * time.Millisecond
+	tickTimeout = 5 * time.Second
+	chartPoints = 60
+	meanCents   = 128_00
+)
+
+// ticker publishes a made-up price as an application's backend would: each
+// change as a message, and the recent ones as the topic's snapshot.
+type ticker struct {
+	backend backendconnect.BackendClient
+	key     string
+
+	mu     sync.Mutex // held while publishing, so that snapshots follow their messages
+	last   time.Time
+	prices []int // in cents, oldest first
+}
+
+func newTicker(config Config) *ticker {
+	t := &ticker{
+		// A transport of its own ignores HTTP_PROXY, and keeps nothing open between pages.
+		backend: backendconnect.NewBackendClient(
+			&http.Client{Transport: &http.Transport{IdleConnTimeout: tickTimeout}}, "http://"+config.API),
+		key:    config.APIKey,
+		prices: []int{meanCents},
+	}
+	for len(t.prices) < chartPoints {
+		t.prices = append(t.prices, t.next())
+	}
+	return t
+}
+
+// next takes a random step, with a pull towards the mean.
+func (t *ticker) next() int {
+	price := t.prices[len(t.prices)-1]
+	return price + mathrand.N(121) - 60 + (meanCents-price)/30
+}
+
+func (t *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Not the request's own end, which could fall between a message and its snapshot.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), tickTimeout)
+	defer cancel()
+	if err := t.tick(ctx); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// tick publishes one price, unless another page has just had it done.
+func (t *ticker) tick(ctx context.Context) error {
+	if !t.mu.TryLock() {
+		return nil
+	}
+	defer t.mu.Unlock()
+	if time.Since(t.last) < minInterval {
+		return nil
+	}
+	t.last = time.Now()
+
+	price := t.next()
+	sent, err := t.backend.Send(ctx, authorized(t.key, &backend.SendRequest{Message: &protocol.MessageCommand{
+		Uuid:             rand.Text(),
+		SenderId:         "demo",
+		ReceiverId:       topic,
+		ConversationType: protocol.ConversationTopic,
+		Content:          strconv.Itoa(price),
+	}}))
+	if err != nil {
+		return fmt.Errorf("publish a price: %w", err)
+	}
+	t.prices = append(t.prices[1:], price)
+	state, err := json.Marshal(t.prices)
+	if err != nil {
+		return err
+	}
+	snapshot := &backend.PutSnapshotRequest{Cursor: sent.Msg.GetCursor(), Data: state}
+	if _, err := t.backend.PutSnapshot(ctx, authorized(t.key, snapshot)); err != nil {
+		return fmt.Errorf("store the snapshot: %w", err)
+	}
+	return nil
+}
+
+func authorized[T any](key string, message *T) *connect.Request[T] {
+	request := connect.NewRequest(message)
+	request.Header().Set("Authorization", "Bearer "+key)
+	return request
+}

@@ -1,0 +1,37 @@
+// The page that `holdfast dev` serves. Its HTML and CSS are in internal/demo/static, and so is this script, bundled.
+
+import { Chat } from "./chat.js";
+import { find } from "./dom.js";
+import { Ticker } from "./ticker.js";
+
+const { gateway = "", topic = "" } = document.body.dataset;
+const alice = new Chat(gateway, "alice", "bob");
+const bob = new Chat(gateway, "bob", "alice");
+const ticker = new Ticker(gateway, topic);
+find(document, "main").append(alice.pane.element, bob.pane.element, ticker.pane.element);
+
+const caption = find(document, "#caption");
+const tour = find(document, "#tour");
+const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Presses the buttons that a visitor would. */
+async function showReplay(): Promise<void> {
+  const away = [bob.pane, ticker.pane];
+  alice.pane.client.resume();
+  for (const pane of away) pane.client.suspend();
+  caption.textContent = "Bob and the price feed are offline. Alice keeps writing, and the price keeps moving…";
+  for (const text of ["Bob, are you in a tunnel?", "The deploy is out.", "Nobody noticed."]) {
+    await sleep(900);
+    alice.say(text);
+  }
+  await sleep(1200);
+  for (const pane of away) pane.client.resume();
+  caption.textContent =
+    "Both resumed from their cursors: no seq is missing, repeated or out of order. Now try it yourself.";
+}
+
+tour.addEventListener("click", () => {
+  if (tour.ariaDisabled) return;
+  tour.ariaDisabled = "true"; // Unlike disabled, this keeps the keyboard's focus.
+  void showReplay().finally(() => (tour.ariaDisabled = null));
+});
