@@ -31,7 +31,6 @@ type JWKS struct {
 	url    string
 	client *http.Client
 	log    *slog.Logger
-	maxAge time.Duration
 
 	mu      sync.Mutex
 	keys    []jwkset.JWK
@@ -48,7 +47,7 @@ type jwksFetch struct {
 
 // NewJWKS returns the keys at a URL, which it fetches when they are first needed.
 func NewJWKS(url string, log *slog.Logger) *JWKS {
-	return &JWKS{url: url, client: &http.Client{Timeout: jwksTimeout}, log: log, maxAge: jwksMaxAge}
+	return &JWKS{url: url, client: &http.Client{Timeout: jwksTimeout}, log: log}
 }
 
 func (*JWKS) algorithms() []string { return []string{"RS256", "ES256", "EdDSA"} }
@@ -57,7 +56,7 @@ func (*JWKS) remote() bool         { return true }
 func (j *JWKS) lookup(ctx context.Context, id string) ([]jwt.VerificationKey, error) {
 	j.mu.Lock()
 	keys := j.match(id)
-	if j.next == nil && (len(keys) == 0 || time.Since(j.started) > j.maxAge) {
+	if j.next == nil && (len(keys) == 0 || time.Since(j.started) > jwksMaxAge) {
 		j.next = &jwksFetch{done: make(chan struct{})}
 		go j.refresh(context.WithoutCancel(ctx), j.next)
 	}

@@ -1,0 +1,67 @@
+package quota_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+// ledger keeps one user's usage.
+type ledger struct {
+	mu    sync.Mutex
+	usage store.Usage
+	calls int
+}
+
+func (l *ledger) Charge(_ context.Context, _ string, bytes int64) (store.Usage, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.usage.Ends.After(time.Now()) {
+		l.usage = store.Usage{Ends: time.Now().Add(24 * time.Hour)}
+	}
+	l.usage.Bytes += bytes
+	l.calls++
+	return l.usage, nil
+}
+
+func TestMetersShareAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit, size = 16 << 20, 200
+		ctx, l := t.Context(), &ledger{}
+		meters := []*quota.Meter{quota.New(l, limit), quota.New(l, limit), quota.New(l, limit)}
+
+		sent := 0
+		for _, m := range meters {
+			m.Add(ctx, "alice", size) // every meter has something unreported when the others reach the limit
+			sent++
+		}
+		for _, m := range meters {
+			for ; m.Check(ctx, "alice", size) == nil; sent++ {
+				m.Add(ctx, "alice", size)
+			}
+		}
+		if bytes := sent * size; bytes < limit-size || bytes > limit+len(meters)*(limit/1024+size) {
+			t.Errorf("%d bytes passed a quota of %d", bytes, limit)
+		}
+		if l.calls > sent/50 {
+			t.Errorf("%d messages took %d calls", sent, l.calls)
+		}
+
+		for _, m := range meters {
+			go m.Run(ctx)
+		}
+		time.Sleep(time.Minute)
+		if usage, _ := l.Charge(ctx, "alice", 0); usage.Bytes != int64(sent*size) {
+			t.Errorf("the ledger has %d bytes of %d", usage.Bytes, sent*size)
+		}
+		time.Sleep(24 * time.Hour)
+		if err := meters[0].Check(ctx, "alice", size); err != nil {
+			t.Errorf("on the next day: %v", err)
+		}
+	})
+}
