@@ -152,9 +152,14 @@ func (r *running) dial() *client {
 	r.t.Helper()
 	conn, err := new(net.Dialer).DialContext(r.t.Context(), "tcp", r.Addr())
 	check(r.t, err)
-	r.t.Cleanup(func() { _ = conn.Close() })
-	check(r.t, conn.SetDeadline(time.Now().Add(2*time.Minute)))
-	return &client{t: r.t, conn: conn, in: bufio.NewReaderSize(conn, 64)}
+	return newClient(r.t, conn)
+}
+
+func newClient(t *testing.T, conn net.Conn) *client {
+	t.Helper()
+	t.Cleanup(func() { _ = conn.Close() })
+	check(t, conn.SetDeadline(time.Now().Add(2*time.Minute)))
+	return &client{t: t, conn: conn, in: bufio.NewReaderSize(conn, 64)}
 }
 
 func (r *running) connect() *client {

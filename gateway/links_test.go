@@ -104,6 +104,37 @@ func TestWithoutStateServersCommandsFailAndSocketsStay(t *testing.T) {
 	alice.expectAlive()
 }
 
+func TestLargeSessionsDoNotOverflowABatch(t *testing.T) {
+	t.Parallel()
+	const clients, sessionBytes = 200, 64 << 10
+	server := newFakeServer(t)
+	renewed := map[uint64]bool{}
+	server.adjust = func(call *state.Call, a *state.Answer) {
+		if r := a.GetReceive(); r != nil {
+			r.Session = make([]byte, sessionBytes)
+		}
+		if sessions := call.GetRenew().GetSessions(); len(sessions)*sessionBytes > state.MaxBatchBytes/8 {
+			t.Errorf("a call has %d sessions", len(sessions))
+		}
+		for _, s := range call.GetRenew().GetSessions() {
+			renewed[s.GetConnectionId()] = true
+		}
+	}
+	g := start(t, server)
+	for range clients {
+		g.login("alice")
+	}
+	g.push(&state.PushBatch{Dropped: true})
+	testenv.Eventually(t, "every session to be renewed", func() (err error) {
+		server.locked(func() {
+			if len(renewed) < clients {
+				err = fmt.Errorf("%d are", len(renewed))
+			}
+		})
+		return err
+	})
+}
+
 func TestGatewayWithAnotherKeyIsNeverReady(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)

@@ -8,9 +8,11 @@ import (
 )
 
 const (
-	// A batch of renewals is sent when it has so many sessions or streams, or is so old.
-	renewBatchSize = 256
-	renewBatchAge  = 250 * time.Millisecond
+	// A batch of renewals is sent when it has so many sessions or streams, so many
+	// bytes of sessions, or is so old.
+	renewBatchSize  = 256
+	renewBatchBytes = 256 << 10
+	renewBatchAge   = 250 * time.Millisecond
 
 	// routeFresh is for how long one subscriber's renewal of a stream does for the others.
 	routeFresh = 5 * time.Second
@@ -23,10 +25,13 @@ const (
 // Besides keeping sessions and routes alive, renewing reveals a lost last push
 // or kick, which nothing else would.
 type renewals struct {
-	conns    []*conn
-	streams  []string
-	since    time.Duration // when the first of conns was added
-	released []*state.Session
+	conns   []*conn
+	streams []string
+	bytes   int
+	since   time.Duration // when the first of conns was added
+
+	released      []*state.Session
+	releasedBytes int
 }
 
 func (c *conn) describeSession() *state.Session {
@@ -40,22 +45,27 @@ func (c *conn) renew() {
 	if len(r.conns) == 0 {
 		r.since = l.now
 	}
-	r.conns = append(r.conns, c)
+	r.conns, r.bytes = append(r.conns, c), r.bytes+len(c.session)
 	for _, s := range c.subscriptions {
 		if st := s.stream; !s.Ended() && l.now-st.renewedAt >= routeFresh {
 			st.renewedAt = l.now
 			r.streams = append(r.streams, st.name)
 		}
 	}
-	if max(len(r.conns), len(r.streams)) >= renewBatchSize {
+	if max(len(r.conns), len(r.streams)) >= renewBatchSize || r.bytes >= renewBatchBytes {
 		l.sendRenewals()
 	}
 }
 
 // release has the connection's session removed, unless another process has it now.
 func (c *conn) release() {
-	if c.user != "" && c.phase != moved {
-		c.loop.renewals.released = append(c.loop.renewals.released, c.describeSession())
+	if c.user == "" || c.phase == moved {
+		return
+	}
+	r := &c.loop.renewals
+	r.released, r.releasedBytes = append(r.released, c.describeSession()), r.releasedBytes+len(c.session)
+	if len(r.released) >= renewBatchSize || r.releasedBytes >= renewBatchBytes {
+		c.loop.sendReleases()
 	}
 }
 
@@ -78,18 +88,22 @@ func (l *loop) flushRenewals() {
 	if len(r.conns) > 0 && l.now-r.since >= renewBatchAge {
 		l.sendRenewals()
 	}
-	for sessions := range slices.Chunk(r.released, renewBatchSize) {
-		// If this fails, the sessions expire.
-		l.call(&state.Call{Request: &state.Call_Release{Release: &state.ReleaseRequest{Sessions: sessions}}}, func(*state.Answer) {})
+	l.sendReleases()
+}
+
+func (l *loop) sendReleases() {
+	r := &l.renewals
+	if len(r.released) > 0 { // If this fails, the sessions expire.
+		l.call(&state.Call{Request: &state.Call_Release{Release: &state.ReleaseRequest{Sessions: r.released}}}, func(*state.Answer) {})
 	}
-	r.released = nil
+	r.released, r.releasedBytes = nil, 0
 }
 
 func (l *loop) sendRenewals() {
 	r := &l.renewals
 	conns := slices.DeleteFunc(r.conns, func(c *conn) bool { return c.phase != open })
 	request := &state.RenewRequest{Streams: r.streams}
-	r.conns, r.streams = nil, nil
+	r.conns, r.streams, r.bytes = nil, nil, 0
 	for _, c := range conns {
 		request.Sessions = append(request.Sessions, c.describeSession())
 	}

@@ -86,6 +86,9 @@ func (s *Subscription) Calling() bool { return s.calling }
 
 // Restart moves it to where the client asks to continue.
 func (s *Subscription) Restart(at Position, latestOnly bool) {
+	if len(at.Epoch) > protocol.MaxIDBytes {
+		at.Epoch = "?" // No stream has either, and the client's would cost memory for as long as it likes.
+	}
 	s.at, s.latestOnly, s.asked = at, latestOnly, true
 	s.Halt()
 }

@@ -3,6 +3,7 @@ package follow
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/holdfast-im/holdfast/api/state"
@@ -83,6 +84,14 @@ func TestRestartVoidsTheCallInFlight(t *testing.T) {
 	}
 	if fresh := s.Call(); s.Answered(old) || !s.Answered(fresh) {
 		t.Error("the answers were mixed up")
+	}
+}
+
+func TestClientsEpochIsNotKeptAtAnyLength(t *testing.T) {
+	var s Subscription
+	s.Restart(Position{Epoch: strings.Repeat("e", 100000)}, false)
+	if epoch := s.Position().Epoch; epoch == "" || len(epoch) > 128 {
+		t.Errorf("the epoch has %d bytes", len(epoch))
 	}
 }
 
