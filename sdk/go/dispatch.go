@@ -2,6 +2,7 @@ package holdfast
 
 import (
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
@@ -13,7 +14,7 @@ import (
 func (c *Client) pushLocked(it item) {
 	c.queue.push(it)
 	if !c.dispatching {
-		c.dispatching = true
+		c.dispatching, c.queue.moved = true, time.Now()
 		go c.dispatch()
 	}
 }

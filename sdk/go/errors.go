@@ -26,9 +26,11 @@ var (
 // Code is a gRPC status number. It matches an [Error] that has it:
 //
 //	errors.Is(err, holdfast.PermissionDenied)
-type Code int32
+type Code int32 //nolint:errname // Like syscall.Errno, it is a number first.
 
 // The codes that Holdfast gives. An application's commands may give others.
+//
+//nolint:errname // They keep gRPC's names.
 const (
 	InvalidArgument    Code = 3
 	NotFound           Code = 5

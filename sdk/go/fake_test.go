@@ -37,8 +37,8 @@ const (
 	fresh   = protocol.BeginReason_FRESH
 )
 
-// rig is alice's client and a server whose part the test plays, on real sockets.
-type rig struct {
+// harness is alice's client and a server whose part the test plays, on real sockets.
+type harness struct {
 	t *testing.T
 	*holdfast.Client
 	peers   chan *peer
@@ -47,10 +47,10 @@ type rig struct {
 	streams chan holdfast.StreamEvent
 }
 
-// newRig lets adjust change a Config whose callbacks feed the rig's channels.
-func newRig(t *testing.T, adjust func(*rig, *holdfast.Config)) *rig {
+// newHarness lets adjust change a Config whose callbacks feed the harness's channels.
+func newHarness(t *testing.T, adjust func(*harness, *holdfast.Config)) *harness {
 	t.Helper()
-	r := &rig{
+	h := &harness{
 		t:       t,
 		peers:   make(chan *peer, 16),
 		updates: make(chan holdfast.Update, 1024),
@@ -64,7 +64,7 @@ func newRig(t *testing.T, adjust func(*rig, *holdfast.Config)) *rig {
 		}
 		ws.SetReadLimit(1 << 20)
 		context.AfterFunc(t.Context(), func() { ws.CloseNow() })
-		r.peers <- &peer{t: t, ws: ws}
+		h.peers <- &peer{t: t, ws: ws}
 	}))
 	t.Cleanup(server.Close)
 	cfg := holdfast.Config{
@@ -72,82 +72,82 @@ func newRig(t *testing.T, adjust func(*rig, *holdfast.Config)) *rig {
 		Token:      holdfast.StaticToken("token"),
 		MinBackoff: time.Millisecond,
 		MaxBackoff: 10 * time.Millisecond,
-		OnUpdate:   func(_ context.Context, u holdfast.Update) error { r.updates <- u; return nil },
+		OnUpdate:   func(_ context.Context, u holdfast.Update) error { h.updates <- u; return nil },
 		OnState: func(e holdfast.StateEvent) {
 			select {
-			case r.states <- e:
+			case h.states <- e:
 			default:
 			}
 		},
-		OnStream: func(e holdfast.StreamEvent) { r.streams <- e },
+		OnStream: func(e holdfast.StreamEvent) { h.streams <- e },
 	}
 	if adjust != nil {
-		adjust(r, &cfg)
+		adjust(h, &cfg)
 	}
-	r.Client = holdfast.New(cfg)
+	h.Client = holdfast.New(cfg)
 	t.Cleanup(func() {
-		r.Close()
-		receive(t, r.Done())
+		h.Close()
+		receive(t, h.Done())
 	})
-	return r
+	return h
 }
 
 // start makes the client connect without leaving a caller waiting.
-func (r *rig) start() *rig {
-	ctx, cancel := context.WithCancel(r.t.Context())
+func (h *harness) start() *harness {
+	ctx, cancel := context.WithCancel(h.t.Context())
 	cancel()
-	_ = r.Connect(ctx)
-	return r
+	_ = h.Connect(ctx)
+	return h
 }
 
-func (r *rig) accept() *peer {
-	r.t.Helper()
-	return receive(r.t, r.start().peers)
+func (h *harness) accept() *peer {
+	h.t.Helper()
+	return receive(h.t, h.start().peers)
 }
 
 // online accepts a login that must have these cursors.
-func (r *rig) online(resume ...*protocol.Cursor) *peer {
-	r.t.Helper()
-	return r.onlineWith(&protocol.LoginReply{}, resume...)
+func (h *harness) online(resume ...*protocol.Cursor) *peer {
+	h.t.Helper()
+	return h.onlineWith(&protocol.LoginReply{}, resume...)
 }
 
-func (r *rig) onlineWith(terms *protocol.LoginReply, resume ...*protocol.Cursor) *peer {
-	r.t.Helper()
-	p := r.accept()
+func (h *harness) onlineWith(terms *protocol.LoginReply, resume ...*protocol.Cursor) *peer {
+	h.t.Helper()
+	p := h.accept()
 	var got protocol.LoginCommand
 	cmd := p.expect(login, &got)
-	equal(r.t, resume, got.GetResume())
+	equal(h.t, resume, got.GetResume())
 	terms.UserId = "alice"
 	p.reply(cmd, terms)
-	r.state(holdfast.Connected)
+	h.state(holdfast.Connected)
 	return p
 }
 
 // fresh brings a new client to the start of its inbox.
-func (r *rig) fresh() *peer {
-	r.t.Helper()
-	p := r.online()
+func (h *harness) fresh() *peer {
+	h.t.Helper()
+	p := h.online()
 	p.begin(at(inbox, 0), fresh)
-	r.updated(inbox, 0)
+	h.updated(inbox, 0)
 	return p
 }
 
 // state skips to the next event of that state.
-func (r *rig) state(want holdfast.State) holdfast.StateEvent {
-	r.t.Helper()
+func (h *harness) state(want holdfast.State) holdfast.StateEvent {
+	h.t.Helper()
 	for {
-		if e := receive(r.t, r.states); e.State == want {
+		if e := receive(h.t, h.states); e.State == want {
 			return e
 		}
 	}
 }
 
 // updated checks that the next updates are exactly these, and returns the last.
-func (r *rig) updated(stream string, seqs ...uint64) (u holdfast.Update) {
-	r.t.Helper()
+func (h *harness) updated(stream string, seqs ...uint64) (u holdfast.Update) {
+	h.t.Helper()
 	for _, seq := range seqs {
-		u = receive(r.t, r.updates)
-		equal(r.t, cursor(stream, seq), u.Cursor)
+		u = receive(h.t, h.updates)
+		equal(h.t, cursor(stream, seq), u.Cursor)
 	}
 	return u
 }
@@ -157,9 +157,9 @@ type sent struct {
 	err error
 }
 
-func (r *rig) send(m holdfast.Message) <-chan sent {
+func (h *harness) send(m holdfast.Message) <-chan sent {
 	return async(func() sent {
-		at, err := r.Send(r.t.Context(), m)
+		at, err := h.Send(h.t.Context(), m)
 		return sent{at, err}
 	})
 }

@@ -61,7 +61,7 @@ func (c *Client) tryLogin(s *session, token string) error {
 	login := &protocol.LoginCommand{Token: token, Extra: c.cfg.LoginExtra, DeviceId: c.cfg.DeviceID}
 
 	c.mu.Lock()
-	for _, cursor := range c.gate.Login(protocol.MaxStreams - 1) { // One is left for the inbox.
+	for _, cursor := range c.gate.Login(s.maxResume) {
 		login.Resume = append(login.Resume, cursorToWire(cursor))
 	}
 	// The reader does this itself, so that it is done before the next frame.

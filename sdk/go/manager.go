@@ -21,10 +21,12 @@ func (c *Client) manage() {
 	var (
 		failures  int
 		closeCode int
+		maxResume = protocol.MaxStreams - 1 // One is left for the inbox.
 	)
 	for c.ctx.Err() == nil {
 		c.announce(StateEvent{State: Connecting})
 		s := c.newSession()
+		s.maxResume = maxResume
 		err := c.serve(s)
 		proven := c.drop(s, err)
 		err = context.Cause(s.ctx)
@@ -36,6 +38,10 @@ func (c *Client) manage() {
 			break
 		}
 
+		// Only a login's reply names the size limit, so a login can find it no other way.
+		if closeCode == closeTooLarge && s.loginAt.IsZero() {
+			maxResume /= 2
+		}
 		if proven {
 			failures = 0
 		}

@@ -45,8 +45,8 @@ func TestBadConfig(t *testing.T) {
 		"negative backoff": {func(c *holdfast.Config) { c.MaxBackoff = -1 }, "negative"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, func(_ *rig, c *holdfast.Config) { tc.adjust(c) })
-			err := r.Connect(t.Context())
+			h := newHarness(t, func(_ *harness, c *holdfast.Config) { tc.adjust(c) })
+			err := h.Connect(t.Context())
 			is(t, err, holdfast.ErrClosed)
 			if !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("error %q does not say %q", err, tc.want)
@@ -74,13 +74,13 @@ func TestCloseCodes(t *testing.T) {
 		"replaced":      {code: 4004, state: holdfast.Closed, err: holdfast.ErrReplaced},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, nil)
-			if p := r.fresh(); tc.code == 1006 {
+			h := newHarness(t, nil)
+			if p := h.fresh(); tc.code == 1006 {
 				p.cut()
 			} else {
 				p.close(tc.code)
 			}
-			e := receive(t, r.states)
+			e := receive(t, h.states)
 			if e.State != tc.state || e.CloseCode != tc.code || (e.RetryIn > 0) != tc.backoff || e.Err == nil {
 				t.Fatalf("got %+v", e)
 			}
@@ -88,53 +88,55 @@ func TestCloseCodes(t *testing.T) {
 				is(t, e.Err, tc.err)
 			}
 			if tc.state == holdfast.Disconnected {
-				r.online(at(inbox, 0))
+				h.online(at(inbox, 0))
 				return
 			}
-			receive(t, r.Done())
-			is(t, receive(t, r.send(toBob)).err, holdfast.ErrClosed, tc.err)
-			equal(t, 0, len(r.peers))
+			receive(t, h.Done())
+			is(t, receive(t, h.send(toBob)).err, holdfast.ErrClosed, tc.err)
+			equal(t, 0, len(h.peers))
 		})
 	}
 }
 
 func TestBackoffGrowsUntilAConnectionIsOfUse(t *testing.T) {
-	r := newRig(t, func(_ *rig, c *holdfast.Config) { c.MinBackoff, c.MaxBackoff = 4*time.Millisecond, 16*time.Millisecond })
-	for _, ceiling := range []time.Duration{0, 8, 16, 16} {
-		r.accept().close(protocol.CloseDraining)
-		if wait, ceiling := r.state(holdfast.Disconnected).RetryIn, ceiling*time.Millisecond; wait < ceiling/2 || wait > ceiling {
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) {
+		c.MinBackoff, c.MaxBackoff = 4*time.Millisecond, 16*time.Millisecond
+	})
+	for _, ms := range []int{0, 8, 16, 16} {
+		h.accept().close(protocol.CloseDraining)
+		if wait, ceiling := h.state(holdfast.Disconnected).RetryIn, time.Duration(ms)*time.Millisecond; wait < ceiling/2 || wait > ceiling {
 			t.Fatalf("waits %v, want half to all of %v", wait, ceiling)
 		}
 	}
-	p := r.fresh()
+	p := h.fresh()
 	p.deliver(inbox, 1)
 	p.live(at(inbox, 1))
-	receive(t, r.streams)
+	receive(t, h.streams)
 	p.close(protocol.CloseDraining)
-	equal(t, 0, r.state(holdfast.Disconnected).RetryIn)
+	equal(t, 0, h.state(holdfast.Disconnected).RetryIn)
 }
 
 func TestLoginIsRetriedOnTheSameSocket(t *testing.T) {
-	r := newRig(t, func(_ *rig, c *holdfast.Config) {
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) {
 		c.Token, c.DeviceID, c.LoginExtra = numberedTokens(), "phone", []byte{1}
 	})
-	p := r.accept()
+	p := h.accept()
 	p.refuse(p.expect(login, nil), holdfast.Unavailable)
 	var got protocol.LoginCommand
 	p.reply(p.expect(login, &got), &protocol.LoginReply{UserId: "alice"})
 	equal(t, &protocol.LoginCommand{Token: "token 2", DeviceId: "phone", Extra: []byte{1}}, &got)
-	must(t, r.Connect(t.Context()))
-	equal(t, "alice", r.UserID())
+	must(t, h.Connect(t.Context()))
+	equal(t, "alice", h.UserID())
 }
 
 func TestRefusedLoginFollowsTheCloseCode(t *testing.T) {
-	r := newRig(t, nil)
+	h := newHarness(t, nil)
 	for _, code := range []int{protocol.CloseTokenExpired, protocol.CloseTokenRefused} {
-		p := r.accept()
+		p := h.accept()
 		p.refuse(p.expect(login, nil), holdfast.Unauthenticated)
 		p.close(code)
 	}
-	err := r.Connect(t.Context())
+	err := h.Connect(t.Context())
 	is(t, err, holdfast.ErrTokenRefused)
 	closed, _ := errors.AsType[*holdfast.CloseError](err)
 	equal(t, &holdfast.CloseError{Code: 4001, Reason: "the reason"}, closed)
@@ -144,19 +146,19 @@ func TestTokenErrors(t *testing.T) {
 	down, revoked := errors.New("down"), errors.New("revoked")
 	results := make(chan error, 2)
 	results <- down
-	r := newRig(t, func(_ *rig, c *holdfast.Config) {
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) {
 		c.Token = func(context.Context) (string, error) { return "", <-results }
 	}).start()
-	e := r.state(holdfast.Disconnected)
+	e := h.state(holdfast.Disconnected)
 	is(t, e.Err, down)
 	equal(t, 0, e.CloseCode)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	is(t, r.Connect(ctx), context.Canceled, down)
+	is(t, h.Connect(ctx), context.Canceled, down)
 
 	results <- holdfast.Permanent(revoked)
-	is(t, r.Connect(t.Context()), holdfast.ErrClosed, revoked)
+	is(t, h.Connect(t.Context()), holdfast.ErrClosed, revoked)
 }
 
 func numberedTokens() holdfast.TokenFunc {
@@ -166,13 +168,13 @@ func numberedTokens() holdfast.TokenFunc {
 
 func TestTokenIsRefreshedBeforeItExpires(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, func(_ *rig, c *holdfast.Config) { c.Token = numberedTokens() })
-	p := r.onlineWith(&protocol.LoginReply{ExpiresAt: time.Now().Add(4 * time.Second).UnixMilli()})
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.Token = numberedTokens() })
+	p := h.onlineWith(&protocol.LoginReply{ExpiresAt: time.Now().Add(4 * time.Second).UnixMilli()})
 	var got protocol.LoginCommand
 	p.reply(p.expect(refresh, &got), &protocol.LoginReply{UserId: "alice"})
 	equal(t, "token 2", got.GetToken())
 
-	result := async(func() error { return r.Refresh(t.Context()) })
+	result := async(func() error { return h.Refresh(t.Context()) })
 	p.refuse(p.expect(refresh, nil), holdfast.Unavailable)
 	p.refuse(p.expect(refresh, &got), holdfast.PermissionDenied)
 	equal(t, "token 3", got.GetToken())
@@ -181,9 +183,9 @@ func TestTokenIsRefreshedBeforeItExpires(t *testing.T) {
 
 func TestSilentServerIsGivenUp(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, func(_ *rig, c *holdfast.Config) { c.Timeout = time.Second })
-	r.online().expect(heartbeat, nil)
-	if e := r.state(holdfast.Disconnected); !strings.Contains(e.Err.Error(), "no sign of life") {
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.Timeout = 3 * time.Second })
+	h.online().expect(heartbeat, nil)
+	if e := h.state(holdfast.Disconnected); !strings.Contains(e.Err.Error(), "no sign of life") {
 		t.Errorf("got %+v", e)
 	}
 }
@@ -191,23 +193,23 @@ func TestSilentServerIsGivenUp(t *testing.T) {
 func TestSlowCommitIsNoDeadLink(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
-	r := newRig(t, func(r *rig, c *holdfast.Config) {
-		c.Timeout, c.BufferSize = time.Second, 1
-		c.OnUpdate = blockAt(r, 1, release)
+	h := newHarness(t, func(h *harness, c *holdfast.Config) {
+		c.Timeout, c.BufferSize = 3*time.Second, 1
+		c.OnUpdate = blockAt(h, 1, release)
 	})
-	p := r.fresh()
+	p := h.fresh()
 	p.deliver(inbox, 1, 2, 3, 4)
 	for range 3 { // Past the timeout, with no reply read.
 		p.expect(heartbeat, nil)
 	}
 	close(release)
-	r.updated(inbox, 1, 2, 3, 4)
+	h.updated(inbox, 1, 2, 3, 4)
 }
 
 // blockAt is an OnUpdate that reports each update, and holds the one at seq until release.
-func blockAt(r *rig, seq uint64, release <-chan struct{}) func(context.Context, holdfast.Update) error {
+func blockAt(h *harness, seq uint64, release <-chan struct{}) func(context.Context, holdfast.Update) error {
 	return func(ctx context.Context, u holdfast.Update) error {
-		r.updates <- u
+		h.updates <- u
 		if u.Cursor.Seq == seq {
 			select {
 			case <-release:
@@ -219,8 +221,8 @@ func blockAt(r *rig, seq uint64, release <-chan struct{}) func(context.Context, 
 }
 
 func TestPingIsAnsweredDuringACommit(t *testing.T) {
-	r := newRig(t, func(r *rig, c *holdfast.Config) { c.OnUpdate = blockAt(r, 0, nil) })
-	p := r.fresh()
+	h := newHarness(t, func(h *harness, c *holdfast.Config) { c.OnUpdate = blockAt(h, 0, nil) })
+	p := h.fresh()
 	p.ws.CloseRead(t.Context())
 	must(t, receive(t, async(func() error { return p.ws.Ping(t.Context()) })))
 }
@@ -236,49 +238,49 @@ func TestNonsenseFromTheServerCostsOneConnection(t *testing.T) {
 		"broken BEGIN":   {websocket.MessageBinary, encode(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: at(inbox, 0), Data: []byte{0xff}})},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, nil)
-			p := r.onlineWith(&protocol.LoginReply{MaxReceiveBytes: 1000})
+			h := newHarness(t, nil)
+			p := h.onlineWith(&protocol.LoginReply{MaxReceiveBytes: 1000})
 			must(t, p.ws.Write(t.Context(), tc.kind, tc.data))
-			r.online()
+			h.online()
 		})
 	}
 }
 
 func TestCloseSaysGoodbyeAndFailsCallers(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.fresh()
-	result := r.send(toBob)
+	h := newHarness(t, nil)
+	p := h.fresh()
+	result := h.send(toBob)
 	p.expect(message, nil)
-	go r.Close()
+	go h.Close()
 	_, err := p.read()
 	equal(t, websocket.StatusNormalClosure, websocket.CloseStatus(err))
 	is(t, receive(t, result).err, holdfast.ErrClosed, holdfast.ErrOutcomeUnknown)
-	equal(t, 1000, r.state(holdfast.Closed).CloseCode)
-	receive(t, r.Done())
-	equal(t, 0, len(r.peers))
+	equal(t, 1000, h.state(holdfast.Closed).CloseCode)
+	receive(t, h.Done())
+	equal(t, 0, len(h.peers))
 }
 
 func TestCloseAbortsWhenTheServerDoesNotAnswer(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, nil)
-	r.fresh()
-	r.Close()
-	receive(t, r.Done())
+	h := newHarness(t, nil)
+	h.fresh()
+	h.Close()
+	receive(t, h.Done())
 }
 
 func TestCloseFromACallback(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, func(r *rig, c *holdfast.Config) {
+	h := newHarness(t, func(h *harness, c *holdfast.Config) {
 		c.OnUpdate = func(_ context.Context, u holdfast.Update) error {
-			r.updates <- u
-			r.Close()
+			h.updates <- u
+			h.Close()
 			return nil
 		}
 	})
-	p := r.fresh()
+	p := h.fresh()
 	_ = p.tryWrite(entry(at(inbox, 1), &protocol.MessageCommand{Content: "too late"}))
-	receive(t, r.Done())
-	equal(t, 0, len(r.updates))
+	receive(t, h.Done())
+	equal(t, 0, len(h.updates))
 }
 
 // lateTransport completes a handshake whatever its context says, and hands it over on release.
@@ -291,24 +293,40 @@ func (l lateTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func TestDialThatEndsAfterCloseClosesItself(t *testing.T) {
 	release := make(chan struct{})
-	r := newRig(t, func(_ *rig, c *holdfast.Config) { c.HTTPClient = &http.Client{Transport: lateTransport{release}} })
-	p := r.accept()
-	go r.Close()
-	is(t, r.Connect(t.Context()), holdfast.ErrClosed)
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.HTTPClient = &http.Client{Transport: lateTransport{release}} })
+	p := h.accept()
+	go h.Close()
+	is(t, h.Connect(t.Context()), holdfast.ErrClosed)
 	close(release)
 	if cmd, err := p.read(); err == nil {
 		t.Errorf("got %v on a socket that should be closed", cmd)
 	}
-	receive(t, r.Done())
+	receive(t, h.Done())
 }
 
 func TestCustomDialerPicksTheGateway(t *testing.T) {
-	r := newRig(t, func(_ *rig, c *holdfast.Config) {
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) {
 		addr := strings.TrimPrefix(c.URL, "ws://")
 		c.URL = "ws://gateway.invalid"
 		c.HTTPClient = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, addr)
 		}}}
 	})
-	r.online()
+	h.online()
+}
+
+func TestLoginThatIsTooLargeShrinks(t *testing.T) {
+	s := &store{cursors: map[holdfast.Stream]holdfast.Cursor{}}
+	for n := range 1200 {
+		c := cursor(fmt.Sprint("group:", n), 1)
+		s.cursors[c.Stream] = c
+	}
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.OnUpdate, c.Store = nil, s })
+	for _, want := range []int{999, 499} {
+		p := h.accept()
+		var got protocol.LoginCommand
+		p.expect(login, &got)
+		equal(t, want, len(got.GetResume()))
+		p.close(1009)
+	}
 }

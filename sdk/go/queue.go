@@ -29,7 +29,7 @@ type queue struct {
 	items []item
 	size  int
 	limit int
-	moved time.Time     // when the dispatcher last took an item
+	moved time.Time     // when the dispatcher last started or took an item
 	room  chan struct{} // signalled when the size falls
 }
 

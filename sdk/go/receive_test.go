@@ -35,8 +35,8 @@ func (s *store) Commit(_ context.Context, u holdfast.Update) error {
 }
 
 // withStore starts the inbox at 120.
-func withStore(s *store) func(*rig, *holdfast.Config) {
-	return func(_ *rig, c *holdfast.Config) {
+func withStore(s *store) func(*harness, *holdfast.Config) {
+	return func(_ *harness, c *holdfast.Config) {
 		s.cursors = map[holdfast.Stream]holdfast.Cursor{inbox: cursor(inbox, 120)}
 		c.OnUpdate, c.Store = nil, s
 	}
@@ -44,8 +44,8 @@ func withStore(s *store) func(*rig, *holdfast.Config) {
 
 func TestEveryKindOfUpdate(t *testing.T) {
 	ephemeral := make(chan holdfast.Message, 1)
-	r := newRig(t, func(_ *rig, c *holdfast.Config) { c.OnEphemeral = func(m holdfast.Message) { ephemeral <- m } })
-	p := r.fresh()
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.OnEphemeral = func(m holdfast.Message) { ephemeral <- m } })
+	p := h.fresh()
 	for i, tc := range []struct {
 		frame *protocol.Command
 		want  holdfast.Update
@@ -70,28 +70,28 @@ func TestEveryKindOfUpdate(t *testing.T) {
 		tc.frame.Cursor, tc.want.Cursor, tc.want.Previous = at(inbox, seq), cursor(inbox, seq), cursor(inbox, seq-1)
 		p.write(&protocol.Command{Type: 98}) // Neither a reply nor a delivery.
 		p.write(tc.frame)
-		equal(t, tc.want, receive(t, r.updates))
+		equal(t, tc.want, receive(t, h.updates))
 	}
 	p.write(entry(nil, &protocol.MessageCommand{Content: "typing", Ephemeral: true}))
 	equal(t, "typing", receive(t, ephemeral).Content)
 }
 
 func TestGapIsRepairedOnTheSameConnection(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.fresh()
+	h := newHarness(t, nil)
+	p := h.fresh()
 	p.deliver(inbox, 1, 1, 3, 4)
 	cmd := p.expectSubscribe(&protocol.SubscribeCommand{Stream: inbox, Resume: at(inbox, 1)})
 	p.begin(at(inbox, 50), protocol.BeginReason_TRIMMED) // Of the old subscription.
 	p.refuse(cmd, holdfast.Unavailable)
-	e := receive(t, r.streams)
+	e := receive(t, h.streams)
 	equal(t, holdfast.StreamInterrupted, e.State)
 	is(t, e.Err, holdfast.Unavailable)
 
 	p.resume(at(inbox, 1))
 	p.deliver(inbox, 2, 3, 4)
 	p.live(at(inbox, 4))
-	r.updated(inbox, 1, 2, 3, 4)
-	equal(t, holdfast.StreamEvent{Stream: inbox, State: holdfast.StreamLive}, receive(t, r.streams))
+	h.updated(inbox, 1, 2, 3, 4)
+	equal(t, holdfast.StreamEvent{Stream: inbox, State: holdfast.StreamLive}, receive(t, h.streams))
 }
 
 func TestFailedCommitResumesFromTheStore(t *testing.T) {
@@ -106,7 +106,7 @@ func TestFailedCommitResumesFromTheStore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			broken, busy := errors.New("broken"), errors.New("busy")
 			s, failed := &store{loadErr: []error{busy, nil, busy}}, false
-			r := newRig(t, withStore(s))
+			h := newHarness(t, withStore(s))
 			s.commit = func(u holdfast.Update, save func()) error {
 				if failed || tc.saved {
 					save()
@@ -115,78 +115,78 @@ func TestFailedCommitResumesFromTheStore(t *testing.T) {
 					failed = true
 					return broken
 				}
-				r.updates <- u
+				h.updates <- u
 				return nil
 			}
-			is(t, r.start().state(holdfast.Disconnected).Err, busy)
-			p := r.online(at(inbox, 120))
+			is(t, h.start().state(holdfast.Disconnected).Err, busy)
+			p := h.online(at(inbox, 120))
 			p.begin(at(inbox, 120), resumed)
 			p.deliver(inbox, 121, 122)
-			is(t, receive(t, r.streams).Err, broken)
-			is(t, receive(t, r.streams).Err, busy)
+			is(t, receive(t, h.streams).Err, broken)
+			is(t, receive(t, h.streams).Err, busy)
 			p.resume(at(inbox, tc.resume))
 			p.deliver(inbox, 121, 122)
-			r.updated(inbox, tc.want...)
+			h.updated(inbox, tc.want...)
 		})
 	}
 }
 
 func TestPermanentCommitErrorStops(t *testing.T) {
 	raced := errors.New("raced")
-	r := newRig(t, withStore(&store{commit: func(holdfast.Update, func()) error { return holdfast.Permanent(raced) }}))
-	p := r.online(at(inbox, 120))
+	h := newHarness(t, withStore(&store{commit: func(holdfast.Update, func()) error { return holdfast.Permanent(raced) }}))
+	p := h.online(at(inbox, 120))
 	p.begin(at(inbox, 120), resumed)
 	p.deliver(inbox, 121)
 	p.ws.CloseRead(t.Context())
-	receive(t, r.Done())
-	is(t, r.Err(), holdfast.ErrClosed, raced)
+	receive(t, h.Done())
+	is(t, h.Err(), holdfast.ErrClosed, raced)
 }
 
 func TestBadStoredCursorStops(t *testing.T) {
-	r := newRig(t, func(_ *rig, c *holdfast.Config) {
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) {
 		c.OnUpdate, c.Store = nil, &store{cursors: map[holdfast.Stream]holdfast.Cursor{inbox: {Stream: inbox, Seq: 3}}}
 	})
-	if err := r.Connect(t.Context()); err == nil || !strings.Contains(err.Error(), "no valid epoch") {
+	if err := h.Connect(t.Context()); err == nil || !strings.Contains(err.Error(), "no valid epoch") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestReconnectWaitsForARunningCommit(t *testing.T) {
 	release, asked := make(chan struct{}), make(chan struct{}, 8)
-	r := newRig(t, func(r *rig, c *holdfast.Config) {
-		c.OnUpdate = blockAt(r, 1, release)
+	h := newHarness(t, func(h *harness, c *holdfast.Config) {
+		c.OnUpdate = blockAt(h, 1, release)
 		c.Token = func(context.Context) (string, error) { asked <- struct{}{}; return "token", nil }
 	})
-	p := r.fresh()
+	p := h.fresh()
 	p.deliver(inbox, 1, 2)
-	r.updated(inbox, 1)
+	h.updated(inbox, 1)
 	p.cut()
 	receive(t, asked)
 	receive(t, asked) // The next generation has started, so 2 is stale.
 	close(release)
-	p = r.online(at(inbox, 1))
+	p = h.online(at(inbox, 1))
 	p.begin(at(inbox, 1), resumed)
 	p.deliver(inbox, 2, 3)
-	r.updated(inbox, 2, 3)
+	h.updated(inbox, 2, 3)
 }
 
 // sendAt is an OnUpdate that reports each update, and answers the one at seq.
-func sendAt(r *rig, seq uint64) func(context.Context, holdfast.Update) error {
+func sendAt(h *harness, seq uint64) func(context.Context, holdfast.Update) error {
 	return func(_ context.Context, u holdfast.Update) error {
 		if u.Cursor.Seq == seq {
-			if _, err := r.Send(context.Background(), toBob); err != nil {
+			if _, err := h.Send(context.Background(), toBob); err != nil {
 				return err
 			}
 		}
-		r.updates <- u
+		h.updates <- u
 		return nil
 	}
 }
 
 func TestSendFromACommitWithTheReplyBehindAFlood(t *testing.T) {
 	const flood = 2000
-	r := newRig(t, func(r *rig, c *holdfast.Config) { c.BufferSize, c.OnUpdate = 4096, sendAt(r, 1) })
-	p := r.fresh()
+	h := newHarness(t, func(h *harness, c *holdfast.Config) { c.BufferSize, c.OnUpdate = 4096, sendAt(h, 1) })
+	p := h.fresh()
 	p.deliver(inbox, 1)
 	cmd := p.expect(message, nil)
 	for seq := range uint64(flood) {
@@ -205,19 +205,19 @@ func TestSendFromACommitWithTheReplyBehindAFlood(t *testing.T) {
 	p.begin(at(inbox, kept), resumed)
 	p.deliver(inbox, kept+1)
 	for seq := range kept + 1 {
-		r.updated(inbox, seq+1)
+		h.updated(inbox, seq+1)
 	}
 }
 
 func TestSendFromACommitAcrossAReconnect(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, func(r *rig, c *holdfast.Config) { c.OnUpdate = sendAt(r, 1) })
-	p := r.fresh()
+	h := newHarness(t, func(h *harness, c *holdfast.Config) { c.OnUpdate = sendAt(h, 1) })
+	p := h.fresh()
 	p.deliver(inbox, 1)
 	p.expect(message, nil)
 	p.cut()
 
-	p = r.accept()
+	p = h.accept()
 	var got protocol.LoginCommand
 	p.reply(p.expect(login, &got), &protocol.LoginReply{UserId: "alice"})
 	equal(t, []*protocol.Cursor{at(inbox, 0)}, got.GetResume())
@@ -227,15 +227,15 @@ func TestSendFromACommitAcrossAReconnect(t *testing.T) {
 
 	p.resume(at(inbox, 1))
 	p.deliver(inbox, 2)
-	r.updated(inbox, 1, 2)
+	h.updated(inbox, 1, 2)
 }
 
 func TestReadingWaitsForTheApplication(t *testing.T) {
 	t.Parallel()
 	const count = 800 // of 60 kB: more than the sockets' buffers hold
 	release := make(chan struct{})
-	r := newRig(t, func(r *rig, c *holdfast.Config) { c.OnUpdate = blockAt(r, 1, release) })
-	p := r.fresh()
+	h := newHarness(t, func(h *harness, c *holdfast.Config) { c.OnUpdate = blockAt(h, 1, release) })
+	p := h.fresh()
 	written := async(func() (err error) {
 		big := &protocol.MessageCommand{Extra: make([]byte, 60_000)}
 		for seq := uint64(1); seq <= count && err == nil; seq++ {
@@ -250,27 +250,27 @@ func TestReadingWaitsForTheApplication(t *testing.T) {
 	}
 	close(release)
 	for seq := range uint64(count) {
-		r.updated(inbox, seq+1)
+		h.updated(inbox, seq+1)
 	}
 	must(t, receive(t, written))
 }
 
 func TestGroupEndsAndBeginsAgain(t *testing.T) {
 	const team = "group:team"
-	r := newRig(t, nil)
-	p := r.fresh()
+	h := newHarness(t, nil)
+	p := h.fresh()
 	p.begin(at(team, 4), fresh)
 	p.deliver(team, 5)
 	p.end(team, holdfast.PermissionDenied)
-	r.updated(team, 4, 5)
-	e := receive(t, r.streams)
+	h.updated(team, 4, 5)
+	e := receive(t, h.streams)
 	equal(t, holdfast.StreamEnded, e.State)
 	is(t, e.Err, holdfast.PermissionDenied)
 
 	p.begin(at(team, 30), fresh)
 	p.reply(p.expectSubscribe(&protocol.SubscribeCommand{Stream: team, Resume: at(team, 5)}), nil)
 	p.begin(at(team, 30), protocol.BeginReason_REJOINED)
-	if begin := r.updated(team, 30).Begin; begin.Reason != holdfast.Rejoined || !begin.Lost() {
+	if begin := h.updated(team, 30).Begin; begin.Reason != holdfast.Rejoined || !begin.Lost() {
 		t.Errorf("got %+v", begin)
 	}
 }

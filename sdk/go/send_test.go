@@ -14,10 +14,10 @@ import (
 var toBob = holdfast.Message{To: holdfast.User("bob"), Content: "hello"}
 
 func TestSendAddressesEachKindOfConversation(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.online()
+	h := newHarness(t, nil)
+	p := h.online()
 	for to, conversation := range map[holdfast.Stream]int32{holdfast.User("a:b"): 1, holdfast.Group("a:b"): 2, holdfast.Topic("a:b"): 3} {
-		result := r.send(holdfast.Message{To: to, Content: "hi", Extra: []byte{1}, Type: 4, ID: "id"})
+		result := h.send(holdfast.Message{To: to, Content: "hi", Extra: []byte{1}, Type: 4, ID: "id"})
 		var got protocol.MessageCommand
 		p.ack(p.expect(message, &got), at(inbox, 1))
 		equal(t, &protocol.MessageCommand{Uuid: "id", Type: 4, Content: "hi", ReceiverId: "a:b", ConversationType: conversation, Extra: []byte{1}}, &got)
@@ -33,8 +33,8 @@ func wantStored(t *testing.T, result <-chan sent, want holdfast.Cursor) {
 }
 
 func TestBadMessageIsRefusedAtHome(t *testing.T) {
-	r := newRig(t, nil)
-	r.onlineWith(&protocol.LoginReply{MaxSendBytes: 1000})
+	h := newHarness(t, nil)
+	h.onlineWith(&protocol.LoginReply{MaxSendBytes: 1000})
 	for want, m := range map[string]holdfast.Message{
 		"must start with":        {To: "bob"},
 		"user ID is empty":       {To: holdfast.User("")},
@@ -43,7 +43,7 @@ func TestBadMessageIsRefusedAtHome(t *testing.T) {
 		"the limit is 65536":     {To: toBob.To, Extra: make([]byte, 1<<16)},
 		"server's limit is 1000": {To: toBob.To, Extra: make([]byte, 1000)},
 	} {
-		_, err := r.Send(t.Context(), m)
+		_, err := h.Send(t.Context(), m)
 		is(t, err, holdfast.InvalidArgument)
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("error %q does not say %q", err, want)
@@ -52,15 +52,15 @@ func TestBadMessageIsRefusedAtHome(t *testing.T) {
 }
 
 func TestResendKeepsItsIDAndItsPlace(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.online()
+	h := newHarness(t, nil)
+	p := h.online()
 	var first, got protocol.MessageCommand
-	firstResult := r.send(toBob)
+	firstResult := h.send(toBob)
 	cmd := p.expect(message, &first)
-	secondResult := r.send(holdfast.Message{To: toBob.To, Content: "second"})
+	secondResult := h.send(holdfast.Message{To: toBob.To, Content: "second"})
 
 	// Another conversation is not held up.
-	elsewhere := r.send(holdfast.Message{To: holdfast.Group("team")})
+	elsewhere := h.send(holdfast.Message{To: holdfast.Group("team")})
 	p.ack(p.expect(message, &got), at("group:team", 1))
 	equal(t, "team", got.GetReceiverId())
 	wantStored(t, elsewhere, cursor("group:team", 1))
@@ -69,7 +69,7 @@ func TestResendKeepsItsIDAndItsPlace(t *testing.T) {
 	p.expect(message, &got)
 	equal(t, &first, &got)
 	p.cut()
-	p = r.online()
+	p = h.online()
 	p.ack(p.expect(message, &got), at(inbox, 1))
 	equal(t, &first, &got)
 	wantStored(t, firstResult, cursor(inbox, 1))
@@ -91,9 +91,9 @@ func TestRefusalSaysWhetherTheOutcomeIsKnown(t *testing.T) {
 		"refused after an outage": {[]holdfast.Code{14, 14, 14, 14, holdfast.PermissionDenied}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, nil)
-			p := r.online()
-			result := r.send(toBob)
+			h := newHarness(t, nil)
+			p := h.online()
+			result := h.send(toBob)
 			for _, code := range tc.codes {
 				p.refuse(p.expect(message, nil), code)
 			}
@@ -106,10 +106,10 @@ func TestRefusalSaysWhetherTheOutcomeIsKnown(t *testing.T) {
 }
 
 func TestCancelledSend(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.online()
+	h := newHarness(t, nil)
+	p := h.online()
 	ctx, cancel := context.WithCancel(t.Context())
-	send := func() error { _, err := r.Send(ctx, toBob); return err }
+	send := func() error { _, err := h.Send(ctx, toBob); return err }
 	inFlight := async(send)
 	p.expect(message, nil)
 	cancel()
@@ -121,14 +121,14 @@ func TestCancelledSend(t *testing.T) {
 }
 
 func TestOwnDeliverySettlesASendWhoseReplyIsLost(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.fresh()
-	result := r.send(toBob)
+	h := newHarness(t, nil)
+	p := h.fresh()
+	result := h.send(toBob)
 	var m protocol.MessageCommand
 	p.expect(message, &m)
 	m.SenderId = "alice"
 	p.write(entry(at(inbox, 1), &m))
-	r.updated(inbox, 1)
+	h.updated(inbox, 1)
 	p.cut()
 	wantStored(t, result, cursor(inbox, 1))
 }
@@ -137,15 +137,15 @@ func TestPastTheDedupeWindowOnlyTheReplaySettles(t *testing.T) {
 	for name, sender := range map[string]string{"it shows the message": "alice", "it shows another's with that ID": "carol"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, nil)
-			p := r.fresh()
-			result := r.send(toBob)
+			h := newHarness(t, nil)
+			p := h.fresh()
+			result := h.send(toBob)
 			var m protocol.MessageCommand
 			p.expect(message, &m)
 			time.Sleep(time.Second) // The window itself.
 			p.cut()
 
-			p = r.onlineWith(&protocol.LoginReply{DedupeSeconds: 1}, at(inbox, 0))
+			p = h.onlineWith(&protocol.LoginReply{DedupeSeconds: 1}, at(inbox, 0))
 			p.begin(at(inbox, 0), resumed)
 			m.SenderId = sender
 			p.write(entry(at(inbox, 1), &m))
@@ -155,7 +155,7 @@ func TestPastTheDedupeWindowOnlyTheReplaySettles(t *testing.T) {
 			} else {
 				is(t, receive(t, result).err, holdfast.ErrOutcomeUnknown)
 			}
-			go func() { _, _ = r.Call(t.Context(), 1000, nil) }()
+			go func() { _, _ = h.Call(t.Context(), 1000, nil) }()
 			p.expect(1000, nil) // And no MESSAGE before it.
 		})
 	}
@@ -163,10 +163,10 @@ func TestPastTheDedupeWindowOnlyTheReplaySettles(t *testing.T) {
 
 func TestEphemeralIsSentOnce(t *testing.T) {
 	typing := holdfast.Message{To: toBob.To, Content: "typing", Ephemeral: true}
-	r := newRig(t, nil)
-	is(t, receive(t, r.send(typing)).err, holdfast.ErrNotConnected)
-	p := r.online()
-	result := r.send(typing)
+	h := newHarness(t, nil)
+	is(t, receive(t, h.send(typing)).err, holdfast.ErrNotConnected)
+	p := h.online()
+	result := h.send(typing)
 	var got protocol.MessageCommand
 	p.refuse(p.expect(message, &got), holdfast.Unavailable)
 	equal(t, true, got.GetEphemeral())
@@ -174,13 +174,13 @@ func TestEphemeralIsSentOnce(t *testing.T) {
 }
 
 func TestHistoryIsAskedAgainAndMovesNoCursor(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.fresh()
+	h := newHarness(t, nil)
+	p := h.fresh()
 	var page holdfast.Page
-	result := async(func() (err error) { page, err = r.History(t.Context(), inbox, 9, 2); return err })
+	result := async(func() (err error) { page, err = h.History(t.Context(), inbox, 9, 2); return err })
 	p.expect(history, nil)
 	p.cut()
-	p = r.online(at(inbox, 0))
+	p = h.online(at(inbox, 0))
 	var got protocol.HistoryCommand
 	p.reply(p.expect(history, &got), &protocol.HistoryReply{More: true, Entries: []*protocol.Command{
 		entry(at(inbox, 8), &protocol.MessageCommand{Content: "eight"}),
@@ -192,17 +192,17 @@ func TestHistoryIsAskedAgainAndMovesNoCursor(t *testing.T) {
 		t.Errorf("got %+v", page)
 	}
 	p.cut()
-	r.online(at(inbox, 0))
+	h.online(at(inbox, 0))
 }
 
 func TestCallIsNeverRepeated(t *testing.T) {
-	r := newRig(t, nil)
-	p := r.online()
-	_, err := r.Call(t.Context(), 999, nil)
+	h := newHarness(t, nil)
+	p := h.online()
+	_, err := h.Call(t.Context(), 999, nil)
 	is(t, err, holdfast.InvalidArgument)
 
 	var reply []byte
-	call := func() (err error) { reply, err = r.Call(t.Context(), 1001, []byte("ping")); return err }
+	call := func() (err error) { reply, err = h.Call(t.Context(), 1001, []byte("ping")); return err }
 	result := async(call)
 	cmd := p.expect(1001, nil)
 	equal(t, "ping", string(cmd.GetData()))

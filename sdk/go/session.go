@@ -23,6 +23,7 @@ type session struct {
 	ctx        context.Context // ends, with the cause, when the session does
 	cancel     context.CancelCauseFunc
 	socket     *socket // set once, before any command is sent
+	maxResume  int     // likewise; how many cursors the login may carry
 
 	// Guarded by Client.mu.
 	lastID    uint32

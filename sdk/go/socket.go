@@ -21,6 +21,7 @@ import (
 const (
 	closeNormal   = int(websocket.StatusNormalClosure)
 	closeAbnormal = int(websocket.StatusAbnormalClosure)
+	closeTooLarge = int(websocket.StatusMessageTooBig)
 
 	goodbyeWait = 2 * time.Second
 	// The limit on a received message: until the login reply names one, and whatever it names.
@@ -48,15 +49,22 @@ func dial(ctx context.Context, cfg *Config) (*socket, error) {
 	client.Transport = &s.link
 	ws, _, err := websocket.Dial(ctx, cfg.URL, &websocket.DialOptions{HTTPClient: &client, HTTPHeader: cfg.Header}) //nolint:bodyclose // Dial closes it.
 	if err != nil {
-		// The layers above a network error add only noise and the URL.
-		if cause, ok := errors.AsType[*net.OpError](err); ok {
-			return nil, cause
-		}
-		return nil, err
+		return nil, plain(err)
 	}
 	s.ws = ws
 	ws.SetReadLimit(defaultReadLimit)
 	return s, nil
+}
+
+// plain strips the library's layers from a network error. They add only noise and the URL.
+func plain(err error) error {
+	if cause, ok := errors.AsType[*net.OpError](err); ok {
+		return cause
+	}
+	if errors.Is(err, errCut) {
+		return errCut
+	}
+	return err
 }
 
 // read returns the next command and its size on the wire.
@@ -65,11 +73,8 @@ func (s *socket) read() (*protocol.Command, int, error) {
 	if closed, ok := errors.AsType[websocket.CloseError](err); ok {
 		return nil, 0, &CloseError{Code: int(closed.Code), Reason: closed.Reason}
 	}
-	if errors.Is(err, errCut) {
-		return nil, 0, errCut
-	}
 	if err != nil {
-		return nil, 0, fmt.Errorf("read from the server: %w", err)
+		return nil, 0, plain(err)
 	}
 	frame := new(protocol.Command)
 	if err := proto.Unmarshal(data, frame); err != nil {

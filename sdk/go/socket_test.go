@@ -56,7 +56,7 @@ func TestFragmentConformance(t *testing.T) {
 
 func TestMessageCutAtAnyByteIsNoMessage(t *testing.T) {
 	whole := fragments([]string{"ab", strings.Repeat("c", 130) + "."})
-	for n := range len(whole) {
+	for n := range whole {
 		s, err := dial(t.Context(), &Config{URL: serveBytes(t, whole[:n]), Timeout: time.Minute})
 		if err != nil {
 			t.Fatal(err)

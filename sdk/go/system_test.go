@@ -2,6 +2,7 @@ package holdfast_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -9,11 +10,17 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/internal/testenv"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+	"github.com/holdfast-im/holdfast/test/rig"
 )
 
 // cuttingProxy forwards to addr, and cuts each connection after a random number of bytes in either direction.
@@ -38,7 +45,7 @@ func cuttingProxy(t *testing.T, addr string, seed uint64) (url string) {
 				continue
 			}
 			for _, way := range [][2]net.Conn{{client, server}, {server, client}} {
-				limit := random.Int64N(40_000)
+				limit := random.Int64N(20_000)
 				wg.Go(func() {
 					_, _ = io.CopyN(way[0], way[1], limit)
 					client.Close()
@@ -50,8 +57,8 @@ func cuttingProxy(t *testing.T, addr string, seed uint64) (url string) {
 	return "ws://" + listener.Addr().String()
 }
 
-// Alice sends numbers to bob and to topics, and bob answers some from inside his
-// commit. Both are behind proxies that keep cutting them off.
+// Bob gets numbers from alice and on topics, and answers some from inside his
+// commit. All are behind proxies that keep cutting them off.
 func TestExactlyOnceThroughCutConnections(t *testing.T) {
 	t.Parallel()
 	const (
@@ -110,16 +117,18 @@ func TestExactlyOnceThroughCutConnections(t *testing.T) {
 		}
 		return err
 	})
+	senders := map[holdfast.Stream]*holdfast.Client{holdfast.User("bob"): alice}
 	heads := map[holdfast.Stream]uint64{holdfast.User("bob"): each + each/answerEvery}
-	for topic := range 9 {
-		must(t, bob.Subscribe(ctx, strconv.Itoa(topic), holdfast.Replay))
-		heads[holdfast.Topic(strconv.Itoa(topic))] = each
+	for n := range uint64(9) { // A sender each, as the gateway paces a connection's commands.
+		id := fmt.Sprint("t", n)
+		must(t, bob.Subscribe(ctx, id, holdfast.Replay))
+		senders[holdfast.Topic(id)], heads[holdfast.Topic(id)] = connect(id, 3+n, nil), each
 	}
-	for to := range heads {
+	for to, sender := range senders {
 		go func() {
 			var err error
 			for n := 1; n <= each && err == nil; n++ {
-				_, err = alice.Send(ctx, holdfast.Message{To: to, Content: strconv.Itoa(n)})
+				_, err = sender.Send(ctx, holdfast.Message{To: to, Content: strconv.Itoa(n)})
 			}
 			results <- err
 		}()
@@ -145,4 +154,71 @@ func TestExactlyOnceThroughCutConnections(t *testing.T) {
 	if cuts.Load() < 50 {
 		t.Errorf("only %d connections were cut", cuts.Load())
 	}
+}
+
+func TestOneClientThroughRefreshDrainDataLossAndKick(t *testing.T) {
+	t.Parallel()
+	cluster := rig.New(t)
+	server, gateway := cluster.StateServer(), cluster.Gateway()
+	var (
+		tokens  atomic.Int32
+		allowed atomic.Bool
+	)
+	h := newHarness(t, func(_ *harness, c *holdfast.Config) {
+		c.URL = gateway.URL
+		c.Token = func(context.Context) (string, error) {
+			life, topics := time.Hour, []string{}
+			if tokens.Add(1) == 1 {
+				life = 8 * time.Second
+			}
+			if allowed.Load() {
+				topics = append(topics, "stock")
+			}
+			return cluster.Sign(jwt.MapClaims{"sub": "alice", "exp": time.Now().Add(life).Unix(), "subscribe": topics}), nil
+		}
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	next := func(stream holdfast.Stream) holdfast.Update {
+		for {
+			if u := receive(t, h.updates); u.Cursor.Stream == stream {
+				return u
+			}
+		}
+	}
+	roundTrip := func() {
+		t.Helper()
+		at, err := h.Send(ctx, toBob)
+		must(t, err)
+		equal(t, at, next(inbox).Cursor)
+	}
+
+	is(t, h.Subscribe(ctx, "stock", holdfast.Replay), holdfast.PermissionDenied)
+	equal(t, holdfast.Fresh, next(inbox).Begin.Reason)
+	testenv.Eventually(t, "a second token", func() error {
+		if tokens.Load() < 2 {
+			return errors.New("not asked for")
+		}
+		return nil
+	})
+	allowed.Store(true)
+	must(t, h.Refresh(ctx))
+	must(t, h.Subscribe(ctx, "stock", holdfast.Replay))
+	roundTrip()
+
+	gateway.Signal(syscall.SIGTERM)
+	gateway.Wait()
+	cluster.LaunchGateway(gateway.Addr)
+	roundTrip()
+
+	cluster.Redis.Do("FLUSHALL")
+	at, err := h.Send(ctx, toBob)
+	must(t, err)
+	equal(t, holdfast.NewEpoch, next(inbox).Begin.Reason)
+	equal(t, at, next(inbox).Cursor)
+
+	_, err = server.API.Kick(ctx, &backend.KickRequest{UserId: "alice", Ban: durationpb.New(time.Hour)})
+	must(t, err)
+	receive(t, h.Done())
+	is(t, h.Err(), holdfast.ErrKicked)
 }

@@ -154,8 +154,8 @@ func (g *Gate) Cursors() []Cursor {
 }
 
 // Login returns the cursors for a LOGIN, by stream name and at most limit of
-// them, and the followed topics that need a SUBSCRIBE are then those of Held.
-// Leaving a cursor out costs a round trip and loses nothing: see Begin.
+// them. Held then gives the topics to subscribe to. Leaving a cursor out costs
+// a round trip and loses nothing: see Begin.
 func (g *Gate) Login(limit int) []Cursor {
 	var resume []Cursor
 	for _, name := range slices.Sorted(maps.Keys(g.streams)) {
