@@ -99,7 +99,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 		Token:       token,
 		DeviceID:    opts.Device,
 		OnUpdate:    c.onUpdate,
-		OnEphemeral: c.print.ephemeral,
+		OnEphemeral: c.onEphemeral,
 		OnState:     c.onState,
 		OnStream:    c.onStream,
 	})
@@ -231,6 +231,12 @@ func (c *chat) onUpdate(_ context.Context, u holdfast.Update) error {
 	c.print.update(u)
 	c.change(func() { c.shown[u.Cursor.Stream] = u.Cursor.Seq })
 	return nil
+}
+
+func (c *chat) onEphemeral(m holdfast.Message) {
+	if m.From != c.client.UserID() || m.Content != typingText {
+		c.print.ephemeral(m)
+	}
 }
 
 func (c *chat) onStream(e holdfast.StreamEvent) {
