@@ -117,6 +117,7 @@ func TestTotalsSurviveRandomKills(t *testing.T) {
 		}
 		s.finish(producer)
 	}
+	t.Logf("%d of %d kills found the consumer at work", interrupted, rounds)
 	if interrupted == 0 {
 		t.Error("no kill found the consumer at work")
 	}
