@@ -90,7 +90,7 @@ final class Connection implements WebSocket.Listener {
     return !unsent.isEmpty();
   }
 
-  /** Asks for the next message, once the last one is dealt with. */
+  /** Asks for what comes next, once the last arrival is dealt with. */
   void resume() {
     if (ended || draining) {
       return;
@@ -106,8 +106,8 @@ final class Connection implements WebSocket.Listener {
   }
 
   /**
-   * The JDK never reports an end of the TCP stream that comes while nothing is requested. So when silence follows a
-   * pause, we ping at growing intervals: a live server answers, and on a closed socket the second write fails.
+   * The JDK never reports an end of the TCP stream that comes while nothing is requested. So when silence follows an
+   * arrival, we ping at growing intervals: a live server answers, and on a closed socket the second write fails.
    */
   private void probe() {
     probing = !ended && !draining && heard == heardAtResume && probes <= PROBES;
@@ -188,7 +188,7 @@ final class Connection implements WebSocket.Listener {
         return;
       }
       socket = opened;
-      socket.request(1);
+      resume();
       events.opened();
     });
   }
@@ -202,7 +202,7 @@ final class Connection implements WebSocket.Listener {
     }
     parts = parts.concat(ByteString.copyFrom(part));
     if (!last) {
-      from.request(1);
+      threads.post(this::resume);
       return null;
     }
     ByteString message = parts;
@@ -224,13 +224,15 @@ final class Connection implements WebSocket.Listener {
 
   @Override
   public CompletionStage<?> onPing(WebSocket from, ByteBuffer data) {
-    return onPong(from, data); // The JDK has answered it.
+    heard++;
+    threads.post(this::resume); // The JDK has answered it.
+    return null;
   }
 
   @Override
   public CompletionStage<?> onPong(WebSocket from, ByteBuffer data) {
     heard++;
-    from.request(1);
+    from.request(1); // Not by resume, or each probe would bring on the next.
     return null;
   }
 

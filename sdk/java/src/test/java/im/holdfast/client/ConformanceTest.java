@@ -1,0 +1,178 @@
+package im.holdfast.client;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.DynamicTest.dynamicTest;
+
+import com.google.gson.Gson;
+import com.google.gson.JsonArray;
+import com.google.gson.JsonElement;
+import com.google.gson.JsonParser;
+import im.holdfast.protocol.BeginReason;
+import java.io.IOException;
+import java.lang.reflect.RecordComponent;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+
+/** Runs the cases in sdk/conformance, whose README gives their format. */
+class ConformanceTest {
+  record GateCase(String name, JsonElement given, JsonArray steps) {}
+
+  record Given(List<String> cursors, Map<String, Recovery> topics) {}
+
+  record Step(String action, long generation, String stream, String at, List<String> cursors, String reason,
+      Recovery mode, int code, int limit, boolean ok,
+      String expect, List<String> resume, List<String> subscribe, boolean latestOnly) {}
+
+  record Result(String expect, List<String> resume, List<String> subscribe, boolean latestOnly) {
+    Result(Object expect) {
+      this(expect.toString(), List.of(), List.of(), false);
+    }
+  }
+
+  record FragmentCase(String name, int limit, JsonArray connections) {}
+
+  record Fragments(List<String> parts, List<String> messages, boolean tooLarge) {}
+
+  @TestFactory
+  Stream<DynamicTest> gate() throws IOException {
+    return read("gate.json", GateCase.class).map(c -> dynamicTest(c.name(), () -> {
+      Runner runner = new Runner(decode(c.given(), Given.class));
+      for (int i = 0; i < c.steps().size(); i++) {
+        var fields = c.steps().get(i).getAsJsonObject();
+        fields.add("action", fields.remove("do")); // A keyword cannot name a component.
+        Step step = decode(fields, Step.class);
+        Result want = new Result(Objects.toString(step.expect(), ""),
+            orEmpty(step.resume()), orEmpty(step.subscribe()), step.latestOnly());
+        assertEquals(want, runner.run(step), c.name() + ", step " + (i + 1));
+      }
+    }));
+  }
+
+  @TestFactory
+  Stream<DynamicTest> fragments() throws IOException {
+    return read("fragments.json", FragmentCase.class).map(c -> dynamicTest(c.name(), () -> {
+      for (JsonElement element : c.connections()) {
+        Fragments want = decode(element, Fragments.class);
+        FakeSocket socket = new FakeSocket();
+        socket.onLoop(() -> socket.connection.limit(c.limit()));
+        for (String part : want.parts()) {
+          boolean last = part.endsWith(".");
+          socket.receive(last ? part.substring(0, part.length() - 1) : part, last);
+          if (last) {
+            socket.onLoop(socket.connection::resume);
+          }
+        }
+        socket.onLoop(() -> socket.connection.onClose(socket, 1006, ""));
+        assertEquals(want.messages(), socket.messages, c.name());
+        assertEquals(1, socket.endings.size(), c.name());
+        assertEquals(want.tooLarge(), socket.endings.get(0).getMessage().contains("more than " + c.limit()), c.name());
+      }
+    }));
+  }
+
+  private static final class Runner {
+    private final Gate gate = new Gate();
+    private long latest;
+
+    Runner(Given given) {
+      if (given.topics() != null) {
+        given.topics().forEach((topic, mode) -> gate.follow(StreamId.parse(topic), mode));
+      }
+      latest = gate.connect();
+      assertTrue(gate.load(latest, parse(given.cursors())));
+      gate.login(999);
+      for (StreamId held : gate.held()) {
+        gate.subscribe(held);
+        gate.answered(latest, held);
+      }
+      for (Cursor at : parse(given.cursors())) {
+        assertEquals(Verdict.RESUMED, gate.begin(latest, at, BeginReason.RESUMED));
+      }
+    }
+
+    Result run(Step step) {
+      long generation = step.generation() == 0 ? latest : step.generation();
+      StreamId stream = step.stream() == null ? null : StreamId.parse(step.stream());
+      Cursor at = step.at() == null ? null : parse(step.at());
+      return switch (step.action()) {
+        case "connect" -> {
+          long next = gate.connect();
+          latest = Math.max(latest, next);
+          yield new Result(next);
+        }
+        case "load" -> new Result(gate.load(generation, parse(step.cursors())) ? "LOADED" : "REFUSED");
+        case "login" -> new Result("", format(gate.login(step.limit() == 0 ? 999 : step.limit()).stream()),
+            gate.held().stream().map(StreamId::toString).toList(), false);
+        case "subscribe" -> {
+          Gate.Subscription s = gate.subscribe(stream);
+          yield new Result("", format(Stream.ofNullable(s.resume())), List.of(), s.latestOnly());
+        }
+        case "cursor" -> new Result(String.join("", format(Stream.ofNullable(gate.cursor(stream)))));
+        case "follow" -> effect(() -> gate.follow(stream, step.mode()));
+        case "unfollow" -> effect(() -> gate.unfollow(stream));
+        case "hold" -> effect(() -> gate.hold(stream));
+        case "answered" -> effect(() -> gate.answered(generation, stream));
+        case "reload" -> effect(() -> gate.reload(stream, parse(step.cursors())));
+        case "stop" -> effect(gate::stop);
+        case "deliver" -> commitAsExpected(step, gate.deliver(generation, at));
+        case "begin" -> commitAsExpected(step, gate.begin(generation, at, BeginReason.valueOf(step.reason())));
+        case "live" -> new Result(gate.live(generation, at));
+        case "end" -> new Result(gate.end(generation, stream, Code.of(step.code())));
+        case "committed" -> new Result(gate.committed(step.ok()));
+        default -> throw new AssertionError("unknown step " + step.action());
+      };
+    }
+
+    private Result commitAsExpected(Step step, Verdict verdict) {
+      boolean whole = verdict == Verdict.COMMIT && List.of("APPLIED", "FAILED").contains(step.expect());
+      return new Result(whole ? gate.committed("APPLIED".equals(step.expect())) : verdict);
+    }
+
+    private static Result effect(Runnable action) {
+      action.run();
+      return new Result("");
+    }
+  }
+
+  private static List<Cursor> parse(List<String> texts) {
+    return orEmpty(texts).stream().map(ConformanceTest::parse).toList();
+  }
+
+  private static Cursor parse(String text) {
+    String[] f = (text + " 0").split(" ");
+    return new Cursor(StreamId.parse(f[0]), f[1], Long.parseUnsignedLong(f[2]), Integer.parseUnsignedInt(f[3]));
+  }
+
+  private static List<String> format(Stream<Cursor> cursors) {
+    return cursors.map(c -> c.stream() + " " + c.epoch() + " " + Long.toUnsignedString(c.seq())
+        + (c.tag() == 0 ? "" : " " + Integer.toUnsignedString(c.tag()))).toList();
+  }
+
+  private static List<String> orEmpty(List<String> list) {
+    return list == null ? List.of() : list;
+  }
+
+  private static <T> Stream<T> read(String file, Class<T> type) throws IOException {
+    List<T> cases = new ArrayList<>();
+    JsonParser.parseString(Files.readString(Path.of("../conformance", file))).getAsJsonArray()
+        .forEach(element -> cases.add(decode(element, type)));
+    assertFalse(cases.isEmpty());
+    return cases.stream();
+  }
+
+  private static <T> T decode(JsonElement object, Class<T> type) {
+    var known = Arrays.stream(type.getRecordComponents()).map(RecordComponent::getName).toList();
+    assertTrue(known.containsAll(object.getAsJsonObject().keySet()), "an unknown field in " + object);
+    return new Gson().fromJson(object, type);
+  }
+}

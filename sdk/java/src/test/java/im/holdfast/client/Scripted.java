@@ -1,0 +1,76 @@
+package im.holdfast.client;
+
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import im.holdfast.protocol.BeginReason;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.SocketTimeoutException;
+import java.util.ArrayList;
+import java.util.List;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+
+/** A test that plays the server for one client, who is alice. */
+abstract class Scripted {
+  static final String INBOX = "user:alice";
+  static final StreamId ALICE = StreamId.user("alice");
+  static final StreamId BOB = StreamId.user("bob");
+
+  final Recorder seen = new Recorder();
+  HoldfastClient client;
+  private final List<Peer> peers = new ArrayList<>();
+  private ServerSocket server;
+
+  @BeforeEach
+  void listen() throws IOException {
+    server = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"));
+    server.setSoTimeout(Await.SECONDS * 1000);
+  }
+
+  @AfterEach
+  void stop() throws IOException {
+    for (Peer peer : peers) {
+      peer.cut();
+    }
+    client.close();
+    server.close();
+  }
+
+  HoldfastClient.Builder builder() {
+    return seen.builder("ws://127.0.0.1:" + server.getLocalPort(), "secret");
+  }
+
+  /** Accepts a connection and reads its handshake. */
+  Peer dialled() throws IOException {
+    peers.add(new Peer(server.accept()));
+    return peers.get(peers.size() - 1);
+  }
+
+  Peer accept() throws Exception {
+    return dialled().upgrade();
+  }
+
+  Peer start(HoldfastClient.Builder builder) throws Exception {
+    client = builder.build();
+    client.connect();
+    return accept();
+  }
+
+  /** Starts the client, logs it in, and begins its inbox after 120. */
+  Peer online(HoldfastClient.Builder builder) throws Exception {
+    Peer peer = start(builder);
+    peer.login();
+    peer.begin(INBOX, 120, BeginReason.FRESH);
+    seen.state(ConnectionState.Connected.class);
+    return peer;
+  }
+
+  /** Listens for many times the longest backoff. */
+  void expectNoDial() throws IOException {
+    server.setSoTimeout(200);
+    assertThrows(SocketTimeoutException.class, server::accept);
+    server.setSoTimeout(Await.SECONDS * 1000);
+  }
+}

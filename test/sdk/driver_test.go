@@ -1,0 +1,132 @@
+//go:build sdk
+
+package sdk
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/holdfast-im/holdfast/internal/testenv"
+)
+
+// drivers gives the command of each client's driver, without its arguments.
+var drivers = map[string]func(t *testing.T) *exec.Cmd{
+	"go": func(t *testing.T) *exec.Cmd {
+		return exec.Command(testenv.Build(t, "./test/sdk/godriver"))
+	},
+	"js": func(t *testing.T) *exec.Cmd {
+		cmd := exec.Command(testenv.Program(t, "node"), "test/driver.mjs")
+		cmd.Dir = filepath.Join(testenv.Root(t), "sdk/js")
+		return cmd
+	},
+	"java": func(t *testing.T) *exec.Cmd {
+		cmd := exec.Command(testenv.Program(t, "java"), "-XX:TieredStopAtLevel=1", "-cp", "*:lib/*:test-classes", "im.holdfast.driver.Driver")
+		cmd.Dir = filepath.Join(testenv.Root(t), "sdk/java/target")
+		return cmd
+	},
+}
+
+// driver is a running driver and what it has printed.
+type driver struct {
+	*testenv.Process
+	stdin io.Closer
+
+	mu      sync.Mutex
+	partial []byte
+	record  record
+}
+
+// record is a driver's lines. The maps hold them whole, by their second field.
+type record struct {
+	commits, sent          map[string][]string
+	messages, acks, logins int
+	unexpected             []string
+}
+
+func startDriver(t *testing.T, cmd *exec.Cmd, args ...string) *driver {
+	t.Helper()
+	d := &driver{record: record{commits: map[string][]string{}, sent: map[string][]string{}}}
+	cmd.Args, cmd.Stdout = append(cmd.Args, args...), d
+	var err error
+	d.stdin, err = cmd.StdinPipe()
+	check(t, err)
+	d.Process = testenv.StartCmd(t, cmd)
+	return d
+}
+
+func (d *driver) Write(p []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.partial = append(d.partial, p...)
+	for {
+		line, rest, whole := bytes.Cut(d.partial, []byte("\n"))
+		if !whole {
+			return len(p), nil
+		}
+		d.record.add(string(line))
+		d.partial = rest
+	}
+}
+
+func (r *record) add(line string) {
+	event, rest, _ := strings.Cut(line, " ")
+	stream, _, _ := strings.Cut(rest, " ")
+	switch event {
+	case "message":
+		r.messages++
+		fallthrough
+	case "membership", "begin":
+		r.commits[stream] = append(r.commits[stream], line)
+	case "sent":
+		r.acks++
+		r.sent[stream] = append(r.sent[stream], line)
+	case "connected":
+		r.logins++
+	default:
+		r.unexpected = append(r.unexpected, line)
+	}
+}
+
+// await waits for at least so many committed messages and acknowledged sends.
+func (d *driver) await(t *testing.T, messages, acks int) {
+	t.Helper()
+	testenv.Eventually(t, fmt.Sprintf("%d messages and %d acknowledgements", messages, acks), func() error {
+		if d.Exited() {
+			t.Fatal("the driver has exited")
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if r := d.record; r.messages < messages || r.acks < acks {
+			return fmt.Errorf("there are %d and %d, after %d logins", r.messages, r.acks, r.logins)
+		}
+		return nil
+	})
+}
+
+// finish has the driver close its client, and returns all that it printed.
+func (d *driver) finish(t *testing.T) record {
+	t.Helper()
+	check(t, d.stdin.Close())
+	if code := d.Wait(); code != 0 {
+		t.Fatalf("the driver exited with %d", code)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if odd := d.record.unexpected; len(odd) > 0 {
+		t.Errorf("the driver printed %d unexpected lines, first %q", len(odd), odd[0])
+	}
+	return d.record
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
