@@ -63,6 +63,10 @@ type GatewayStatus struct {
 	// +optional
 	NodesDone int32 `json:"nodesDone"`
 
+	// NodesMoving is how many of them are draining or handing over.
+	// +optional
+	NodesMoving int32 `json:"nodesMoving"`
+
 	// ConnectionsLeft is how many clients are still on earlier revisions.
 	// +optional
 	ConnectionsLeft int64 `json:"connectionsLeft"`

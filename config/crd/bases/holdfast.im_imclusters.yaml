@@ -4655,6 +4655,11 @@ spec:
                       do for the revision.
                     format: int32
                     type: integer
+                  nodesMoving:
+                    description: NodesMoving is how many of them are draining or handing
+                      over.
+                    format: int32
+                    type: integer
                   revision:
                     description: Revision is the revision that the spec asks for.
                     type: string

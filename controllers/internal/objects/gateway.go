@@ -1,0 +1,132 @@
+package objects
+
+import (
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+)
+
+// LabelEndpoint is "true" on the gateway pods that the Service selects.
+const LabelEndpoint = "holdfast.im/endpoint"
+
+// Revision names the gateways that a spec asks for. It hashes the user's inputs
+// and not the pod template made from them, so a new operator that builds a
+// different template still restarts nothing. For the same reason a field added
+// to GatewaySpec must be omitted when empty and have no default in the CRD.
+func Revision(spec v1alpha1.GatewaySpec) string {
+	spec.Rollout, spec.Service = v1alpha1.RolloutSpec{}, v1alpha1.GatewayServiceSpec{}
+	if spec.Network != v1alpha1.NetworkHost {
+		spec.InternalPortBase = 0
+	}
+	return Digest(spec)
+}
+
+// GatewayDaemonSet returns the revision that the spec asks for. endpoint says
+// whether its pods are in the Service until the operator decides otherwise.
+func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1.DaemonSet {
+	spec := c.Spec.Gateway
+	revision := map[string]string{v1alpha1.LabelRevision: Revision(spec)}
+	key := generated(c, ClusterKey)
+
+	template := podTemplate(c, spec.PodSettings, holdfastUser, []SecretFile{key}, corev1.Container{
+		Name:  Gateway,
+		Image: string(spec.Image),
+		Args:  gatewayArgs(c, ports, key),
+		Env: []corev1.EnvVar{{
+			Name:      "HOLDFAST_ADVERTISE_HOST",
+			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}},
+		}},
+		ReadinessProbe:           readiness(ports.Admin),
+		LivenessProbe:            liveness(ports.Admin),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	})
+	maps.Copy(template.Labels, revision)
+	template.Labels[LabelEndpoint] = strconv.FormatBool(endpoint)
+	delete(template.Labels, v1alpha1.LabelRole)
+	ports.record(&template.ObjectMeta)
+	template.Spec.TerminationGracePeriodSeconds = &spec.TerminationGracePeriodSeconds
+
+	if spec.Network == v1alpha1.NetworkHost {
+		// No ports are declared: they would become host ports, and the scheduler
+		// would keep two revisions off one node.
+		template.Spec.HostNetwork = true
+		template.Spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
+	} else {
+		template.Spec.Containers[0].Ports = []corev1.ContainerPort{
+			containerPort("clients", ports.Client),
+			containerPort("push", ports.Push),
+			containerPort("admin", ports.Admin),
+		}
+	}
+
+	ds := &appsv1.DaemonSet{
+		ObjectMeta: childMeta(c, Gateway+"-"+Revision(spec), Gateway),
+		Spec: appsv1.DaemonSetSpec{
+			Selector:             &metav1.LabelSelector{MatchLabels: merge(Selector(c, Gateway), revision)},
+			Template:             template,
+			UpdateStrategy:       appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
+			RevisionHistoryLimit: new(int32(1)),
+		},
+	}
+	maps.Copy(ds.Labels, revision)
+	return ds
+}
+
+func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
+	spec := c.Spec.Gateway
+	a := args{Gateway}
+	a.listen("listen", ports.Client)
+	a.listen("push-listen", ports.Push)
+	a.listen("admin-listen", ports.Admin)
+	a.add("stateserver", fmt.Sprintf("%s:%d,%s:%[2]d", host(c, stateServerHeadless), commandPort, host(c, StateServer)))
+	a.add(key.flag, key.path())
+	a.add("log-format", "json")
+	a.add("log-level", spec.LogLevel)
+	a.duration("idle-timeout", spec.IdleTimeout)
+	a.duration("login-timeout", spec.LoginTimeout)
+	a.bytes("max-message-size", spec.MaxMessageSize)
+	a.count("command-rate", spec.CommandRate)
+
+	// These three govern a drain on SIGTERM; the operator's orders carry their
+	// own pace. The margin lets the gateway exit before the kubelet kills it.
+	grace := time.Duration(spec.TerminationGracePeriodSeconds)*time.Second - 5*time.Second
+	a.add("grace-period", grace)
+	a.add("drain-lead", min(spec.Rollout.DrainLead.Duration, grace/2))
+	a.add("drain-rate", spec.Rollout.DrainRate)
+
+	if spec.Network == v1alpha1.NetworkHost {
+		a = append(a, "--standby")
+	}
+	return a
+}
+
+// GatewayService returns the Service for clients, leading to the gateways that
+// listen on port. Host-network pods cannot name their ports, so the number is
+// in the selector too, and the two change in one write.
+func GatewayService(c *v1alpha1.IMCluster, port int32) *corev1.Service {
+	spec := c.Spec.Gateway.Service
+	clients := servicePort("clients", spec.Port, port)
+	clients.NodePort = spec.NodePort
+
+	service := &corev1.Service{
+		ObjectMeta: childMeta(c, Gateway, Gateway),
+		Spec: corev1.ServiceSpec{
+			Type:                     spec.Type,
+			Selector:                 merge(Selector(c, Gateway), map[string]string{LabelEndpoint: "true", labelPort: fmt.Sprint(port)}),
+			Ports:                    []corev1.ServicePort{clients},
+			ExternalTrafficPolicy:    spec.ExternalTrafficPolicy,
+			LoadBalancerClass:        spec.LoadBalancerClass,
+			LoadBalancerSourceRanges: spec.LoadBalancerSourceRanges,
+		},
+	}
+	service.Labels = merge(spec.Labels, service.Labels)
+	service.Annotations = merge(spec.Annotations)
+	return service
+}

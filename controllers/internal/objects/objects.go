@@ -1,0 +1,85 @@
+// Package objects builds the Kubernetes objects of an IMCluster.
+//
+// Everything here is a pure function of its arguments, and expects an IMCluster
+// that the API server has defaulted. Nothing of the IMCluster's own labels or
+// annotations is copied: GitOps tools track what they own by those.
+package objects
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+)
+
+// The values of [v1alpha1.LabelComponent].
+const (
+	Gateway     = "gateway"
+	StateServer = "stateserver"
+	Redis       = "redis"
+)
+
+const (
+	// LabelManagedBy has the value Manager on all that the operator watches.
+	LabelManagedBy = "app.kubernetes.io/managed-by"
+	// Manager is the operator's name in labels, managed fields and events.
+	Manager = "holdfast-operator"
+
+	labelName = "app.kubernetes.io/name"
+)
+
+// Name returns the name of a cluster's child, such as chat-redis.
+func Name(c *v1alpha1.IMCluster, suffix string) string {
+	return c.Name + "-" + suffix
+}
+
+// Selector returns the labels that pick out the pods of one component.
+func Selector(c *v1alpha1.IMCluster, component string) map[string]string {
+	return map[string]string{
+		labelName:               "holdfast",
+		v1alpha1.LabelInstance:  c.Name,
+		v1alpha1.LabelComponent: component,
+	}
+}
+
+// Digest returns a short hash of v's JSON form.
+func Digest(v any) string {
+	text, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // Only API types and plain data come here.
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:5])
+}
+
+func labels(c *v1alpha1.IMCluster, component string) map[string]string {
+	return merge(Selector(c, component), map[string]string{LabelManagedBy: Manager})
+}
+
+func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name:            Name(c, suffix),
+		Namespace:       c.Namespace,
+		Labels:          labels(c, component),
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(c, v1alpha1.GroupVersion.WithKind("IMCluster"))},
+	}
+}
+
+// host is the DNS name of a cluster's Service. It leaves the cluster's domain
+// to the pod's search path.
+func host(c *v1alpha1.IMCluster, suffix string) string {
+	return Name(c, suffix) + "." + c.Namespace + ".svc"
+}
+
+// merge returns a new map in which later layers win.
+func merge(layers ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	return merged
+}

@@ -1,0 +1,143 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+)
+
+const (
+	holdfastUser = 65532
+	secretsDir   = "/etc/holdfast"
+)
+
+// podTemplate returns what the pods of every tier share: one container, the
+// user's settings, the secret files, and all that the restricted Pod Security
+// level asks for.
+func podTemplate(c *v1alpha1.IMCluster, s v1alpha1.PodSettings, user int64, files []SecretFile, container corev1.Container) corev1.PodTemplateSpec {
+	container.ImagePullPolicy = s.ImagePullPolicy
+	container.Args = slices.Concat(container.Args, s.ExtraArgs)
+	container.Env = withOverrides(container.Env, s.Env)
+	container.Resources = *cmp.Or(s.Resources, &corev1.ResourceRequirements{Requests: corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse("50m"),
+		corev1.ResourceMemory: resource.MustParse("64Mi"),
+	}})
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "secrets", MountPath: secretsDir, ReadOnly: true})
+	container.SecurityContext = &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{
+			Labels:      merge(s.PodLabels, labels(c, container.Name)),
+			Annotations: merge(s.PodAnnotations),
+		},
+		Spec: corev1.PodSpec{
+			Containers:                   []corev1.Container{container},
+			Volumes:                      []corev1.Volume{secretsVolume(files)},
+			ImagePullSecrets:             s.ImagePullSecrets,
+			NodeSelector:                 s.NodeSelector,
+			Tolerations:                  s.Tolerations,
+			Affinity:                     s.Affinity,
+			PriorityClassName:            s.PriorityClassName,
+			ServiceAccountName:           s.ServiceAccountName,
+			AutomountServiceAccountToken: new(false),
+			// A Service named holdfast-api would otherwise set HOLDFAST_* variables.
+			EnableServiceLinks: new(false),
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot:        new(true),
+				RunAsUser:           &user,
+				RunAsGroup:          &user,
+				FSGroup:             &user,
+				FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+				SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+		},
+	}
+}
+
+// withOverrides appends the user's variables to ours. Server-side apply refuses
+// a name that occurs twice, so theirs replaces ours.
+func withOverrides(ours, theirs []corev1.EnvVar) []corev1.EnvVar {
+	return append(slices.DeleteFunc(ours, func(v corev1.EnvVar) bool {
+		return slices.ContainsFunc(theirs, func(t corev1.EnvVar) bool { return t.Name == v.Name })
+	}), theirs...)
+}
+
+// secretsVolume mounts Secrets as files, which the kubelet keeps current and
+// the processes reread.
+func secretsVolume(files []SecretFile) corev1.Volume {
+	projected := &corev1.ProjectedVolumeSource{DefaultMode: new(int32(0o440))}
+	for _, f := range files {
+		projected.Sources = append(projected.Sources, corev1.VolumeProjection{Secret: &corev1.SecretProjection{
+			LocalObjectReference: corev1.LocalObjectReference{Name: f.Name},
+			Items:                []corev1.KeyToPath{{Key: f.Key, Path: f.file}},
+		}})
+	}
+	return corev1.Volume{Name: "secrets", VolumeSource: corev1.VolumeSource{Projected: projected}}
+}
+
+func readiness(adminPort int32) *corev1.Probe {
+	return &corev1.Probe{ProbeHandler: httpGet("/readyz", adminPort), PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 3}
+}
+
+// liveness is slow to give up, because restarting a gateway that is merely
+// overloaded drops all its clients on the others.
+func liveness(adminPort int32) *corev1.Probe {
+	return &corev1.Probe{ProbeHandler: httpGet("/healthz", adminPort), PeriodSeconds: 10, TimeoutSeconds: 10, FailureThreshold: 6}
+}
+
+func httpGet(path string, port int32) corev1.ProbeHandler {
+	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
+}
+
+func containerPort(name string, port int32) corev1.ContainerPort {
+	return corev1.ContainerPort{Name: name, ContainerPort: port, Protocol: corev1.ProtocolTCP}
+}
+
+func servicePort(name string, port, target int32) corev1.ServicePort {
+	return corev1.ServicePort{Name: name, Port: port, TargetPort: intstr.FromInt32(target), Protocol: corev1.ProtocolTCP}
+}
+
+// args collects a command line. Its methods leave out what is not set, so that
+// the program's own default applies.
+type args []string
+
+func (a *args) add(flag string, value any) {
+	if text := fmt.Sprint(value); text != "" {
+		// The kubelet expands $(NAME) in arguments, and turns $$ into $.
+		*a = append(*a, "--"+flag+"="+strings.ReplaceAll(text, "$", "$$"))
+	}
+}
+
+func (a *args) listen(flag string, port int32) {
+	a.add(flag, fmt.Sprintf(":%d", port))
+}
+
+func (a *args) count(flag string, n *int32) {
+	if n != nil {
+		a.add(flag, *n)
+	}
+}
+
+func (a *args) bytes(flag string, q *resource.Quantity) {
+	if q != nil {
+		a.add(flag, q.Value())
+	}
+}
+
+func (a *args) duration(flag string, d *metav1.Duration) {
+	if d != nil {
+		a.add(flag, d.Duration)
+	}
+}

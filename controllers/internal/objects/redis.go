@@ -1,0 +1,105 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+)
+
+const (
+	redisPort = 6379
+	redisUser = 999 // as in the official image
+)
+
+// RedisService returns the Service of the built-in Redis. It has an address of
+// its own, so that a restarted pod is found without waiting for DNS caches.
+func RedisService(c *v1alpha1.IMCluster) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: childMeta(c, Redis, Redis),
+		Spec: corev1.ServiceSpec{
+			Type:     corev1.ServiceTypeClusterIP,
+			Selector: Selector(c, Redis),
+			Ports:    []corev1.ServicePort{servicePort("redis", redisPort, redisPort)},
+		},
+	}
+}
+
+// RedisStatefulSet returns the built-in Redis: one pod that syncs its log
+// before it answers, and refuses writes when full rather than evict.
+func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secrets) *appsv1.StatefulSet {
+	spec := c.Spec.Redis
+	password := generated(c, redisPassword).readOnce()
+	files := []SecretFile{password}
+	// The shell drops a trailing newline from the password, as StateServers do.
+	readPassword := fmt.Sprintf(`"$(cat %s)"`, password.path())
+
+	template := podTemplate(c, spec.PodSettings, redisUser, files, corev1.Container{
+		Name:    Redis,
+		Image:   cmp.Or(string(spec.Image), defaultImage),
+		Command: []string{"sh", "-c", `exec redis-server --requirepass ` + readPassword + ` "$@"`, "redis-server"},
+		Args: []string{
+			"--dir", "/data",
+			"--save", "",
+			"--appendonly", "yes",
+			"--appendfsync", "always",
+			"--maxmemory-policy", "noeviction",
+			"--maxmemory", fmt.Sprint(maxMemory(spec)),
+		},
+		Ports:        []corev1.ContainerPort{containerPort("redis", redisPort)},
+		VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}},
+		// There is no liveness probe: loading a long log must not be cut short.
+		ReadinessProbe: &corev1.Probe{
+			ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{
+				Command: []string{"sh", "-c", "REDISCLI_AUTH=" + readPassword + " redis-cli -e ping"},
+			}},
+			PeriodSeconds: 3, TimeoutSeconds: 5, FailureThreshold: 5,
+		},
+	})
+	template.Annotations[annotationSecrets] = secrets.digest(c, files)
+
+	return &appsv1.StatefulSet{
+		ObjectMeta: childMeta(c, Redis, Redis),
+		Spec: appsv1.StatefulSetSpec{
+			Replicas:    new(int32(1)),
+			ServiceName: Name(c, Redis),
+			Selector:    &metav1.LabelSelector{MatchLabels: Selector(c, Redis)},
+			Template:    template,
+			// The default policy never replaces a pod that is not ready, so
+			// reverting a bad change would not heal it.
+			PodManagementPolicy: appsv1.ParallelPodManagement,
+			PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
+				WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
+				WhenScaled:  appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
+			},
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{
+				ObjectMeta: metav1.ObjectMeta{Name: "data"},
+				Spec: corev1.PersistentVolumeClaimSpec{
+					AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+					StorageClassName: spec.Storage.StorageClassName,
+					Resources: corev1.VolumeResourceRequirements{
+						Requests: corev1.ResourceList{corev1.ResourceStorage: *spec.Storage.Size},
+					},
+				},
+			}},
+		},
+	}
+}
+
+// maxMemory is chosen so that Redis refuses writes before it runs out of
+// anything else. Its log grows to twice the data before it is rewritten, beside
+// the old one, by a fork that may copy all of its memory.
+func maxMemory(spec v1alpha1.RedisSpec) int64 {
+	if spec.MaxMemory != nil {
+		return spec.MaxMemory.Value()
+	}
+	bytes := spec.Storage.Size.Value() / 4
+	if spec.Resources != nil && !spec.Resources.Limits.Memory().IsZero() {
+		bytes = min(bytes, spec.Resources.Limits.Memory().Value()/2)
+	}
+	return bytes
+}

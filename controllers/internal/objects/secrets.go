@@ -1,0 +1,122 @@
+package objects
+
+import (
+	"cmp"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+)
+
+// The keys of the Secret NAME-keys.
+const (
+	ClusterKey    = "cluster-key"
+	jwtSecret     = "jwt-secret"
+	apiKey        = "api-key"
+	hookSecret    = "hook-secret"
+	redisPassword = "redis-password"
+)
+
+// GeneratedKeys are the values that the Secret NAME-keys must hold.
+var GeneratedKeys = []string{ClusterKey, jwtSecret, apiKey, hookSecret, redisPassword}
+
+// KeysSecret returns the Secret NAME-keys, without data. Like the data volume
+// it has no owner, so that an IMCluster that is deleted and made again accepts
+// the tokens and the API key that its users already have.
+func KeysSecret(c *v1alpha1.IMCluster) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+		Name:      Name(c, "keys"),
+		Namespace: c.Namespace,
+		Labels:    map[string]string{labelName: "holdfast", v1alpha1.LabelInstance: c.Name, LabelManagedBy: Manager},
+	}}
+}
+
+// SecretFile is a value of a Secret that a pod reads from a file.
+type SecretFile struct {
+	v1alpha1.SecretKeyRef
+	// Field is the part of the spec that names the value; empty if it is generated.
+	Field string
+	// ReadOnce means that a process has to be restarted to see a new value.
+	ReadOnce bool
+
+	file string // below secretsDir
+	flag string // takes the file's path; may be empty
+}
+
+func (f SecretFile) path() string { return path.Join(secretsDir, f.file) }
+
+// generated returns the file for a key of NAME-keys.
+func generated(c *v1alpha1.IMCluster, key string) SecretFile {
+	return SecretFile{
+		SecretKeyRef: v1alpha1.SecretKeyRef{Name: Name(c, "keys"), Key: key},
+		file:         key,
+		flag:         key + "-file",
+	}
+}
+
+// or puts the user's value, if there is one, in place of the generated one.
+func (f SecretFile) or(ref *v1alpha1.SecretKeyRef, field string) SecretFile {
+	if ref != nil {
+		f.SecretKeyRef, f.Field = *ref, field
+	}
+	return f
+}
+
+func (f SecretFile) readOnce() SecretFile {
+	f.ReadOnce = true
+	return f
+}
+
+const caDir = "ca"
+
+// StateServerSecrets returns every secret value that StateServers need.
+func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
+	auth, hooks := c.Spec.Auth, c.Spec.Hooks
+	files := []SecretFile{
+		generated(c, ClusterKey),
+		generated(c, apiKey).or(auth.APIKey, "spec.auth.apiKey"),
+	}
+	if auth.JWKSURL == "" && hooks.Authenticate == nil {
+		files = append(files, generated(c, jwtSecret).or(auth.JWTSecret, "spec.auth.jwtSecret"))
+	}
+	if cmp.Or(hooks.Authenticate, hooks.Offline) != nil || hooks.BeforeSend != nil {
+		files = append(files, generated(c, hookSecret).or(hooks.Secret, "spec.hooks.secret"))
+	}
+	if ca := c.Spec.StateServer.TrustedCA; ca != nil {
+		files = append(files, SecretFile{file: caDir + "/ca.crt"}.or(ca, "spec.stateServer.trustedCA").readOnce())
+	}
+
+	password := generated(c, redisPassword).readOnce()
+	external := c.Spec.Redis.External
+	if external == nil {
+		return append(files, password)
+	}
+	url := SecretFile{file: "redis-url", flag: "redis-url-file"}
+	files = append(files, url.or(&external.URLSecret, "spec.redis.external.urlSecret").readOnce())
+	if external.PasswordSecret != nil {
+		files = append(files, password.or(external.PasswordSecret, "spec.redis.external.passwordSecret"))
+	}
+	return files
+}
+
+// Secrets holds the data of Secrets by their name.
+type Secrets map[string]map[string][]byte
+
+// annotationSecrets on a pod template changes with the values that the pod
+// reads only at start, which makes Kubernetes replace it.
+const annotationSecrets = "holdfast.im/secrets-digest"
+
+// digest is keyed, so that someone who may read pods but not Secrets cannot
+// use it to test guesses at a password. The generated Redis password is the key
+// because, unlike the other generated values, nothing rotates it in place.
+func (s Secrets) digest(c *v1alpha1.IMCluster, files []SecretFile) string {
+	values := [][]byte{s[Name(c, "keys")][redisPassword]}
+	for _, f := range files {
+		if f.ReadOnce {
+			values = append(values, s[f.Name][f.Key])
+		}
+	}
+	return Digest(values)
+}

@@ -1,0 +1,160 @@
+package objects
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+)
+
+const (
+	commandPort          = 8001
+	apiPort              = 8003
+	stateServerAdminPort = 8006
+
+	stateServerHeadless = StateServer + "-headless"
+)
+
+// StateServerServices returns the backend API's Service and the two by which
+// gateways find StateServers. The headless one lists them all; the other still
+// leads to one while a DNS cache holds only addresses that are gone.
+func StateServerServices(c *v1alpha1.IMCluster) []*corev1.Service {
+	service := func(suffix, clusterIP, portName string, port int32) *corev1.Service {
+		return &corev1.Service{
+			ObjectMeta: childMeta(c, suffix, StateServer),
+			Spec: corev1.ServiceSpec{
+				Type:      corev1.ServiceTypeClusterIP,
+				ClusterIP: clusterIP,
+				Selector:  Selector(c, StateServer),
+				Ports:     []corev1.ServicePort{servicePort(portName, port, port)},
+			},
+		}
+	}
+	return []*corev1.Service{
+		service("api", "", "api", apiPort),
+		service(StateServer, "", "commands", commandPort),
+		service(stateServerHeadless, corev1.ClusterIPNone, "commands", commandPort),
+	}
+}
+
+// StateServerBudget returns a budget that lets one StateServer be evicted at a time.
+func StateServerBudget(c *v1alpha1.IMCluster) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		ObjectMeta: childMeta(c, StateServer, StateServer),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:                   &metav1.LabelSelector{MatchLabels: Selector(c, StateServer)},
+			MaxUnavailable:             new(intstr.FromInt32(1)),
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
+	}
+}
+
+// StateServerDeployment returns the StateServers. A rollout never has fewer
+// ready than the spec asks for.
+func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deployment {
+	spec := c.Spec.StateServer
+	files := StateServerSecrets(c)
+	selector := &metav1.LabelSelector{MatchLabels: Selector(c, StateServer)}
+
+	container := corev1.Container{
+		Name:  StateServer,
+		Image: string(spec.Image),
+		Args:  stateServerArgs(c, files),
+		Ports: []corev1.ContainerPort{
+			containerPort("commands", commandPort),
+			containerPort("api", apiPort),
+			containerPort("admin", stateServerAdminPort),
+		},
+		ReadinessProbe: readiness(stateServerAdminPort),
+		LivenessProbe:  liveness(stateServerAdminPort),
+		// Services go on sending to a pod for a moment after it is deleted.
+		Lifecycle:                &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}}},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if spec.TrustedCA != nil {
+		container.Env = []corev1.EnvVar{{Name: "SSL_CERT_DIR", Value: "/etc/ssl/certs:" + path.Join(secretsDir, caDir)}}
+	}
+
+	template := podTemplate(c, spec.PodSettings, holdfastUser, files, container)
+	template.Annotations[annotationSecrets] = secrets.digest(c, files)
+	template.Annotations[annotationAdminPort] = fmt.Sprint(stateServerAdminPort)
+	template.Spec.TerminationGracePeriodSeconds = new(int64(30)) // the sleep, 20 s to shut down, and slack
+	template.Spec.TopologySpreadConstraints = spec.TopologySpreadConstraints
+	if len(spec.TopologySpreadConstraints) == 0 {
+		template.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			TopologyKey:       corev1.LabelHostname,
+			MaxSkew:           1,
+			WhenUnsatisfiable: corev1.ScheduleAnyway,
+			LabelSelector:     selector,
+			MatchLabelKeys:    []string{appsv1.DefaultDeploymentUniqueLabelKey},
+		}}
+	}
+
+	return &appsv1.Deployment{
+		ObjectMeta: childMeta(c, StateServer, StateServer),
+		Spec: appsv1.DeploymentSpec{
+			Replicas: spec.Replicas,
+			Selector: selector,
+			Template: template,
+			Strategy: appsv1.DeploymentStrategy{
+				Type: appsv1.RollingUpdateDeploymentStrategyType,
+				RollingUpdate: &appsv1.RollingUpdateDeployment{
+					MaxUnavailable: new(intstr.FromInt32(0)),
+					MaxSurge:       new(intstr.FromString("25%")),
+				},
+			},
+			RevisionHistoryLimit: new(int32(2)),
+		},
+	}
+}
+
+func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
+	spec := c.Spec
+	a := args{StateServer}
+	a.add("name", c.Namespace+"."+c.Name)
+	a.listen("listen", commandPort)
+	a.listen("api-listen", apiPort)
+	a.listen("admin-listen", stateServerAdminPort)
+	a.add("log-format", "json")
+	a.add("log-level", spec.StateServer.LogLevel)
+	if spec.Redis.External == nil {
+		a.add("redis", fmt.Sprint("redis://", host(c, Redis), ":", redisPort))
+	}
+	for _, f := range files {
+		if f.flag != "" {
+			a.add(f.flag, f.path())
+		}
+	}
+
+	a.add("jwks-url", spec.Auth.JWKSURL)
+	a.add("jwt-issuer", spec.Auth.Issuer)
+	a.add("jwt-audience", spec.Auth.Audience)
+
+	a.hook("auth", spec.Hooks.Authenticate)
+	a.hook("offline", spec.Hooks.Offline)
+	if hook := spec.Hooks.BeforeSend; hook != nil {
+		a.hook("before-send", &hook.Hook)
+		a.add("before-send-hook-on-failure", strings.ToLower(hook.OnFailure))
+	}
+
+	a.count("history-size", spec.History.Size)
+	a.bytes("history-bytes", spec.History.Bytes)
+	a.duration("history-ttl", spec.History.TTL)
+	a.bytes("sender-quota", spec.Limits.SenderQuota)
+	a.count("max-devices", spec.Limits.MaxDevices)
+	return a
+}
+
+func (a *args) hook(name string, hook *v1alpha1.Hook) {
+	if hook != nil {
+		a.add(name+"-hook-url", hook.URL)
+		a.duration(name+"-hook-timeout", hook.Timeout)
+	}
+}

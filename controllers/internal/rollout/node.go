@@ -1,0 +1,163 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+)
+
+// node is a Ready node while a plan is made for it.
+type node struct {
+	Node
+	revision string
+	all      socket // every pod, for searching
+	sockets  []socket
+	// successor is the node's pod of the current revision, if it has one.
+	successor *Pod
+
+	evacuate bool // it is cordoned, and its clients have somewhere to go
+	canMove  bool // the current revision is able to take its clients
+	admitted bool // and it is this node's turn
+}
+
+func newNode(observed Node, revision string) *node {
+	n := &node{Node: observed, revision: revision, sockets: sockets(observed.Pods)}
+	n.all = slices.Concat(n.sockets...)
+	n.successor = n.all.find(func(p *Pod) bool { return p.Revision == revision })
+	n.Targeted = n.Targeted || n.successor != nil
+	return n
+}
+
+// hasWork reports whether a superseded pod has yet to be told to give way.
+func (n *node) hasWork() bool {
+	return n.all.any(func(p *Pod) bool { return p != n.successor && !p.spent() && !p.draining() })
+}
+
+// vacated reports whether superseded pods have no part left to play here.
+func (n *node) vacated() bool {
+	return !slices.ContainsFunc(n.all, func(p *Pod) bool { return p.Revision != n.revision && !p.spent() })
+}
+
+// busy reports whether the node counts against MaxNodes. A takeover that fails
+// keeps its place, so a revision that cannot take over is not tried everywhere.
+func (n *node) busy() bool {
+	return n.takingOver() || n.all.any(func(p *Pod) bool {
+		return p.handingOver() || p.draining() && !p.spent()
+	})
+}
+
+// takingOver reports whether the successor has been told to take a port that
+// another pod holds.
+func (n *node) takingOver() bool {
+	p := n.successor
+	return p != nil && p.Labels.Role == Serving && p.available() && p.is(Standby)
+}
+
+func (n *node) plan() NodePlan {
+	plan := NodePlan{Node: n.Name}
+	for _, s := range n.sockets {
+		// A handover is short, and only at its end is it known who has the clients.
+		if s.any((*Pod).handingOver) {
+			continue
+		}
+		roles := n.roles(s)
+		endpoint := endpoint(s, roles)
+		for _, p := range s {
+			labels := Labels{Role: cmp.Or(roles[p], p.Labels.Role), Endpoint: p == endpoint}
+			if labels != p.Labels {
+				plan.Labels = append(plan.Labels, Relabel{p.Name, labels})
+			}
+			if role := roles[p]; needsOrder(p, role) {
+				plan.Orders = append(plan.Orders, Order{p.Name, role})
+			}
+		}
+	}
+	last(plan.Labels, func(r Relabel) bool { return !r.Labels.Endpoint })
+	last(plan.Orders, func(o Order) bool { return o.Role == Serving })
+	return plan
+}
+
+// roles decides what the pods of one socket should be. A pod that has never
+// been ready gets no role, nor does one that is terminating.
+func (n *node) roles(s socket) map[*Pod]Role {
+	holder := s.holder()
+	switch {
+	case n.evacuate:
+		holder = nil
+	case slices.Contains(s, n.successor):
+		if n.admitted || n.takingOver() {
+			holder = n.successor
+		}
+	case n.retires(s):
+		holder = nil
+	}
+
+	roles := map[*Pod]Role{}
+	for _, p := range s {
+		switch {
+		case p.Terminating:
+		case holder == nil:
+			// Standbys too, or they would bind the port when it comes free.
+			roles[p] = Draining
+		case p.Labels.Role == "" && !p.Ready && !p.draining():
+		case p == holder:
+			roles[p] = Serving
+		case p != n.successor && cannotHandOver(p, holder):
+			roles[p] = Draining
+		default:
+			roles[p] = Standby
+		}
+	}
+	return roles
+}
+
+// retires reports whether a socket without the successor should be drained. A
+// drain goes on for as long as there is somewhere better to be, also when a
+// third revision has made that place a superseded one, and is called off otherwise.
+func (n *node) retires(s socket) bool {
+	if n.admitted {
+		return true
+	}
+	begun := s.any((*Pod).draining) && !s.any(func(p *Pod) bool { return p.Labels.Role == Serving })
+	return begun && (n.canMove || n.all.any(func(p *Pod) bool { return p.serving() && !slices.Contains(s, p) }))
+}
+
+// cannotHandOver reports whether p's clients can reach holder only by reconnecting.
+func cannotHandOver(p, holder *Pod) bool {
+	if !holder.available() {
+		return false
+	}
+	stranded := p.is(Standby) && p.connections() > 0 // by a handover that broke off
+	return p.draining() || stranded || holder.Report.Incompatible && p.is(Serving)
+}
+
+// endpoint returns the one pod of a socket that the Service should select, or
+// nil. Any ready one will do, as they share an address, so the label moves only
+// to a pod that is ready and will stay.
+func endpoint(s socket, roles map[*Pod]Role) *Pod {
+	stays := func(p *Pod) bool { return roles[p] != Draining }
+	chosen := s.find(
+		func(p *Pod) bool { return stays(p) && p.Ready && roles[p] == Serving },
+		func(p *Pod) bool { return stays(p) && p.Ready },
+		func(p *Pod) bool { return roles[p] == Serving },
+		func(p *Pod) bool { return stays(p) && p.Labels.Endpoint },
+		stays,
+	)
+	if chosen == nil && len(s) == 1 && s[0].Terminating && s[0].Labels.Endpoint {
+		return s[0] // Kubernetes takes it out, and falls back on it if there is no other.
+	}
+	return chosen
+}
+
+// needsOrder reports whether the gateway has to hear of its role.
+func needsOrder(p *Pod, role Role) bool {
+	switch {
+	case role == "" || p.Report == nil:
+		return false
+	case role == Draining && p.connections() > 0:
+		return true // The order carries the rate, which may have changed.
+	case role == Standby && p.is(Standby):
+		return p.Labels.Role == Serving // Drop a takeover that has not begun.
+	default:
+		return !p.is(role)
+	}
+}

@@ -1,0 +1,102 @@
+package rollout
+
+import "slices"
+
+// is reports whether the gateway says that it is in role.
+func (p *Pod) is(role Role) bool {
+	return p.Report != nil && p.Report.Role == role
+}
+
+// draining counts a drain that is only recorded, as the order may not have
+// arrived, and one that is only reported, as our view of labels may lag.
+func (p *Pod) draining() bool {
+	return p.Labels.Role == Draining || p.is(Draining)
+}
+
+// available reports whether both Kubernetes and the gateway say that it can
+// take clients. Either alone is not enough: readiness lags a crash, and a pod
+// gets no traffic before Kubernetes has seen it ready.
+func (p *Pod) available() bool {
+	return p.Ready && !p.Terminating && p.Report != nil && p.Report.Ready && !p.draining()
+}
+
+// serving reports whether the gateway takes new connections now.
+func (p *Pod) serving() bool {
+	return p.available() && p.is(Serving)
+}
+
+func (p *Pod) handingOver() bool {
+	return p.Report != nil && p.Report.HandingOver
+}
+
+func (p *Pod) connections() int {
+	if p.Report == nil {
+		return 0
+	}
+	return p.Report.Connections
+}
+
+// mayHaveClients gives a gateway that runs but does not answer the benefit of the doubt.
+func (p *Pod) mayHaveClients() bool {
+	if p.Report == nil {
+		return p.Running
+	}
+	return p.Report.Connections > 0 || p.Report.HandingOver
+}
+
+// spent reports whether deleting the pod would go unnoticed.
+func (p *Pod) spent() bool {
+	takesClients := p.is(Serving) && p.Report.Ready
+	return !p.mayHaveClients() && !takesClients
+}
+
+// A socket is one listening port, and the pods that could hold it: one pod on
+// the pod network, or all of a node's host-network pods with the same port.
+// Clients are handed over within a socket, and drained between sockets.
+type socket []*Pod
+
+func sockets(pods []Pod) []socket {
+	var all []socket
+	for i := range pods {
+		p := &pods[i]
+		shared := slices.IndexFunc(all, func(s socket) bool { return p.Host && s[0].Host && s[0].Port == p.Port })
+		if shared < 0 {
+			all = append(all, socket{p})
+		} else {
+			all[shared] = append(all[shared], p)
+		}
+	}
+	return all
+}
+
+// find returns the newest pod that is not terminating and passes the first test
+// that any such pod passes, or nil.
+func (s socket) find(tests ...func(*Pod) bool) *Pod {
+	for _, test := range tests {
+		for _, p := range slices.Backward(s) {
+			if !p.Terminating && test(p) {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+func (s socket) any(test func(*Pod) bool) bool {
+	return s.find(test) != nil
+}
+
+// holder returns the pod that has the port, or is best placed to get it. What
+// gateways report outranks what they were told, since a standby binds a port
+// that comes free without asking.
+func (s socket) holder() *Pod {
+	return s.find(
+		func(p *Pod) bool { return p.is(Serving) && p.Labels.Role == Serving },
+		func(p *Pod) bool { return p.is(Serving) },
+		func(p *Pod) bool { return p.Labels.Role == Serving && p.Running },
+		(*Pod).available,
+		func(p *Pod) bool { return p.Labels.Role == Serving },
+		(*Pod).draining,
+		func(*Pod) bool { return true },
+	)
+}

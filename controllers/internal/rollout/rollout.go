@@ -1,0 +1,134 @@
+// Package rollout decides how clients move between gateway revisions.
+//
+// [Next] is a pure function from what the operator observes to the next step.
+// Nothing is carried from one call to the next but the labels that a plan puts
+// on pods, so the operator may stop anywhere, even halfway through a plan.
+//
+// Every plan keeps these rules:
+//   - A gateway is drained only while another can take its clients.
+//   - Of the pods that share a node's port, at most one is told to serve, and at
+//     most one is in the Service: to kube-proxy they are the same endpoint, and
+//     an unready one would mask a ready one.
+//   - A revision is deleted only when none of its pods on a Ready node has, or
+//     may have, a client.
+//   - Pods on a node that is not Ready are neither touched nor waited for.
+package rollout
+
+// Role is what a gateway does with its client port.
+type Role string
+
+// The roles, as they appear in a pod's label.
+const (
+	Serving  Role = "serving"
+	Standby  Role = "standby"
+	Draining Role = "draining"
+)
+
+// State is what the operator observes of one IMCluster's gateways.
+type State struct {
+	// Revision is the one that the spec asks for, and Port its client port.
+	Revision string
+	Port     int32
+	// Superseded are the other revisions that still have a DaemonSet.
+	Superseded []string
+	// Nodes come in a stable order, which is the order of the rollout.
+	Nodes    []Node
+	MaxNodes int
+	Paused   bool
+}
+
+// Node is a node and the cluster's gateway pods on it.
+type Node struct {
+	Name     string
+	Ready    bool
+	Cordoned bool
+	// Targeted means that State.Revision belongs on this node.
+	Targeted bool
+	// Pods come oldest first.
+	Pods []Pod
+}
+
+// Pod is one gateway pod.
+type Pod struct {
+	Name     string
+	Revision string
+	Host     bool // on the host's network
+	Port     int32
+
+	// Running, Ready and Terminating are Kubernetes' view.
+	Running, Ready, Terminating bool
+	// Labels are what earlier plans recorded.
+	Labels Labels
+	// Report is the gateway's own view, or nil if it gave none.
+	Report *Report
+}
+
+// Labels are what is recorded on a pod.
+type Labels struct {
+	// Role is what it was last told to be, if anything.
+	Role Role
+	// Endpoint means that the Service selects it.
+	Endpoint bool
+}
+
+// Report is what a gateway says of itself.
+type Report struct {
+	Role        Role
+	Ready       bool
+	Connections int
+	HandingOver bool
+	// Incompatible means that it cannot take over from the holder of its port.
+	Incompatible bool
+}
+
+// Plan is the next step. Carry it out in the order of its fields.
+type Plan struct {
+	// Port is the client port that the Service should lead to.
+	Port int32
+	// Nodes holds the changes for each node that has some. Within a node, stop
+	// at the first that fails.
+	Nodes []NodePlan
+	// Delete lists superseded revisions that are no longer needed. Delete them
+	// only if all else succeeded.
+	Delete []string
+
+	Progress Progress
+}
+
+// NodePlan is the changes on one node.
+type NodePlan struct {
+	Node string
+	// Labels come first, so that a restarted operator knows what was ordered.
+	// Pods join the Service before others leave it.
+	Labels []Relabel
+	// Orders to serve come last.
+	Orders []Order
+}
+
+// Relabel gives a pod new labels.
+type Relabel struct {
+	Pod    string
+	Labels Labels
+}
+
+// Order tells a gateway its role.
+type Order struct {
+	Pod  string
+	Role Role
+}
+
+// Progress says how far the rollout has come, over Ready nodes.
+type Progress struct {
+	// Nodes counts those that have a gateway or should have one, and NodesDone
+	// those of them that are in their final state.
+	Nodes, NodesDone int
+	// Moving names the nodes whose clients are on the move, and Waiting those
+	// on which the revision is not ready.
+	Moving, Waiting []string
+	// Serving counts the gateways that take new connections.
+	Serving int
+	// ConnectionsLeft counts the clients of superseded revisions.
+	ConnectionsLeft int
+	// Done means that the revision serves, and nothing is left of any other.
+	Done bool
+}
