@@ -1,0 +1,43 @@
+# Your own Redis, identity provider and hooks. It needs the Secret chat-redis-url.
+apiVersion: holdfast.im/v1alpha1
+kind: IMCluster
+metadata:
+  name: chat
+spec:
+  gateway:
+    image: registry.example.com/holdfast:0.1.0
+    nodeSelector:
+      example.com/pool: edge
+    resources:
+      requests: {cpu: 500m, memory: 512Mi}
+    rollout:
+      maxNodes: 2
+      drainRate: 1000
+      drainLead: 30s
+    service:
+      type: LoadBalancer
+      port: 80
+  stateServer:
+    image: registry.example.com/holdfast:0.1.0
+    replicas: 3
+  redis:
+    external:
+      urlSecret: {name: chat-redis-url, key: url}
+  auth:
+    jwksURL: https://login.example.com/.well-known/jwks.json
+    issuer: https://login.example.com/
+    audience: chat
+  hooks:
+    beforeSend:
+      url: http://moderation.backend.svc/before-send
+      timeout: 500ms
+      onFailure: Allow
+    offline:
+      url: http://notifier.backend.svc/offline
+  history:
+    size: 5000
+    bytes: 8Mi
+    ttl: 72h
+  limits:
+    senderQuota: 64Mi
+    maxDevices: 5

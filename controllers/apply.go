@@ -1,0 +1,154 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+// annotationApplied is a digest of what was last applied. Comparing fields
+// shows what has drifted, but only this shows that one is no longer wanted.
+const annotationApplied = "holdfast.im/applied"
+
+// apply makes the cluster have obj, and fills obj with what the cluster then
+// has. It writes only if something differs.
+func (p *pass) apply(ctx context.Context, obj client.Object) error {
+	kind, err := p.client.GroupVersionKindFor(obj)
+	if err != nil {
+		return err
+	}
+	what := kind.Kind + " " + obj.GetName()
+
+	annotate(obj, annotationApplied, objects.Digest(obj))
+	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		return err
+	}
+	delete(want, "status")
+
+	live := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(client.Object)
+	if found, err := p.find(ctx, client.ObjectKeyFromObject(obj), live); err != nil {
+		return fmt.Errorf("read %s: %w", what, err)
+	} else if found {
+		if err := p.mayManage(live, what); err != nil {
+			return err
+		}
+		have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
+		if err != nil {
+			return err
+		}
+		if covers(have, want) {
+			return runtime.DefaultUnstructuredConverter.FromUnstructured(have, obj)
+		}
+	}
+
+	applied := &unstructured.Unstructured{Object: want}
+	applied.SetGroupVersionKind(kind)
+	err = p.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), client.FieldOwner(objects.Manager), client.ForceOwnership)
+	if err != nil {
+		return writeError("apply "+what, err)
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(applied.Object, obj)
+}
+
+func annotate(obj client.Object, key, value string) {
+	annotations := obj.GetAnnotations()
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	annotations[key] = value
+	obj.SetAnnotations(annotations)
+}
+
+// find reads an object. The cache holds only what carries our label, so a miss
+// there does not mean that the name is free.
+func (p *pass) find(ctx context.Context, key client.ObjectKey, into client.Object) (bool, error) {
+	err := p.client.Get(ctx, key, into)
+	if apierrors.IsNotFound(err) {
+		err = p.live.Get(ctx, key, into)
+	}
+	return err == nil, client.IgnoreNotFound(err)
+}
+
+// mayManage keeps the operator from overwriting somebody else's object. One
+// that `kubectl delete --cascade=orphan` left behind is adopted.
+func (p *pass) mayManage(obj client.Object, what string) error {
+	owner := metav1.GetControllerOfNoCopy(obj)
+	labelled := obj.GetLabels()[objects.LabelManagedBy] == objects.Manager && obj.GetLabels()[v1alpha1.LabelInstance] == p.cluster.Name
+	switch {
+	case !obj.GetDeletionTimestamp().IsZero():
+		return waiting(reasonNameTaken, "%s is being deleted, and will then be made again", what)
+	case owner != nil && owner.UID == p.cluster.UID, owner == nil && labelled:
+		return nil
+	case owner != nil && labelled:
+		return waiting(reasonNameTaken, "%s belongs to an earlier IMCluster of this name, and is yet to be deleted", what)
+	default:
+		return stalled(reasonNameTaken, "%s exists and is not this IMCluster's: delete it, or give the IMCluster another name", what)
+	}
+}
+
+// remove deletes the object that obj names, if the cache has it and it is ours.
+func (p *pass) remove(ctx context.Context, obj client.Object) error {
+	if err := p.client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if p.mayManage(obj, "") != nil {
+		return nil //nolint:nilerr // It is somebody else's, or already going.
+	}
+	err := p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if client.IgnoreNotFound(err) != nil {
+		return writeError("delete "+obj.GetName(), err)
+	}
+	return nil
+}
+
+// writeError tells a refusal, which will be the same next time, from a failure.
+func writeError(action string, err error) error {
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+		return stalled(reasonRejected, "Kubernetes refused to %s: %v", action, err)
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}
+
+// covers reports whether the JSON value have holds all that want does. It may
+// hold more, since the API server fills in defaults and others may add fields.
+// A selector or a list of words means something else with an addition, so those
+// must be equal.
+func covers(have, want any) bool {
+	switch want := want.(type) {
+	case nil:
+		return true
+	case map[string]any:
+		have, _ := have.(map[string]any)
+		for key, value := range want {
+			exact := key == "selector" || key == "nodeSelector"
+			if !covers(have[key], value) || exact && !covers(value, have[key]) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		have, _ := have.([]any)
+		if len(want) > 0 && reflect.TypeOf(want[0]).Kind() != reflect.Map {
+			return slices.Equal(have, want)
+		}
+		for _, element := range want {
+			if !slices.ContainsFunc(have, func(h any) bool { return covers(h, element) }) {
+				return false
+			}
+		}
+		return true
+	default:
+		return have == want
+	}
+}

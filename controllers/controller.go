@@ -1,0 +1,227 @@
+// Package controllers is the operator: it makes a Kubernetes cluster run what
+// each IMCluster describes, and reports how far it has got.
+//
+// A pass observes, decides, acts and reports. The decisions are pure functions
+// in internal/objects and internal/rollout, and this package is the I/O around
+// them. Nothing is remembered between passes, and a pass that finds nothing to
+// change writes nothing. Passes over different IMClusters run concurrently.
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+// Server-side apply needs create as well as patch. The finalizers right is what
+// some clusters ask of whoever sets blockOwnerDeletion. Secrets are read by
+// name on each pass, so the operator can neither list nor watch them.
+//
+// +kubebuilder:rbac:groups=holdfast.im,resources=imclusters,verbs=list;watch
+// +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/status,verbs=update
+// +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/finalizers,verbs=update
+// +kubebuilder:rbac:groups=apps,resources=daemonsets;statefulsets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;create;patch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// Options configure the operator.
+type Options struct {
+	// RedisImage runs the built-in Redis of IMClusters that name no image for it.
+	RedisImage string
+	// Manager has the usual settings. Its Scheme and Cache are replaced.
+	Manager manager.Options
+
+	// poll replaces defaultPoll in tests.
+	poll *pollIntervals
+}
+
+// pollIntervals are the times between passes. Polling finds what no watch
+// reports: a gateway's role and connections, Redis's health, and Secrets.
+type pollIntervals struct {
+	ready, reconciling, otherwise time.Duration
+}
+
+var defaultPoll = pollIntervals{ready: 15 * time.Second, reconciling: time.Second, otherwise: 5 * time.Second}
+
+// passTimeout frees a worker from an API server that has stopped answering.
+const passTimeout = time.Minute
+
+// NewManager returns a manager that reconciles IMClusters once it is started.
+func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	options.Manager.Scheme = scheme
+	options.Manager.Cache = cache.Options{
+		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{objects.LabelManagedBy: objects.Manager}),
+		DefaultTransform:     cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&v1alpha1.IMCluster{}: {Label: labels.Everything()},
+			&corev1.Node{}:        {Label: labels.Everything(), Transform: slimNode},
+		},
+	}
+	mgr, err := manager.New(config, options.Manager)
+	if err != nil {
+		return nil, fmt.Errorf("create manager (is the IMCluster CRD installed?): %w", err)
+	}
+
+	r := &reconciler{
+		client:     mgr.GetClient(),
+		live:       mgr.GetAPIReader(),
+		events:     mgr.GetEventRecorder(objects.Manager),
+		redisImage: options.RedisImage,
+		poll:       defaultPoll,
+	}
+	if options.poll != nil {
+		r.poll = *options.poll
+	}
+	err = builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.IMCluster{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Owns(&appsv1.DaemonSet{}).
+		Owns(&appsv1.Deployment{}).
+		Owns(&appsv1.StatefulSet{}).
+		Owns(&corev1.Service{}).
+		Owns(&policyv1.PodDisruptionBudget{}).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(clusterOfPod)).
+		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.allClusters), builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: 4,
+			ReconciliationTimeout:   passTimeout,
+			// A failing pass must not back off for longer than polling waits.
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, r.poll.ready),
+		}).
+		Complete(r)
+	if err != nil {
+		return nil, fmt.Errorf("create controller: %w", err)
+	}
+	return mgr, nil
+}
+
+type reconciler struct {
+	client     client.Client // reads from the cache
+	live       client.Reader // reads from the API server
+	events     events.EventRecorder
+	redisImage string
+	poll       pollIntervals
+
+	// hostPorts is held from looking at the ports in use until the DaemonSet
+	// that claims some exists.
+	hostPorts sync.Mutex
+}
+
+// pass is one reconciliation of one IMCluster.
+type pass struct {
+	*reconciler
+	cluster *v1alpha1.IMCluster
+	// next is the status being gathered. It starts as the old one, so a step
+	// that fails leaves its figures as they were.
+	next v1alpha1.IMClusterStatus
+	// warnings are what StateServers find wrong but can work with.
+	warnings []string
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	cluster := &v1alpha1.IMCluster{}
+	if err := r.client.Get(ctx, req.NamespacedName, cluster); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if !cluster.DeletionTimestamp.IsZero() {
+		return reconcile.Result{}, nil // Owner references do the rest.
+	}
+
+	p := &pass{reconciler: r, cluster: cluster, next: *cluster.Status.DeepCopy()}
+	worst, failure := judge(p.run(ctx))
+	if failure != nil && worst == nil {
+		return reconcile.Result{}, failure // Nothing is known to be wrong, nor to be right.
+	}
+	status := conclude(cluster, p.next, worst, p.warnings, time.Now())
+	if err := p.report(ctx, status); apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: r.poll.reconciling}, nil // The cache is behind.
+	} else if err = errors.Join(failure, client.IgnoreNotFound(err)); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: r.poll.after(status)}, nil
+}
+
+// run works on every tier, so that trouble in one does not stop the others. It
+// returns what keeps each from being ready, causes before their effects.
+func (p *pass) run(ctx context.Context) []error {
+	keys, err := p.ensureKeys(ctx)
+	if err != nil {
+		return []error{err}
+	}
+	secrets := objects.Secrets{keys.Name: keys.Data}
+	return []error{
+		p.reconcileRedis(ctx, secrets),
+		p.reconcileStateServers(ctx, secrets),
+		p.reconcileGateways(ctx, keys),
+	}
+}
+
+func (p *pass) pods(ctx context.Context, component string) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := p.client.List(ctx, &list, client.InNamespace(p.cluster.Namespace), client.MatchingLabels(objects.Selector(p.cluster, component)))
+	if err != nil {
+		return nil, fmt.Errorf("list %s pods: %w", component, err)
+	}
+	sortByAge(list.Items)
+	return list.Items, nil
+}
+
+func clusterOfPod(_ context.Context, pod client.Object) []reconcile.Request {
+	key := client.ObjectKey{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[v1alpha1.LabelInstance]}
+	return []reconcile.Request{{NamespacedName: key}}
+}
+
+func (r *reconciler) allClusters(ctx context.Context, _ client.Object) []reconcile.Request {
+	var list v1alpha1.IMClusterList
+	if err := r.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		log.FromContext(ctx).Error(err, "list IMClusters after a node changed")
+	}
+	requests := make([]reconcile.Request, len(list.Items))
+	for i := range list.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&list.Items[i])
+	}
+	return requests
+}
+
+// nodeChanged ignores heartbeats, which slimNode has made invisible.
+func nodeChanged(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+	return !equality.Semantic.DeepEqual(
+		[]any{before.Labels, before.Spec, before.Status},
+		[]any{after.Labels, after.Spec, after.Status})
+}

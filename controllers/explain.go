@@ -1,0 +1,87 @@
+package controllers
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
+)
+
+// explain says what keeps the gateways from being rolled out, or returns nil.
+func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error {
+	if progress.Done {
+		return nil
+	}
+	spec := c.Spec.Gateway
+	revision := objects.Revision(spec)
+	summary := fmt.Sprintf("Gateway revision %s is done on %d of %d nodes", revision, progress.NodesDone, progress.Nodes)
+	superseded := slices.ContainsFunc(f.gateways, func(g *gateway) bool { return revisionOf(g) != revision && !f.doomed(g) })
+	if superseded {
+		summary += fmt.Sprintf(", with %d connections left to move", progress.ConnectionsLeft)
+	}
+	if superseded && spec.Rollout.Paused {
+		return &problem{reason: reasonPaused, message: summary + ": spec.gateway.rollout.paused is set"}
+	}
+	for _, g := range f.gateways {
+		if revisionOf(g) == revision && g.status.GetObstacle() == state.Obstacle_OBSTACLE_PORT_CONFLICT {
+			return stalled(reasonHostPortConflict, "Another program has port %d on node %s: stop it, or set another spec.gateway.port",
+				spec.Port, g.Spec.NodeName)
+		}
+	}
+	return waiting(reasonGatewaysNotReady, "%s: %s", summary, f.holdUp(c, progress))
+}
+
+// holdUp names the first thing that the rollout is waiting for.
+func (f *fleet) holdUp(c *v1alpha1.IMCluster, progress rollout.Progress) string {
+	revision := objects.Revision(c.Spec.Gateway)
+	for _, g := range f.gateways {
+		switch {
+		case f.doomed(g):
+		case g.status.GetObstacle() == state.Obstacle_OBSTACLE_HANDOVER_FAILED:
+			return fmt.Sprintf("pod %s could not take over, and the old gateway carries on (%s)", g.Name, g.status.GetDetail())
+		case g.err != nil && (podReady(g.Pod) || revisionOf(g) != revision):
+			return fmt.Sprintf("the operator cannot reach pod %s on port %d (%s): check network policies, firewalls and the cluster key",
+				g.Name, objects.PortsOf(&g.ObjectMeta).Push, status.Code(g.err))
+		}
+	}
+
+	switch {
+	case len(progress.Moving) > 0:
+		return "moving clients on " + strings.Join(progress.Moving[:min(len(progress.Moving), 5)], ", ")
+	case len(progress.Waiting) > 0:
+		return f.whyWaiting(c, progress.Waiting[0])
+	case progress.Nodes == 0 || progress.NodesDone < progress.Nodes:
+		return "it serves on no node that can take clients: check spec.gateway's nodeSelector, affinity and tolerations, and cordons"
+	default:
+		return "waiting for old pods to exit and new ones to join the Service"
+	}
+}
+
+func (f *fleet) whyWaiting(c *v1alpha1.IMCluster, node string) string {
+	revision := objects.Revision(c.Spec.Gateway)
+	i := slices.IndexFunc(f.gateways, func(g *gateway) bool {
+		return revisionOf(g) == revision && nodeOf(g.Pod) == node && !f.doomed(g)
+	})
+	if i < 0 {
+		why := fmt.Sprintf("node %s has no pod yet; if this lasts, see the events of DaemonSet %s", node, objects.Name(c, objects.Gateway+"-"+revision))
+		if c.Spec.Gateway.Network == v1alpha1.NetworkHost {
+			why += " (the Host network needs a namespace at the privileged Pod Security level)"
+		}
+		return why
+	}
+
+	g := f.gateways[i]
+	if _, full := unschedulable(g.Pod); full {
+		return fmt.Sprintf("%s: make room on node %s, lower spec.gateway.resources, or cordon the node to drain its old gateway", diagnose(g.Pod), node)
+	}
+	if detail := g.status.GetDetail(); detail != "" {
+		return fmt.Sprintf("pod %s is not ready (%s)", g.Name, detail)
+	}
+	return diagnose(g.Pod)
+}

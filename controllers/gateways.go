@@ -1,0 +1,224 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+)
+
+// fleet is one IMCluster's gateways as a pass found them.
+type fleet struct {
+	sets     []appsv1.DaemonSet
+	nodes    []corev1.Node // by name; shared with the cache, so read only
+	gateways []*gateway    // oldest first
+}
+
+func (f *fleet) gateway(name string) *gateway {
+	return f.gateways[slices.IndexFunc(f.gateways, func(g *gateway) bool { return g.Name == name })]
+}
+
+// reconcileGateways takes one step of the gateway rollout, or of keeping a
+// finished one as it should be.
+func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error {
+	keyring, err := clusterkey.Parse(keys.Data[objects.ClusterKey])
+	if err != nil {
+		return stalled(reasonSecretInvalid, "Correct %s in Secret %s: %v", objects.ClusterKey, keys.Name, err)
+	}
+	f, err := p.observeFleet(ctx)
+	if err != nil {
+		return err
+	}
+	// The revisions that exist are looked after even if the new one is refused.
+	refused := p.applyRevision(ctx, f.sets, f.nodes)
+
+	defer f.hangUp()
+	f.probe(ctx, keyring)
+	plan := rollout.Next(f.state(p.cluster))
+	failed := p.carryOut(ctx, f, plan)
+
+	p.next.Connections = 0
+	for _, g := range f.gateways {
+		p.next.Connections += int64(g.status.GetConnections())
+	}
+	p.next.Gateway = v1alpha1.GatewayStatus{
+		Revision:        objects.Revision(p.cluster.Spec.Gateway),
+		Serving:         int32(plan.Progress.Serving),
+		Nodes:           int32(plan.Progress.Nodes),
+		NodesDone:       int32(plan.Progress.NodesDone),
+		NodesMoving:     int32(len(plan.Progress.Moving)),
+		ConnectionsLeft: int64(plan.Progress.ConnectionsLeft),
+	}
+	return errors.Join(refused, failed, f.explain(p.cluster, plan.Progress))
+}
+
+func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
+	sets, err := p.daemonSets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var nodes corev1.NodeList
+	if err := p.client.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	slices.SortFunc(nodes.Items, func(a, b corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	pods, err := p.pods(ctx, objects.Gateway)
+	if err != nil {
+		return nil, err
+	}
+	f := &fleet{sets: sets, nodes: nodes.Items}
+	for i := range pods {
+		f.gateways = append(f.gateways, &gateway{Pod: &pods[i]})
+	}
+	return f, nil
+}
+
+// probe asks the gateways that run on Ready nodes for their status.
+func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring) {
+	ready := map[string]bool{}
+	for i := range f.nodes {
+		ready[f.nodes[i].Name] = nodeReady(&f.nodes[i])
+	}
+	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
+	defer cancel()
+	inParallel(f.gateways, func(_ int, g *gateway) {
+		if ready[g.Spec.NodeName] && podRunning(g.Pod, objects.Gateway) {
+			g.probe(ctx, keys)
+		}
+	})
+}
+
+func (f *fleet) hangUp() {
+	for _, g := range f.gateways {
+		g.hangUp()
+	}
+}
+
+// state puts the fleet in the planner's terms.
+func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
+	spec := c.Spec.Gateway
+	s := rollout.State{
+		Revision: objects.Revision(spec),
+		Port:     spec.Port,
+		MaxNodes: int(spec.Rollout.MaxNodes),
+		Paused:   spec.Rollout.Paused,
+	}
+	for i := range f.sets {
+		if revision := revisionOf(&f.sets[i]); revision != s.Revision {
+			s.Superseded = append(s.Superseded, revision)
+		}
+	}
+
+	pods := map[string][]rollout.Pod{}
+	for _, g := range f.gateways {
+		node := nodeOf(g.Pod)
+		pods[node] = append(pods[node], rollout.Pod{
+			Name:        g.Name,
+			Revision:    revisionOf(g),
+			Host:        g.Spec.HostNetwork,
+			Port:        objects.PortsOf(&g.ObjectMeta).Client,
+			Running:     podRunning(g.Pod, objects.Gateway),
+			Ready:       podReady(g.Pod),
+			Terminating: f.doomed(g),
+			Labels:      labelsOf(g),
+			Report:      g.report(),
+		})
+	}
+	wanted := &objects.GatewayDaemonSet(c, objects.Ports{}, false).Spec.Template.Spec
+	for i := range f.nodes {
+		node := &f.nodes[i]
+		s.Nodes = append(s.Nodes, rollout.Node{
+			Name:     node.Name,
+			Ready:    nodeReady(node),
+			Cordoned: node.Spec.Unschedulable,
+			Targeted: targets(wanted, node),
+			Pods:     pods[node.Name],
+		})
+	}
+	return s
+}
+
+// doomed reports whether a pod is being deleted, or soon will be because its
+// DaemonSet has been. No clients must be moved to such a pod.
+func (f *fleet) doomed(g *gateway) bool {
+	owner := metav1.GetControllerOfNoCopy(g)
+	return !g.DeletionTimestamp.IsZero() ||
+		owner != nil && !slices.ContainsFunc(f.sets, func(ds appsv1.DaemonSet) bool { return ds.UID == owner.UID })
+}
+
+func labelsOf(g *gateway) rollout.Labels {
+	return rollout.Labels{Role: rollout.Role(g.Labels[v1alpha1.LabelRole]), Endpoint: g.Labels[objects.LabelEndpoint] == "true"}
+}
+
+func (p *pass) carryOut(ctx context.Context, f *fleet, plan rollout.Plan) error {
+	// A Service that cannot be written may still lead only to the old port, so
+	// no client is moved away from there.
+	if err := p.apply(ctx, objects.GatewayService(p.cluster, plan.Port)); err != nil {
+		return err
+	}
+	errs := make([]error, len(plan.Nodes))
+	inParallel(plan.Nodes, func(i int, node rollout.NodePlan) { errs[i] = p.changeNode(ctx, f, node) })
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+
+	for i := range f.sets {
+		if ds := &f.sets[i]; slices.Contains(plan.Delete, revisionOf(ds)) {
+			if err := p.remove(ctx, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: ds.Namespace, Name: ds.Name}}); err != nil {
+				return err
+			}
+			p.event(ds, corev1.EventTypeNormal, "RevisionDeleted", "Deleted gateway revision %s, which has no clients", revisionOf(ds))
+		}
+	}
+	return nil
+}
+
+func (p *pass) changeNode(ctx context.Context, f *fleet, plan rollout.NodePlan) error {
+	for _, change := range plan.Labels {
+		g := f.gateway(change.Pod)
+		labels := map[string]string{objects.LabelEndpoint: strconv.FormatBool(change.Labels.Endpoint)}
+		if change.Labels.Role != "" {
+			labels[v1alpha1.LabelRole] = string(change.Labels.Role)
+		}
+		pod := g.DeepCopy()
+		maps.Copy(pod.Labels, labels)
+		if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
+			return writeError("label pod "+g.Name, err)
+		}
+		p.announce(g, change.Labels.Role)
+	}
+	for _, order := range plan.Orders {
+		if err := f.gateway(order.Pod).order(ctx, order.Role, p.cluster.Spec.Gateway.Rollout); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// announce records an event if a gateway's new role moves clients or stops moving them.
+func (p *pass) announce(g *gateway, role rollout.Role) {
+	report := cmp.Or(g.report(), &rollout.Report{})
+	where := fmt.Sprintf("Gateway %s of revision %s on node %s", g.Name, revisionOf(g), nodeOf(g.Pod))
+	switch was := labelsOf(g).Role; {
+	case role == was:
+	case role == rollout.Draining:
+		p.event(g.Pod, corev1.EventTypeNormal, "Draining", "%s drains %d connections", where, report.Connections)
+	case was == rollout.Draining:
+		p.event(g.Pod, corev1.EventTypeNormal, "DrainCalledOff", "%s no longer drains", where)
+	case role == rollout.Serving && report.Role == rollout.Standby:
+		p.event(g.Pod, corev1.EventTypeNormal, "HandingOver", "%s takes over the node's connections", where)
+	}
+}

@@ -1,0 +1,169 @@
+package controllers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/mesh"
+)
+
+const (
+	// callTimeout bounds one call to a pod, and roundTimeout the calls to all.
+	// A pod that has not answered by then is taken to have said nothing.
+	callTimeout  = 3 * time.Second
+	roundTimeout = 10 * time.Second
+	parallelism  = 64
+
+	// StateServers share one Redis, so a few can speak for all.
+	stateServersProbed = 3
+)
+
+// inParallel calls f for each element, a bounded number at a time.
+func inParallel[T any](list []T, f func(i int, element T)) {
+	var group errgroup.Group
+	group.SetLimit(parallelism)
+	for i, element := range list {
+		group.Go(func() error { f(i, element); return nil })
+	}
+	_ = group.Wait() // Nothing returns an error.
+}
+
+func address(pod *corev1.Pod, port int32) string {
+	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port)))
+}
+
+// gateway is a gateway pod and, for the length of a pass, the link to it.
+type gateway struct {
+	*corev1.Pod
+	conn   *grpc.ClientConn
+	status *state.GatewayStatus // nil if it was not asked or did not answer
+	err    error                // why it did not answer
+}
+
+func (g *gateway) probe(ctx context.Context, keys *clusterkey.Keyring) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if g.conn, g.err = mesh.Dial(address(g.Pod, objects.PortsOf(&g.ObjectMeta).Push), keys); g.err == nil {
+		g.status, g.err = state.NewGatewayClient(g.conn).GetStatus(ctx, &state.GetStatusRequest{})
+	}
+}
+
+var wireRoles = map[rollout.Role]state.Role{
+	rollout.Serving:  state.Role_ROLE_SERVING,
+	rollout.Standby:  state.Role_ROLE_STANDBY,
+	rollout.Draining: state.Role_ROLE_DRAINING,
+}
+
+// report returns what the gateway answered, in the planner's terms.
+func (g *gateway) report() *rollout.Report {
+	if g.status == nil {
+		return nil
+	}
+	report := &rollout.Report{
+		Ready:        g.status.GetReady(),
+		Connections:  int(g.status.GetConnections()),
+		HandingOver:  g.status.GetHandingOver(),
+		Incompatible: g.status.GetObstacle() == state.Obstacle_OBSTACLE_HANDOVER_INCOMPATIBLE,
+	}
+	for role, wire := range wireRoles {
+		if wire == g.status.GetRole() {
+			report.Role = role
+		}
+	}
+	return report
+}
+
+// order tells a gateway that has answered its probe to take a role.
+func (g *gateway) order(ctx context.Context, role rollout.Role, pace v1alpha1.RolloutSpec) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := state.NewGatewayClient(g.conn).SetRole(ctx, &state.SetRoleRequest{
+		Role:      wireRoles[role],
+		DrainRate: uint32(pace.DrainRate),
+		DrainLead: durationpb.New(pace.DrainLead.Duration),
+	})
+	if err != nil {
+		return fmt.Errorf("tell gateway %s to be %s: %w", g.Name, role, err)
+	}
+	return nil
+}
+
+func (g *gateway) hangUp() {
+	if g.conn != nil {
+		g.conn.Close()
+	}
+}
+
+// stateServerHealth is the body of a StateServer's /statusz.
+type stateServerHealth struct {
+	// Redis is empty if Redis answers, and otherwise the problem.
+	Redis    string   `json:"redis"`
+	Warnings []string `json:"warnings"`
+}
+
+// podClient uses no proxy, follows no redirect, and keeps no connection to an
+// address that may be another pod's by the next pass.
+var podClient = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Timeout:       callTimeout,
+}
+
+// probeStateServers asks the newest StateServers how they fare, since those
+// have the newest settings. One that does not answer has no complaint.
+func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth {
+	var asked []*corev1.Pod
+	for i := range slices.Backward(pods) {
+		if pod := &pods[i]; len(asked) < stateServersProbed && pod.DeletionTimestamp.IsZero() && podRunning(pod, objects.StateServer) {
+			asked = append(asked, pod)
+		}
+	}
+	answers := make([]stateServerHealth, len(asked))
+	inParallel(asked, func(i int, pod *corev1.Pod) {
+		if err := getStatusz(ctx, pod, &answers[i]); err != nil {
+			log.FromContext(ctx).V(1).Info("StateServer did not answer", "pod", pod.Name, "error", err.Error())
+		}
+	})
+
+	var health stateServerHealth
+	for _, answer := range answers {
+		if health.Redis == "" {
+			health.Redis = answer.Redis
+		}
+		health.Warnings = append(health.Warnings, answer.Warnings...)
+	}
+	slices.Sort(health.Warnings)
+	health.Warnings = slices.Compact(health.Warnings)
+	return health
+}
+
+func getStatusz(ctx context.Context, pod *corev1.Pod, into *stateServerHealth) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address(pod, objects.PortsOf(&pod.ObjectMeta).Admin)+"/statusz", nil)
+	if err != nil {
+		return err
+	}
+	resp, err := podClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	return json.NewDecoder(io.LimitReader(resp.Body, 16<<10)).Decode(into)
+}

@@ -1,0 +1,126 @@
+package controllers
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+func readYAML(t *testing.T, path string) *unstructured.Unstructured {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	obj := &unstructured.Unstructured{}
+	check(t, yaml.Unmarshal(text, &obj.Object))
+	return obj
+}
+
+// overlay merges patch into base, as a JSON merge patch would.
+func overlay(base, patch map[string]any) {
+	for key, value := range patch {
+		inner, isMap := value.(map[string]any)
+		if existing, wasMap := base[key].(map[string]any); isMap && wasMap {
+			overlay(existing, inner)
+		} else {
+			base[key] = value
+		}
+	}
+}
+
+// testSchema runs while there is no operator.
+func testSchema(t *testing.T, server *apiServer) {
+	w := newWorld(t, server, nil)
+	minimal := func(t *testing.T, patch string) *unstructured.Unstructured {
+		obj := readYAML(t, "../config/samples/minimal.yaml")
+		obj.SetNamespace(w.namespace)
+		var fields map[string]any
+		check(t, yaml.Unmarshal([]byte(patch), &fields))
+		overlay(obj.Object, fields)
+		return obj
+	}
+
+	for _, tt := range []struct{ name, patch, want string }{
+		{"no image", `spec: {gateway: {image: null}}`, "spec.gateway.image: Required"},
+		{"empty image", `spec: {stateServer: {image: ""}}`, "spec.stateServer.image"},
+		{"long name", `metadata: {name: ` + strings.Repeat("a", 41) + `}`, "metadata.name"},
+		{"name with a dot", `metadata: {name: a.b}`, "metadata.name"},
+		{"unknown network", `spec: {gateway: {network: host}}`, "spec.gateway.network"},
+		{"privileged port", `spec: {gateway: {port: 80}}`, "spec.gateway.port"},
+		{"admin port", `spec: {gateway: {port: 8005}}`, "spec.gateway.port"},
+		{"no drain rate", `spec: {gateway: {rollout: {drainRate: 0}}}`, "spec.gateway.rollout.drainRate"},
+		{"negative lead", `spec: {gateway: {rollout: {drainLead: -1s}}}`, "spec.gateway.rollout.drainLead"},
+		{"node port on ClusterIP", `spec: {gateway: {service: {nodePort: 30000}}}`, "spec.gateway.service.nodePort"},
+		{"negative replicas", `spec: {stateServer: {replicas: -1}}`, "spec.stateServer.replicas"},
+		{"duration in days", `spec: {history: {ttl: 7d}}`, "spec.history.ttl"},
+		{"duration that overflows", `spec: {history: {ttl: 9999999999h}}`, "spec.history.ttl"},
+		{"size with a wrong unit", `spec: {history: {bytes: 16MB}}`, "spec.history.bytes"},
+		{"size in thousandths", `spec: {history: {bytes: 16m}}`, "spec.history.bytes"},
+		{"negative quota", `spec: {limits: {senderQuota: -1}}`, "spec.limits.senderQuota"},
+		{"no devices", `spec: {limits: {maxDevices: 0}}`, "spec.limits.maxDevices"},
+		{"hook without scheme", `spec: {hooks: {offline: {url: example.com/x}}}`, "spec.hooks.offline.url"},
+		{"two kinds of key", `spec: {auth: {jwksURL: "https://example.com", jwtSecret: {name: a, key: b}}}`, "spec.auth.jwksURL"},
+		{"hook and JWT", `spec: {auth: {issuer: x}, hooks: {authenticate: {url: "https://example.com"}}}`, "spec.hooks.authenticate"},
+		{"Redis without URL", `spec: {redis: {external: {}}}`, "spec.redis.external.urlSecret"},
+		{"path as a Secret's name", `spec: {auth: {apiKey: {name: a/b, key: c}}}`, "spec.auth.apiKey.name"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			err := w.Create(t.Context(), minimal(t, tt.patch), client.DryRunAll)
+			if err == nil || !strings.Contains(err.Error(), tt.want) {
+				t.Errorf("got error %v, want one that names %s", err, tt.want)
+			}
+		})
+	}
+
+	t.Run("samples", func(t *testing.T) {
+		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml"} {
+			w.run(t, "kubectl", "apply", "--dry-run=server", "-n", w.namespace, "-f", filepath.Join("config/samples", name))
+		}
+	})
+
+	check(t, w.Create(t.Context(), minimal(t, "")))
+	t.Run("not yet observed", func(t *testing.T) {
+		check(t, expect(w.cluster().Status.ObservedGeneration, -1))
+	})
+	t.Run("revision is pinned", func(t *testing.T) {
+		// If this changes, upgrading the CRD or the operator replaces every gateway.
+		check(t, expect(objects.Revision(w.cluster().Spec.Gateway), "6856726e00"))
+	})
+	t.Run("storage is fixed", func(t *testing.T) {
+		for patch, want := range map[string]string{`{"size":"8Gi"}`: "storage.size", `{"storageClassName":"fast"}`: "storage.storageClassName"} {
+			out, _ := w.try(t, "", "kubectl", "patch", "imc/chat", "-n", w.namespace, "--type=merge", "-p", `{"spec":{"redis":{"storage":`+patch+`}}}`)
+			if !strings.Contains(out, want) || !strings.Contains(out, "cannot be changed") {
+				t.Errorf("changing %s gave %q", patch, out)
+			}
+		}
+	})
+}
+
+func TestEveryFieldIsDescribed(t *testing.T) {
+	versions, _, _ := unstructured.NestedSlice(readYAML(t, "../config/crd/bases/holdfast.im_imclusters.yaml").Object, "spec", "versions")
+	root, _, _ := unstructured.NestedMap(versions[0].(map[string]any), "schema", "openAPIV3Schema", "properties")
+	maps.DeleteFunc(root, func(name string, _ any) bool { return name == "metadata" })
+
+	var walk func(path string, properties map[string]any)
+	walk = func(path string, properties map[string]any) {
+		for name, field := range properties {
+			schema := field.(map[string]any)
+			if schema["description"] == nil {
+				t.Errorf("%s.%s has no description", path, name)
+			}
+			inner, _ := schema["properties"].(map[string]any)
+			items, _, _ := unstructured.NestedMap(schema, "items", "properties")
+			walk(path+"."+name, inner)
+			walk(path+"."+name+"[]", items)
+		}
+	}
+	walk(v1alpha1.GroupVersion.Version, root)
+}

@@ -1,0 +1,193 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+// The reasons of an IMCluster's conditions. docs/imcluster.md lists them.
+const (
+	reasonRolledOut            = "RolledOut"
+	reasonPaused               = "Paused"
+	reasonSecretMissing        = "SecretMissing"
+	reasonSecretInvalid        = "SecretInvalid"
+	reasonNameTaken            = "NameTaken"
+	reasonRejected             = "Rejected"
+	reasonHostPortConflict     = "HostPortConflict"
+	reasonRedisNotReady        = "RedisNotReady"
+	reasonRedisUnreachable     = "RedisUnreachable"
+	reasonStateServersNotReady = "StateServersNotReady"
+	reasonGatewaysNotReady     = "GatewaysNotReady"
+)
+
+// problem is something that keeps an IMCluster from being ready, in words for
+// its owner. Any other error is the operator's own, and is retried.
+type problem struct { //nolint:errname // It is the word that the docs use.
+	condition       string // the one that is true because of it, if any
+	reason, message string
+}
+
+func (p *problem) Error() string { return p.message }
+
+// waiting returns a problem that should pass by itself, before the deadline.
+func waiting(reason, format string, args ...any) error {
+	return &problem{v1alpha1.ConditionReconciling, reason, fmt.Sprintf(format, args...)}
+}
+
+// stalled returns a problem that will not.
+func stalled(reason, format string, args ...any) error {
+	return &problem{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
+}
+
+// judge sorts what a pass met into the problem to report, which is the first
+// that needs the owner or else the first of all, and the operator's own failures.
+func judge(errs []error) (worst *problem, failure error) {
+	for _, err := range errs {
+		var p *problem
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			p, err = judge(joined.Unwrap())
+		} else if errors.As(err, &p) {
+			err = nil
+		}
+		failure = errors.Join(failure, err)
+		if p != nil && (worst == nil || p.condition == v1alpha1.ConditionStalled && worst.condition != v1alpha1.ConditionStalled) {
+			worst = p
+		}
+	}
+	return worst, failure
+}
+
+// conclude completes the figures in next with conditions.
+func conclude(c *v1alpha1.IMCluster, next v1alpha1.IMClusterStatus, worst *problem, warnings []string, now time.Time) v1alpha1.IMClusterStatus {
+	next.ObservedGeneration = c.Generation
+	next.Progress = nil
+	verdict := problem{v1alpha1.ConditionReady, reasonRolledOut, "Every tier is up to date and ready"}
+	if worst != nil {
+		verdict = *worst
+	}
+	if verdict.condition == v1alpha1.ConditionReconciling {
+		next.Progress = progressClock(c, next, now)
+		if deadline := c.Spec.Gateway.Rollout.ProgressDeadline.Duration; now.Sub(next.Progress.Time.Time) > deadline {
+			verdict.condition = v1alpha1.ConditionStalled
+			verdict.message = fmt.Sprintf("No progress for %v. %s", deadline, verdict.message)
+		}
+	}
+	for _, warning := range warnings {
+		verdict.message += ". Warning: " + warning
+	}
+
+	for _, kind := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
+		condition := metav1.Condition{
+			Type:               kind,
+			Status:             metav1.ConditionFalse,
+			Reason:             verdict.reason,
+			Message:            tidy(verdict.message),
+			ObservedGeneration: c.Generation,
+			LastTransitionTime: metav1.NewTime(now),
+		}
+		if kind == verdict.condition {
+			condition.Status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&next.Conditions, condition)
+	}
+	return next
+}
+
+// progressClock restarts when the spec changes or the cluster comes closer to it.
+func progressClock(c *v1alpha1.IMCluster, next v1alpha1.IMClusterStatus, now time.Time) *v1alpha1.Progress {
+	spec := c.Spec
+	spec.StateServer.Replicas = nil
+	clock := &v1alpha1.Progress{Time: metav1.NewTime(now), SpecDigest: objects.Digest(spec)}
+
+	last := c.Status
+	if last.Progress == nil || last.Progress.SpecDigest != clock.SpecDigest {
+		return clock
+	}
+	advanced := next.Gateway.NodesDone > last.Gateway.NodesDone ||
+		next.Gateway.NodesMoving > 0 && next.Gateway.ConnectionsLeft < last.Gateway.ConnectionsLeft ||
+		next.StateServer.Replicas > next.StateServer.UpdatedReplicas && next.StateServer.UpdatedReplicas > last.StateServer.UpdatedReplicas
+	if advanced {
+		return clock
+	}
+	return last.Progress
+}
+
+// maxMessage is the API server's limit on an event's note, in bytes.
+const maxMessage = 1024
+
+// tidy makes a message that quotes others fit an event and safe for a terminal.
+func tidy(message string) string {
+	message = strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, message)
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage-len("...")], "") + "..."
+	}
+	return message
+}
+
+// report writes the status if it has changed, and records an event if the verdict has.
+func (p *pass) report(ctx context.Context, status v1alpha1.IMClusterStatus) error {
+	before := p.cluster.Status
+	if equality.Semantic.DeepEqual(before, status) {
+		return nil
+	}
+	p.cluster.Status = status
+	if err := p.client.Status().Update(ctx, p.cluster, client.FieldOwner(objects.Manager)); err != nil {
+		return fmt.Errorf("write status: %w", err)
+	}
+
+	was, is := verdictOf(before), verdictOf(status)
+	if was.Type != is.Type || was.Reason != is.Reason || is.Type == v1alpha1.ConditionReady && was.Message != is.Message {
+		kind := corev1.EventTypeNormal
+		if is.Type == v1alpha1.ConditionStalled || is.Reason == reasonRedisUnreachable || len(p.warnings) > 0 {
+			kind = corev1.EventTypeWarning
+		}
+		p.event(nil, kind, is.Reason, "%s", is.Message)
+	}
+	return nil
+}
+
+// verdictOf returns the condition that is true, or else only the reason and
+// message that they share.
+func verdictOf(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
+	for _, c := range status.Conditions {
+		if c.Status == metav1.ConditionTrue {
+			return c
+		}
+		verdict.Reason, verdict.Message = c.Reason, c.Message
+	}
+	return verdict
+}
+
+func (i pollIntervals) after(status v1alpha1.IMClusterStatus) time.Duration {
+	switch verdictOf(status).Type {
+	case v1alpha1.ConditionReady:
+		return i.ready
+	case v1alpha1.ConditionReconciling:
+		return i.reconciling
+	default:
+		return i.otherwise
+	}
+}
+
+func (p *pass) event(related runtime.Object, kind, reason, format string, args ...any) {
+	p.events.Eventf(p.cluster, related, kind, reason, "Reconcile", "%s", tidy(fmt.Sprintf(format, args...)))
+}
