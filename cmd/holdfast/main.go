@@ -21,7 +21,7 @@ func main() {
 Every flag can also be set in the environment: --idle-timeout as HOLDFAST_IDLE_TIMEOUT.`,
 		Version: version.String(),
 	}
-	root.AddCommand(devCommand(), gatewayCommand(), stateserver.Command(), tokenCommand(), chatCommand(), versionCommand())
+	root.AddCommand(devCommand(), gatewayCommand(), stateserver.Command(), tokenCommand(), chatCommand(), benchCommand(), versionCommand())
 	os.Exit(cli.Run(root))
 }
 

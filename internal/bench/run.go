@@ -1,0 +1,156 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/url"
+	"syscall"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// Scenario is one kind of run of `holdfast bench`.
+type Scenario struct {
+	Name, Summary string
+	Layout        Layout
+	// Clients and Rate are defaults that `holdfast dev` can keep up with.
+	Clients int
+	Rate    float64
+}
+
+// Scenarios returns them all.
+func Scenarios() []Scenario {
+	return []Scenario{
+		{"idle", "Log in and hold connections", Idle, 1000, 0},
+		{"topics", "Send to many topics, each with one sender and one subscriber", Topics, 100, 200},
+		{"direct", "Send direct messages between pairs of users", Direct, 100, 200},
+		{"fanout", "Send to one topic with many subscribers", Fanout, 500, 20},
+		{"resume", "Drop connections, send each user a message, then reconnect and resume", Inboxes, 500, 0},
+	}
+}
+
+// Options is a run of a scenario.
+type Options struct {
+	Config
+	Load
+	Scenario Scenario
+	Clients  int // receivers; senders are extra
+	Warmup   time.Duration
+}
+
+// The envelope of a message, with its IDs, takes less than 1 KiB.
+const maxSize = protocol.MaxMessageBytes - 1<<10
+
+// check names each mistake by its flag.
+func (o Options) check() error {
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	require(len(o.URLs) > 0, "--url is empty")
+	for _, raw := range o.URLs {
+		u, err := url.Parse(raw)
+		require(err == nil && (u.Scheme == "ws" || u.Scheme == "wss") && u.Host != "", "--url must be like ws://HOST:PORT or wss://HOST")
+	}
+	require(o.Clients >= 1 && o.Clients <= 1e6, "--clients must be from 1 to 1000000")
+	require(o.MessageBytes >= MinSize && o.MessageBytes <= maxSize, "--size must be from %d bytes to %d KiB", MinSize, maxSize>>10)
+	require(o.Rate == 0 || (o.Rate >= 0.001 && !math.IsInf(o.Rate, 1)), "--rate must be 0, or a number from 0.001")
+	require(o.Burst >= 1 && o.Burst <= 1000, "--burst must be from 1 to 1000")
+	require(o.InFlight >= 0, "--in-flight must not be negative")
+	require(o.Duration > 0, "--duration must be above 0")
+	require(o.Warmup >= 0, "--warmup must not be negative")
+	require(o.Timeout > 0, "--timeout must be above 0")
+	return errors.Join(errs...)
+}
+
+// linger is how long a run listens on for repeats of its last messages.
+const linger = 500 * time.Millisecond
+
+// Run runs a scenario, and shows its progress on a writer. Unless the options
+// are wrong there is a report, of as far as the run came.
+func Run(ctx context.Context, o Options, progress io.Writer) (*Report, error) {
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	fleet := NewFleet(o.Config, o.Scenario.Layout, o.Clients)
+	defer fleet.Close()
+	report := &Report{Scenario: o.Scenario.Name, Clients: o.Clients, MessageBytes: o.MessageBytes}
+
+	var err error
+	for _, step := range o.steps(fleet) {
+		stop := showProgress(progress, step.name, fleet.Progress)
+		var result Result
+		result, err = step.run(ctx)
+		stop()
+		report.Phases = append(report.Phases, Phase{Name: step.name, Result: result})
+		if err != nil {
+			break
+		}
+	}
+	if err == nil {
+		_, err = fleet.Hold(ctx, linger)
+	}
+	if err != nil {
+		err = explain(ctx, err, o)
+		report.Error = err.Error()
+	}
+	report.Faults = fleet.Faults()
+	return report, err
+}
+
+type step struct {
+	name string
+	run  func(context.Context) (Result, error)
+}
+
+func (o Options) steps(f *Fleet) []step {
+	send := func(load Load) func(context.Context) (Result, error) {
+		return func(ctx context.Context) (Result, error) { return f.Send(ctx, load) }
+	}
+	load := o.Load
+	if load.InFlight == 0 {
+		load.InFlight = len(f.flows) * load.Burst
+	}
+
+	steps := []step{{"connect", f.Connect}}
+	switch o.Scenario.Layout {
+	case Idle:
+		return append(steps, step{"hold", func(ctx context.Context) (Result, error) { return f.Hold(ctx, o.Duration) }})
+	case Inboxes:
+		return append(steps, step{"away", func(ctx context.Context) (Result, error) {
+			f.DropReceivers()
+			return f.Send(ctx, Load{Messages: o.Clients, InFlight: connectsAtOnce})
+		}}, step{"resume", f.Connect})
+	default:
+		if o.Warmup > 0 {
+			warmup := load
+			warmup.Duration = o.Warmup
+			steps = append(steps, step{"warmup", send(warmup)})
+		}
+		return append(steps, step{"send", send(load)})
+	}
+}
+
+// explain adds the remedy to the errors that have one.
+func explain(ctx context.Context, err error, o Options) error {
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted")
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("%w; start `holdfast dev`, or give a gateway's --url", err)
+	case errors.Is(err, syscall.EMFILE):
+		return fmt.Errorf("%w; raise `ulimit -n`, or share the clients among several processes", err)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return fmt.Errorf("%w; a --source must be an address of this machine, and each has some 28,000 ports for one --url", err)
+	case errors.Is(err, errUnauthenticated) && o.Signer.Secret == nil:
+		return fmt.Errorf("%w; all but `holdfast dev` need --jwt-secret-file", err)
+	default:
+		return err
+	}
+}
