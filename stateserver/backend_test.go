@@ -73,6 +73,7 @@ func TestBackendAsJSON(t *testing.T) {
 		{"no key", "", `{"user_id": "bob"}`, http.StatusUnauthorized, "API key is missing"},
 		{"wrong key", "Bearer " + apiKey + "x", `{"user_id": "bob"}`, http.StatusUnauthorized, "API key is wrong"},
 		{"misspelt field", "Bearer " + apiKey, `{"user_id": "bob", "device": "laptop"}`, http.StatusBadRequest, `unknown field "device"`},
+		{"no body", "Bearer " + apiKey, "", http.StatusBadRequest, "body is empty"},
 		{"broken JSON", "Bearer " + apiKey, `{"user_id": "bob"`, http.StatusBadRequest, "unexpected EOF"},
 	} {
 		code, reply := s.curl("Kick", c.key, c.body)

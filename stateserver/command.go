@@ -84,6 +84,7 @@ func (f *flags) register(fs *pflag.FlagSet) {
 	fs.StringVar(&f.address, "listen", ":8001", "address for gateways")
 	fs.StringVar(&f.apiAddress, "api-listen", ":8003", "address of the backend API")
 	fs.StringVar(&f.adminAddress, "admin-listen", ":8006", "address of /healthz, /readyz, /statusz and /metrics")
+	fs.BoolVar(&f.Profiles, "pprof", false, "serve Go's profiles at /debug/pprof/ on the admin port")
 	fs.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "file with the key that gateways and StateServers share")
 	fs.StringVar(&f.apiKeyFile, "api-key-file", "", "file with the backend API's key; without it the API is off")
 
@@ -106,9 +107,9 @@ func (f *flags) register(fs *pflag.FlagSet) {
 	fs.StringVar(&f.hookSecretFile, "hook-secret-file", "", "file with the secret that signs calls to hooks")
 	for _, h := range f.hooks() {
 		fs.StringVar(&h.URL, h.flag+"-url", "", "URL of the hook that "+h.purpose)
-		fs.DurationVar(&h.Timeout, h.flag+"-timeout", h.Timeout, "how long that hook may take")
+		fs.DurationVar(&h.Timeout, h.flag+"-timeout", h.Timeout, "how long a call to --"+h.flag+"-url may take")
 	}
-	fs.StringVar(&f.onFailure, "before-send-hook-on-failure", "refuse", "what becomes of a message when its hook fails: refuse or allow")
+	fs.StringVar(&f.onFailure, "before-send-hook-on-failure", "refuse", "what becomes of a message when the before-send hook fails: refuse or allow")
 }
 
 type hookFlags struct {

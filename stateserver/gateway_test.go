@@ -80,7 +80,7 @@ func (s *server) gatewayWithoutLease() *gateway {
 	ok(t, err)
 	pushServer := mesh.NewServer(s.keys)
 	state.RegisterGatewayServer(pushServer, g)
-	go pushServer.Serve(listener)
+	go func() { _ = pushServer.Serve(listener) }()
 	g.stopPush = pushServer.Stop
 	t.Cleanup(pushServer.Stop)
 
@@ -114,7 +114,7 @@ func (g *gateway) readAnswers() {
 			g.waiting[answer.GetId()] <- answer
 		}
 		if batch.GetLeaving() {
-			g.stream.CloseSend()
+			_ = g.stream.CloseSend()
 			close(g.leaving)
 		}
 		g.mu.Unlock()
@@ -155,7 +155,7 @@ func (g *gateway) begin(call *state.Call) <-chan *state.Answer {
 	select {
 	case <-g.leaving:
 	default:
-		g.stream.Send(&state.CallBatch{Calls: []*state.Call{call}}) // a failure shows as no answer
+		_ = g.stream.Send(&state.CallBatch{Calls: []*state.Call{call}}) // a failure shows as no answer
 	}
 	return g.waiting[call.GetId()]
 }

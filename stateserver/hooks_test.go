@@ -79,7 +79,7 @@ func (c *hookCall) answer(status int, body string) {
 	c.answers <- func(w http.ResponseWriter) {
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -101,11 +101,11 @@ func TestAuthHook(t *testing.T) {
 	login := command(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: "opaque", Extra: []byte{0xff}, DeviceId: "phone"})
 
 	alice := g.connect()
-	call, err := app.through(alice, login, 200, `{"user_id": "alice", "subscribe": ["news.*"], "expires_at": 9999999999999}`)
+	call, err := app.through(alice, login, 200, `{"user_id": "alice", "subscribe": ["news.*"], "expires_at": 4000000000000}`)
 	ok(t, err)
 	equal(t, "call", []any{call.Hook, call.Token, call.Extra, call.DeviceID, call.ClientAddress},
 		[]any{"authenticate", "opaque", []byte{0xff}, "phone", "192.0.2.7"})
-	equal(t, "binding", []any{alice.user, alice.last.GetExpiresAt()}, []any{"alice", int64(9999999999999)})
+	equal(t, "binding", []any{alice.user, alice.last.GetExpiresAt()}, []any{"alice", int64(4000000000000)})
 	alice.follow("topic:news.1")
 
 	_, err = app.through(alice, command(protocol.CommandType_REFRESH, &protocol.LoginCommand{}), 200, `{"user_id": "alice"}`)
@@ -165,6 +165,9 @@ func TestBeforeSendHook(t *testing.T) {
 		equal(t, "call", []any{call.Hook, call.DeviceID, call.Message["sender_id"], call.Message["content"]},
 			[]any{"before_send", "phone", "alice", c.content})
 	}
+	fails(t, errOf(alice.send(message(protocol.ConversationGroup, "g", "x"))), codes.NotFound, "group")
+	fails(t, errOf(alice.send(message(protocol.ConversationTopic, "t", "x"))), codes.PermissionDenied, "publish")
+	equal(t, "calls for messages without the right", len(app.calls), 0)
 	for _, inbox := range []string{"user:alice", "user:bob"} {
 		equal(t, inbox, s.stored(inbox), []string{"allowed", "allowed without a body", "****"})
 	}

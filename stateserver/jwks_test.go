@@ -43,7 +43,7 @@ func TestJWKS(t *testing.T) {
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fetches.Add(1)
 		if set := published.Load(); set != nil {
-			json.NewEncoder(w).Encode(map[string]any{"keys": *set})
+			_ = json.NewEncoder(w).Encode(map[string]any{"keys": *set})
 		} else {
 			w.WriteHeader(http.StatusBadGateway)
 		}
@@ -62,9 +62,9 @@ func TestJWKS(t *testing.T) {
 	ok(t, errOf(g.tryLogin(byRSA)))
 	ok(t, errOf(g.tryLogin(byEC)))
 	ok(t, errOf(g.tryLogin(sign(jwt.SigningMethodES256, ecKey, "", "alice"))))
+	equal(t, "fetches", fetches.Load(), int64(2))
 	fails(t, errOf(g.tryLogin(sign(jwt.SigningMethodES256, ecKey, "rsa", "alice"))), codes.Unauthenticated, "signature")
 	fails(t, errOf(g.tryLogin(sign(jwt.SigningMethodHS256, rsaKey.N.Bytes(), "rsa", "alice"))), codes.Unauthenticated, "algorithm")
-	equal(t, "fetches", fetches.Load(), int64(2))
 
 	// During an outage known keys work on, and nobody can say that another is wrong.
 	published.Store(nil)
@@ -72,6 +72,7 @@ func TestJWKS(t *testing.T) {
 	ok(t, errOf(g.tryLogin(byRSA)))
 
 	publish("ec", "ed")
+	ok(t, errOf(g.tryLogin(sign(jwt.SigningMethodEdDSA, edKey, "", "alice"))))
 	ok(t, errOf(g.tryLogin(byEd)))
 
 	// The retired key is refused, and a crowd that tries it shares its fetches.

@@ -1,6 +1,7 @@
 package stateserver_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -37,6 +38,24 @@ func TestShutdownFinishesWhatItHas(t *testing.T) {
 	equal(t, "push", m.GetContent(), "last")
 	ok(t, receive(t, "the push stream to close", g.pushEnded))
 	s.stop()
+}
+
+func TestShutdownOutlastsAStuckHandler(t *testing.T) {
+	stuck := make(chan struct{})
+	s := newCluster(t).server([]stateserver.Option{
+		stateserver.Handle(1000, func(context.Context, *stateserver.Request) (stateserver.Reply, error) {
+			close(stuck)
+			<-t.Context().Done()
+			return stateserver.Reply{}, nil
+		}),
+	})
+	alice := s.gateway().login("alice", "")
+	alice.begin(alice.request(custom(1000, "")))
+	receive(t, "the handler to begin", stuck)
+
+	stopped := make(chan struct{})
+	go func() { s.stop(); close(stopped) }()
+	receive(t, "the server to stop", stopped)
 }
 
 func TestLink(t *testing.T) {
@@ -125,6 +144,12 @@ func TestEvictionPolicyWarning(t *testing.T) {
 	c := newCluster(t)
 	c.redis.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
 	c.server(nil).await("/statusz", http.StatusOK, "volatile-lru")
+}
+
+func TestProfilesOnRequest(t *testing.T) {
+	c := newCluster(t)
+	c.server(nil).await("/debug/pprof/heap", http.StatusNotFound, "")
+	c.server(nil, "--pprof").await("/debug/pprof/heap", http.StatusOK, "")
 }
 
 func TestClustersShareARedis(t *testing.T) {

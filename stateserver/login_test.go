@@ -140,6 +140,9 @@ func TestRefresh(t *testing.T) {
 	ok(t, refresh(token("alice", "subscribe", "a", "exp", later)))
 	equal(t, "expiry and recheck", []any{c.last.GetExpiresAt(), c.last.GetRecheck()}, []any{later * 1000, false})
 
+	ok(t, refresh(token("alice", "subscribe", "a", "exp", int64(1)<<60)))
+	equal(t, "an expiry beyond any timer", c.last.GetExpiresAt(), int64(0))
+
 	fails(t, refresh(token("bob", "subscribe", "*")), codes.PermissionDenied, "another user")
 	fails(t, refresh(token("alice", "exp", 1)), codes.Unauthenticated, "expired")
 	c.closed(0)

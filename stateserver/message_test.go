@@ -41,6 +41,8 @@ func TestDirectMessage(t *testing.T) {
 	ok(t, err)
 	equal(t, "cursor of the repeat", again, reply.GetCursor())
 	repeated, _ := there.pushed()
+	equal(t, "accepted at", push.GetEntry().GetAcceptedAt(), received.GetSentAt())
+	push.Entry.AcceptedAt = 0
 	equal(t, "push of the repeat", repeated, push)
 
 	// The same uuid is new for another sender or conversation.
@@ -233,6 +235,7 @@ func TestGroups(t *testing.T) {
 	ok(t, errOf(alice.send(message(protocol.ConversationGroup, "g", "between"))))
 	opened, err = bob.open(behind)
 	ok(t, err)
+	removal.Entry.AcceptedAt = 0
 	equal(t, "what a removed member gets", opened.GetPage().GetEntries(), []*state.Entry{removal.GetEntry()})
 	atRemoval := &protocol.Cursor{Stream: "group:g", Epoch: behind.GetEpoch(), Seq: 3, Tag: removal.GetEntry().GetTag()}
 	fails(t, errOf(bob.open(atRemoval)), codes.PermissionDenied, "not a member")

@@ -29,7 +29,8 @@ const (
 // SendRequest holds one message.
 type SendRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// uuid, receiver_id and sender_id are required.
+	// uuid and receiver_id are required. A direct message is also stored in the
+	// inbox of sender_id, unless that is empty.
 	Message       *protocol.MessageCommand `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

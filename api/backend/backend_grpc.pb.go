@@ -45,8 +45,8 @@ type BackendClient interface {
 	// Send stores a message and delivers it. It needs no rights, and passes by
 	// the sender's quota and the before-send hook.
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
-	// BatchSend sends up to 1,000 messages, in order within each stream. If one
-	// is malformed, none is sent.
+	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
+	// is malformed or names an unknown group, none is sent.
 	BatchSend(ctx context.Context, in *BatchSendRequest, opts ...grpc.CallOption) (*BatchSendResponse, error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(ctx context.Context, in *PutSnapshotRequest, opts ...grpc.CallOption) (*PutSnapshotResponse, error)
@@ -197,8 +197,8 @@ type BackendServer interface {
 	// Send stores a message and delivers it. It needs no rights, and passes by
 	// the sender's quota and the before-send hook.
 	Send(context.Context, *SendRequest) (*SendResponse, error)
-	// BatchSend sends up to 1,000 messages, in order within each stream. If one
-	// is malformed, none is sent.
+	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
+	// is malformed or names an unknown group, none is sent.
 	BatchSend(context.Context, *BatchSendRequest) (*BatchSendResponse, error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(context.Context, *PutSnapshotRequest) (*PutSnapshotResponse, error)

@@ -65,8 +65,8 @@ type BackendClient interface {
 	// Send stores a message and delivers it. It needs no rights, and passes by
 	// the sender's quota and the before-send hook.
 	Send(context.Context, *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error)
-	// BatchSend sends up to 1,000 messages, in order within each stream. If one
-	// is malformed, none is sent.
+	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
+	// is malformed or names an unknown group, none is sent.
 	BatchSend(context.Context, *connect.Request[backend.BatchSendRequest]) (*connect.Response[backend.BatchSendResponse], error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(context.Context, *connect.Request[backend.PutSnapshotRequest]) (*connect.Response[backend.PutSnapshotResponse], error)
@@ -244,8 +244,8 @@ type BackendHandler interface {
 	// Send stores a message and delivers it. It needs no rights, and passes by
 	// the sender's quota and the before-send hook.
 	Send(context.Context, *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error)
-	// BatchSend sends up to 1,000 messages, in order within each stream. If one
-	// is malformed, none is sent.
+	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
+	// is malformed or names an unknown group, none is sent.
 	BatchSend(context.Context, *connect.Request[backend.BatchSendRequest]) (*connect.Response[backend.BatchSendResponse], error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(context.Context, *connect.Request[backend.PutSnapshotRequest]) (*connect.Response[backend.PutSnapshotResponse], error)

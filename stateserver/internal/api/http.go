@@ -105,5 +105,8 @@ func (jsonCodec) Unmarshal(data []byte, v any) error {
 	if !ok {
 		return fmt.Errorf("%T is not a protobuf message", v)
 	}
+	if len(data) == 0 {
+		return errors.New("the body is empty; send a JSON object")
+	}
 	return protojson.Unmarshal(data, m)
 }

@@ -53,16 +53,17 @@ func NewJWKS(url string, log *slog.Logger) *JWKS {
 func (*JWKS) algorithms() []string { return []string{"RS256", "ES256", "EdDSA"} }
 func (*JWKS) remote() bool         { return true }
 
-func (j *JWKS) lookup(ctx context.Context, id string) ([]jwt.VerificationKey, error) {
+func (j *JWKS) lookup(ctx context.Context, id string, fresh bool) ([]jwt.VerificationKey, error) {
 	j.mu.Lock()
 	keys := j.match(id)
-	if j.next == nil && (len(keys) == 0 || time.Since(j.started) > jwksMaxAge) {
+	wait := fresh || len(keys) == 0
+	if j.next == nil && (wait || time.Since(j.started) > jwksMaxAge) {
 		j.next = &jwksFetch{done: make(chan struct{})}
 		go j.refresh(context.WithoutCancel(ctx), j.next)
 	}
 	fetch := j.next
 	j.mu.Unlock()
-	if len(keys) > 0 {
+	if !wait {
 		return keys, nil
 	}
 
@@ -73,16 +74,15 @@ func (j *JWKS) lookup(ctx context.Context, id string) ([]jwt.VerificationKey, er
 	case <-ctx.Done():
 		return nil, ErrUnavailable
 	}
+	if fetch.err != nil {
+		return nil, ErrUnavailable
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch keys := j.match(id); {
-	case len(keys) > 0:
-		return keys, nil
-	case fetch.err != nil:
-		return nil, ErrUnavailable
-	default:
+	if keys = j.match(id); len(keys) == 0 {
 		return nil, Refused("its key is not in the key set")
 	}
+	return keys, nil
 }
 
 func (j *JWKS) match(id string) (keys []jwt.VerificationKey) {
@@ -136,6 +136,9 @@ func (j *JWKS) download(ctx context.Context) ([]jwkset.JWK, error) {
 	if err := json.NewDecoder(io.LimitReader(response.Body, jwksMaxBytes)).Decode(&set); err != nil {
 		return nil, fmt.Errorf("read the key set: %w", err)
 	}
+	if set.Keys == nil {
+		return nil, errors.New(`the response has no "keys"; is the URL that of a JWKS?`)
+	}
 	var keys []jwkset.JWK
 	for _, raw := range set.Keys {
 		// Providers list keys of other types and purposes beside those that we
@@ -144,9 +147,6 @@ func (j *JWKS) download(ctx context.Context) ([]jwkset.JWK, error) {
 		if err == nil && key.Marshal().USE != jwkset.UseEnc {
 			keys = append(keys, key)
 		}
-	}
-	if len(keys) == 0 {
-		return nil, errors.New("the key set has no usable key")
 	}
 	return keys, nil
 }

@@ -33,12 +33,12 @@ func TestWithdrawnKeyStopsWorking(t *testing.T) {
 
 		// The second lookup starts a refresh, and does not wait for it.
 		for range 2 {
-			if _, err := keys.lookup(t.Context(), "old"); err != nil {
+			if _, err := keys.lookup(t.Context(), "old", false); err != nil {
 				t.Fatal(err)
 			}
 			time.Sleep(jwksMaxAge + time.Second)
 		}
-		if _, err := keys.lookup(t.Context(), "old"); status.Code(err) != codes.Unauthenticated {
+		if _, err := keys.lookup(t.Context(), "old", false); status.Code(err) != codes.Unauthenticated {
 			t.Errorf("got %v, want the key refused", err)
 		}
 	})

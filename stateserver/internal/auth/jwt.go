@@ -20,8 +20,9 @@ const notBeforeLeeway = time.Minute
 type Keys interface {
 	// algorithms keeps a public key from being taken for a shared secret.
 	algorithms() []string
-	// lookup returns the candidates for a key ID, which may be empty.
-	lookup(ctx context.Context, id string) ([]jwt.VerificationKey, error)
+	// lookup returns the candidates for a key ID, which may be empty. With
+	// fresh, it does not rely on a cache.
+	lookup(ctx context.Context, id string, fresh bool) ([]jwt.VerificationKey, error)
 	remote() bool
 }
 
@@ -31,7 +32,7 @@ type Secrets func() [][]byte
 func (Secrets) algorithms() []string { return []string{"HS256"} }
 func (Secrets) remote() bool         { return false }
 
-func (s Secrets) lookup(context.Context, string) ([]jwt.VerificationKey, error) {
+func (s Secrets) lookup(context.Context, string, bool) ([]jwt.VerificationKey, error) {
 	var keys []jwt.VerificationKey
 	for _, secret := range s() {
 		keys = append(keys, secret)
@@ -57,14 +58,29 @@ func (j JWT) Remote() bool { return j.Keys.remote() }
 
 // Authenticate implements [Authenticator].
 func (j JWT) Authenticate(ctx context.Context, credentials Credentials) (Identity, error) {
+	token := bare(credentials.Token)
+	c, err := j.verify(ctx, token, false)
+	if errors.Is(err, errSignature) && j.Remote() {
+		// A provider that reuses its key IDs, or has none, may just have rotated.
+		c, err = j.verify(ctx, token, true)
+	}
+	if err != nil {
+		return Identity{}, err
+	}
+	return j.identify(c, time.Now())
+}
+
+var errSignature = Refused("its signature is wrong")
+
+func (j JWT) verify(ctx context.Context, token string, fresh bool) (claims, error) {
 	var c claims
 	var keyErr error
 	parser := jwt.NewParser(jwt.WithoutClaimsValidation())
-	_, err := parser.ParseWithClaims(bare(credentials.Token), &c, func(token *jwt.Token) (any, error) {
+	_, err := parser.ParseWithClaims(token, &c, func(token *jwt.Token) (any, error) {
 		var set jwt.VerificationKeySet
 		if accepted := j.Keys.algorithms(); slices.Contains(accepted, token.Method.Alg()) {
 			id, _ := token.Header["kid"].(string)
-			set.Keys, keyErr = j.Keys.lookup(ctx, id)
+			set.Keys, keyErr = j.Keys.lookup(ctx, id, fresh)
 		} else {
 			keyErr = Refused("its algorithm is not " + strings.Join(accepted, " or "))
 		}
@@ -72,13 +88,13 @@ func (j JWT) Authenticate(ctx context.Context, credentials Credentials) (Identit
 	})
 	switch {
 	case keyErr != nil:
-		return Identity{}, keyErr
+		return claims{}, keyErr
 	case errors.Is(err, jwt.ErrTokenSignatureInvalid):
-		return Identity{}, Refused("its signature is wrong")
+		return claims{}, errSignature
 	case err != nil:
-		return Identity{}, Refused("it is not a well-formed JWT, or a claim has the wrong type")
+		return claims{}, Refused("it is not a well-formed JWT, or a claim has the wrong type")
 	}
-	return j.identify(c, time.Now())
+	return c, nil
 }
 
 func (j JWT) identify(c claims, now time.Time) (Identity, error) {

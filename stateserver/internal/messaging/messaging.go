@@ -68,8 +68,16 @@ func Disconnect(code uint32) *state.Disconnect {
 	return &state.Disconnect{Code: code, Reason: "kicked by the application"}
 }
 
-func (s *Service) tell(news store.News) {
-	if e := news.Entry; e != nil && len(news.Gateways) > 0 {
-		s.Hub.Push(news.Gateways, &state.Push{Stream: e.Cursor.GetStream(), Epoch: e.Cursor.GetEpoch(), Entry: e.Proto()})
+func (s *Service) tell(news store.News) { s.push(news, false) }
+
+func (s *Service) push(news store.News, repeat bool) {
+	e := news.Entry
+	if e == nil || len(news.Gateways) == 0 {
+		return
 	}
+	entry := e.Proto()
+	if !repeat { // whose age says nothing about our lag
+		entry.AcceptedAt = e.Time.UnixMilli()
+	}
+	s.Hub.Push(news.Gateways, &state.Push{Stream: e.Cursor.GetStream(), Epoch: e.Cursor.GetEpoch(), Entry: entry})
 }

@@ -94,7 +94,7 @@ func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.Message
 	m.SenderId, m.SentAt = from.User, time.Now().UnixMilli()
 	out := outgoing{m, stream, from.User}
 
-	refusal := s.admit(ctx, from, m)
+	refusal := s.admit(ctx, from, out)
 	switch {
 	case refusal != nil && (m.GetEphemeral() || status.Code(refusal) == codes.Unavailable):
 		return Sent{}, refusal
@@ -116,8 +116,9 @@ func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.Message
 	return sent, err
 }
 
-// admit applies the checks that come before the store, which checks membership.
-func (s *Service) admit(ctx context.Context, from Client, m *protocol.MessageCommand) error {
+// admit applies the checks that come before the store. The append itself checks membership.
+func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
+	m := out.MessageCommand
 	if m.GetConversationType() == protocol.ConversationTopic && !from.Publish.Match(m.GetReceiverId()) {
 		return status.Error(codes.PermissionDenied, "no right to publish to the topic")
 	}
@@ -128,6 +129,12 @@ func (s *Service) admit(ctx context.Context, from Client, m *protocol.MessageCom
 	}
 	if s.BeforeSend == nil {
 		return nil
+	}
+	if m.GetConversationType() == protocol.ConversationGroup {
+		// Otherwise any user could have the application review a message to any group.
+		if _, err := s.Store.Audience(ctx, out.stream, out.member); err != nil {
+			return err
+		}
 	}
 	if err := s.BeforeSend.Review(ctx, m, from.Device, from.Address); err != nil {
 		return err
@@ -162,7 +169,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode store.Mode) (sent 
 	if err != nil {
 		return Sent{}, 0, err
 	}
-	s.tell(first.News)
+	s.push(first.News, first.Repeat)
 	if !first.Repeat {
 		bytes = len(data)
 	}
@@ -189,7 +196,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode store.Mode) (sent 
 	if err != nil {
 		return Sent{}, bytes, err
 	}
-	s.tell(second.News)
+	s.push(second.News, second.Repeat)
 	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
 }
 

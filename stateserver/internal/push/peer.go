@@ -68,6 +68,7 @@ func (p *peer) run(ctx context.Context) {
 		case <-time.After(delay):
 			delay = min(2*delay, lastRetry)
 		case <-p.hub.closing:
+			_, _ = p.connect(ctx) // failing this, the gateway's next renewal shows what it has missed
 			return
 		}
 	}

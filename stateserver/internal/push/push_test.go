@@ -62,7 +62,7 @@ func (f *fixture) gateway(id string) *gateway {
 	server := mesh.NewServer(f.keys)
 	g := &gateway{batches: make(chan *state.PushBatch), stop: server.Stop}
 	state.RegisterGatewayServer(server, g)
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }()
 	f.t.Cleanup(server.Stop)
 	f.leases.Store(id, listener.Addr().String())
 	return g

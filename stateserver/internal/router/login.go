@@ -16,8 +16,12 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
 )
 
-// heartbeatPatience is how long a heartbeat's reply waits for Redis.
-const heartbeatPatience = 500 * time.Millisecond
+const (
+	// heartbeatPatience is how long a heartbeat's reply waits for Redis.
+	heartbeatPatience = 500 * time.Millisecond
+	// An expiry this far ahead counts as none, and so overflows nobody's timer.
+	never = 100 * 365 * 24 * time.Hour
+)
 
 func (r *Router) login(ctx context.Context, c *Command) (Reply, error) {
 	if c.user != "" {
@@ -101,7 +105,7 @@ func (r *Router) authenticate(ctx context.Context, c *Command, login *protocol.L
 		return connection{}, auth.Refused("its topic rights take more than 64 KiB; use patterns")
 	}
 	conn := connection{user: identity.User, session: s, renewed: true}
-	if !identity.ExpiresAt.IsZero() {
+	if !identity.ExpiresAt.IsZero() && time.Until(identity.ExpiresAt) < never {
 		conn.expiresAt = identity.ExpiresAt.UnixMilli()
 	}
 	return conn, nil

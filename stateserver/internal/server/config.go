@@ -19,6 +19,7 @@ type Config struct {
 	APIListener   net.Listener // may be nil
 	AdminListener net.Listener // may be nil
 	APIFallback   http.Handler // serves the API port's other paths; may be nil
+	Profiles      bool         // serve pprof on the admin port
 
 	Name          string
 	RedisURL      string

@@ -121,7 +121,8 @@ func serve(ctx context.Context, cfg Config, service *messaging.Service, commands
 	var last errgroup.Group
 	if cfg.AdminListener != nil {
 		last.Go(func() error {
-			return admin.Serve(work, cfg.AdminListener, health.ready, metrics, admin.Route{Pattern: "GET /statusz", Handler: health})
+			return admin.Serve(work, cfg.AdminListener, health.ready, metrics,
+				admin.Route{Pattern: "GET /statusz", Handler: health}, admin.Profiles(cfg.Profiles))
 		})
 	}
 	err := tasks.Wait()
