@@ -42,7 +42,8 @@ type Cluster struct {
 	t          testing.TB
 	jwtSecret  string
 	redisFlags []string
-	addrs      []string
+	addrs      []string // of the slots
+	dialled    []string // what gateways are given for them
 	servers    [slots]*StateServer
 }
 
@@ -59,7 +60,16 @@ func New(t testing.TB, redisFlags ...string) *Cluster {
 	for range slots {
 		c.addrs = append(c.addrs, testenv.FreeAddr(t))
 	}
+	c.dialled = slices.Clone(c.addrs)
 	return c
+}
+
+// Reroute has the gateways that start from now on reach each StateServer's
+// address by way of another, such as a proxy's.
+func (c *Cluster) Reroute(via func(addr string) string) {
+	for i, addr := range c.addrs {
+		c.dialled[i] = via(addr)
+	}
 }
 
 // File returns the path of a new file with one line.
@@ -120,6 +130,7 @@ func (c *Cluster) StateServer(flags ...string) *StateServer {
 type Gateway struct {
 	Node
 	Addr, URL string // for clients
+	PushAddr  string
 	// Control is the gateway's push port, as the operator uses it.
 	Control state.GatewayClient
 }
@@ -136,9 +147,9 @@ func (c *Cluster) Gateway(flags ...string) *Gateway {
 func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
 	c.t.Helper()
 	pushAddr := testenv.FreeAddr(c.t)
-	g := &Gateway{Addr: addr, URL: "ws://" + addr}
+	g := &Gateway{Addr: addr, URL: "ws://" + addr, PushAddr: pushAddr}
 	g.Node = c.start("gateway", []string{
-		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(c.addrs, ","), "--drain-lead", "0s",
+		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(c.dialled, ","), "--drain-lead", "0s",
 	}, flags)
 
 	keys, err := clusterkey.Load(c.ClusterKeyFile)
