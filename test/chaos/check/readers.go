@@ -1,0 +1,136 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+// place is what one reader knows of one stream.
+type place struct {
+	*stream
+	user string
+	at   Position
+	// joined is the seq of the reader's latest joining that it has seen, and
+	// joinedWhenAsked what that was when it last asked for history.
+	joined, joinedWhenAsked uint64
+}
+
+// checkReader follows one client through all of its connections.
+func (c *checker) checkReader(client *Client) {
+	places := map[string]*place{}
+	placeIn := func(name string) *place {
+		if places[name] == nil {
+			places[name] = &place{stream: c.stream(name), user: client.User}
+		}
+		return places[name]
+	}
+
+	for _, conn := range client.Conns {
+		for _, e := range conn.Events {
+			switch p := placeIn(e.Stream); e.Kind {
+			case Begin:
+				c.report.Begins[e.Reason]++
+				if !c.beginIsTrue(p, e) {
+					c.violate(Misled, "%s was at %s %v, and got BEGIN %v at %v", p.user, p.name, p.at, e.Reason, e.At)
+				}
+				p.at = e.At
+			case End:
+				if !c.endIsTrue(p) {
+					c.violate(Misled, "%s was at %s %v, and got END", p.user, p.name, p.at)
+				}
+			case Delivery:
+				c.checkRight(client, p, e, p.joined)
+				if known := p.entries[e.At]; known != nil && known.kept && known.adds(p.user) && isGroup(p.name) {
+					p.joined = max(p.joined, e.At.Seq)
+				}
+				p.at = e.At
+			case Asked:
+				p.joinedWhenAsked = p.joined
+			case Recalled:
+				c.report.Recalled++
+				c.checkRight(client, p, e, p.joinedWhenAsked)
+				if known := p.entries[e.At]; known != nil && !known.equal(e.Content) {
+					c.violate(Disagreed, "%s got other content at %s %v from history than was delivered", p.user, p.name, e.At)
+				}
+			}
+		}
+	}
+
+	for name, head := range c.Heads {
+		last := c.stream(name).entries[head]
+		if slices.Contains(client.Follows, name) || last != nil && last.members[client.User] {
+			if p := placeIn(name); p.at != head {
+				c.violate(LeftBehind, "%s is at %s %v, which ends at %v", p.user, name, p.at, head)
+			}
+		}
+	}
+}
+
+// beginIsTrue reports whether a BEGIN's reason fits where the reader was. That
+// RESUMED is not said of a lost entry follows from entries having one
+// predecessor, and from every reader ending at the head.
+func (c *checker) beginIsTrue(p *place, begin Event) bool {
+	from, to := p.at, begin.At
+	onwards := from.Epoch == to.Epoch && from.Seq < to.Seq
+	switch begin.Reason {
+	case protocol.BeginReason_RESUMED:
+		return from == to
+	case protocol.BeginReason_FRESH:
+		return from == Position{}
+	case protocol.BeginReason_NEW_EPOCH:
+		return from != Position{} && from.Epoch != to.Epoch
+	case protocol.BeginReason_DIVERGED:
+		e := p.entries[from]
+		return from.Epoch == to.Epoch && from.Seq > 0 && (e == nil || !e.kept)
+	case protocol.BeginReason_TRIMMED:
+		return onwards && c.mayBeTrimmed(p.name, to.Seq)
+	case protocol.BeginReason_REJOINED:
+		// History may have been trimmed past the joining.
+		next := p.keptAfter(to.Seq)
+		return onwards && isGroup(p.name) && (len(next) > 0 && next[0].adds(p.user) || p.joinsAfter(to) || c.mayBeTrimmed(p.name, to.Seq))
+	default:
+		return false
+	}
+}
+
+// joinsAfter searches the lost entries too.
+func (p *place) joinsAfter(after Position) bool {
+	for _, e := range p.entries {
+		if e.previous == after && e.adds(p.user) {
+			return true
+		}
+	}
+	return false
+}
+
+// endIsTrue reports whether the reader has been delivered its removal, or cannot be any more.
+func (c *checker) endIsTrue(p *place) bool {
+	if !isGroup(p.name) {
+		return false
+	}
+	if e := p.entries[p.at]; e != nil && e.removes(p.user) {
+		return true
+	}
+	return slices.ContainsFunc(p.keptAfter(p.at.Seq), func(e *entry) bool {
+		return e.removes(p.user) && c.mayBeTrimmed(p.name, e.at.Seq)
+	})
+}
+
+func (c *checker) mayBeTrimmed(stream string, seq uint64) bool {
+	return c.Forgetful || seq+c.Retained <= c.Heads[stream].Seq
+}
+
+// checkRight checks that the reader may see an entry: in a group, one from its
+// latest joining up to and including its removal.
+func (c *checker) checkRight(client *Client, p *place, e Event, joined uint64) {
+	allowed := p.name == inbox(p.user) || slices.Contains(client.Follows, p.name)
+	if isGroup(p.name) {
+		// Without the entry's past there is no telling, and trace has said so if the store kept it.
+		known := p.entries[e.At]
+		allowed = e.At.Seq >= joined && (known == nil || known.members == nil || known.members[p.user] || known.removes(p.user))
+	}
+	if !allowed {
+		c.violate(Leaked, "%s was shown %s %v", p.user, p.name, e.At)
+	}
+}
