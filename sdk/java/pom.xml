@@ -15,8 +15,6 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <protobuf.version>4.36.2</protobuf.version>
-    <!-- The program that the tests run as `holdfast dev`; `make build` writes it. -->
-    <holdfast.program>${project.basedir}/../../bin/holdfast</holdfast.program>
   </properties>
 
   <dependencies>
@@ -127,10 +125,17 @@
         <version>3.5.4</version>
         <configuration>
           <argLine>-XX:TieredStopAtLevel=1</argLine>
-          <systemPropertyVariables>
-            <holdfast.program>${holdfast.program}</holdfast.program>
-            <junit.jupiter.execution.timeout.default>120s</junit.jupiter.execution.timeout.default>
-          </systemPropertyVariables>
+          <properties>
+            <!-- The tests mostly wait, so more run at once than there may be cores. -->
+            <configurationParameters>
+              junit.jupiter.execution.timeout.default = 120s
+              junit.jupiter.execution.parallel.enabled = true
+              junit.jupiter.execution.parallel.mode.default = concurrent
+              junit.jupiter.execution.parallel.config.strategy = fixed
+              junit.jupiter.execution.parallel.config.fixed.parallelism = 6
+              junit.jupiter.execution.parallel.config.fixed.max-pool-size = 6
+            </configurationParameters>
+          </properties>
         </configuration>
       </plugin>
       <plugin>

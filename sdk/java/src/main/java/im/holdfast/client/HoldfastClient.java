@@ -13,6 +13,7 @@ import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.time.Duration;
 import java.util.HashMap;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.Callable;
@@ -325,6 +326,9 @@ public final class HoldfastClient implements AutoCloseable {
     /** Sets a header of the handshake. */
     public Builder header(String name, String value) {
       HttpRequest.newBuilder().header(name, value); // Refuses a bad one now, not at every dial.
+      if (name.toLowerCase(Locale.ROOT).startsWith("sec-websocket-")) {
+        throw new IllegalArgumentException("the Sec-WebSocket headers belong to the handshake itself");
+      }
       headers.put(name, value);
       return this;
     }

@@ -1,0 +1,235 @@
+package im.holdfast.client;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertSame;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.google.protobuf.ByteString;
+import im.holdfast.client.HoldfastException.Closed;
+import im.holdfast.client.HoldfastException.Refused;
+import im.holdfast.protocol.BeginReason;
+import im.holdfast.protocol.Command;
+import im.holdfast.protocol.CommandType;
+import im.holdfast.protocol.LoginReply;
+import im.holdfast.protocol.SubscribeCommand;
+import java.io.IOException;
+import java.time.Duration;
+import java.util.Collection;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class ReceiveTest extends Scripted {
+  private static final String PRICES = "topic:prices";
+
+  private final CountDownLatch release = new CountDownLatch(1);
+
+  /** A client whose commit of 121 runs until the release. */
+  private HoldfastClient.Builder blockingAt121() {
+    return builder().onUpdate(update -> {
+      seen.updates.add(update);
+      if (update.cursor().seq() == 121) {
+        release.await();
+      }
+    });
+  }
+
+  private static SubscribeCommand answerSubscribe(Peer peer) throws IOException {
+    Command subscribe = peer.expect(CommandType.SUBSCRIBE);
+    peer.write(Peer.replyTo(subscribe));
+    return SubscribeCommand.parseFrom(subscribe.getData());
+  }
+
+  @Test
+  void aDuplicateIsIgnoredAndAGapIsRepaired() throws Exception {
+    Peer peer = online(builder().onUpdate(seen.updates::add));
+    peer.deliver(INBOX, 120, 122, 121);
+    assertEquals(Peer.at(INBOX, 120), answerSubscribe(peer).getResume());
+    peer.begin(INBOX, 120, BeginReason.RESUMED);
+    peer.deliver(INBOX, 121, 122);
+    peer.live(INBOX, 122);
+    seen.event(StreamEvent.Live.class, ALICE);
+    assertEquals(List.of(120L, 121L, 122L), seen.updates.stream().map(u -> u.cursor().seq()).toList());
+  }
+
+  @Test
+  void aNewEpochWithALowerSeqIsCommitted() throws Exception {
+    Peer peer = online(builder().onUpdate(seen.updates::add));
+    Update fresh = Await.next(seen.updates);
+    assertEquals(Optional.empty(), fresh.previous());
+    var begin = im.holdfast.protocol.Begin.newBuilder().setReason(BeginReason.NEW_EPOCH).setSnapshot(ByteString.EMPTY);
+    peer.write(
+        Wire.command(CommandType.BEGIN, begin).toBuilder().setCursor(Peer.at(INBOX, 3).toBuilder().setEpoch("e2")));
+    var change = new Change.Begin(Change.Begin.Reason.NEW_EPOCH, Optional.of(ByteString.EMPTY));
+    assertEquals(new Update(change, new Cursor(ALICE, "e2", 3, 0), Optional.of(fresh.cursor())),
+        Await.next(seen.updates));
+    assertTrue(change.continuityLost());
+  }
+
+  @ParameterizedTest(name = "saved: {0}")
+  @ValueSource(booleans = {false, true})
+  void aFailedCommitResumesFromWhatTheStoreHolds(boolean saved) throws Exception {
+    IOException failure = new IOException("disk");
+    Peer peer = online(builder().store(new Store() {
+      private List<Cursor> cursors = List.of();
+      private int reads;
+
+      @Override
+      public Collection<Cursor> cursors() throws IOException {
+        if (++reads == 2) { // The first reload fails too.
+          throw failure;
+        }
+        return cursors;
+      }
+
+      @Override
+      public void commit(Update update) throws IOException {
+        if (update.cursor().seq() != 121 || saved) {
+          cursors = List.of(update.cursor());
+        }
+        if (update.cursor().seq() == 121) {
+          throw failure;
+        }
+      }
+    }));
+    peer.deliver(INBOX, 121, 122);
+    assertSame(failure, seen.event(StreamEvent.Interrupted.class, ALICE).cause());
+    assertEquals(Peer.at(INBOX, saved ? 121 : 120), answerSubscribe(peer).getResume());
+  }
+
+  @Test
+  void aReconnectWaitsForTheRunningCommit() throws Exception {
+    Peer first = start(blockingAt121());
+    first.login(LoginReply.newBuilder().setHeartbeatSeconds(1)); // Only a write can find the cut during a commit.
+    first.begin(INBOX, 120, BeginReason.FRESH);
+    first.deliver(INBOX, 121, 122);
+    assertEquals(List.of(120L, 121L), seen.seqs(2));
+    CompletableFuture<ByteString> call = client.call(1000, ByteString.EMPTY);
+    first.expect(CommandType.UNRECOGNIZED);
+    first.cut();
+    Await.failure(HoldfastException.OutcomeUnknown.class, call);
+    expectNoDial();
+    release.countDown();
+    assertEquals(List.of(Peer.at(INBOX, 121)), accept().login().getResumeList());
+    assertTrue(seen.updates.isEmpty());
+  }
+
+  @Test
+  void aSlowCommitStopsTheReadingButNotTheConnection() throws Exception {
+    Peer peer = start(blockingAt121().timeout(Duration.ofSeconds(4)));
+    peer.login(LoginReply.newBuilder().setHeartbeatSeconds(1));
+    peer.begin(INBOX, 120, BeginReason.FRESH);
+    peer.deliver(INBOX, 121);
+    assertEquals(List.of(120L, 121L), seen.seqs(2));
+    CompletableFuture<Page> page = client.history(ALICE, 0, 0);
+    peer.write(Peer.replyTo(peer.expect(CommandType.HISTORY)));
+    for (int i = 0; i < 6; i++) { // Well past the timeout.
+      peer.expect(CommandType.HEARTBEAT);
+    }
+    assertFalse(page.isDone());
+    release.countDown();
+    Await.value(page);
+  }
+
+  @Test
+  void anEndOfStreamDuringACommitIsNoticed() throws Exception {
+    Peer peer = online(blockingAt121().timeout(Duration.ofHours(1))); // No heartbeat will find it.
+    peer.deliver(INBOX, 121);
+    assertEquals(List.of(120L, 121L), seen.seqs(2));
+    peer.cut();
+    expectNoDial();
+    release.countDown();
+    assertEquals(List.of(Peer.at(INBOX, 121)), accept().login().getResumeList());
+  }
+
+  @Test
+  void aCloseCodeBehindACommitIsObeyed() throws Exception {
+    Peer peer = online(blockingAt121());
+    peer.deliver(INBOX, 121);
+    assertEquals(List.of(120L, 121L), seen.seqs(2));
+    peer.deliver(INBOX, 122);
+    peer.close(4004);
+    expectNoDial();
+    release.countDown();
+    assertEquals(Closed.Reason.REPLACED, Await.failure(Closed.class, client.closed()).reason());
+  }
+
+  @Test
+  void halfAMessageIsDroppedWithItsConnection() throws Exception {
+    Peer first = online(builder().onUpdate(seen.updates::add));
+    assertEquals(List.of(120L), seen.seqs(1));
+    ByteString whole = Command.newBuilder().setTypeValue(77).setData(ByteString.copyFromUtf8("new"))
+        .setCursor(Peer.at(INBOX, 121)).build().toByteString();
+    first.write(Peer.BINARY, false, whole.substring(0, 5));
+    first.cut();
+    Peer second = accept();
+    second.login();
+    second.begin(INBOX, 120, BeginReason.RESUMED);
+    second.write(Peer.BINARY, false, whole.substring(0, 5));
+    second.write(Peer.PING, true, ByteString.EMPTY);
+    second.write(0, true, whole.substring(5));
+    assertEquals(new Change.Unknown(77, ByteString.copyFromUtf8("new")), Await.next(seen.updates).change());
+  }
+
+  @Test
+  void aPermanentFailureStopsTheClient() throws Exception {
+    PermanentException failure = new PermanentException("no");
+    online(builder().onUpdate(update -> {
+      throw failure;
+    })).cut();
+    assertSame(failure, Await.failure(Closed.class, client.closed()).getCause());
+    expectNoDial();
+  }
+
+  @Test
+  void aCallbackThatWaitsForItsClientIsToldSo() throws Exception {
+    online(builder().onUpdate(update -> client.send(BOB, "echo").thenApply(Cursor::seq).join()))
+        .expect(CommandType.MESSAGE);
+    assertInstanceOf(IllegalStateException.class, seen.event(StreamEvent.Interrupted.class, ALICE).cause());
+  }
+
+  @Test
+  void aSubscriptionSitsOutAnOutageAndIsRenewedAfterAReconnect() throws Exception {
+    Peer first = online(builder());
+    CompletableFuture<Void> subscribed = client.subscribe("prices", Recovery.LATEST_ONLY);
+    first.refuse(first.expect(CommandType.SUBSCRIBE), Code.UNAVAILABLE);
+    assertTrue(answerSubscribe(first).getLatestOnly());
+    first.begin(PRICES, 4, BeginReason.FRESH);
+    first.deliver(PRICES, 5, 9);
+    first.live(PRICES, 9);
+    Await.value(subscribed);
+    seen.event(StreamEvent.Live.class, StreamId.topic("prices"));
+    first.close(1012);
+
+    Peer second = accept();
+    assertEquals(List.of(Peer.at(INBOX, 120)), second.login().getResumeList());
+    SubscribeCommand again = answerSubscribe(second);
+    assertTrue(again.getLatestOnly());
+    assertEquals(Peer.at(PRICES, 9), again.getResume());
+  }
+
+  @Test
+  void aRefusedOrCancelledSubscriptionIsNotKept() throws Exception {
+    Peer first = online(builder());
+    CompletableFuture<Void> refused = client.subscribe("secret", Recovery.REPLAY);
+    first.refuse(first.expect(CommandType.SUBSCRIBE), Code.PERMISSION_DENIED);
+    assertEquals(Code.PERMISSION_DENIED, Await.failure(Refused.class, refused).code());
+    CompletableFuture<Void> cancelled = client.subscribe("prices", Recovery.REPLAY);
+    first.expect(CommandType.SUBSCRIBE);
+    cancelled.cancel(false);
+    first.expect(CommandType.UNSUBSCRIBE);
+    first.close(1012);
+
+    Peer second = accept();
+    second.login();
+    seen.state(ConnectionState.Connected.class);
+    client.history(ALICE, 0, 0);
+    second.expect(CommandType.HISTORY); // And no SUBSCRIBE before it.
+  }
+}
