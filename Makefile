@@ -15,7 +15,7 @@ export PATH := $(CURDIR)/bin:$(PATH)
 
 GENERATORS := $(addprefix bin/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
 
-.PHONY: help run build test e2e generate drift lint vet images push clean
+.PHONY: help run build test chaos bench e2e generate drift lint vet images push clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -34,8 +34,20 @@ test: ## Obtain what the tests need and run them (PACKAGES, ARGS, RACE=0)
 	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -vet=off -timeout 20m $(ARGS) $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),go -C hack/tools test -vet=off ./...)
 
+chaos: DURATION ?= 30m
+chaos: SEED ?= 1
+chaos: RATE ?= 900
+chaos: ## Run the fault test at length (DURATION, SEED, RATE in messages a second)
+	hack/obtain.sh redis-server
+	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE)
+
 e2e: bin/mkimage ## Test on real nodes: a local lab, or CLUSTER=current REGISTRY=... (ARGS)
 	hack/e2e.sh $(ARGS)
+
+bench: ## Measure Holdfast, beside Centrifugo if PEER is the path to its binary (ARGS)
+	hack/obtain.sh redis-server
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast ./test/bench
+	bin/bench $(if $(PEER),--peer '$(PEER)') $(ARGS)
 
 generate: $(GENERATORS) ## Regenerate protobuf code, the CRD, RBAC and their copies in the chart
 	bin/buf generate

@@ -138,8 +138,8 @@ func (f *Fleet) Hold(ctx context.Context, duration time.Duration) (Result, error
 		ticker := time.NewTicker(max(gap, time.Millisecond))
 		defer ticker.Stop()
 		end := time.After(duration)
-		for beats := time.Duration(0); ; {
-			for ; beats*gap <= time.Since(t.began); beats++ {
+		for due := time.Duration(0); ; {
+			for ; due <= time.Since(t.began); due += gap {
 				c := f.clients[f.nextHeartbeat%len(f.clients)]
 				f.nextHeartbeat++
 				if beat := f.Dialect.AppendHeartbeat(nil); len(beat) > 0 && c.link != nil {

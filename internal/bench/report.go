@@ -63,7 +63,11 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 	}
 
-	if r.Error == "" {
+	switch {
+	case r.Error != "":
+	case delivered == 0:
+		fmt.Fprint(table, "\nNo connection dropped.\n")
+	default:
 		fmt.Fprintf(table, "\nNo connection dropped. Of %d deliveries, none lost, repeated or out of order.\n", delivered)
 	}
 	return table.Flush()

@@ -1,0 +1,201 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast-im/holdfast/internal/bench/pb"
+	"github.com/holdfast-im/holdfast/internal/testenv"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTrialsFillTheTable(t *testing.T) {
+	t.Parallel()
+	out := t.TempDir()
+	output, err := exec.CommandContext(t.Context(), testenv.Build(t, "./test/bench"),
+		"--holdfast-binary", testenv.Build(t, "./cmd/holdfast"), "--redis-binary", testenv.Program(t, "redis-server"),
+		"--scale", "0.002", "--rounds", "1", "--out", out,
+		"--only", "idle,topics,direct,paced,fanout,resume,storage,handover,small,large,four",
+	).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	for _, row := range slices.Concat(rows, growthRows, otherRows) {
+		if row.trial != "shards" && !strings.Contains(string(output), "\n| "+row.label+" | ") {
+			t.Errorf("the table lacks %q", row.label)
+		}
+	}
+	if err := publish(filepath.Join(out, "run.json"), t.TempDir()); err == nil || !strings.Contains(err.Error(), "not fit to publish") {
+		t.Errorf("publishing a shrunken run: %v", err)
+	}
+}
+
+// invented is a whole run. Holdfast's figures are 1, 100 and 10 in its three rounds, and the peer's are all 20.
+func invented() *run {
+	r := &run{Rounds: 3, Peer: "<v1>"}
+	for round, ours := range []float64{1, 100, 10} {
+		for _, t := range trials {
+			for _, p := range (settings{peer: "peer"}).productsFor(t, round) {
+				s := sample{Trial: t.name, Product: p, Round: round + 1, Figures: map[string]float64{}}
+				for _, row := range slices.Concat(rows, growthRows, otherRows) {
+					s.Figures[row.figure] = map[product]float64{holdfast: ours, centrifugo: 20}[p]
+				}
+				if t.name == "four" {
+					s.Figures["login"] *= 1.25
+				}
+				r.Samples = append(r.Samples, s)
+			}
+		}
+	}
+	return r
+}
+
+func TestTableJudgesMedians(t *testing.T) {
+	table := invented().markdown()
+	for _, line := range []string{
+		"| CPU for a direct message, saturated | 10 µs | 20 µs | 2× | ≥ 2× | met |",
+		"| p99 latency at 5,000 a second | 10 ms | 20 ms | 2× | ≥ 3× | **missed** |",
+		"| p50 latency at 5,000 a second | 10 ms | 20 ms | 2× |  |  |",
+		"| Gateway upgrade: longest pause | 10 ms |  |  | ≤ 100 ms | met |",
+		"| Gateway upgrade: time until all have moved | 10 s |  |  | ≤ 3 s | **missed** |",
+		"| CPU for a direct message | 10 µs | 10 µs (+0%) | 10 µs (+0%) | ≤ +20% a step | met |",
+		"| CPU for a login | 10 µs | 10 µs (+0%) | 12.5 µs (+25%) | ≤ +20% a step | **missed** |",
+	} {
+		if !strings.Contains(table, line+"\n") {
+			t.Errorf("no line %s in\n%s", line, table)
+		}
+	}
+}
+
+func TestPublish(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", pageFile))
+	check(t, err)
+	for name, tc := range map[string]struct {
+		change func(*run)
+		err    string
+	}{
+		"a whole run":     {func(*run) {}, ""},
+		"two rounds":      {func(r *run) { r.Rounds = 2 }, "fewer than 3 rounds"},
+		"no peer":         {func(r *run) { r.Peer = "" }, "without the peer"},
+		"other flags":     {func(r *run) { r.Deviations = []string{"--profile"} }, "--profile"},
+		"a failed trial":  {func(r *run) { r.Samples[0].Error = "lost 1" }, "idle passed 5 times of 6"},
+		"a missing trial": {func(r *run) { r.Samples = r.Samples[1:] }, "idle passed 5 times of 6"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, r := t.TempDir(), invented()
+			tc.change(r)
+			data, err := json.Marshal(r)
+			check(t, err)
+			check(t, writeFiles(dir, map[string]string{"run.json": string(data), pageFile: string(page)}))
+			read := func(name string) string {
+				content, err := os.ReadFile(filepath.Join(dir, name))
+				check(t, err)
+				return string(content)
+			}
+
+			err = publish(filepath.Join(dir, "run.json"), dir)
+			if tc.err != "" {
+				if err == nil || !strings.Contains(err.Error(), tc.err) || read(pageFile) != string(page) {
+					t.Errorf("got %v, want %q and the page unchanged", err, tc.err)
+				}
+				return
+			}
+			check(t, err)
+			check(t, publish(filepath.Join(dir, dataFile), dir))
+			if n := strings.Count(read(pageFile), r.markdown()); n != 1 {
+				t.Errorf("after publishing twice, the page has the table %d times", n)
+			}
+			var chart struct {
+				Texts []string `xml:"text"`
+			}
+			check(t, xml.Unmarshal([]byte(read(chartFile)), &chart))
+			if !slices.Contains(chart.Texts, "2× less") || !slices.Contains(chart.Texts, "Centrifugo <v1>") {
+				t.Errorf("the chart says %q", chart.Texts)
+			}
+		})
+	}
+}
+
+// A transcript is a Listener that notes what it hears.
+type transcript []string
+
+func (t *transcript) note(format string, args ...any) { *t = append(*t, fmt.Sprintf(format, args...)) }
+
+func (t *transcript) Begin(stream, epoch []byte, seq uint64, _ uint32) {
+	t.note("begin %s %s %d", stream, epoch, seq)
+}
+
+func (t *transcript) Deliver(stream []byte, seq uint64, _ uint32, content []byte) {
+	t.note("deliver %s %d %s", stream, seq, content)
+}
+func (t *transcript) Live(stream []byte)    { t.note("live %s", stream) }
+func (t *transcript) Acknowledge()          { t.note("acknowledge") }
+func (t *transcript) Answer(payload []byte) { t.note("answer %x", payload) }
+func (t *transcript) Topic() []byte         { return []byte("room:a") }
+
+func TestCentrifugoReplies(t *testing.T) {
+	// message takes pairs of a field's number and its value.
+	message := func(fields ...any) (b []byte) {
+		for field := range slices.Chunk(fields, 2) {
+			switch number := protowire.Number(field[0].(int)); v := field[1].(type) {
+			case int:
+				b = pb.AppendUint(b, number, uint64(v))
+			default:
+				b = pb.AppendBytes(b, number, fmt.Sprintf("%s", v))
+			}
+		}
+		return b
+	}
+	recovered := message(6, "e", 7, message(4, "x", 6, 5), 7, message(4, "y", 6, 6), 8, 1, 9, 4, 12, 1)
+
+	for name, tc := range map[string]struct {
+		replies [][]byte
+		want    transcript
+		err     string
+	}{
+		"a ping":               {[][]byte{{}}, transcript{"answer 00"}, ""},
+		"a subscription":       {[][]byte{message(1, idSubscribe, 6, message(6, "e", 9, 3))}, transcript{"begin room:a e 3", "live room:a"}, ""},
+		"a publication":        {[][]byte{message(4, message(2, "room:a", 4, message(4, "x", 6, 9)))}, transcript{"deliver room:a 9 x"}, ""},
+		"two copies' replies":  {[][]byte{message(1, idFirstCopy, 8, ""), message(1, idPublish, 8, "")}, transcript{"acknowledge"}, ""},
+		"a refused first copy": {[][]byte{message(1, idFirstCopy, 2, message(1, 103, 2, "no"))}, nil, `error 103: "no"`},
+		"an unsubscription":    {[][]byte{message(4, message(2, "room:a", 7, message(2, 2500)))}, nil, "other than a publication"},
+		"a cut reply":          {[][]byte{{0x22, 0x05}}, nil, "unexpected EOF"},
+		"a recovered inbox": {
+			[][]byte{message(1, idConnect, 5, message(6, message(1, "dm:#bob", 2, recovered)))},
+			transcript{"begin dm:#bob e 4", "deliver dm:#bob 5 x", "deliver dm:#bob 6 y", "live dm:#bob"}, "",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var payload []byte
+			for _, reply := range tc.replies {
+				payload = protowire.AppendBytes(payload, reply)
+			}
+			var heard transcript
+			err := centrifugoDialect{}.Decode(payload, &heard)
+			if (err == nil) != (tc.err == "") || !strings.Contains(fmt.Sprint(err), tc.err) {
+				t.Errorf("got the error %v, want %q", err, tc.err)
+			}
+			if diff := cmp.Diff(tc.want, heard); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}

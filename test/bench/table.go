@@ -1,0 +1,214 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A row is one figure of one trial. Less is better in all of them.
+type row struct {
+	label, trial, figure string
+	unit                 unit
+	// The target, if there is one: the peer's figure is at least times ours, or ours is at most limit.
+	times float64
+	limit *float64
+}
+
+var rows = []row{
+	{label: "RSS for an idle connection, of 15,000", trial: "idle", figure: "rss.servers", unit: bytes, times: 20},
+	{label: "RSS for an idle connection, with Redis's", trial: "idle", figure: "rss", unit: bytes},
+	{label: "CPU to hold an idle connection for a second", trial: "idle", figure: "hold", unit: micros, times: 1},
+	{label: "CPU for a message, 1,000 topics, saturated", trial: "topics", figure: "message", unit: micros, times: 2},
+	{label: "CPU for a direct message, saturated", trial: "direct", figure: "message", unit: micros, times: 2},
+	{label: "CPU for a message at 5,000 a second", trial: "paced", figure: "message", unit: micros, times: 1},
+	{label: "p50 latency at 5,000 a second", trial: "paced", figure: "p50", unit: millis},
+	{label: "p99 latency at 5,000 a second", trial: "paced", figure: "p99", unit: millis, times: 3},
+	{label: "CPU for a delivery to 5,000 subscribers, paced", trial: "fanout", figure: "single", unit: micros, times: 1.2},
+	{label: "CPU for a delivery to 5,000, in bursts of 20", trial: "fanout", figure: "burst", unit: micros, times: 10},
+	{label: "CPU to connect, log in and resume", trial: "resume", figure: "resume", unit: micros, times: 2},
+	{label: "Redis memory for a stored message", trial: "storage", figure: "message", unit: bytes, limit: new(350.0)},
+	{label: "Redis memory for an offline user with one message", trial: "storage", figure: "offline", unit: bytes, limit: new(1500.0)},
+	{label: "Gateway upgrade, 15,000 connections: dropped", trial: "handover", figure: "dropped", unit: plain, limit: new(0.0)},
+	{label: "Gateway upgrade: longest pause", trial: "handover", figure: "pause", unit: millis, limit: new(100.0)},
+	{label: "Gateway upgrade: time until all have moved", trial: "handover", figure: "moved", unit: seconds, limit: new(3.0)},
+}
+
+// growthRows are figures that the trials small, large and four all have.
+var growthRows = []row{
+	{label: "RSS for a connection", figure: "rss.servers", unit: bytes},
+	{label: "CPU for a login", figure: "login", unit: micros},
+	{label: "CPU for a direct message", figure: "message", unit: micros},
+}
+
+// tolerance is the percentage by which a cost may rise with size, or a shard exceed the mean.
+const tolerance = 20.0
+
+var otherRows = []row{
+	{label: "Busiest of three Redis shards, over the mean: commands", trial: "shards", figure: "commands", unit: percent, limit: new(tolerance)},
+	{label: "Busiest shard: CPU", trial: "shards", figure: "cpu", unit: percent, limit: new(tolerance)},
+	{label: "Busiest shard: memory", trial: "shards", figure: "memory", unit: percent, limit: new(tolerance)},
+	{label: "Kernel memory for an idle socket", trial: "four", figure: "kernel", unit: bytes},
+}
+
+type unit string
+
+const (
+	plain   unit = ""
+	bytes   unit = " B"
+	micros  unit = " µs"
+	millis  unit = " ms"
+	seconds unit = " s"
+	percent unit = "%"
+)
+
+func (u unit) format(v float64) string {
+	if u == bytes && math.Abs(v) >= 1000 {
+		return number(v/1000) + " kB"
+	}
+	return number(v) + string(u)
+}
+
+// number keeps three significant digits, and all of the whole part.
+func number(v float64) string {
+	if v == 0 {
+		return "0"
+	}
+	decimals := max(2-int(math.Floor(math.Log10(math.Abs(v)))), 0)
+	text := strconv.FormatFloat(v, 'f', decimals, 64)
+	if decimals > 0 {
+		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	}
+	return text
+}
+
+// A comparison is a row with its medians.
+type comparison struct {
+	row
+	ours, theirs float64
+	compared     bool // the peer has a figure
+}
+
+// compare leaves out the rows that the run did not measure.
+func (r *run) compare(rows []row) (measured []comparison) {
+	for _, row := range rows {
+		if ours, ok := r.median(holdfast, row.trial, row.figure); ok {
+			theirs, compared := r.median(centrifugo, row.trial, row.figure)
+			measured = append(measured, comparison{row, ours, theirs, compared})
+		}
+	}
+	return measured
+}
+
+func (c comparison) ratio() string { return number(c.theirs/c.ours) + "×" }
+
+// judge returns the target and the result, where there are any.
+func (c comparison) judge() (target, result string) {
+	switch {
+	case c.limit != nil:
+		return "≤ " + c.unit.format(*c.limit), verdict(c.ours <= *c.limit)
+	case c.times == 0:
+		return "", ""
+	case c.compared:
+		result = verdict(c.theirs >= c.times*c.ours)
+	}
+	return "≥ " + number(c.times) + "×", result
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "**missed**"
+}
+
+func (r *run) markdown() string {
+	var out strings.Builder
+	var lines [][]string
+	for _, c := range r.compare(rows) {
+		theirs, ratio := "", ""
+		if c.compared {
+			theirs, ratio = c.unit.format(c.theirs), c.ratio()
+		}
+		target, result := c.judge()
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, target, result})
+	}
+	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "Target", "Result"}, lines)
+	writeTable(&out, []string{"Growth", "1,500 connections", "15,000", "60,000 on four gateways", "Target", "Result"}, r.growthLines())
+
+	lines = nil
+	for _, c := range r.compare(otherRows) {
+		target, result := c.judge()
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), target, result})
+	}
+	writeTable(&out, []string{"Shards and sockets", "Holdfast", "Target", "Result"}, lines)
+	return out.String() + r.provenance()
+}
+
+// growthLines shows each size with its change from the one before.
+func (r *run) growthLines() (lines [][]string) {
+	for _, row := range growthRows {
+		line := []string{row.label}
+		var previous float64
+		var changes []float64
+		for _, trial := range []string{"small", "large", "four"} {
+			value, ok := r.median(holdfast, trial, row.figure)
+			cell := ""
+			if ok {
+				cell = row.unit.format(value)
+			}
+			if ok && previous > 0 {
+				change := 100 * (value/previous - 1)
+				cell, changes = fmt.Sprintf("%s (%+.0f%%)", cell, change), append(changes, change)
+			}
+			line, previous = append(line, cell), value
+		}
+		result := ""
+		if len(changes) > 0 {
+			result = verdict(slices.Max(changes) <= tolerance)
+		}
+		if strings.Join(line[1:], "") != "" {
+			lines = append(lines, append(line, "≤ +"+percent.format(tolerance)+" a step", result))
+		}
+	}
+	return lines
+}
+
+// writeTable right-aligns all but the first and last columns.
+func writeTable(out *strings.Builder, heading []string, lines [][]string) {
+	if len(lines) == 0 {
+		return
+	}
+	rule := slices.Repeat([]string{"---:"}, len(heading))
+	rule[0], rule[len(rule)-1] = "---", "---"
+	for _, cells := range append([][]string{heading, rule}, lines...) {
+		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
+	}
+	out.WriteString("\n")
+}
+
+func (r *run) provenance() string {
+	rounds, peer := "One round", ""
+	if r.Rounds > 1 {
+		rounds = fmt.Sprintf("Medians of %d rounds", r.Rounds)
+	}
+	if r.Peer != "" {
+		peer = ", Centrifugo " + r.Peer
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s of `make bench` on %s: %s, %d cores, %.0f GiB, Linux %s.\nHoldfast %s (Go %s)%s, Redis %s.\n",
+		rounds, r.Date, r.CPU, r.Cores, r.MemoryGiB, r.Kernel, r.Holdfast, r.Go, peer, r.Redis)
+	if len(r.Deviations) > 0 {
+		fmt.Fprintf(&text, "**Not the standard benchmark:** `%s`\n", strings.Join(r.Deviations, " "))
+	}
+	for _, s := range r.Samples {
+		if s.Error != "" {
+			fmt.Fprintf(&text, "**Failed:** %s on %s, round %d.\n", s.Trial, s.Product, s.Round)
+		}
+	}
+	return text.String()
+}
