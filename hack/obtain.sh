@@ -19,6 +19,7 @@ usable() {
     golangci-lint)
       [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ||
         { [[ -L $bin/$1 ]] && compgen -G "$bin/.conda/$1/conda-meta/$1-$GOLANGCI_LINT-*" >/dev/null; } ;;
+    node) [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20)) ;;
     chromium) have "${CHROMIUM:-chromium}" ;;
     cc) have "$(go env CC)" || [[ $(go env GOHOSTOS) == darwin ]] ;;
     *) have "$1" ;;

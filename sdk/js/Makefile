@@ -15,7 +15,7 @@ NPX := env npx --no --
 bundle = $(NPX) esbuild demo/main.ts --bundle --minify --line-limit=200 --format=esm --target=es2022 \
 	--log-level=warning --banner:js='$(BANNER)'
 
-.PHONY: test build generate drift lint format unit system pack clean
+.PHONY: test build generate drift lint format unit system screenshot rig pack clean
 
 test: drift lint unit system
 
@@ -55,10 +55,15 @@ unit: build
 	env node --import tsx --test --test-reporter=spec test/*.test.ts
 
 # Against `holdfast dev`: the page and the IndexedDB store in Chromium, and the tarball from another project.
-system: build
+system: rig
+	env node --import tsx --test --test-reporter=spec test/system/*.test.ts
+
+screenshot: rig
+	env node --import tsx demo/screenshot.ts $(ROOT)/docs/images/demo.png
+
+rig: build
 	$(ROOT)/hack/obtain.sh chromium
 	go -C $(ROOT) build -o $(CURDIR)/build/holdfast ./cmd/holdfast
-	env node --import tsx --test --test-reporter=spec test/system/*.test.ts
 
 pack: $(INSTALLED)
 	env npm pack

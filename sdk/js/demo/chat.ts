@@ -16,7 +16,6 @@ export class Chat {
   readonly #typing: HTMLElement;
   /** Our messages that the inbox has not shown yet, by ID. */
   readonly #unsent = new Map<string, HTMLElement>();
-  #scrolling = false;
 
   constructor(url: string, user: string, peer: string) {
     const title = capitalize(user);
@@ -60,11 +59,12 @@ export class Chat {
     const item = find(render("message", { ".text": content, ".note": "waiting to be sent" }), "li");
     item.classList.add("own");
     this.#unsent.set(id, item);
-    this.#add(".unsent", item, true);
+    this.#add(".unsent", item);
+    this.#log.scrollTop = 0; // Its end.
     this.pane.client.send({ to: `user:${this.#peer}`, id, content }).catch((error: unknown) => {
       item.classList.add("failed");
       find(item, ".note").textContent = error instanceof Error ? error.message : "not sent";
-      this.#add(".stored", item, true); // It keeps its text, and scrolls away with the rest.
+      this.#add(".stored", item); // It keeps its text, and scrolls away with the rest.
     });
   }
 
@@ -100,18 +100,8 @@ export class Chat {
     return from === this.#peer ? time : `${time} · from ${from}`;
   }
 
-  /** The log follows its end, unless the reader has scrolled away. It is measured once a frame, not once a message. */
-  #add(list: string, item: HTMLElement, reveal = false): void {
-    const log = this.#log;
-    if (reveal || !this.#scrolling) {
-      const follow = reveal || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-      this.#scrolling = true;
-      requestAnimationFrame(() => {
-        this.#scrolling = false;
-        if (follow) log.scrollTop = log.scrollHeight;
-      });
-    }
-    const items = find(log, list);
+  #add(list: string, item: HTMLElement): void {
+    const items = find(this.#log, list);
     items.append(item);
     if (items.childElementCount > MAX_SHOWN) items.firstElementChild?.remove();
   }

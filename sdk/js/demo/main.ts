@@ -27,7 +27,7 @@ async function showReplay(): Promise<void> {
   await sleep(1200);
   for (const pane of away) pane.client.resume();
   caption.textContent =
-    "Both resumed from their cursors: no seq is missing, repeated or out of order. Now try it yourself.";
+    "Back online, each resumes from its cursor. Follow the seqs through the replay, then try it yourself.";
 }
 
 tour.addEventListener("click", () => {

@@ -1,5 +1,5 @@
 import { fromBinary } from "@bufbuild/protobuf";
-import { ConnectionError, invalid } from "./errors.js";
+import { ConnectionError, invalid, unsubscribed } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import { Manager } from "./manager.js";
 import { type ClientOptions, settle } from "./options.js";
@@ -16,6 +16,8 @@ const FIRST_APPLICATION_TYPE = 1000;
 export class Client {
   readonly #manager: Manager;
   readonly #outbox: Outbox;
+  /** The calls of `subscribe` that may try again. `unsubscribe` takes away that right. */
+  readonly #subscribing = new Set<{ stream: Stream }>();
 
   constructor(options: ClientOptions) {
     this.#manager = new Manager(settle(options));
@@ -91,12 +93,23 @@ export class Client {
     }
     signal?.throwIfAborted();
     void manager.start();
-    await manager.retry(() => manager.streams.follow(stream, recovery, () => manager.throwIfClosed(), signal), signal);
+    const call = { stream };
+    this.#subscribing.add(call);
+    try {
+      await manager.retry(() => {
+        if (!this.#subscribing.has(call)) throw unsubscribed();
+        return manager.streams.follow(stream, recovery, () => manager.throwIfClosed(), signal);
+      }, signal);
+    } finally {
+      this.#subscribing.delete(call);
+    }
   }
 
   /** Stops following a topic, at once. Its cursor stays, so a later `subscribe` continues from it. */
   unsubscribe(topic: string): void {
-    this.#manager.streams.unfollow(wire.topicStream(topic));
+    const stream = wire.topicStream(topic);
+    for (const call of this.#subscribing) if (call.stream === stream) this.#subscribing.delete(call);
+    this.#manager.streams.unfollow(stream);
   }
 
   /** Reads past entries with a seq below `before`, or from the newest. Direct messages are in the user's own inbox. */
@@ -121,6 +134,7 @@ export class Client {
   async call(type: number, data: Uint8Array = new Uint8Array(), { signal }: CallOptions = {}): Promise<Uint8Array> {
     wire.checkInteger("an application's command type", type, FIRST_APPLICATION_TYPE);
     wire.checkBytes("the command's data", data);
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- The protocol's enum is open.
     return (await this.#call(type, data, signal)).data.slice();
   }
 

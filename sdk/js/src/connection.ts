@@ -62,7 +62,8 @@ export class Connection {
     });
     socket.addEventListener("close", (event) => {
       const { code, reason } = event as { code: number; reason: string };
-      const why = reason || failure ? `: ${reason || (failure ?? "")}` : "";
+      const detail = reason || failure;
+      const why = detail ? `: ${detail}` : "";
       this.#gone = true;
       this.end(
         this.#opened

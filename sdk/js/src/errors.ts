@@ -84,6 +84,10 @@ export function invalid(message: string): RefusedError {
   return new RefusedError(Code.InvalidArgument, message);
 }
 
+export function unsubscribed(): RefusedError {
+  return new RefusedError(Code.FailedPrecondition, "unsubscribed before the topic began");
+}
+
 export function isRetryable(code: number | undefined): boolean {
   return code === Code.ResourceExhausted || code === Code.Unavailable;
 }

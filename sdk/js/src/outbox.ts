@@ -75,9 +75,9 @@ export class Outbox {
   async #attempt(send: Send, signal?: AbortSignal): Promise<Cursor> {
     if (send.inDoubtFor && send.stored) return send.stored;
     const connection = await this.#manager.online(signal);
-    const window = connection.terms?.dedupeSeconds ? connection.terms.dedupeSeconds : DEFAULT_DEDUPE_SECONDS;
+    const window = 1000 * ((connection.terms?.dedupeSeconds ?? 0) || DEFAULT_DEDUPE_SECONDS);
     // A tenth of the window is left for the repeat's journey to the store.
-    if (send.inDoubtFor && send.inDoubtFor() >= window * 900) return this.#awaitReplay(send, connection, signal);
+    if (send.inDoubtFor && send.inDoubtFor() >= window * 0.9) return this.#awaitReplay(send, connection, signal);
     const elapsed = stopwatch();
     try {
       const reply = await connection.call(CommandType.MESSAGE, send.data, signal);

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import type { Changes } from "./changes.js";
 import type { Connection } from "./connection.js";
 import type { Emitter } from "./emitter.js";
-import { Code, ConnectionError, FatalError, RefusedError, toError } from "./errors.js";
+import { Code, ConnectionError, FatalError, type RefusedError, toError, unsubscribed } from "./errors.js";
 import { Gate, isTopic } from "./gate.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
@@ -125,7 +125,7 @@ export class Streams {
 
   unfollow(topic: Stream): void {
     this.#gate.unfollow(topic);
-    this.#answer(topic, new RefusedError(Code.FailedPrecondition, "unsubscribed before the topic began"));
+    this.#answer(topic, unsubscribed());
     if (this.#session) this.#unsubscribe(this.#session, topic);
   }
 

@@ -1,0 +1,129 @@
+// The client and its IndexedDB store in Chromium, on a blank page.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { fileURLToPath } from "node:url";
+import { after, test, type TestContext } from "node:test";
+import { build } from "esbuild";
+import type { BrowserContext, Page } from "playwright-core";
+import { eventually, INBOX, listen, Peer, Reason } from "../fake.js";
+import type { Behaviour } from "./inpage.js";
+import { startBrowser, startDev } from "./rig.js";
+
+const entryPoints = [fileURLToPath(new URL("inpage.ts", import.meta.url))];
+const [dev, browser, bundle] = await Promise.all([
+  startDev(),
+  startBrowser(),
+  build({ entryPoints, bundle: true, write: false }),
+]);
+const blank = createServer((_, response) => response.end("<!doctype html>")).listen(0, "127.0.0.1");
+await once(blank, "listening");
+after(async () => {
+  await Promise.all([browser.close(), dev.stop()]);
+  blank.close();
+});
+
+async function newContext(t: TestContext): Promise<BrowserContext> {
+  const context = await browser.newContext();
+  t.after(() => context.close());
+  return context;
+}
+
+async function openPage(context: BrowserContext): Promise<Page> {
+  const page = await context.newPage();
+  await page.goto(`http://127.0.0.1:${(blank.address() as AddressInfo).port}/`);
+  await page.addScriptTag({ content: bundle.outputFiles[0]?.text });
+  return page;
+}
+
+async function openTab(context: BrowserContext, user: string, behaviour: Behaviour = "sound", url = dev.gateway) {
+  const page = await openPage(context);
+  await page.evaluate((args) => window.start(...args), [url, user, behaviour] as const);
+  return {
+    page,
+    /** Waits for the tab to report a line that contains the text. */
+    logs: (text: string) =>
+      page.waitForFunction((text) => window.log.some((line) => line.includes(text)), text, { polling: 20 }),
+    saved: () => page.evaluate(() => window.saved()),
+  };
+}
+
+async function send(to: string, ...contents: string[]): Promise<void> {
+  for (const content of contents) {
+    await dev.backend("Send", { message: { uuid: content, sender_id: "shop", receiver_id: to, content } });
+  }
+}
+
+test("a new page continues from the cursors in IndexedDB", async (t) => {
+  const context = await newContext(t);
+  await send("returning", "a", "b");
+  const first = await openTab(context, "returning");
+  await first.logs("live");
+  await first.page.close();
+
+  await send("returning", "c");
+  const second = await openTab(context, "returning");
+  await second.logs("live");
+  assert.deepEqual(await second.saved(), ["a", "b", "c"]);
+  assert.deepEqual(await second.page.evaluate(() => window.log), ["connecting", "connected", "committed 3", "live"]);
+});
+
+for (const behaviour of ["throws once", "breaks a constraint once"] as const) {
+  test(`an apply that ${behaviour} is rolled back with its cursor`, async (t) => {
+    await send(behaviour, "a", "b");
+    const tab = await openTab(await newContext(t), behaviour, behaviour);
+    await tab.logs("interrupted");
+    await tab.logs("live");
+    assert.deepEqual(await tab.saved(), ["a", "b"]);
+  });
+}
+
+test("an async apply stops the client, and saves nothing", async (t) => {
+  await send("hasty", "a");
+  const tab = await openTab(await newContext(t), "hasty", "is async");
+  await tab.logs("closed: the client is closed: apply must not be async");
+  assert.deepEqual(await tab.saved(), []);
+});
+
+test("two tabs on one database save each message once", async (t) => {
+  const context = await newContext(t);
+  const tabs = [await openTab(context, "twins"), await openTab(context, "twins")];
+  await Promise.all(tabs.map((tab) => tab.logs("live")));
+  const contents = Array.from({ length: 20 }, (_, i) => String(i));
+  await send("twins", ...contents);
+  await Promise.any(tabs.map((tab) => tab.logs("committed 20")));
+  await Promise.any(tabs.map((tab) => tab.logs("another client moved the cursor")));
+  assert.deepEqual(await tabs[0]?.saved(), contents);
+});
+
+test("the browser's online event cuts a long backoff short", async (t) => {
+  const context = await newContext(t);
+  const { server, url } = await listen(t);
+  server.once("connection", (socket) => socket.terminate());
+  const tab = await openTab(context, "commuter", "backs off for long", url);
+  await tab.logs("disconnected");
+  await context.setOffline(true);
+  await tab.page.waitForFunction(() => !navigator.onLine);
+  await Promise.all([once(server, "connection", { signal: AbortSignal.timeout(30_000) }), context.setOffline(false)]);
+});
+
+test("a browser gives up the connection for a message above the limit", async (t) => {
+  const { server, url } = await listen(t);
+  server.once("connection", (socket) => socket.send(new Uint8Array(3 << 20)));
+  const tab = await openTab(await newContext(t), "flooded", "backs off for long", url);
+  await tab.logs("disconnected: the server sent a message of more than");
+});
+
+test("behind a handler that never waits, the backlog is shed and not left in the browser's queue", async (t) => {
+  const { server, url } = await listen(t);
+  const peers: Peer[] = [];
+  server.on("connection", (socket) => peers.push(new Peer(socket)));
+  await (await openPage(await newContext(t))).evaluate((url) => window.startBusy(url), url);
+  const peer = await eventually(() => peers[0]);
+  await peer.login();
+  peer.begin(INBOX, 0, Reason.FRESH);
+  for (let seq = 1; seq <= 500; seq++) peer.deliver(INBOX, seq, { content: "x".repeat(1000) });
+  assert.ok(Number((await peer.subscribed()).resume?.seq) < 500);
+});
