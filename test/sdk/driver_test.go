@@ -25,11 +25,14 @@ var drivers = map[string]func(t *testing.T) *exec.Cmd{
 		cmd.Dir = filepath.Join(testenv.Root(t), "sdk/js")
 		return cmd
 	},
-	"java": func(t *testing.T) *exec.Cmd {
-		cmd := exec.Command(testenv.Program(t, "java"), "-XX:TieredStopAtLevel=1", "-cp", "*:lib/*:test-classes", "im.holdfast.driver.Driver")
-		cmd.Dir = filepath.Join(testenv.Root(t), "sdk/java/target")
-		return cmd
-	},
+	"java": func(t *testing.T) *exec.Cmd { return javaCommand(t, "im.holdfast.driver.Driver") },
+}
+
+// javaCommand runs one of the Java tests' classes with the built jar.
+func javaCommand(t *testing.T, class string) *exec.Cmd {
+	cmd := exec.Command(testenv.Program(t, "java"), "-XX:TieredStopAtLevel=1", "-cp", "*:lib/*:test-classes", class)
+	cmd.Dir = filepath.Join(testenv.Root(t), "sdk/java/target")
+	return cmd
 }
 
 // driver is a running driver and what it has printed.

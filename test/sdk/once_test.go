@@ -39,6 +39,7 @@ const (
 )
 
 func TestExactlyOnce(t *testing.T) {
+	t.Parallel()
 	for _, name := range slices.Sorted(maps.Keys(drivers)) {
 		t.Run(name, func(t *testing.T) {
 			cluster := rig.New(t)

@@ -30,6 +30,7 @@ const pom = `<project xmlns="http://maven.apache.org/POM/4.0.0">
 </project>`
 
 func TestJavaQuickStart(t *testing.T) {
+	t.Parallel()
 	url, project := startDev(t), t.TempDir()
 	write(t, project, "pom.xml", fmt.Sprintf(pom, firstBlock(t, "java-client.md", "xml")))
 	write(t, project, "Hello.java", aimAt(t, url, firstBlock(t, "java-client.md", "java")))
@@ -61,6 +62,7 @@ func main() {
 }`
 
 func TestGoQuickStart(t *testing.T) {
+	t.Parallel()
 	url, dir := startDev(t), t.TempDir()
 	imports, statements, _ := strings.Cut(aimAt(t, url, firstBlock(t, "go-client.md", "go")), "\n")
 	write(t, dir, "main.go", fmt.Sprintf(goProgram, imports, statements))

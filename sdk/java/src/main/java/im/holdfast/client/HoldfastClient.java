@@ -30,13 +30,14 @@ import java.util.function.Consumer;
  * threads in no particular order.
  *
  * <p>The store and the listeners are called in order on one thread, and the client reads nothing while an update is
- * being committed. So they may make calls but not wait for them: {@code join} and {@code get} throw there.
+ * being committed. They may make calls, and wait for them by {@code join} or {@code get} on the future or one chained
+ * to it. Any other wait for a call, such as {@code allOf} or a latch, is hidden from the client and never ends.
  */
 public final class HoldfastClient implements AutoCloseable {
   private static final int MAX_MESSAGE_BYTES = 64 << 10;
   private static final int FIRST_APPLICATION_TYPE = 1000;
 
-  private final Threads threads = new Threads(this::fail);
+  private final Threads threads = new Threads(this::fail, this::unblockCallback);
   private final Duration timeout;
   private final Calls calls;
   private final Sender sender;
@@ -222,6 +223,10 @@ public final class HoldfastClient implements AutoCloseable {
 
   private void fail(Throwable cause) {
     manager.stop(Closed.Reason.FAILED, cause);
+  }
+
+  private void unblockCallback() {
+    manager.unblockCallback();
   }
 
   /** Configures a client. Only the token is required. It is not safe for concurrent use. */

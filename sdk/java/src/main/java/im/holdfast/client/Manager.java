@@ -6,6 +6,8 @@ import im.holdfast.client.HoldfastException.Refused;
 import im.holdfast.protocol.Command;
 import java.time.Duration;
 import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 
@@ -16,6 +18,7 @@ final class Manager implements Session.Events {
   private static final int TOKEN_EXPIRED = 4002;
   private static final int KICKED = 4003;
   private static final int REPLACED = 4004;
+  private static final int MAX_UNTOLD = 256;
   /** How long a refused login waits for the close code that says what to do next. */
   private static final Duration REFUSAL_WAIT = Duration.ofSeconds(5);
 
@@ -27,7 +30,10 @@ final class Manager implements Session.Events {
   private final Gate gate;
   private final Calls calls;
   private final Receiver receiver;
+  private final Queue<ConnectionState> untold = new ArrayBlockingQueue<>(MAX_UNTOLD); // shared with the callback thread
   private Session session; // the latest
+  private boolean dialled;
+  private boolean loading;
   private String token; // for its first login
   private Future<?> retry;
   private int failures;
@@ -49,17 +55,44 @@ final class Manager implements Session.Events {
 
   /** The cursors and the token come before the dial, as the server gives a new socket little time to log in. */
   private void connect() {
-    Session next = new Session(gate.connect(), settings, threads, this);
-    session = next;
+    session = new Session(gate.connect(), settings, threads, this);
+    dialled = false;
     announce(new ConnectionState.Connecting());
-    // This queues behind any commit that the last generation left running.
-    threads.callback(() -> List.copyOf(settings.store().cursors()), (stored, failure) -> {
-      if (failure != null) {
-        next.connection.end("cannot read the store's cursors", failure);
-      } else if (gate.load(next.generation(), stored)) {
-        withToken(next, () -> next.connection.dial(settings));
-      }
-    });
+    if (!loading) {
+      loading = true; // It queues behind any commit that an earlier generation left running.
+      threads.callback(() -> List.copyOf(settings.store().cursors()), this::loaded);
+    }
+    unblockCallback();
+  }
+
+  /** Nothing was committed since the store was read, so its cursors hold for whichever session is the latest. */
+  private void loaded(List<Cursor> stored, Throwable failure) {
+    loading = false;
+    if (failure != null) {
+      session.connection.end("cannot read the store's cursors", failure);
+    } else if (gate.load(session.generation(), stored)) {
+      session.backlog.done();
+      dial();
+    }
+  }
+
+  /**
+   * Keeps a callback that waits for the client from waiting for ever. If it holds up the reading of the store, we log
+   * in with the cursors that we have; the gate finds out later which of them have moved.
+   */
+  void unblockCallback() {
+    if (threads.callbackWaits() && session != null) {
+      session.backlog.advance();
+      dial();
+    }
+  }
+
+  private void dial() {
+    Session current = session;
+    if (!dialled && !current.isOver() && closed == null) {
+      dialled = true;
+      withToken(current, () -> current.connection.dial(settings));
+    }
   }
 
   private void withToken(Session current, Runnable next) {
@@ -146,8 +179,12 @@ final class Manager implements Session.Events {
     threads.tellLast(settings.onState(), new ConnectionState.Closed(closed), () -> finished.complete(closed));
   }
 
-  /** Few of these can queue up: the next attempt to connect waits behind them. */
+  /** If a callback waits through hundreds of changes, the oldest are dropped. */
   private void announce(ConnectionState state) {
-    threads.tell(settings.onState(), state, () -> {});
+    boolean dropped = untold.size() == MAX_UNTOLD && untold.poll() != null;
+    untold.add(state);
+    if (!dropped) {
+      threads.tell(queue -> settings.onState().accept(queue.remove()), untold, () -> {});
+    }
   }
 }

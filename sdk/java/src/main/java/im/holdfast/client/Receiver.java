@@ -26,50 +26,82 @@ final class Receiver {
     this.sender = sender;
   }
 
-  /** Deals with a frame that is no reply, and reads on once the application has. */
+  /**
+   * Takes a frame that is no reply. What a caller may be waiting for is settled here and not in the backlog, which
+   * that caller may be holding up.
+   */
   void receive(Session session, Command frame) {
-    Runnable next = session.connection::resume;
     if (calls.session() != session) { // Nothing is due before the login.
-      next.run();
       return;
     }
     switch (frame.getType()) {
-      case BEGIN -> begin(session, Wire.cursor(frame), Wire.parse(Begin.parser(), frame.getData()), next);
-      case LIVE -> live(session, Wire.cursor(frame), next);
-      case END -> end(session, Wire.stream(frame.getCursor().getStream()), Wire.refusal(frame), next);
+      case BEGIN -> begin(session, Wire.cursor(frame), Wire.parse(Begin.parser(), frame.getData()));
+      case LIVE -> live(session, Wire.cursor(frame));
+      case END -> end(session, Wire.stream(frame.getCursor().getStream()), Wire.refusal(frame));
       default -> {
-        if (frame.getData().isEmpty()) {
-          next.run();
-        } else if (frame.hasCursor()) {
-          deliver(session, Wire.cursor(frame), Wire.entry(frame), next);
-        } else if (Wire.entry(frame) instanceof Message ephemeral) {
-          threads.tell(settings.onEphemeral(), ephemeral, next);
-        } else {
-          next.run();
+        int size = frame.getData().size();
+        if (size > 0 && frame.hasCursor()) {
+          deliver(session, Wire.cursor(frame), Wire.entry(frame), size);
+        } else if (size > 0 && Wire.entry(frame) instanceof Message ephemeral) {
+          session.backlog.offer(size, next -> threads.tell(settings.onEphemeral(), ephemeral, next));
         }
       }
     }
   }
 
-  private void deliver(Session session, Cursor at, Change change, Runnable next) {
+  private void deliver(Session session, Cursor at, Change change, int size) {
     if (change instanceof Message message) {
       sender.delivered(session, message, at);
     }
-    obey(session, gate.deliver(session.generation(), at), at, change, next);
+    enqueue(session, at.stream(), size,
+        next -> obey(session, gate.deliver(session.generation(), at), at, change, next));
   }
 
-  private void begin(Session session, Cursor at, Begin begin, Runnable next) {
+  private void begin(Session session, Cursor at, Begin begin) {
     if (!gate.superseded(at.stream())) {
       takeSubscribers(at.stream()).forEach(call -> call.succeed(null));
     }
-    obey(session, gate.begin(session.generation(), at, begin.getReason()), at, Wire.begin(begin), next);
+    enqueue(session, at.stream(), begin.getSerializedSize(),
+        next -> obey(session, gate.begin(session.generation(), at, begin.getReason()), at, Wire.begin(begin), next));
   }
 
-  private void live(Session session, Cursor at, Runnable next) {
+  private void live(Session session, Cursor at) {
     if (!gate.superseded(at.stream())) {
       sender.replayed(session, at.stream());
     }
-    obey(session, gate.live(session.generation(), at), at, null, next);
+    enqueue(session, at.stream(), 0, next -> obey(session, gate.live(session.generation(), at), at, null, next));
+  }
+
+  private void end(Session session, StreamId stream, Refused cause) {
+    if (!gate.superseded(stream)) {
+      sender.replayed(session, stream);
+      // Those who are subscribing hear of it in place of the listener. They sit out an outage, like any other call.
+      if (subscribers.containsKey(stream) && cause.code() != Code.UNAVAILABLE) {
+        gate.unfollow(stream);
+        takeSubscribers(stream).forEach(call -> call.fail(cause));
+      } else if (subscribers.containsKey(stream)) { // Not by the backlog, which they may be holding up.
+        gate.hold(stream);
+        restart(session, stream);
+        return;
+      }
+    }
+    enqueue(session, stream, 0, next -> {
+      switch (gate.end(session.generation(), stream, cause.code())) {
+        case ENDED -> threads.tell(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
+        case GAP -> interrupt(session, stream, cause, next);
+        default -> next.run();
+      }
+    });
+  }
+
+  private void enqueue(Session session, StreamId stream, int size, Backlog.Work work) {
+    if (!gate.superseded(stream)) {
+      session.backlog.add(stream, size, work, next -> {
+        gate.hold(stream);
+        resubscribe(session, stream);
+        next.run();
+      });
+    }
   }
 
   private void obey(Session session, Verdict verdict, Cursor at, Change change, Runnable next) {
@@ -83,26 +115,6 @@ final class Receiver {
         restart(session, at.stream());
         next.run();
       }
-      default -> next.run();
-    }
-  }
-
-  private void end(Session session, StreamId stream, Refused cause, Runnable next) {
-    if (gate.superseded(stream)) {
-      next.run();
-      return;
-    }
-    sender.replayed(session, stream);
-    // Those who are subscribing hear of it in place of the listener. They sit out an outage, like any other call.
-    if (subscribers.containsKey(stream) && cause.code() != Code.UNAVAILABLE) {
-      gate.unfollow(stream);
-      takeSubscribers(stream).forEach(call -> call.fail(cause));
-      next.run();
-      return;
-    }
-    switch (gate.end(session.generation(), stream, cause.code())) {
-      case ENDED -> threads.tell(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
-      case GAP -> interrupt(session, stream, cause, next);
       default -> next.run();
     }
   }
@@ -164,10 +176,15 @@ final class Receiver {
       return;
     }
     Command command = Wire.subscribe(stream, gate.subscribe(stream));
-    session.request(command, reply -> gate.answered(session.generation(), stream), failure -> {
-      if (failure instanceof Refused refused && !session.isOver()) {
-        gate.answered(session.generation(), stream);
-        end(session, stream, refused, () -> {});
+    Runnable answered = () -> {
+      session.backlog.forget(stream);
+      gate.answered(session.generation(), stream);
+    };
+    session.request(command, reply -> answered.run(), failure -> {
+      if (failure instanceof Refused refused && calls.session() == session) {
+        answered.run();
+        end(session, stream, refused);
+        session.backlog.advance();
       }
     });
   }

@@ -25,7 +25,7 @@ final class Session implements Connection.Events {
   interface Events {
     void opened(Session session);
 
-    /** A frame that is no reply. Reading waits for {@link Connection#resume}. */
+    /** A frame that is no reply. Reading waits for what this adds to the backlog. */
     void received(Session session, Command frame);
 
     void ended(Session session, ConnectionLost cause);
@@ -40,6 +40,7 @@ final class Session implements Connection.Events {
   private static final Duration STABLE_AFTER = Duration.ofSeconds(5);
 
   final Connection connection;
+  final Backlog backlog;
   /** The streams that have shown LIVE or END. */
   final Set<StreamId> replayed = new HashSet<>();
   /** How often each stream was restarted since it last made progress. */
@@ -61,6 +62,7 @@ final class Session implements Connection.Events {
 
   Session(long generation, Settings settings, Threads threads, Events events) {
     this.connection = new Connection(generation, threads, this);
+    this.backlog = new Backlog(connection, threads);
     this.settings = settings;
     this.threads = threads;
     this.events = events;
@@ -224,8 +226,8 @@ final class Session implements Connection.Events {
         events.received(this, frame);
       } else {
         answer(pending.remove(frame.getRequestId()), frame);
-        connection.resume();
       }
+      backlog.advance();
     } catch (Wire.Malformed e) {
       connection.end("the server broke the protocol", e.getCause());
     }

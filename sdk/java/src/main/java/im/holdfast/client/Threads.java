@@ -34,12 +34,15 @@ final class Threads {
   private final ThreadPoolExecutor callbacks = new ThreadPoolExecutor(
       1, 1, IDLE_SECONDS, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), daemon("holdfast-callback"));
   private final Consumer<Throwable> onFatal;
+  private final Runnable onWait;
   private volatile Thread inCallback;
+  private volatile boolean callbackWaits;
   private volatile boolean silenced;
 
-  /** Calls {@code onFatal}, on the loop, with whatever must stop the client. */
-  Threads(Consumer<Throwable> onFatal) {
+  /** Calls, on the loop, {@code onFatal} with what must stop the client and {@code onWait} when a callback waits. */
+  Threads(Consumer<Throwable> onFatal, Runnable onWait) {
     this.onFatal = onFatal;
+    this.onWait = onWait;
     loop.setRemoveOnCancelPolicy(true);
     loop.setKeepAliveTime(IDLE_SECONDS, TimeUnit.SECONDS);
     loop.allowCoreThreadTimeOut(true);
@@ -117,9 +120,14 @@ final class Threads {
     return Thread.currentThread() == inCallback;
   }
 
+  /** Whether a callback is waiting for one of the client's futures, so that the client must not wait for it in turn. */
+  boolean callbackWaits() {
+    return callbackWaits;
+  }
+
   /** A future for the application. */
   <T> CompletableFuture<T> newFuture() {
-    return new Guarded<>();
+    return new Watched<>();
   }
 
   private <T> void attempt(Callable<T> task, BiConsumer<T, Throwable> then) {
@@ -160,35 +168,49 @@ final class Threads {
     };
   }
 
-  /** Reading waits for a callback, so a callback that waits for a reply would wait for ever. This says so instead. */
-  private final class Guarded<T> extends CompletableFuture<T> {
+  /** Tells the loop when a callback waits for it, or for a future derived from it. */
+  private final class Watched<T> extends CompletableFuture<T> {
     @Override
     public <U> CompletableFuture<U> newIncompleteFuture() {
-      return new Guarded<>();
+      return new Watched<>();
     }
 
     @Override
     public T join() {
-      checkMayWait();
-      return super.join();
+      noteWaiting(true);
+      try {
+        return super.join();
+      } finally {
+        noteWaiting(false);
+      }
     }
 
     @Override
     public T get() throws InterruptedException, ExecutionException {
-      checkMayWait();
-      return super.get();
+      noteWaiting(true);
+      try {
+        return super.get();
+      } finally {
+        noteWaiting(false);
+      }
     }
 
     @Override
     public T get(long timeout, TimeUnit unit) throws InterruptedException, ExecutionException, TimeoutException {
-      checkMayWait();
-      return super.get(timeout, unit);
+      noteWaiting(true);
+      try {
+        return super.get(timeout, unit);
+      } finally {
+        noteWaiting(false);
+      }
     }
 
-    private void checkMayWait() {
-      if (isCallback() && !isDone()) {
-        throw new IllegalStateException(
-            "a callback cannot wait for its client, which reads nothing until it returns; use thenAccept instead");
+    private void noteWaiting(boolean waiting) {
+      if (isCallback()) {
+        callbackWaits = waiting && !isDone();
+        if (callbackWaits) {
+          post(onWait);
+        }
       }
     }
   }

@@ -15,7 +15,7 @@ import java.util.concurrent.atomic.AtomicLong;
 
 /** Plays the JDK's part for one {@link Connection}, in orders of events that a real socket gives only by chance. */
 final class FakeSocket implements WebSocket, Connection.Events {
-  final Threads threads = new Threads(e -> {});
+  final Threads threads = new Threads(e -> {}, () -> {});
   final Connection connection = new Connection(1, threads, this);
   final AtomicLong demand = new AtomicLong();
   final List<CompletableFuture<WebSocket>> sends = new CopyOnWriteArrayList<>();

@@ -12,6 +12,8 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -136,6 +138,28 @@ class HoldfastTest {
     assertEquals(Code.UNIMPLEMENTED, Await.failure(Refused.class, alice.call(1234, ByteString.EMPTY)).code());
     Await.value(alice.refresh());
     assertTrue(alices.states.stream().noneMatch(ConnectionState.Disconnected.class::isInstance));
+  }
+
+  @Test
+  void callbacksMayWaitForTheirOwnCalls() throws Exception {
+    List<String> prices = IntStream.range(0, 30).mapToObj(Integer::toString).toList();
+    server.publish("prices", prices.toArray(String[]::new));
+    AtomicReference<HoldfastClient> relay = new AtomicReference<>();
+    relay.set(HoldfastClient.builder(server.url).token("relay")
+        .onState(state -> {
+          if (state instanceof ConnectionState.Connecting) { // Even before the store has been read.
+            relay.get().subscribe("prices", Recovery.REPLAY).join();
+          }
+        })
+        .onUpdate(update -> {
+          if (update.change() instanceof Message message && message.to().equals(PRICES)) {
+            relay.get().send(BOB, message.content()).get();
+          }
+        })
+        .build());
+    clients.add(relay.get());
+    relay.get().connect();
+    prices.forEach(price -> assertEquals(price, bobs.change(Message.class, BOB).content()));
   }
 
   @Test

@@ -2,7 +2,6 @@ package im.holdfast.client;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -21,6 +20,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -187,11 +187,47 @@ class ReceiveTest extends Scripted {
     expectNoDial();
   }
 
+  /** A client whose commit of 121 waits for a send. */
+  private HoldfastClient.Builder sendingAt121() {
+    return builder().onUpdate(update -> {
+      if (update.cursor().seq() == 121) {
+        client.send(BOB, "echo").thenApply(Cursor::seq).join();
+      }
+      seen.updates.add(update);
+    });
+  }
+
   @Test
-  void aCallbackThatWaitsForItsClientIsToldSo() throws Exception {
-    online(builder().onUpdate(update -> client.send(BOB, "echo").thenApply(Cursor::seq).join()))
-        .expect(CommandType.MESSAGE);
-    assertInstanceOf(IllegalStateException.class, seen.event(StreamEvent.Interrupted.class, ALICE).cause());
+  void aCommitThatWaitsForASendHasABoundedBacklog() throws Exception {
+    Peer peer = online(sendingAt121());
+    peer.deliver(INBOX, 121);
+    Command send = peer.expect(CommandType.MESSAGE);
+    peer.deliver(INBOX, LongStream.rangeClosed(122, 5000).toArray());
+    peer.write(Peer.replyTo(send).setCursor(Peer.at(INBOX, 5001)));
+
+    long kept = answerSubscribe(peer).getResume().getSeq();
+    assertTrue(121 < kept && kept < 5000, "it resumes after " + kept);
+    peer.begin(INBOX, kept, BeginReason.RESUMED);
+    peer.deliver(INBOX, kept + 1);
+    assertEquals(LongStream.rangeClosed(120, kept + 1).boxed().toList(), seen.seqs((int) kept - 118));
+  }
+
+  @Test
+  void aCommitThatWaitsForASendOutlivesItsConnection() throws Exception {
+    Peer first = online(sendingAt121());
+    first.deliver(INBOX, 121);
+    first.expect(CommandType.MESSAGE);
+    first.cut();
+
+    Peer second = accept();
+    assertEquals(List.of(Peer.at(INBOX, 120)), second.login().getResumeList());
+    second.begin(INBOX, 120, BeginReason.RESUMED);
+    second.deliver(INBOX, 121, 122);
+    second.write(Peer.replyTo(second.expect(CommandType.MESSAGE)).setCursor(Peer.at(INBOX, 123)));
+    assertEquals(Peer.at(INBOX, 121), answerSubscribe(second).getResume());
+    second.begin(INBOX, 121, BeginReason.RESUMED);
+    second.deliver(INBOX, 122);
+    assertEquals(List.of(120L, 121L, 122L), seen.seqs(3));
   }
 
   @Test

@@ -1,0 +1,94 @@
+package im.holdfast.client;
+
+import java.util.ArrayDeque;
+import java.util.HashSet;
+import java.util.Queue;
+import java.util.Set;
+
+/**
+ * What one connection has brought and the application has yet to see. It decides when to read.
+ *
+ * <p>As a rule it holds nothing: the next message is requested once the last one is committed. But replies share the
+ * socket with deliveries, so while a callback waits for one of the client's futures we must read on. Frames then wait
+ * here. Past a limit their stream is shed: its frames are discarded, and it is subscribed to again later.
+ */
+final class Backlog {
+  /** Judges a frame, and runs {@code done} when the application has finished with it. */
+  interface Work {
+    void run(Runnable done);
+  }
+
+  private record Item(StreamId stream, int size, Work work) {}
+
+  private static final int LIMIT = 1 << 20;
+  private static final int ITEM_OVERHEAD = 400; // about what a decoded frame takes beyond its size on the wire
+
+  private final Connection connection;
+  private final Threads threads;
+  private final Queue<Item> items = new ArrayDeque<>();
+  private final Set<StreamId> shed = new HashSet<>();
+  private int size;
+  private boolean busy = true; // with an item; at first, with reading the store
+  private boolean advancing;
+
+  Backlog(Connection connection, Threads threads) {
+    this.connection = connection;
+    this.threads = threads;
+  }
+
+  /** Queues a stream's frame; or, if that sheds the stream, {@code restart} in its place. */
+  void add(StreamId stream, int frameSize, Work work, Work restart) {
+    if (shed.contains(stream)) {
+      return;
+    }
+    if (size < LIMIT) {
+      push(stream, frameSize, work);
+    } else {
+      shed.add(stream);
+      push(stream, 0, restart);
+    }
+  }
+
+  /** Queues a frame of no stream, if there is room. */
+  void offer(int frameSize, Work work) {
+    if (size < LIMIT) {
+      push(null, frameSize, work);
+    }
+  }
+
+  private void push(StreamId stream, int frameSize, Work work) {
+    items.add(new Item(stream, frameSize + ITEM_OVERHEAD, work));
+    size += frameSize + ITEM_OVERHEAD;
+  }
+
+  /** Discards what came of a subscription that is now replaced. */
+  void forget(StreamId stream) {
+    shed.remove(stream);
+    items.removeIf(item -> stream.equals(item.stream()));
+    size = items.stream().mapToInt(Item::size).sum();
+  }
+
+  /** Notes that the store has been read, or that the application has finished with an item. */
+  void done() {
+    busy = false;
+    advance();
+  }
+
+  /** Starts the next item if it can, and reads on if it should. */
+  void advance() {
+    if (advancing) { // An item that is done at once must not deepen the stack.
+      return;
+    }
+    advancing = true;
+    while (!busy && !items.isEmpty() && !connection.isEnded()) {
+      Item item = items.remove();
+      size -= item.size();
+      busy = true;
+      item.work().run(this::done);
+    }
+    advancing = false;
+    if (connection.isPaused() && (!busy || threads.callbackWaits())) {
+      connection.resume();
+    }
+  }
+}
