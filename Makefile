@@ -15,7 +15,7 @@ export PATH := $(CURDIR)/bin:$(PATH)
 
 GENERATORS := $(addprefix bin/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
 
-.PHONY: help run build test chaos bench e2e generate drift lint vet images push clean
+.PHONY: help run build test test-sdk chaos bench e2e generate drift lint vet images push clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -33,6 +33,15 @@ test: ## Obtain what the tests need and run them (PACKAGES, ARGS, RACE=0)
 	hack/obtain.sh redis-server etcd kube-apiserver kubectl helm $(if $(filter 1,$(RACE)),cc)
 	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -vet=off -timeout 20m $(ARGS) $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),go -C hack/tools test -vet=off ./...)
+	$(if $(filter ./...,$(PACKAGES)),$(MAKE) --no-print-directory test-sdk)
+
+# Maven installs the jar, as the Java quick start does, for test/sdk to use from another project.
+test-sdk: ## Lint and test the JavaScript and Java clients; run all three through a cutting proxy
+	hack/obtain.sh redis-server java mvn
+	$(MAKE) --no-print-directory -C sdk/js test
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast
+	env mvn --batch-mode --file sdk/java install
+	go test -tags sdk -count=1 -vet=off -v ./test/sdk
 
 chaos: DURATION ?= 30m
 chaos: SEED ?= 1

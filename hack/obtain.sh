@@ -20,6 +20,7 @@ usable() {
       [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ||
         { [[ -L $bin/$1 ]] && compgen -G "$bin/.conda/$1/conda-meta/$1-$GOLANGCI_LINT-*" >/dev/null; } ;;
     node) [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20)) ;;
+    java) [[ $(java --list-modules 2>/dev/null) =~ jdk\.compiler@([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)) ;;
     chromium) have "${CHROMIUM:-chromium}" ;;
     cc) have "$(go env CC)" || [[ $(go env GOHOSTOS) == darwin ]] ;;
     *) have "$1" ;;
@@ -67,6 +68,8 @@ obtain() {
       from_conda "golangci-lint=$GOLANGCI_LINT" ||
         from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT" ;;
     node) from_conda "nodejs=22" && ln -sf .conda/node/bin/np{m,x} "$bin" ;;
+    java) from_conda "openjdk=17" || from_system default-jdk-headless openjdk ;;
+    mvn) from_conda maven || from_system maven maven ;;
     chromium) from_system chromium chromium ;;
     cc) from_system "gcc libc6-dev" gcc ;;
     *) false ;;
@@ -75,6 +78,7 @@ obtain() {
 
 advice() {
   case $program in
+    java) echo "Put a JDK of version 17 or later on PATH, or install micromamba and try again." ;;
     chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
     cc) echo "Install gcc, which the race detector needs, or do without it: make test RACE=0" ;;
     golangci-lint) echo "Put version $GOLANGCI_LINT on PATH, or install micromamba and try again." ;;
