@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// Opens and fetches in flight, for a connection and for a loop. Further ones wait their turn.
-	maxAskingConn = 4
-	maxAskingLoop = 512
+	// A read is an open or a fetch. These are the most in flight, for a connection and for a loop. Further ones wait their turn.
+	maxReadsOfConn = 4
+	maxReadsOfLoop = 512
 	// pageBytes lets a connection take all the pages that it has asked for.
-	pageBytes = roomBytes / maxAskingConn
+	pageBytes = roomBytes / maxReadsOfConn
 
 	// askAgainAfter follows a call that no StateServer served.
 	askAgainAfter = time.Second
@@ -21,8 +21,8 @@ const (
 
 // catchUp is a loop's work for subscriptions that are halted or behind.
 type catchUp struct {
-	waiting     []*conn // for their turn to ask, oldest first
-	asking      int
+	waiting     []*conn // for their turn to read, oldest first
+	inFlight    int
 	fetches     map[fetchKey]*fetch // of this turn only: an earlier one may miss what was pushed since
 	remembering []*stream           // those with recent pushes
 }
@@ -35,10 +35,11 @@ type fetchKey struct {
 
 // fetch is one call, shared by the subscribers that are at the same place.
 type fetch struct {
-	askers []asker
+	readers []reader
 }
 
-type asker struct {
+// reader is a subscription that waits for a read.
+type reader struct {
 	*subscription
 	ticket follow.Ticket
 }
@@ -52,23 +53,23 @@ func (s *subscription) attend(wait time.Duration) {
 	}
 }
 
-func (c *conn) mayAsk() bool {
-	return c.phase == open && c.attendAt <= c.loop.now && c.asking < maxAskingConn && c.hasRoom()
+func (c *conn) mayStartRead() bool {
+	return c.phase == open && c.attendAt <= c.loop.now && c.reads < maxReadsOfConn && c.hasRoom()
 }
 
-func (c *conn) queueForSubscriptions() {
-	if !c.waiting && c.mayAsk() {
+func (c *conn) queueForReads() {
+	if !c.waiting && c.mayStartRead() {
 		c.waiting = true
 		c.loop.catchUp.waiting = append(c.loop.catchUp.waiting, c)
 	}
 }
 
-func (l *loop) askForSubscriptions() {
+func (l *loop) startReads() {
 	u := &l.catchUp
-	for ; len(u.waiting) > 0 && u.asking < maxAskingLoop; u.waiting = u.waiting[1:] {
+	for ; len(u.waiting) > 0 && u.inFlight < maxReadsOfLoop; u.waiting = u.waiting[1:] {
 		c := u.waiting[0]
 		c.waiting = false
-		c.ask()
+		c.startReads()
 	}
 	if len(u.waiting) == 0 {
 		u.waiting = nil
@@ -76,11 +77,11 @@ func (l *loop) askForSubscriptions() {
 	clear(u.fetches)
 }
 
-// ask makes the calls that the connection's subscriptions need. They take
+// startReads makes the calls that the connection's subscriptions need. They take
 // turns, so that a long replay does not hold up the others.
-func (c *conn) ask() {
+func (c *conn) startReads() {
 	for range c.subscriptions {
-		if !c.mayAsk() {
+		if !c.mayStartRead() {
 			return
 		}
 		c.nextSub = uint16((int(c.nextSub) + 1) % len(c.subscriptions))
@@ -95,41 +96,41 @@ func (c *conn) ask() {
 	c.attendAt = never
 }
 
-func (s *subscription) startCall() asker {
-	s.conn.asking++
-	return asker{s, s.Call()}
+func (s *subscription) startCall() reader {
+	s.conn.reads++
+	return reader{s, s.Call()}
 }
 
 // endCall reports whether the answer is to be acted on.
-func (a asker) endCall(served bool) bool {
-	if c := a.conn; c.phase < closed {
-		c.asking--
+func (r reader) endCall(served bool) bool {
+	if c := r.conn; c.phase < closed {
+		c.reads--
 		c.touch()
 	}
-	if !a.Answered(a.ticket) {
+	if !r.Answered(r.ticket) {
 		return false
 	}
 	if !served {
-		a.Doubt()
-		a.attend(askAgainAfter)
+		r.Doubt()
+		r.attend(askAgainAfter)
 	}
 	return served
 }
 
-func (l *loop) ask(request *state.Call, answered func(*state.Answer)) {
-	l.catchUp.asking++
+func (l *loop) read(request *state.Call, answered func(*state.Answer)) {
+	l.catchUp.inFlight++
 	l.call(request, func(answer *state.Answer) {
-		l.catchUp.asking--
+		l.catchUp.inFlight--
 		answered(answer)
 	})
 }
 
 func (s *subscription) open() {
-	c, a := s.conn, s.startCall()
-	c.loop.ask(&state.Call{Request: &state.Call_Open{Open: &state.OpenRequest{
+	c, r := s.conn, s.startCall()
+	c.loop.read(&state.Call{Request: &state.Call_Open{Open: &state.OpenRequest{
 		Uid: c.user, Session: c.session, Cursor: s.Position().In(s.stream.name), LatestOnly: s.LatestOnly(), MaxBytes: pageBytes,
 	}}}, func(answer *state.Answer) {
-		if response := answer.GetOpen(); a.endCall(response != nil) {
+		if response := answer.GetOpen(); r.endCall(response != nil) {
 			s.opened(response)
 		}
 	})
@@ -144,6 +145,8 @@ func (s *subscription) opened(response *state.OpenResponse) {
 		}
 		if s.Position().Epoch == "" {
 			c.unsubscribe(s)
+		} else {
+			c.hasEnded = true
 		}
 	case c.out.Size() >= roomBytes: // A snapshot may be large. Ask again once there is room.
 		s.attend(0)
@@ -164,19 +167,22 @@ func (s *subscription) fetch() {
 		f = new(fetch)
 		l.g.metrics.pages.Inc()
 		l.catchUp.fetches[key] = f
-		l.ask(&state.Call{Request: &state.Call_Fetch{Fetch: &state.FetchRequest{
+		l.read(&state.Call{Request: &state.Call_Fetch{Fetch: &state.FetchRequest{
 			Cursor: key.from.In(s.stream.name), LatestOnly: key.latestOnly, MaxBytes: pageBytes,
 		}}}, f.answered)
 	}
-	f.askers = append(f.askers, s.startCall())
+	f.readers = append(f.readers, s.startCall())
 }
 
 func (f *fetch) answered(answer *state.Answer) {
 	page := answer.GetFetch()
 	frames := framesOf(page)
-	for _, a := range f.askers {
-		if a.endCall(page != nil) {
-			a.takePage(page, frames)
+	for _, r := range f.readers {
+		if r.endCall(page != nil) {
+			if r.Paged(page); page.GetBroken() {
+				r.stream.distrustRecent()
+			}
+			r.takePage(page, frames)
 		}
 	}
 }
@@ -192,10 +198,6 @@ func framesOf(page *state.Page) [][]byte {
 // takePage writes as much of a page as fits. The rest is fetched again.
 func (s *subscription) takePage(page *state.Page, frames [][]byte) {
 	c := s.conn
-	if page.GetBroken() {
-		s.stream.distrustRecent()
-	}
-	s.Paged(page)
 	for i, entry := range page.GetEntries() {
 		if c.out.Size() < roomBytes && s.TakePaged(entry, c.user) {
 			s.deliver(frames[i])

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// finishLimit is how long a close waits for replies. They come sooner even
-	// when no StateServer does.
+	// finishLimit is how long a close waits for replies. It leaves time for our
+	// own, when no StateServer can be reached.
 	finishLimit = link.Patience + 5*time.Second
 	// lingerLimit is how long a close then waits for the peer to read and hang up.
 	lingerLimit = 5 * time.Second

@@ -18,11 +18,11 @@ func (c *conn) awaitsAnswer() bool { return c.request != nil || c.admitting }
 // forward sends the waiting commands on. Having one request in flight at a time
 // is what keeps them in order, whichever StateServer gets it.
 func (c *conn) forward() {
-	if c.phase > finishing || len(c.commands) == 0 || c.awaitsAnswer() || c.out.Size() >= backlogBytes {
+	if c.phase > finishing || len(c.commands) == 0 || c.awaitsAnswer() || c.out.Size() >= backlogBytes || c.loop.settling {
 		return
 	}
 	c.pausedAt = c.loop.now
-	if c.user == "" {
+	if c.loggingIn() {
 		c.admitting = true
 		c.loop.logins = append(c.loop.logins, c)
 		return
@@ -30,8 +30,13 @@ func (c *conn) forward() {
 	c.sendRequest()
 }
 
-// admitLogins forwards the commands of connections that have no user yet, at a
-// rate that a crowd of reconnecting clients cannot push up.
+func (c *conn) loggingIn() bool {
+	return c.user == "" && slices.ContainsFunc(c.commands, func(command []byte) bool {
+		return readEnvelope(command).GetType() == protocol.CommandType_LOGIN
+	})
+}
+
+// admitLogins forwards logins at a rate that a crowd of reconnecting clients cannot push up.
 func (l *loop) admitLogins() {
 	for ; len(l.logins) > 0; l.logins = l.logins[1:] {
 		c := l.logins[0]
@@ -92,9 +97,7 @@ func (c *conn) answered(sent int, answer *state.Answer) {
 		}
 	}
 	replies = replies[:min(len(replies), sent)]
-	if c.user == "" && c.phase == open {
-		c.resumeLoginClock(replies)
-	}
+	late := c.user == "" && c.phase == open && !c.resumeLoginClock(replies)
 	c.reply(replies, response.GetChanges())
 
 	if response.GetRecheck() {
@@ -102,6 +105,8 @@ func (c *conn) answered(sent int, answer *state.Answer) {
 	}
 	if d := response.GetDisconnect(); d != nil {
 		c.abort(closeWith(d.GetCode(), d.GetReason()))
+	} else if late {
+		c.expire()
 	}
 }
 
@@ -119,13 +124,17 @@ func (c *conn) adoptSession(response *state.ReceiveMessageResponse) {
 	}
 }
 
-// resumeLoginClock gives back the time spent waiting for us, and all of it if
-// the client has been told to try again.
-func (c *conn) resumeLoginClock(replies [][]byte) {
-	c.deadline += c.loop.now - c.pausedAt
-	if slices.ContainsFunc(replies, isUnavailable) {
+// resumeLoginClock reports whether there is still time to log in. It gives back
+// a wait that held up a login or was long, but not the short ones, or a stream of
+// other commands would stop the clock. A client told to try again starts afresh.
+func (c *conn) resumeLoginClock(replies [][]byte) bool {
+	if waited := c.loop.now - c.pausedAt; waited > time.Second || c.loggingIn() {
+		c.deadline += waited
+	}
+	if slices.ContainsFunc(replies, func(reply []byte) bool { return readEnvelope(reply).GetCode() == int32(codes.Unavailable) }) {
 		c.deadline = c.loop.now + c.loop.g.config.LoginTimeout
 	}
+	return c.loop.now < c.deadline
 }
 
 // reply answers the first commands, and makes the changes that go with each.
@@ -137,7 +146,8 @@ func (c *conn) reply(replies [][]byte, changes []*state.SubscriptionChange) {
 		}
 		own := changes[:n]
 		changes = changes[n:]
-		if n == 1 && !own[0].GetStop() && !c.makeRoomFor(own[0].GetCursor().GetStream()) {
+		// A command that asks for just one stream fails whole if there is no room for it.
+		if len(own) == 1 && !own[0].GetStop() && !c.makeRoomFor(own[0].GetCursor().GetStream()) {
 			reply, own = errorReply(c.commands[i], codes.ResourceExhausted, tooManyStreams), nil
 		}
 
@@ -154,16 +164,20 @@ func (c *conn) reply(replies [][]byte, changes []*state.SubscriptionChange) {
 
 // errorReply answers a command on the gateway's own account.
 func errorReply(command []byte, code codes.Code, msg string) []byte {
-	var envelope protocol.Command
-	if proto.Unmarshal(command, &envelope) != nil {
-		return encode(&protocol.Command{Code: int32(codes.InvalidArgument), Msg: "the message is not a protobuf Command"})
+	envelope := readEnvelope(command)
+	if envelope == nil {
+		code, msg = codes.InvalidArgument, "the message is not a protobuf Command"
 	}
 	return encode(&protocol.Command{Type: envelope.GetType(), RequestId: envelope.GetRequestId(), Code: int32(code), Msg: msg})
 }
 
-func isUnavailable(reply []byte) bool {
-	var envelope protocol.Command
-	return proto.Unmarshal(reply, &envelope) == nil && envelope.GetCode() == int32(codes.Unavailable)
+// readEnvelope returns nil if the message is no Command.
+func readEnvelope(message []byte) *protocol.Command {
+	envelope := new(protocol.Command)
+	if proto.Unmarshal(message, envelope) != nil {
+		return nil
+	}
+	return envelope
 }
 
 // encode cannot fail, as every string that it is given has come through protobuf or is ours.

@@ -67,6 +67,10 @@ type Config struct {
 	// Log and Metrics may be nil.
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+
+	// settleLimit is how long a handover waits for requests in flight, before the
+	// successor runs them again. It is above the time that a handler gets.
+	settleLimit time.Duration
 }
 
 // DefaultConfig returns all settings but StateServers and Keys.
@@ -82,6 +86,7 @@ func DefaultConfig() Config {
 		MaxUnfinishedBytes: 64 << 20,
 		DrainRate:          500,
 		DrainLead:          5 * time.Second,
+		settleLimit:        10 * time.Second,
 		GracePeriod:        30 * time.Second,
 	}
 }

@@ -64,12 +64,14 @@ type conn struct {
 
 	unfinished int32 // the memory behind unparsed and partial, as last counted
 	watched    poll.Events
-	asking     uint8  // opens and fetches in flight
+	reads      uint8  // opens and fetches in flight
 	nextSub    uint16 // whose turn it is among the subscriptions
 	phase      phase
 	touched    bool
 	seated     bool // it counts against the caps, under peer
 	admitting  bool // it is in loop.logins
+	hasEnded   bool // some subscription may have
+	adopted    bool // from another process, and not renewed here yet
 	waiting    bool // it is in loop.catchUp.waiting
 	blocked    bool // the kernel took less than all of out
 	heldBack   bool // unparsed may have whole frames
@@ -138,7 +140,7 @@ func (c *conn) serve() {
 		c.hangUp()
 	}
 	if c.phase < closed {
-		c.queueForSubscriptions()
+		c.queueForReads()
 		c.loop.wheel.Set(&c.timer, c.nextTick())
 		c.watch()
 	}

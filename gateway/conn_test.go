@@ -82,7 +82,7 @@ func TestCommandsSentBeforeAHalfCloseAreAnswered(t *testing.T) {
 
 func TestClocks(t *testing.T) {
 	t.Parallel()
-	const timeout = 2 * time.Second
+	const timeout = 5 * time.Second
 	server := newFakeServer(t)
 	server.adjust = func(_ *state.Call, a *state.Answer) {
 		if r := a.GetReceive(); r.GetBoundUserId() == "expiring" {
@@ -101,7 +101,7 @@ func TestClocks(t *testing.T) {
 	waitingLogin.write(command(protocol.CommandType_LOGIN, "kept waiting"))
 
 	answering := g.login("immortal")
-	for time.Since(began) < 2*timeout {
+	for time.Since(began) < timeout+time.Second {
 		answering.expect("ping")
 		answering.write(frame(ws.OpPong, true, ""))
 	}
@@ -113,6 +113,19 @@ func TestClocks(t *testing.T) {
 	expiring.expect("close 4002 token expired")
 	silent.expect("ping", "close 4008 idle timeout")
 	halfway.expect("close 4008 idle timeout: a frame stopped halfway")
+}
+
+func TestOtherCommandsDoNotStopTheLoginClock(t *testing.T) {
+	t.Parallel()
+	c := start(t, newFakeServer(t), func(c *Config) { c.LoginTimeout = 2 * time.Second }).connect()
+	c.write(strings.Repeat(echo("stay"), 20))
+	got := c.next()
+	for ; got == "1000 stay"; got = c.next() {
+		c.write(echo("stay"))
+	}
+	if got != "close 4008 login timeout" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestRatesSlowCommandsDownAndFailNone(t *testing.T) {

@@ -175,7 +175,9 @@ func TestStreamLimit(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)
 	g := start(t, server)
-	c := g.login("alice")
+	c, long := g.login("alice"), strings.Repeat("x", 100000)
+	c.write(command(protocol.CommandType_SUBSCRIBE, long))
+	c.expect("SUBSCRIBE", "END "+long+"@0 error 3 the stream's name is too long")
 	for i := range protocol.MaxStreams {
 		c.write(command(protocol.CommandType_SUBSCRIBE, fmt.Sprint("s", i)))
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,10 +18,10 @@ import (
 )
 
 const (
-	// reservedDescriptors are never given to clients, so that links, probes and key files still open.
+	// reservedDescriptors are never given to clients, nor is one for each loop, so that links, probes and key files still open.
 	reservedDescriptors = 64
 	// refusalLimit is how long a client without a seat has to get through its handshake and be told.
-	refusalLimit = 2 * time.Second
+	refusalLimit = 3 * time.Second
 )
 
 var outOfDescriptors = wire.Refusal(http.StatusServiceUnavailable, "The gateway is full. Try again later.")
@@ -38,7 +39,7 @@ func newDoor(config *Config) (*door, error) {
 	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	origins, originsErr := edge.ParseOrigins(config.AllowedOrigins)
 	proxies, proxiesErr := edge.ParseProxies(config.TrustedProxies)
-	d := &door{origins: origins, proxies: proxies, maxSockets: int(min(limit.Cur, math.MaxInt32)) - reservedDescriptors}
+	d := &door{origins: origins, proxies: proxies, maxSockets: int(min(limit.Cur, math.MaxInt32)) - reservedDescriptors - runtime.GOMAXPROCS(0)}
 
 	// Some sockets are left over, on which those without a seat are told so.
 	d.seats.Max, d.seats.MaxPerAddress = d.maxSockets-min(d.maxSockets/10, 256), config.MaxConnectionsPerAddress

@@ -80,3 +80,10 @@ func (l *loop) dismiss(limit int) (n int) {
 	}
 	return n
 }
+
+func (l *loop) abandonRequests() {
+	for _, c := range l.conns {
+		c.abandonRequest()
+		c.touch()
+	}
+}

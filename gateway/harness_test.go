@@ -43,7 +43,7 @@ func launch(t *testing.T, server *fakeServer, adjust ...func(*Config)) *running 
 	config.Listen, config.PushListen = testenv.FreeAddr(t), "127.0.0.1:0"
 	config.Keys, config.StateServers = testKeys, []string{server.addr}
 	config.CommandRate, config.DrainLead, config.GracePeriod = 0, 0, 5*time.Second
-	config.LoginTimeout = time.Minute
+	config.LoginTimeout, config.settleLimit = time.Minute, time.Second
 	config.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
 	for _, f := range adjust {
 		f(&config)

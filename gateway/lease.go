@@ -28,16 +28,12 @@ func newLease(g *Gateway) *lease {
 	return &lease{g: g, held: make(chan struct{}), hurry: make(chan struct{}, 1)}
 }
 
-// suspectLoss has all sessions and routes renewed as soon as the store answers.
-func (l *lease) suspectLoss() {
-	l.suspect.Store(true)
-	nudge(l.hurry)
-}
-
-// linkFailed is called when a StateServer may have lost pushes for us.
+// linkFailed is called when a StateServer may have lost pushes for us. All
+// sessions and routes are then renewed, as soon as the store answers.
 func (l *lease) linkFailed() {
 	l.g.metrics.linkErrors.Inc()
-	l.suspectLoss()
+	l.suspect.Store(true)
+	nudge(l.hurry)
 }
 
 func (l *lease) keep(ctx context.Context) {

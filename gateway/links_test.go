@@ -135,6 +135,30 @@ func TestLargeSessionsDoNotOverflowABatch(t *testing.T) {
 	})
 }
 
+func TestFailedRenewalIsRepeatedLater(t *testing.T) {
+	t.Parallel()
+	server := newFakeServer(t)
+	var times []time.Time
+	server.adjust = func(_ *state.Call, a *state.Answer) {
+		if renew := a.GetRenew(); renew != nil {
+			renew.Incomplete, times = true, append(times, time.Now())
+		}
+	}
+	g := start(t, server)
+	g.login("alice")
+	g.push(&state.PushBatch{Dropped: true})
+	testenv.Eventually(t, "a second renewal", func() (err error) {
+		server.locked(func() {
+			if len(times) < 2 {
+				err = fmt.Errorf("there were %d", len(times))
+			} else if gap := times[1].Sub(times[0]); gap < renewAgainAfter {
+				t.Errorf("it came after only %v", gap)
+			}
+		})
+		return err
+	})
+}
+
 func TestGatewayWithAnotherKeyIsNeverReady(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)

@@ -52,6 +52,7 @@ type loop struct {
 	touched []*conn
 	calls   []*link.Call // to submit at the end of this turn
 
+	settling bool    // a handover is waiting for the last requests, so no new one is sent
 	logins   []*conn // wait for admission, oldest first
 	catchUp  catchUp
 	renewals renewals
@@ -145,7 +146,7 @@ func (l *loop) serve() {
 	l.touched = l.touched[:0]
 
 	l.admitLogins()
-	l.askForSubscriptions()
+	l.startReads()
 	l.flushRenewals()
 	l.g.pool.Submit(l.calls...)
 	clear(l.calls)

@@ -61,29 +61,30 @@ func (g *Gateway) registerGauges(registerer prometheus.Registerer) {
 			prometheus.GaugeOpts{Name: metricPrefix + name, Help: help, ConstLabels: labels},
 			func() float64 { return float64(value()) })
 	}
-	oneIf := map[bool]int{true: 1}
 	gauge("connections", "Open client connections.", nil, g.connections)
 	gauge("max_connections", "The most clients that are let in.", nil, func() int { return g.door.seats.Max })
 	gauge("stateservers", "StateServers that take this gateway's calls.", nil, g.pool.Servers)
 	gauge("subscriptions_behind", "Subscriptions that are waiting for a page or for their reader.", nil, g.subscriptionsBehind)
-	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() (n int) {
-		for _, l := range g.loops {
-			n += int(l.unfinished.Load())
-		}
-		return n
-	})
-	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf[g.steward.status().GetHandingOver()] })
+	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() int { return int(g.unfinishedBytes()) })
+	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf(g.steward.status().GetHandingOver()) })
 	for _, role := range []state.Role{state.Role_ROLE_SERVING, state.Role_ROLE_STANDBY, state.Role_ROLE_DRAINING} {
 		labels := prometheus.Labels{"role": strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_"))}
-		gauge("role", "1 for the role that the gateway is in.", labels, func() int { return oneIf[g.steward.status().GetRole() == role] })
+		gauge("role", "1 for the role that the gateway is in.", labels, func() int { return oneIf(g.steward.status().GetRole() == role) })
 	}
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func (g *Gateway) subscriptionsBehind() (n int) {
 	for _, l := range g.loops {
 		l.do(func() {
 			for _, c := range l.conns {
-				if c.attendAt == never && c.asking == 0 {
+				if c.attendAt == never && c.reads == 0 {
 					continue
 				}
 				for _, s := range c.subscriptions {

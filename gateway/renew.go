@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/link"
 )
 
 const (
@@ -16,6 +17,9 @@ const (
 
 	// routeFresh is for how long one subscriber's renewal of a stream does for the others.
 	routeFresh = 5 * time.Second
+
+	// renewAgainAfter is the least wait after a failure, which must not add to a store's overload.
+	renewAgainAfter = routeFresh
 
 	// recheckPace is how many connections a second are renewed when all must be.
 	recheckPace = 5000
@@ -42,12 +46,15 @@ func (c *conn) describeSession() *state.Session {
 func (c *conn) renew() {
 	l, r := c.loop, &c.loop.renewals
 	c.renewAt = l.now + state.RenewInterval
+	if c.adopted { // The last owner may still be repeating a renewal that points the session back at it.
+		c.adopted, c.renewAt = false, l.now+state.RenewInterval-jitter(state.RenewInterval-link.Patience)
+	}
 	if len(r.conns) == 0 {
 		r.since = l.now
 	}
 	r.conns, r.bytes = append(r.conns, c), r.bytes+len(c.session)
 	for _, s := range c.subscriptions {
-		if st := s.stream; !s.Ended() && l.now-st.renewedAt >= routeFresh {
+		if st := s.stream; s.Following() && l.now-st.renewedAt >= routeFresh {
 			st.renewedAt = l.now
 			r.streams = append(r.streams, st.name)
 		}
@@ -78,7 +85,7 @@ func (l *loop) renewAll() {
 	for _, c := range l.conns {
 		if c.phase == open && c.user != "" {
 			c.renewAt = min(c.renewAt, l.now+jitter(spread))
-			l.wheel.Set(&c.timer, c.nextTick())
+			c.touch()
 		}
 	}
 }
@@ -109,14 +116,16 @@ func (l *loop) sendRenewals() {
 	}
 
 	l.call(&state.Call{Request: &state.Call_Renew{Renew: request}}, func(answer *state.Answer) {
-		if answer.GetRenew() == nil {
-			l.g.lease.suspectLoss()
-		}
-		l.hearHeads(answer.GetRenew().GetHeads())
-		l.evict(answer.GetRenew().GetEvictions())
+		response := answer.GetRenew()
+		l.hearHeads(response.GetHeads())
+		l.evict(response.GetEvictions())
 		for _, c := range conns {
-			if c.phase >= lingering {
+			switch {
+			case c.phase >= lingering:
 				c.release() // again, as the renewal may have overtaken the first time
+			case c.phase == open && (response == nil || response.GetIncomplete()):
+				c.renewAt = min(c.renewAt, l.now+renewAgainAfter+jitter(renewAgainAfter))
+				c.touch()
 			}
 		}
 	})

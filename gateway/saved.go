@@ -32,6 +32,14 @@ func (l *loop) freeze(batch *handover.Batch, eager bool) (remain bool) {
 	return remain
 }
 
+// settle stops new requests from being sent, or lets them go again.
+func (l *loop) settle(on bool) {
+	l.settling = on
+	for _, c := range l.conns {
+		c.touch()
+	}
+}
+
 func (c *conn) save() *state.SavedConnection {
 	now := c.loop.now
 	saved := &state.SavedConnection{
@@ -101,10 +109,11 @@ func (l *loop) restore(c *conn, saved *state.SavedConnection) {
 	if c.phase != open || c.user == "" {
 		return
 	}
-	c.renewAt = l.now // so that kicks and presence find it here
+	c.renewAt, c.adopted = l.now, true // so that kicks and presence find it here
 	for _, sub := range saved.GetSubscriptions() {
 		if s := c.subscribe(sub.GetCursor().GetStream()); s != nil {
 			s.Subscription = follow.Restore(sub)
+			c.hasEnded = c.hasEnded || s.Ended()
 			s.attend(0)
 		}
 	}

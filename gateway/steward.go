@@ -6,19 +6,10 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/handover"
-)
-
-const (
-	// lookInterval is how often a gateway on standby tries the port.
-	lookInterval = 250 * time.Millisecond
-	// conflictAfter is how many looks in a row must find a stranger on the port.
-	// A gateway that is just binding or closing it is one for an instant.
-	conflictAfter = 3
 )
 
 // order is a role to take up.
@@ -44,13 +35,14 @@ type steward struct {
 	wake       chan struct{}
 	successors chan *handover.Conn // proven, and asking for the port
 
-	mu          sync.Mutex
-	order       *order // not yet taken up
-	terminating bool
-	published   standing
+	mu        sync.Mutex
+	order     *order    // not yet taken up
+	exitBy    time.Time // set once it is terminating
+	published standing
 
 	// Only run uses the rest.
-	port      *port // nil while another process or nobody holds it
+	grace     context.Context //nolint:containedctx // It ends at exitBy, and cuts off whatever the steward is in.
+	port      *port           // nil while another process or nobody holds it
 	drain     *drain
 	takeover  bool // take the port from its holder, once
 	leased    bool
@@ -84,8 +76,11 @@ func newSteward(g *Gateway) (*steward, error) {
 func (s *steward) give(o order) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.terminating && o.role != state.Role_ROLE_DRAINING {
+	if !s.exitBy.IsZero() && o.role != state.Role_ROLE_DRAINING {
 		return errors.New("the gateway is terminating")
+	}
+	if s.published.handingOver && s.published.role == o.role && o.role == state.Role_ROLE_SERVING {
+		return nil // A mere repeat. Once we had handed over, it would mean "take it back".
 	}
 	s.order = &o
 	nudge(s.wake)
@@ -132,6 +127,12 @@ func (s *steward) clearObstacle() { s.obstruct(state.Obstacle_OBSTACLE_UNSPECIFI
 // run follows orders until ctx ends, and then drains.
 func (s *steward) run(ctx context.Context) error {
 	defer s.letGo()
+	var endGrace context.CancelFunc
+	s.grace, endGrace = context.WithCancel(context.WithoutCancel(ctx))
+	defer endGrace()
+	terminating := make(chan time.Time, 1)
+	defer context.AfterFunc(ctx, func() { terminating <- s.startGrace(endGrace) })()
+
 	if s.port != nil {
 		s.port.accept(s)
 	}
@@ -157,10 +158,10 @@ func (s *steward) run(ctx context.Context) error {
 			s.leased, leased = true, nil
 			s.clearObstacle()
 		case successor := <-s.successors:
-			s.handOver(ctx, successor)
+			s.handOver(successor)
 		}
 	}
-	s.terminate()
+	s.terminate(<-terminating)
 	return nil
 }
 
@@ -210,93 +211,35 @@ func (s *steward) letGo() {
 	}
 }
 
-// terminate drains within the grace period. During the lead a successor may
-// still take the connections, which spares them the reconnect.
-func (s *steward) terminate() {
+// startGrace returns when the drain must be over, and calls end then. It runs
+// beside the steward, which may be in the middle of a handover.
+func (s *steward) startGrace(end func()) time.Time {
+	grace := s.g.config.GracePeriod
+	grace -= min(2*surrenderLimit, grace/10) // for what Run does afterwards
+	time.AfterFunc(grace, end)
 	s.mu.Lock()
-	s.terminating = true
-	s.mu.Unlock()
-	s.takeOrder()
+	defer s.mu.Unlock()
+	s.exitBy = time.Now().Add(grace)
+	return s.exitBy
+}
 
-	config := &s.g.config
-	ctx, cancel := context.WithTimeout(context.Background(), config.GracePeriod-min(2*surrenderLimit, config.GracePeriod/10))
-	defer cancel()
-	s.startDrain(config.DrainRate, config.DrainLead)
-	s.drain.hurry(time.Now(), config.GracePeriod)
-	for ctx.Err() == nil && (s.port != nil || s.g.connections() > 0) {
+// terminate drains by exitBy. During the lead a successor may still take the
+// connections, which spares them the reconnect.
+func (s *steward) terminate(exitBy time.Time) {
+	s.takeOrder()
+	s.startDrain(s.g.config.DrainRate, s.g.config.DrainLead)
+	left := time.Until(exitBy)
+	s.drain.hurry(time.Now(), left)
+	lastCall := time.After(left - min(time.Second, left/10))
+	for s.grace.Err() == nil && (s.port != nil || s.g.connections() > 0) {
 		s.publish(false)
 		s.drainSome()
 		select {
 		case <-time.After(step):
+		case <-lastCall: // A close frame without the replies is better than neither.
+			s.g.broadcast((*loop).abandonRequests)
 		case successor := <-s.successors:
-			s.handOver(ctx, successor)
+			s.handOver(successor)
 		}
 	}
-}
-
-// seekPort binds the port if it is free, and otherwise finds out who has it and
-// takes it over if so ordered. It fails only where nobody is going to try again.
-func (s *steward) seekPort(ctx context.Context) error {
-	takeover := s.takeover
-	port, _, err := bindPort(s.addr)
-	if err == nil {
-		s.hold(port)
-		return nil
-	}
-	if errors.Is(err, syscall.EADDRINUSE) {
-		err = s.approachHolder(ctx)
-	}
-	if err == nil || ctx.Err() != nil {
-		return nil
-	}
-
-	switch {
-	case errors.Is(err, handover.ErrIncompatible):
-		s.obstruct(state.Obstacle_OBSTACLE_HANDOVER_INCOMPATIBLE, err.Error())
-	case takeover && !s.takeover:
-		s.obstruct(state.Obstacle_OBSTACLE_HANDOVER_FAILED, err.Error())
-		if port, _, err := bindPort(s.addr); err == nil { // The holder has died.
-			s.hold(port)
-			return nil
-		}
-	case errors.Is(err, handover.ErrBusy):
-		return nil
-	default:
-		if s.strangers++; s.strangers < conflictAfter {
-			return nil
-		}
-		s.proven = false
-		s.obstruct(state.Obstacle_OBSTACLE_PORT_CONFLICT, fmt.Sprintf("cannot have port %d: %v", s.addr.Port, err))
-	}
-	if takeover && s.g.config.Takeover && !s.g.config.Standby && !s.served && s.g.connections() == 0 {
-		return fmt.Errorf("take over: %s", s.detail)
-	}
-	return nil
-}
-
-func (s *steward) approachHolder(ctx context.Context) error {
-	holder, err := handover.Dial(ctx, handover.Name(s.addr), s.g.config.Keys)
-	if err != nil {
-		return err
-	}
-	defer holder.Close()
-	s.proven, s.strangers = true, 0
-	if s.obstacle == state.Obstacle_OBSTACLE_PORT_CONFLICT {
-		s.clearObstacle()
-	}
-	if !s.takeover {
-		return nil
-	}
-	s.takeover = false
-	if err = s.takeOver(ctx, holder); err != nil {
-		s.g.metrics.handoverErrors.Inc()
-	}
-	return err
-}
-
-func (s *steward) hold(p *port) {
-	s.port, s.takeover, s.served, s.strangers = p, false, true, 0
-	s.clearObstacle()
-	p.accept(s)
-	s.g.log.Info("serving", "listen", s.addr.String(), "connections", s.g.connections())
 }

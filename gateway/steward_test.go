@@ -75,7 +75,7 @@ func TestTerminationDrainsEveryoneWhateverTheRate(t *testing.T) {
 		clients = append(clients, g.login("alice"))
 	}
 	g.terminate()
-	g.awaitRole(state.Role_ROLE_DRAINING, 100)
+	g.await("the drain", func(s *state.GatewayStatus) bool { return s.GetRole() == state.Role_ROLE_DRAINING })
 	if _, err := g.control.SetRole(t.Context(), serve); status.Code(err) != codes.FailedPrecondition {
 		t.Errorf("calling it off: %v", err)
 	}
@@ -85,6 +85,18 @@ func TestTerminationDrainsEveryoneWhateverTheRate(t *testing.T) {
 	}
 	check(t, <-g.exited)
 	server.awaitCall("surrender")
+}
+
+func TestTerminationSaysFarewellEvenWithoutTheReplies(t *testing.T) {
+	t.Parallel()
+	server := newFakeServer(t)
+	g := start(t, server, func(c *Config) { c.GracePeriod = 10 * time.Second })
+	c := g.login("alice")
+	server.hold("stuck")
+	c.write(echo("stuck"))
+	server.awaitCall("stuck")
+	g.terminate()
+	c.expect("close 1012 gateway is draining")
 }
 
 func TestBadConfigNamesEachProblem(t *testing.T) {

@@ -13,6 +13,9 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
 
+// maxStreamName bounds what a client's cursors make us keep before a StateServer has judged them.
+const maxStreamName = 2 * protocol.MaxIDBytes
+
 var tooManyStreams = fmt.Sprintf("a connection may follow %d streams", protocol.MaxStreams)
 
 // stream is what a loop knows of a stream that its connections follow.
@@ -48,24 +51,27 @@ func (c *conn) makeRoomFor(name string) bool {
 	if len(c.subscriptions) < protocol.MaxStreams || c.find(name) != nil {
 		return true
 	}
-	i := slices.IndexFunc(c.subscriptions, (*subscription).Ended)
-	if i >= 0 {
-		c.unsubscribe(c.subscriptions[i])
+	if c.hasEnded {
+		i := slices.IndexFunc(c.subscriptions, (*subscription).Ended)
+		if c.hasEnded = i >= 0; c.hasEnded {
+			c.unsubscribe(c.subscriptions[i])
+		}
 	}
-	return i >= 0
+	return c.hasEnded
 }
 
 // subscribe returns the connection's subscription to a stream, new if need be.
-// At the limit it tells the client, and returns nil.
+// If it cannot have one, it tells the client, and returns nil.
 func (c *conn) subscribe(name string) *subscription {
 	if s := c.find(name); s != nil {
 		return s
 	}
+	if len(name) > maxStreamName {
+		c.refuseStream(name, codes.InvalidArgument, "the stream's name is too long")
+		return nil
+	}
 	if !c.makeRoomFor(name) {
-		c.write(wire.BinaryFrame(encode(&protocol.Command{
-			Type: protocol.CommandType_END, Cursor: &protocol.Cursor{Stream: name},
-			Code: int32(codes.ResourceExhausted), Msg: tooManyStreams,
-		})))
+		c.refuseStream(name, codes.ResourceExhausted, tooManyStreams)
 		return nil
 	}
 	st := c.loop.streams[name]
@@ -77,6 +83,11 @@ func (c *conn) subscribe(name string) *subscription {
 	st.subscribers = append(st.subscribers, s)
 	c.subscriptions = append(c.subscriptions, s)
 	return s
+}
+
+func (c *conn) refuseStream(name string, code codes.Code, msg string) {
+	end := &protocol.Command{Type: protocol.CommandType_END, Cursor: &protocol.Cursor{Stream: name}, Code: int32(code), Msg: msg}
+	c.write(wire.BinaryFrame(encode(end)))
 }
 
 // change carries out what a command has asked for.

@@ -10,9 +10,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 )
 
-// settleLimit is how long a handover waits for requests in flight, once only
-// their connections are left. After that the successor runs them again.
-const settleLimit = 500 * time.Millisecond
+// keepAlive is how often a successor hears from us while we wait for requests.
+const keepAlive = time.Second
 
 // meet checks a process that has called on the Unix socket, and passes it to the
 // steward if it asks for the port. It may run beside the steward.
@@ -30,13 +29,14 @@ func (s *steward) meet(ctx context.Context, socket poll.Socket) {
 }
 
 // handOver gives the port and the connections away, or else carries on with what is left.
-func (s *steward) handOver(ctx context.Context, successor *handover.Conn) {
+func (s *steward) handOver(successor *handover.Conn) {
 	defer successor.Close()
+	defer context.AfterFunc(s.grace, successor.Close)()
 	s.publish(true)
 	s.port.pause()
 	began := time.Now()
 
-	moved, err := s.giveConnections(ctx, successor)
+	moved, err := s.giveConnections(successor)
 	s.g.metrics.moved.WithLabelValues("out").Add(float64(moved))
 	if err == nil {
 		// If this is in doubt the successor may be accepting, so we must not. Should
@@ -57,26 +57,29 @@ func (s *steward) handOver(ctx context.Context, successor *handover.Conn) {
 	}
 }
 
-func (s *steward) giveConnections(ctx context.Context, successor *handover.Conn) (moved int, err error) {
+func (s *steward) giveConnections(successor *handover.Conn) (moved int, err error) {
 	if err := successor.Offer(s.port.clients.Socket(), s.port.successors.Socket(), s.g.connections()); err != nil {
 		return 0, err
 	}
-	var eagerFrom time.Time
-	for remain := true; remain; {
+	defer s.g.broadcast(func(l *loop) { l.settle(false) })
+	var settledBy time.Time // set once only connections with a request in flight are left
+	for remain, sentAt := true, time.Now(); remain; {
 		var batch handover.Batch
-		eager := !eagerFrom.IsZero() && time.Now().After(eagerFrom)
+		eager := !settledBy.IsZero() && time.Now().After(settledBy)
 		remain = false
 		for _, l := range s.g.loops {
 			l.do(func() { remain = l.freeze(&batch, eager) || remain })
 		}
-		if !batch.Full() && eagerFrom.IsZero() {
-			eagerFrom = time.Now().Add(settleLimit)
+		if !batch.Full() && settledBy.IsZero() {
+			settledBy = time.Now().Add(s.g.config.settleLimit)
+			s.g.broadcast(func(l *loop) { l.settle(true) })
 		}
-		if len(batch.Sockets) == 0 {
-			pause(ctx, time.Millisecond, nil)
+		if len(batch.Sockets) == 0 && time.Since(sentAt) < keepAlive {
+			time.Sleep(time.Millisecond)
 			continue
 		}
 
+		sentAt = time.Now()
 		switch err := successor.Send(batch); {
 		case err == nil:
 			batch.Close()
@@ -95,6 +98,7 @@ func (s *steward) giveConnections(ctx context.Context, successor *handover.Conn)
 // takeOver gets the port and the connections from their holder. If that fails
 // halfway, we serve the connections that we have, but not the port.
 func (s *steward) takeOver(ctx context.Context, holder *handover.Conn) error {
+	defer context.AfterFunc(s.grace, holder.Close)()
 	s.publish(true)
 	clients, successors, err := holder.Request()
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gobwas/ws"
 
@@ -71,6 +72,29 @@ func TestHandoverMovesConnectionsInAnyState(t *testing.T) {
 	}
 	if server.count("release") > 0 {
 		t.Error("a session was released")
+	}
+}
+
+func TestHandoverWaitsForACommandRatherThanRunItTwice(t *testing.T) {
+	t.Parallel()
+	server := newFakeServer(t)
+	old := start(t, server, func(c *Config) { c.settleLimit = time.Hour })
+	busy, idle := old.login("busy"), old.login("idle")
+	release := server.hold("slow")
+	busy.write(echo("slow"))
+	server.awaitCall("slow")
+
+	next := launch(t, server, func(c *Config) { c.Listen, c.Takeover = old.Addr(), true })
+	next.awaitConn("the idle one to move", func(c *conn) bool { return c.user == "idle" })
+	idle.expectAlive()
+	old.order(serve) // as an operator that has not noticed would
+	busy.write(echo("next"))
+	release()
+	busy.expect("1000 slow", "1000 next")
+	old.awaitRole(state.Role_ROLE_STANDBY, 0)
+	next.awaitRole(state.Role_ROLE_SERVING, 2)
+	if n := server.count("slow"); n != 1 {
+		t.Errorf("it was run %d times", n)
 	}
 }
 

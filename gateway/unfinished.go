@@ -18,13 +18,21 @@ func (c *conn) countUnfinished() {
 	}
 }
 
-// shedUnfinished closes the connections that hold the most, once the loop is
-// over its share. Refusing whoever comes next would let a few stalled clients
-// shut everyone else out. It frees a tenth more than it must, so that it runs rarely.
+func (g *Gateway) unfinishedBytes() (n int64) {
+	for _, l := range g.loops {
+		n += l.unfinished.Load()
+	}
+	return n
+}
+
+// shedUnfinished closes the connections that hold the most, once the gateway is
+// over its cap and this loop over its share. Refusing whoever comes next would let
+// a few stalled clients shut everyone else out. It frees a tenth more than it
+// must, so that it runs rarely.
 func (l *loop) shedUnfinished() {
 	config := &l.g.config
 	share := max(config.MaxUnfinishedBytes/int64(len(l.g.loops)), 4*int64(config.MaxMessageBytes))
-	if l.unfinished.Load() <= share {
+	if l.unfinished.Load() <= share || l.g.unfinishedBytes() <= config.MaxUnfinishedBytes {
 		return
 	}
 	var holders []*conn

@@ -969,8 +969,9 @@ type OpenResponse struct {
 	Resumed bool `protobuf:"varint,4,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	// The entries after cursor; never broken. It stops at the user's removal.
 	Page *Page `protobuf:"bytes,5,opt,name=page,proto3" json:"page,omitempty"`
-	// Marks up to this seq are accounted for and do not halt the subscription:
-	// the head, or the seq before the user's removal.
+	// Marks in this page up to this seq are accounted for and do not halt the
+	// subscription: the head, or the seq before the user's removal. It says nothing
+	// of later pages, since the store may go back in time and reuse their seqs.
 	CheckedSeq uint64 `protobuf:"varint,6,opt,name=checked_seq,json=checkedSeq,proto3" json:"checked_seq,omitempty"`
 	// Further streams that the connection must follow: for an inbox, the user's
 	// groups. The gateway opens those that it does not follow yet.
@@ -1397,7 +1398,9 @@ type RenewResponse struct {
 	// The head of each stream. No epoch: the store does not know the stream.
 	Heads []*protocol.Cursor `protobuf:"bytes,1,rep,name=heads,proto3" json:"heads,omitempty"`
 	// The sessions that were kicked or replaced.
-	Evictions     []*Eviction `protobuf:"bytes,2,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	Evictions []*Eviction `protobuf:"bytes,2,rep,name=evictions,proto3" json:"evictions,omitempty"`
+	// Some could not be renewed, as when one shard of the store is down. The rest were.
+	Incomplete    bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1444,6 +1447,13 @@ func (x *RenewResponse) GetEvictions() []*Eviction {
 		return x.Evictions
 	}
 	return nil
+}
+
+func (x *RenewResponse) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
 }
 
 // Eviction closes a connection from outside.
@@ -1794,10 +1804,13 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\asession\x18\x03 \x01(\fR\asession\"`\n" +
 	"\fRenewRequest\x126\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1a.holdfast.state.v1.SessionR\bsessions\x12\x18\n" +
-	"\astreams\x18\x02 \x03(\tR\astreams\"~\n" +
+	"\astreams\x18\x02 \x03(\tR\astreams\"\x9e\x01\n" +
 	"\rRenewResponse\x122\n" +
 	"\x05heads\x18\x01 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\x05heads\x129\n" +
-	"\tevictions\x18\x02 \x03(\v2\x1b.holdfast.state.v1.EvictionR\tevictions\"n\n" +
+	"\tevictions\x18\x02 \x03(\v2\x1b.holdfast.state.v1.EvictionR\tevictions\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x03 \x01(\bR\n" +
+	"incomplete\"n\n" +
 	"\bEviction\x12#\n" +
 	"\rconnection_id\x18\x01 \x01(\x06R\fconnectionId\x12=\n" +
 	"\n" +

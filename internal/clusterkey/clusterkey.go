@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/holdfast-im/holdfast/internal/secretfile"
@@ -31,19 +32,34 @@ type Keyring struct {
 	keys func() [][]byte // never empty
 }
 
-// Load returns a keyring that follows a key file as it changes.
+// Load returns a keyring that follows a key file as it changes, except to a key that is too short.
 func Load(path string) (*Keyring, error) {
 	file, err := secretfile.Watch(path)
 	if err != nil {
 		return nil, fmt.Errorf("read cluster key: %w", err)
 	}
-	return newKeyring(file.Lines)
+	good := file.Lines()
+	if err := check(good); err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	return &Keyring{keys: func() [][]byte {
+		mu.Lock()
+		defer mu.Unlock()
+		if keys := file.Lines(); check(keys) == nil {
+			good = keys
+		}
+		return good
+	}}, nil
 }
 
 // Parse returns a fixed keyring from the contents of a key file.
 func Parse(text []byte) (*Keyring, error) {
 	keys := secretfile.Split(text)
-	return newKeyring(func() [][]byte { return keys })
+	if err := check(keys); err != nil {
+		return nil, err
+	}
+	return &Keyring{keys: func() [][]byte { return keys }}, nil
 }
 
 // Random returns a keyring with a new key, for tiers that share a process.
@@ -52,17 +68,17 @@ func Random() *Keyring {
 	return &Keyring{keys: func() [][]byte { return keys }}
 }
 
-func newKeyring(keys func() [][]byte) (*Keyring, error) {
-	if len(keys()) == 0 {
-		return nil, errors.New("the cluster key is empty")
+func check(keys [][]byte) error {
+	if len(keys) == 0 {
+		return errors.New("the cluster key is empty")
 	}
-	for i, key := range keys() {
+	for i, key := range keys {
 		if len(key) < minKeyBytes {
-			return nil, fmt.Errorf("cluster key %d has %d bytes and needs at least %d; make one with `openssl rand -hex 32`",
+			return fmt.Errorf("cluster key %d has %d bytes and needs at least %d; make one with `openssl rand -hex 32`",
 				i+1, len(key), minKeyBytes)
 		}
 	}
-	return &Keyring{keys: keys}, nil
+	return nil
 }
 
 // ServerTLS returns a TLS 1.3 configuration that admits only holders of a key.

@@ -5,8 +5,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 const keyA, keyB = "aaaaaaaaaaaaaaaa", "bbbbbbbbbbbbbbbb"
@@ -83,6 +87,28 @@ func TestShortKeyIsRefusedWithoutBeingShown(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "key 2 has 7 bytes") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestKeyringFollowsItsFileButNotToAShortKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "key")
+		write := func(key string) {
+			if err := os.WriteFile(path, []byte(key), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+		}
+		write(keyA)
+		k, err := Load(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, key := range []string{keyB, "short"} {
+			if write(key); !keyring(t, keyB).Verify(nil, k.Sign(nil)) {
+				t.Errorf("after %q it does not use the second key", key)
+			}
+		}
+	})
 }
 
 // A change here would cut running gateways off from newer processes.

@@ -55,7 +55,7 @@ type Ticket uint32
 // position, and needs opening.
 type Subscription struct {
 	at      Position // of the last entry written, or of BEGIN
-	checked uint64   // marks up to here do not halt
+	checked uint64   // marks up to here do not halt, in the page that came with the opening
 	head    uint64   // at the last page; LIVE is due there
 	heard   uint64   // the highest seq pushed since the last call
 	ticket  Ticket   // of the call in flight
@@ -135,9 +135,10 @@ func (s *Subscription) Answered(t Ticket) bool {
 func (s *Subscription) Doubt() { s.doubt = true }
 
 // Opened starts it as a StateServer has said, and reports whether to write BEGIN.
+// The caller then offers the page's entries to TakePaged.
 func (s *Subscription) Opened(r *state.OpenResponse) (begin bool) {
 	begin = s.asked || !s.begun || !r.GetResumed()
-	s.at, s.checked = PositionOf(r.GetCursor()), r.GetCheckedSeq()
+	s.at, s.checked, s.head = PositionOf(r.GetCursor()), r.GetCheckedSeq(), r.GetPage().GetHeadSeq()
 	s.phase, s.asked, s.begun = following, false, true
 	s.replaying = s.replaying || begin
 	return begin
@@ -151,40 +152,44 @@ func (s *Subscription) End() (tell bool) {
 	return tell
 }
 
-// Paged takes note of a page, whose entries the caller then offers to TakePaged.
+// Paged takes note of a fetched page, whose entries the caller then offers to TakePaged.
 func (s *Subscription) Paged(page *state.Page) {
 	if page.GetBroken() {
 		s.Halt()
 		return
 	}
-	s.head = page.GetHeadSeq()
+	s.head, s.checked = page.GetHeadSeq(), 0
 }
 
 // Take reports whether e is next for the given user, and if so moves past it:
 // the caller must write it. The subscription halts after an entry that may
 // change the user's rights.
 func (s *Subscription) Take(epoch string, e *state.Entry, user string) bool {
-	succeeds := epoch == s.at.Epoch && e.GetSeq() == s.at.Seq+1 && (s.at.Tag == 0 || s.at.Tag == e.GetPreviousTag())
-	if s.phase != following || !succeeds {
+	if s.phase != following || epoch != s.at.Epoch || !s.precedes(e) {
 		return false
 	}
-	s.advance(e, user)
+	s.advance(e, user, 0)
 	return true
 }
 
 // TakePaged is Take for an entry of the page just noted. The StateServer has
 // checked the cursor, so a latest-only subscription may skip ahead to it.
 func (s *Subscription) TakePaged(e *state.Entry, user string) bool {
-	if s.phase == following && s.latestOnly && e.GetSeq() > s.at.Seq {
-		s.advance(e, user)
-		return true
+	skips := s.latestOnly && e.GetSeq() > s.at.Seq
+	if s.phase != following || !skips && !s.precedes(e) {
+		return false
 	}
-	return s.Take(s.at.Epoch, e, user)
+	s.advance(e, user, s.checked)
+	return true
 }
 
-func (s *Subscription) advance(e *state.Entry, user string) {
+func (s *Subscription) precedes(e *state.Entry) bool {
+	return e.GetSeq() == s.at.Seq+1 && (s.at.Tag == 0 || s.at.Tag == e.GetPreviousTag())
+}
+
+func (s *Subscription) advance(e *state.Entry, user string, checked uint64) {
 	s.at.Seq, s.at.Tag = e.GetSeq(), e.GetTag()
-	if _, marked := slices.BinarySearch(e.GetMarks(), user); marked && e.GetSeq() > s.checked {
+	if _, marked := slices.BinarySearch(e.GetMarks(), user); marked && e.GetSeq() > checked {
 		s.Halt()
 	}
 }

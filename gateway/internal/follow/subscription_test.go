@@ -64,8 +64,24 @@ func TestNothingPassesAMark(t *testing.T) {
 	if s.Opened(&state.OpenResponse{Cursor: s.Position().In("s"), Resumed: true, CheckedSeq: 12}) {
 		t.Error("BEGIN is due although nothing changed for the client")
 	}
-	if !s.Take("e", entry(12, "bob"), "bob") || !s.Following() {
+	if !s.TakePaged(entry(12, "bob"), "bob") || !s.Following() {
 		t.Error("a mark that was accounted for halted it")
+	}
+}
+
+// The store may go back in time and put a removal at a seq that was once checked.
+func TestOnlyTheOpeningsOwnPageIsChecked(t *testing.T) {
+	open := func() *Subscription {
+		s := new(Subscription)
+		s.Opened(&state.OpenResponse{Cursor: Position{"e", 10, 110}.In("s"), CheckedSeq: 100})
+		return s
+	}
+	pushed, fetched := open(), open()
+	pushed.Take("e", entry(11, "bob"), "bob")
+	fetched.Paged(&state.Page{HeadSeq: 100})
+	fetched.TakePaged(entry(11, "bob"), "bob")
+	if pushed.Following() || fetched.Following() {
+		t.Error("it went past the mark")
 	}
 }
 
