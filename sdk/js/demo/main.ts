@@ -17,6 +17,7 @@ const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 /** Presses the buttons that a visitor would. */
 async function showReplay(): Promise<void> {
   const away = [bob.pane, ticker.pane];
+  bob.pane.element.scrollIntoView({ block: "nearest" }); // On a narrow screen it is below the fold.
   alice.pane.client.resume();
   for (const pane of away) pane.client.suspend();
   caption.textContent = "Bob and the price feed are offline. Alice keeps writing, and the price keeps moving…";
