@@ -30,7 +30,7 @@ build: ## Build holdfast and holdfast-operator into bin/
 # -count=1 because the test cache knows nothing of the binaries that tests start,
 # and -vet=off because `make vet` does that without the race detector's rebuild.
 test: ## Obtain what the tests need and run them (PACKAGES, ARGS, RACE=0)
-	hack/obtain.sh redis-server etcd kube-apiserver kubectl helm $(if $(filter 1,$(RACE)),cc)
+	hack/obtain.sh redis-server valkey-server etcd kube-apiserver kubectl helm $(if $(filter 1,$(RACE)),cc)
 	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -vet=off -timeout 20m $(ARGS) $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),go -C hack/tools test -vet=off ./...)
 	$(if $(filter ./...,$(PACKAGES)),$(MAKE) --no-print-directory test-sdk)

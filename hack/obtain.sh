@@ -60,6 +60,7 @@ from_system() {
 obtain() {
   case $program in
     redis-server) from_conda redis-server || from_system redis-server redis ;;
+    valkey-server) from_conda valkey-server || from_system valkey-server valkey ;;
     etcd) from_conda etcd || from_envtest || from_system etcd-server etcd ;;
     kube-apiserver) from_conda "kubernetes-server=$KUBERNETES" || from_envtest ;;
     kubectl) from_conda "kubernetes-client=$KUBERNETES" || from_envtest ;;

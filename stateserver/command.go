@@ -1,13 +1,16 @@
 package stateserver
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -17,11 +20,13 @@ import (
 
 	"github.com/holdfast-im/holdfast/internal/cli"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/gcpace"
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 	"github.com/holdfast-im/holdfast/internal/version"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
 	"github.com/holdfast-im/holdfast/stateserver/internal/server"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
 )
 
 // go-redis prints each failed dial to standard error. We log an outage once.
@@ -62,6 +67,7 @@ several, one on each line, and is read again when it changes.`,
 			return err
 		}
 		silenceRedis()
+		go gcpace.Run(cmd.Context())
 		return server.Run(cmd.Context(), f.Config)
 	}
 	return cmd
@@ -73,6 +79,7 @@ type flags struct {
 
 	address, apiAddress, adminAddress string
 	redisURLFile, redisPasswordFile   string
+	sentinelPasswordFile, redisCAFile string
 	clusterKeyFile, apiKeyFile        string
 	jwtSecretFile, jwksURL            string
 	jwt                               auth.JWT
@@ -88,9 +95,13 @@ func (f *flags) register(fs *pflag.FlagSet) {
 	fs.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "file with the key that gateways and StateServers share")
 	fs.StringVar(&f.apiKeyFile, "api-key-file", "", "file with the backend API's key; without it the API is off")
 
-	fs.StringVar(&f.RedisURL, "redis", "", "URL of Redis, such as redis://host:6379/0")
+	fs.StringVar(&f.Redis.URL, "redis", "", "URL of Redis, such as redis://host:6379/0")
 	fs.StringVar(&f.redisURLFile, "redis-url-file", "", "file with the URL of Redis, instead of --redis")
+	fs.StringVar(&f.Redis.Mode, "redis-mode", store.Single, "what the URL names: single, sentinel or cluster")
 	fs.StringVar(&f.redisPasswordFile, "redis-password-file", "", "file with the password of Redis")
+	fs.StringVar(&f.sentinelPasswordFile, "redis-sentinel-password-file", "", "file with the password of the sentinels")
+	fs.StringVar(&f.redisCAFile, "redis-ca-file", "", "PEM file with the authorities to trust for rediss://, instead of the system's")
+	fs.IntVar(&f.WaitReplicas, "redis-wait-replicas", 0, "acknowledge a write only once this many replicas have it")
 	fs.StringVar(&f.Name, "name", f.Name, "name of the cluster, which prefixes its keys in Redis")
 
 	fs.IntVar(&f.HistorySize, "history-size", f.HistorySize, "most entries kept of a stream")
@@ -133,7 +144,9 @@ func (f *flags) validate() error {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	require(given(f.RedisURL, f.redisURLFile) == 1, "give exactly one of --redis and --redis-url-file")
+	require(given(f.Redis.URL, f.redisURLFile) == 1, "give exactly one of --redis and --redis-url-file")
+	require(f.sentinelPasswordFile == "" || f.Redis.Mode == store.Sentinel, "--redis-sentinel-password-file needs --redis-mode sentinel")
+	require(f.WaitReplicas >= 0, "--redis-wait-replicas must not be negative")
 	require(f.clusterKeyFile != "", "--cluster-key-file is required")
 	require(given(f.jwtSecretFile, f.jwksURL, f.AuthHook.URL) == 1,
 		"give exactly one of --jwt-secret-file, --jwks-url and --auth-hook-url; only 'holdfast dev' runs without auth")
@@ -183,10 +196,19 @@ func (f *flags) readSecrets() error {
 	}
 
 	if file := watch("redis-url-file", f.redisURLFile); file != nil {
-		f.RedisURL = string(file.Value())
+		f.Redis.URL = string(file.Value())
 	}
 	if file := watch("redis-password-file", f.redisPasswordFile); file != nil {
-		f.RedisPassword = string(file.Value())
+		f.Redis.Password = string(file.Value())
+	}
+	if file := watch("redis-sentinel-password-file", f.sentinelPasswordFile); file != nil {
+		f.Redis.SentinelPassword = string(file.Value())
+	}
+	if f.redisCAFile != "" {
+		var err error
+		if f.Redis.Authorities, err = readAuthorities(f.redisCAFile); err != nil {
+			errs = append(errs, fmt.Errorf("--redis-ca-file: %w", err))
+		}
 	}
 	if file := watch("api-key-file", f.apiKeyFile); file != nil {
 		f.APIKeys = file.Lines
@@ -206,6 +228,18 @@ func (f *flags) readSecrets() error {
 		errs = append(errs, fmt.Errorf("--cluster-key-file: %w", err))
 	}
 	return errors.Join(errs...)
+}
+
+func readAuthorities(path string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(bytes.TrimPrefix(text, []byte("\uFEFF"))) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, nil
 }
 
 func (f *flags) listen(ctx context.Context) error {

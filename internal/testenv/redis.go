@@ -3,8 +3,10 @@ package testenv
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -18,6 +20,7 @@ type RedisServer struct {
 	Dir  string // the working directory, where dump.rdb goes
 
 	t       testing.TB
+	command []string // the program, and the arguments that must come first
 	args    []string
 	process *Process
 }
@@ -26,9 +29,20 @@ type RedisServer struct {
 // for redis-server, such as "--maxmemory", "1mb"; they override the defaults.
 func Redis(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
+	return startRedis(t, []string{"redis-server", "--save", ""}, args)
+}
+
+// Valkey is [Redis] with valkey-server.
+func Valkey(t testing.TB, args ...string) *RedisServer {
+	t.Helper()
+	return startRedis(t, []string{"valkey-server", "--save", ""}, args)
+}
+
+func startRedis(t testing.TB, command, args []string) *RedisServer {
+	t.Helper()
 	dir := t.TempDir()
 	addr := FreeAddr(t)
-	r := &RedisServer{Addr: addr, URL: "redis://" + addr, Dir: dir, t: t, args: args}
+	r := &RedisServer{Addr: addr, URL: "redis://" + addr, Dir: dir, t: t, command: command, args: args}
 	r.Start()
 	return r
 }
@@ -40,8 +54,8 @@ func (r *RedisServer) Start() {
 		r.t.Fatalf("Redis is already running on %s", r.Addr)
 	}
 	host, port, _ := net.SplitHostPort(r.Addr)
-	defaults := []string{"--bind", host, "--port", port, "--dir", r.Dir, "--save", ""}
-	r.process = Start(r.t, Program(r.t, "redis-server"), slices.Concat(defaults, r.args)...)
+	defaults := []string{"--bind", host, "--port", port, "--dir", r.Dir}
+	r.process = Start(r.t, Program(r.t, r.command[0]), slices.Concat(r.command[1:], defaults, r.args)...)
 	Eventually(r.t, "Redis to answer", func() error {
 		if r.process.Exited() {
 			r.t.Fatal("Redis exited before it answered")
@@ -76,6 +90,27 @@ func (r *RedisServer) Do(args ...any) any {
 	}
 	return reply
 }
+
+// await waits until the reply to a command contains words.
+func (r *RedisServer) await(words string, command ...any) {
+	r.t.Helper()
+	Eventually(r.t, fmt.Sprintf("%v on %s to say %q", command, r.Addr, words), func() error {
+		reply, err := r.do(command...)
+		if err == nil && !strings.Contains(fmt.Sprint(reply), words) {
+			err = fmt.Errorf("it says %v", reply)
+		}
+		return err
+	})
+}
+
+// awaitReplica waits until r is a master with a replica in step.
+func (r *RedisServer) awaitReplica() {
+	r.t.Helper()
+	r.await("state=online", "INFO", "replication")
+}
+
+// replicating spares a replica the five seconds for which a master waits for others.
+var replicating = []string{"--repl-diskless-sync", "no"}
 
 // do uses a connection of its own, so that none lingers to be counted, killed
 // or found broken after a restart.

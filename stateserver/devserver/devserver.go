@@ -35,7 +35,7 @@ type Config struct {
 func Run(ctx context.Context, c Config) error {
 	cfg := server.Defaults()
 	cfg.Listener, cfg.APIListener, cfg.APIFallback = c.Listener, c.APIListener, c.APIFallback
-	cfg.Keys, cfg.RedisURL, cfg.Auth = c.Keys, c.RedisURL, auth.Development{}
+	cfg.Keys, cfg.Redis.URL, cfg.Auth = c.Keys, c.RedisURL, auth.Development{}
 	cfg.APIKeys = func() [][]byte { return [][]byte{[]byte(c.APIKey)} }
 	cfg.Name, cfg.Logger = cmp.Or(c.Name, cfg.Name), cmp.Or(c.Logger, cfg.Logger)
 	return server.Run(ctx, cfg)

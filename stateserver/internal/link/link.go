@@ -12,7 +12,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -103,16 +102,16 @@ func pushAddress(ctx context.Context, address string) (string, error) {
 }
 
 func (l *link) read(batch *state.CallBatch) error {
-	var calls sync.WaitGroup
+	var calls crew
 	defer close(l.answers)
-	defer calls.Wait()
+	defer calls.wait()
 
 	gone := l.stream.Context().Done()
 	for {
 		for _, call := range batch.GetCalls() {
 			select {
 			case l.slots <- struct{}{}:
-				calls.Go(func() { l.answers <- l.answer(call, gone) })
+				calls.run(func() { l.answers <- l.answer(call, gone) })
 			case <-gone:
 				return nil
 			}

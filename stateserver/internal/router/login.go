@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -131,7 +132,7 @@ func (r *Router) heartbeat(ctx context.Context, c *Command) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, heartbeatPatience)
 	defer cancel()
 	if admissions, err := r.service.Store.Renew(ctx, []store.Session{c.storeSession()}); err == nil {
-		return Reply{}, r.enforce(c, admissions[0])
+		return Reply{}, r.enforce(c, *admissions[0])
 	}
 	return Reply{}, nil
 }
@@ -150,24 +151,36 @@ func (r *Router) enforce(c *Command, a store.Admission) error {
 	return status.Error(codes.PermissionDenied, c.disconnect.GetReason())
 }
 
-// Renew keeps a gateway's sessions and routes alive.
+// Renew keeps a gateway's sessions and routes alive. It fails only if it could
+// renew none of them.
 func (r *Router) Renew(ctx context.Context, gateway string, request *state.RenewRequest) (*state.RenewResponse, error) {
+	response := &state.RenewResponse{}
+	// Side by side, so that a frozen shard is waited for only once.
+	var routes errgroup.Group
+	routes.Go(func() (err error) {
+		response.Heads, err = r.service.Store.Follow(ctx, gateway, request.GetStreams())
+		return err
+	})
 	sessions := storeSessions(gateway, request.GetSessions())
 	admissions, err := r.service.Store.Renew(ctx, sessions)
-	if err != nil {
-		return nil, err
-	}
-	response := &state.RenewResponse{}
+	err = cmp.Or(routes.Wait(), err)
+
+	renewed := len(response.GetHeads())
 	for i, a := range admissions {
+		if a == nil {
+			continue
+		}
+		renewed++
 		r.service.Evict(a.Evictions)
 		if a.Closed != 0 {
 			response.Evictions = append(response.Evictions,
 				&state.Eviction{ConnectionId: sessions[i].Connection, Disconnect: messaging.Disconnect(a.Closed)})
 		}
 	}
-	if response.Heads, err = r.service.Store.Follow(ctx, gateway, request.GetStreams()); err != nil {
+	if err != nil && renewed == 0 {
 		return nil, err
 	}
+	response.Incomplete = err != nil
 	return response, nil
 }
 

@@ -21,9 +21,9 @@ type Config struct {
 	APIFallback   http.Handler // serves the API port's other paths; may be nil
 	Profiles      bool         // serve pprof on the admin port
 
-	Name          string
-	RedisURL      string
-	RedisPassword string
+	Name         string
+	Redis        store.Connection
+	WaitReplicas int
 	store.Limits
 	SenderQuota int64 // bytes a day; 0: none
 

@@ -45,8 +45,10 @@ func (h *health) watch(ctx context.Context) {
 		before = now
 
 		interval := recheckInterval
-		if now.Problem == "" {
+		if now.Reached {
 			h.reached.Store(true)
+		}
+		if now.Problem == "" {
 			interval = checkInterval
 		}
 		select {

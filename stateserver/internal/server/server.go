@@ -41,12 +41,14 @@ func Run(ctx context.Context, cfg Config) error {
 	defer cfg.CloseListeners()
 	metrics := admin.NewRegistry()
 
-	client, err := store.NewClient(cfg.RedisURL, cfg.RedisPassword)
+	client, err := store.NewClient(cfg.Redis)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	st, err := store.New(client, store.Config{Limits: cfg.Limits, Name: cfg.Name, Logger: cfg.Logger, Metrics: metrics})
+	st, err := store.New(client, store.Config{
+		Limits: cfg.Limits, Name: cfg.Name, WaitReplicas: cfg.WaitReplicas, Logger: cfg.Logger, Metrics: metrics,
+	})
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,28 +15,26 @@ import (
 )
 
 const (
-	// A call waits at most queueTimeout for its turn and then ioTimeout for Redis.
-	queueTimeout = 2 * time.Second
-	ioTimeout    = 3 * time.Second
-
-	// Two pipelines keep Redis busy while one of them is on the wire. More
-	// would only make each smaller, and every call dearer.
-	pipelines    = 2
-	pipelineSize = 256
-	queueSize    = 4096 // beyond it, callers block
+	// A call waits at most queueTimeout for its turn and then ioTimeout for
+	// Redis, of which replicaTimeout may be for the replicas.
+	queueTimeout   = 2 * time.Second
+	ioTimeout      = 3 * time.Second
+	replicaTimeout = time.Second
 )
 
-// pipe sends the calls that are waiting as one pipeline. A lone call goes at once.
+// pipe takes calls to the lanes of their masters, and settles them.
 //
 // go-redis's own AutoPipeliner is experimental, and knows nothing of an empty
 // script cache or of calls that have become too old to send.
 type pipe struct {
-	client   redis.UniversalClient
+	replicas int // that must confirm
 	log      *slog.Logger
 	logEvery rate.Sometimes
 	failures *prometheus.CounterVec
 
-	queue   chan *call
+	only   *master // nil in a Cluster
+	shards *shards // nil otherwise
+
 	closed  chan struct{}
 	workers sync.WaitGroup
 }
@@ -43,6 +43,7 @@ type pipe struct {
 type call struct {
 	ctx     context.Context //nolint:containedctx // a call is a request in a queue
 	script  *script
+	key     string // any of its keys
 	command []any
 	queued  time.Time
 	closed  <-chan struct{}
@@ -52,37 +53,45 @@ type call struct {
 	err   error
 }
 
-func newPipe(client redis.UniversalClient, log *slog.Logger, metrics prometheus.Registerer) *pipe {
+func newPipe(client redis.UniversalClient, cfg Config) *pipe {
 	p := &pipe{
-		client:   client,
-		log:      log,
+		replicas: cfg.WaitReplicas,
+		log:      cfg.Logger,
 		logEvery: rate.Sometimes{Interval: 10 * time.Second},
-		failures: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+		failures: promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "holdfast_stateserver_redis_errors_total",
-			Help: "Redis calls that failed, because Redis was full or unavailable.",
+			Help: "Redis calls that failed, because Redis was full or unavailable, or too few replicas confirmed them.",
 		}, []string{"reason"}),
-		queue:  make(chan *call, queueSize),
 		closed: make(chan struct{}),
 	}
-	p.failures.WithLabelValues("full")
-	p.failures.WithLabelValues("unavailable")
-	for range pipelines {
-		p.workers.Go(p.work)
+	for _, reason := range []string{"full", "unavailable", "unconfirmed"} {
+		p.failures.WithLabelValues(reason)
+	}
+	switch client := client.(type) {
+	case *redis.ClusterClient:
+		p.shards = newShards(p, client)
+	case *redis.Client:
+		p.only = newMaster(p, client)
 	}
 	return p
 }
 
 func (p *pipe) close() {
 	close(p.closed)
+	if p.only != nil {
+		p.only.close()
+	} else {
+		p.shards.close()
+	}
 	p.workers.Wait()
 }
 
-func (p *pipe) start(ctx context.Context, sc *script, command []any) *call {
-	c := &call{ctx: ctx, script: sc, command: command, queued: time.Now(), closed: p.closed, done: make(chan struct{})}
-	select {
-	case p.queue <- c:
-	case <-ctx.Done():
-	case <-p.closed:
+func (p *pipe) start(ctx context.Context, sc *script, key string, command []any) *call {
+	c := &call{ctx: ctx, script: sc, key: key, command: command, queued: time.Now(), closed: p.closed, done: make(chan struct{})}
+	if p.only != nil {
+		p.only.lane(c).enqueue(c)
+	} else {
+		p.shards.route(c)
 	}
 	return c
 }
@@ -97,97 +106,28 @@ func (c *call) wait() (reply, error) {
 	return nil, ErrUnavailable
 }
 
-func (p *pipe) work() {
-	batch := make([]*call, 0, pipelineSize)
-	for {
-		select {
-		case c := <-p.queue:
-			batch = p.gather(batch, c)
-			p.send(batch)
-			clear(batch)
-			batch = batch[:0]
-		case <-p.closed:
-			return
-		}
-	}
-}
-
-// gather fills batch from c and the queue. It fails the calls that nobody waits
-// for any more: a write must not take effect long after it was given up.
-func (p *pipe) gather(batch []*call, c *call) []*call {
-	now := time.Now()
-	for {
-		switch {
-		case c.ctx.Err() != nil:
-			c.err = ErrUnavailable
-			close(c.done)
-		case now.Sub(c.queued) > queueTimeout:
-			p.finish(c, nil, context.DeadlineExceeded)
-		default:
-			batch = append(batch, c)
-		}
-		if len(batch) == pipelineSize {
-			return batch
-		}
-		select {
-		case c = <-p.queue:
-		default:
-			return batch
-		}
-	}
-}
-
-func (p *pipe) send(batch []*call) {
-	ctx, cancel := context.WithTimeout(context.Background(), ioTimeout)
-	defer cancel()
-
-	// A restart, a failover or a new shard has an empty script cache. EVAL
-	// fills it on the very node that needs it.
-	if missed := p.exec(ctx, batch); len(missed) > 0 {
-		for _, c := range missed {
-			c.command[0], c.command[1] = "eval", c.script.source
-		}
-		p.exec(ctx, missed)
-	}
-}
-
-// exec finishes all calls but those whose script Redis does not know.
-func (p *pipe) exec(ctx context.Context, batch []*call) (missed []*call) {
-	pipeline := p.client.Pipeline()
-	commands := make([]*redis.Cmd, len(batch))
-	for i, c := range batch {
-		commands[i] = redis.NewCmd(ctx, c.command...)
-		commands[i].SetFirstKeyPos(3)
-		_ = pipeline.Process(ctx, commands[i]) // only queues it
-	}
-	_, failure := pipeline.Exec(ctx)
-
-	for i, c := range batch {
-		value, err := commands[i].Result()
-		if value == nil && err == nil {
-			err = failure // the command was never sent
-		}
-		if redis.HasErrorPrefix(err, "NOSCRIPT") && c.command[0] == "evalsha" {
-			missed = append(missed, c)
-			continue
-		}
-		p.finish(c, value, err)
-	}
-	return missed
-}
-
-func (p *pipe) finish(c *call, value any, err error) {
+func (p *pipe) fail(c *call, cause error) {
 	defer close(c.done)
+	var reason string
 	switch {
-	case err == nil:
-		c.reply, _ = value.([]any)
-		return
-	case isFull(err):
-		c.err = ErrFull
-		p.failures.WithLabelValues("full").Inc()
+	case errors.Is(cause, errShortfall):
+		c.err, reason = unconfirmedError{}, "unconfirmed"
+	case isFull(cause):
+		c.err, reason = ErrFull, "full"
 	default:
-		c.err = ErrUnavailable
-		p.failures.WithLabelValues("unavailable").Inc()
+		c.err, reason = ErrUnavailable, "unavailable"
 	}
-	p.logEvery.Do(func() { p.log.Warn("Redis calls are failing", "error", err) })
+	p.failures.WithLabelValues(reason).Inc()
+	p.logEvery.Do(func() { p.log.Warn("Redis calls are failing", "error", describe(cause)) })
+}
+
+// isFull also knows the wording of Redis 6, which wraps the errors of scripts.
+func isFull(err error) bool {
+	return redis.IsOOMError(err) || strings.Contains(err.Error(), "OOM command not allowed")
+}
+
+// describe leaves out the arguments, which Redis quotes if it does not know a command.
+func describe(err error) string {
+	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
+	return text
 }

@@ -90,22 +90,23 @@ func (s *Store) Fetch(ctx context.Context, read Read) (*state.Page, error) {
 }
 
 // Follow renews a gateway's routes and returns the heads, in the same order. A
-// stream that does not exist has no epoch.
+// stream that does not exist has no epoch. If some fail, it returns an error and
+// the heads of the rest.
 func (s *Store) Follow(ctx context.Context, gateway string, streams []string) ([]*protocol.Cursor, error) {
 	replies, err := runEach(streams, func(stream string) *call {
 		return s.start(ctx, s.scripts.follow, s.slot(stream).stream(), gateway)
 	})
-	if err != nil {
-		return nil, err
-	}
-	heads := make([]*protocol.Cursor, len(streams))
+	heads := make([]*protocol.Cursor, 0, len(streams))
 	for i, r := range replies {
-		heads[i] = &protocol.Cursor{Stream: streams[i], Epoch: r.str(0), Seq: r.seq(1), Tag: r.tag(2)}
+		if r != nil {
+			heads = append(heads, &protocol.Cursor{Stream: streams[i], Epoch: r.str(0), Seq: r.seq(1), Tag: r.tag(2)})
+		}
 	}
-	return heads, nil
+	return heads, err
 }
 
-// runEach runs a call for each item, all at once, and returns the replies in order.
+// runEach runs a call for each item, all at once, and returns the replies in
+// order, with nil for a call that failed.
 func runEach[T any](items []T, start func(T) *call) ([]reply, error) {
 	calls := make([]*call, len(items))
 	for i, item := range items {

@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -200,7 +199,7 @@ func TestMemory(t *testing.T) {
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	f, server := onRedis(t, limits)
-	f.equal("health", f.Check(t.Context()), store.Health{})
+	f.equal("health", f.Check(t.Context()), store.Health{Reached: true})
 	server.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	if got := fmt.Sprint(f.Check(t.Context()).Warnings); !strings.Contains(got, "allkeys-lru") || !strings.Contains(got, "noeviction") {
 		t.Errorf("warnings: %s", got)
@@ -211,25 +210,4 @@ func TestCheck(t *testing.T) {
 	f.equal("problem", wrong.Check(t.Context()).Problem, "Redis refuses the credentials; check the user and password")
 	right := newFixture(t, connect(t, "redis://:p%40ss%2Fw%23rd@"+server.Addr), limits)
 	f.equal("problem", right.Check(t.Context()).Problem, "")
-}
-
-func TestBadURLKeepsThePassword(t *testing.T) {
-	t.Parallel()
-	for name, url := range map[string]string{
-		"no scheme":            "hunter2@localhost:6379",
-		"another scheme":       "http://:hunter2@localhost",
-		"slash in password":    "redis://:1/hunter2@localhost",
-		"hash in password":     "redis://:#hunter2@localhost",
-		"question in password": "redis://:?hunter2@localhost",
-		"percent in password":  "redis://:%hunter2@localhost",
-		"bad database":         "redis://:hunter2@localhost/x",
-	} {
-		_, err := store.NewClient(url, "")
-		if err == nil {
-			err = errors.New("accepted hunter2")
-		}
-		if !strings.Contains(err.Error(), "Redis URL") || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s: %v", name, err)
-		}
-	}
 }

@@ -15,7 +15,26 @@ import (
 //go:embed lua
 var sources embed.FS
 
-type script struct{ source, hash string }
+type script struct {
+	source, hash string
+	confirm      bool // its reply counts only once the replicas have what it wrote
+}
+
+func newScript(source string, confirm bool) *script {
+	return &script{source, redis.NewScript(source).Hash(), confirm}
+}
+
+func lua(names ...string) string {
+	var source strings.Builder
+	for _, name := range names {
+		text, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // the names are constants
+		}
+		source.Write(text)
+	}
+	return source.String()
+}
 
 type scripts struct {
 	append, audience, open, fetch, follow, history, snapshot         *script
@@ -26,7 +45,7 @@ type scripts struct {
 }
 
 // newScripts writes the limits into the scripts, so that no call has to carry them.
-func newScripts(limits Limits) scripts {
+func newScripts(limits Limits, confirm bool) scripts {
 	period := DedupeWindow + clockSkew
 	var settings strings.Builder
 	fmt.Fprintf(&settings, "local MAX_COUNT, MAX_BYTES, MAX_AGE, MAX_DEVICES = %d, %d, %d, %d\n",
@@ -38,40 +57,38 @@ func newScripts(limits Limits) scripts {
 		(limits.HistoryTTL + period).Milliseconds(), (limits.HistoryTTL + idleStreamTTL).Milliseconds())
 
 	join := func(names ...string) *script {
-		var source strings.Builder
-		source.WriteString(settings.String())
-		for _, name := range append([]string{"lib/common"}, names...) {
-			text, err := sources.ReadFile("lua/" + name + ".lua")
-			if err != nil {
-				panic(err) // the names are constants
-			}
-			source.Write(text)
+		return newScript(settings.String()+lua("lib/common")+lua(names...), false)
+	}
+	// Gateways restore sessions, routes and leases. Nobody restores what these write.
+	durable := func(names ...string) *script {
+		if !confirm {
+			return join(names...)
 		}
-		return &script{source.String(), redis.NewScript(source.String()).Hash()}
+		return newScript(settings.String()+lua("lib/common")+"local function run()\n"+lua(names...)+"end\n"+lua("lib/confirm"), true)
 	}
 	const stream, session = "lib/stream", "lib/session"
 	return scripts{
-		append:         join(stream, "append"),
+		append:         durable(stream, "append"),
 		audience:       join(stream, "audience"),
 		open:           join(stream, "open"),
 		fetch:          join(stream, "fetch"),
 		follow:         join(stream, "follow"),
 		history:        join(stream, "history"),
-		snapshot:       join(stream, "snapshot"),
-		membersChange:  join(stream, "members_change"),
+		snapshot:       durable(stream, "snapshot"),
+		membersChange:  durable(stream, "members_change"),
 		membersList:    join(stream, "members_list"),
-		groupDelete:    join(stream, "group_delete"),
-		indexUpdate:    join(stream, "index_update"),
+		groupDelete:    durable(stream, "group_delete"),
+		indexUpdate:    durable(stream, "index_update"),
 		indexCount:     join("index_count"),
 		sessionAdmit:   join(session, "session_admit"),
 		sessionRelease: join(session, "session_release"),
 		sessionList:    join(session, "session_list"),
-		kick:           join(session, "kick"),
-		unban:          join(session, "unban"),
+		kick:           durable(session, "kick"),
+		unban:          durable(session, "unban"),
 		leaseRenew:     join("lease_renew"),
 		leaseRead:      join("lease_read"),
 		charge:         join("charge"),
-		noticeAdd:      join("notice_add"),
+		noticeAdd:      durable("notice_add"),
 		noticeClaim:    join("notice_claim"),
 		noticeSettle:   join("notice_settle"),
 	}
@@ -85,7 +102,7 @@ func (s *Store) start(ctx context.Context, sc *script, keys []string, args ...an
 		command = append(command, key)
 	}
 	command = append(command, s.now().UnixMilli())
-	return s.pipe.start(ctx, sc, append(command, args...))
+	return s.pipe.start(ctx, sc, keys[0], append(command, args...))
 }
 
 func (s *Store) run(ctx context.Context, sc *script, keys []string, args ...any) (reply, error) {

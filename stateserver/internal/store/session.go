@@ -48,19 +48,22 @@ func (s *Store) Login(ctx context.Context, session Session) (Admission, error) {
 }
 
 // Renew keeps sessions alive, points them at their gateways and recreates those
-// that are missing. The admissions are in the same order.
-func (s *Store) Renew(ctx context.Context, sessions []Session) ([]Admission, error) {
-	replies, err := runEach(sessions, func(session Session) *call { return s.startAdmit(ctx, session, false) })
-	if err != nil {
-		return nil, err
-	}
-	admissions := make([]Admission, len(sessions))
+// that are missing. The admissions are in the same order. If some fail, it
+// returns an error, nil in their places, and the rest.
+func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, error) {
+	replies, failure := runEach(sessions, func(session Session) *call { return s.startAdmit(ctx, session, false) })
+	admissions := make([]*Admission, len(sessions))
 	for i, r := range replies {
-		if admissions[i], err = s.finishAdmit(ctx, sessions[i], false, r); err != nil {
-			return nil, err
+		if r == nil {
+			continue
+		}
+		if a, err := s.finishAdmit(ctx, sessions[i], false, r); err != nil {
+			failure = err
+		} else {
+			admissions[i] = &a
 		}
 	}
-	return admissions, nil
+	return admissions, failure
 }
 
 func (s *Store) startAdmit(ctx context.Context, session Session, login bool, checked ...any) *call {

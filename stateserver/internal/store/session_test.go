@@ -30,7 +30,7 @@ func (f *fixture) renew(s store.Session) store.Admission {
 	f.t.Helper()
 	a, err := f.Renew(f.t.Context(), []store.Session{s})
 	f.ok(err)
-	return a[0]
+	return *a[0]
 }
 
 func (f *fixture) devices(want ...string) {

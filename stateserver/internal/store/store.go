@@ -43,6 +43,15 @@ var (
 	ErrNoMember    = status.Error(codes.PermissionDenied, "not a member of the group")
 )
 
+// unconfirmedError is [ErrUnavailable] in other words.
+type unconfirmedError struct{}
+
+func (unconfirmedError) Is(target error) bool { return errors.Is(ErrUnavailable, target) }
+func (e unconfirmedError) Error() string      { return e.GRPCStatus().Err().Error() }
+func (unconfirmedError) GRPCStatus() *status.Status {
+	return status.New(codes.Unavailable, "too few replicas of the message store have confirmed the write")
+}
+
 // Limits bound what is kept.
 type Limits struct {
 	HistorySize  int           // entries of a stream
@@ -54,10 +63,13 @@ type Limits struct {
 // Config describes a Store.
 type Config struct {
 	Limits
-	Name    string // keeps the keys of clusters that share a Redis apart
-	Logger  *slog.Logger
-	Metrics prometheus.Registerer // may be nil
-	Now     func() time.Time      // nil: time.Now
+	Name string // keeps the keys of clusters that share a Redis apart
+	// WaitReplicas is how many replicas must have a message, a snapshot, a change
+	// of members, a kick or a notice before its call succeeds.
+	WaitReplicas int
+	Logger       *slog.Logger
+	Metrics      prometheus.Registerer // may be nil
+	Now          func() time.Time      // nil: time.Now
 }
 
 // Store is one cluster's data.
@@ -70,7 +82,8 @@ type Store struct {
 	leases  sync.Map // gateway ID to push address, for leaseCacheTTL
 }
 
-// New returns a Store that uses client until it is closed. It does not wait for Redis.
+// New returns a Store that uses client, which comes from [NewClient], until it
+// is closed. It does not wait for Redis.
 func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	name := cmp.Or(cfg.Name, "holdfast")
 	if strings.ContainsAny(name, "{}") {
@@ -80,8 +93,8 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 		client:  client,
 		prefix:  "hf1:" + name + ":",
 		now:     cfg.Now,
-		scripts: newScripts(cfg.Limits),
-		pipe:    newPipe(client, cfg.Logger, cfg.Metrics),
+		scripts: newScripts(cfg.Limits, cfg.WaitReplicas > 0),
+		pipe:    newPipe(client, cfg),
 	}
 	if s.now == nil {
 		s.now = time.Now

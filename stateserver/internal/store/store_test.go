@@ -1,10 +1,8 @@
 package store_test
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,15 +24,34 @@ import (
 
 var limits = store.Limits{HistorySize: 100, HistoryBytes: 1 << 20, HistoryTTL: time.Hour, MaxDevices: 3}
 
-// TestStore runs every behaviour on each kind of Redis. A cluster of one node
-// is enough to refuse a script whose keys are in different slots.
+// backends start each kind of Redis. "holdfast dev" embeds miniredis.
+var backends = map[string]func(*testing.T) redis.UniversalClient{
+	"single":    func(t *testing.T) redis.UniversalClient { return connect(t, testenv.Redis(t).URL) },
+	"valkey":    func(t *testing.T) redis.UniversalClient { return connect(t, testenv.Valkey(t).URL) },
+	"miniredis": func(t *testing.T) redis.UniversalClient { return connect(t, "redis://"+miniredis.RunT(t).Addr()) },
+	"sentinel": func(t *testing.T) redis.UniversalClient {
+		return dial(t, store.Connection{Mode: store.Sentinel, URL: testenv.RedisSentinel(t).URL + patient})
+	},
+	"cluster": func(t *testing.T) redis.UniversalClient {
+		return dial(t, store.Connection{Mode: store.Cluster, URL: testenv.RedisCluster(t).URL + patient})
+	},
+}
+
+// patient ends the URLs of tests that are not about timeouts.
+const patient = "&read_timeout=1m&dial_timeout=1m"
+
+// TestStore runs every behaviour on each kind of Redis.
 func TestStore(t *testing.T) {
 	t.Parallel()
-	backends := map[string]func(*testing.T) redis.UniversalClient{
-		"single":    func(t *testing.T) redis.UniversalClient { return connect(t, testenv.Redis(t).URL) },
-		"miniredis": func(t *testing.T) redis.UniversalClient { return connect(t, "redis://"+miniredis.RunT(t).Addr()) },
-		"cluster":   cluster,
+	for backend, start := range backends {
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			behave(t, start(t))
+		})
 	}
+}
+
+func behave(t *testing.T, client redis.UniversalClient, configure ...func(*store.Config)) {
 	behaviours := map[string]func(*fixture){
 		"append numbers and chains entries":       testAppend,
 		"dedupe lasts for the window":             testDedupe,
@@ -62,39 +79,22 @@ func TestStore(t *testing.T) {
 		"usage is counted by the day":             testUsage,
 		"notices are handed out until settled":    testNotices,
 	}
-	for backend, start := range backends {
-		t.Run(backend, func(t *testing.T) {
-			t.Parallel()
-			client := start(t)
-			for name, test := range behaviours {
-				t.Run(name, func(t *testing.T) { test(newFixture(t, client, limits)) })
-			}
-		})
+	for name, test := range behaviours {
+		t.Run(name, func(t *testing.T) { test(newFixture(t, client, limits, configure...)) })
 	}
 }
 
 func connect(t *testing.T, url string) redis.UniversalClient {
 	t.Helper()
-	client, err := store.NewClient(url, "")
+	return dial(t, store.Connection{URL: url})
+}
+
+func dial(t *testing.T, c store.Connection) redis.UniversalClient {
+	t.Helper()
+	client, err := store.NewClient(c)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { client.Close() })
-	return client
-}
-
-func cluster(t *testing.T) redis.UniversalClient {
-	t.Helper()
-	_, busPort, _ := net.SplitHostPort(testenv.FreeAddr(t))
-	server := testenv.Redis(t, "--cluster-enabled", "yes", "--cluster-port", busPort, "--cluster-announce-ip", "127.0.0.1")
-	server.Do("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-	testenv.Eventually(t, "the cluster to form", func() error {
-		if !strings.Contains(fmt.Sprint(server.Do("CLUSTER", "INFO")), "cluster_state:ok") {
-			return errors.New("its state is not ok")
-		}
-		return nil
-	})
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.Addr}})
 	t.Cleanup(func() { client.Close() })
 	return client
 }
@@ -108,17 +108,21 @@ type fixture struct {
 	uuids  atomic.Int64
 }
 
-func newFixture(t *testing.T, client redis.UniversalClient, limits store.Limits) *fixture {
+func newFixture(t *testing.T, client redis.UniversalClient, limits store.Limits, configure ...func(*store.Config)) *fixture {
 	t.Helper()
 	f := &fixture{t: t, client: client, clock: &atomic.Int64{}}
 	f.clock.Store(time.Now().UnixMilli())
-	var err error
-	f.Store, err = store.New(client, store.Config{
+	cfg := store.Config{
 		Limits: limits,
 		Name:   t.Name(),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Now:    f.now,
-	})
+	}
+	for _, change := range configure {
+		change(&cfg)
+	}
+	var err error
+	f.Store, err = store.New(client, cfg)
 	f.ok(err)
 	t.Cleanup(f.Close)
 	return f

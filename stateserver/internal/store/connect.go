@@ -1,0 +1,175 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// The ways in which Redis is run.
+const (
+	Single   = "single"
+	Sentinel = "sentinel"
+	Cluster  = "cluster"
+)
+
+// These decide how soon a new master is found; see docs/redis.md.
+const (
+	dialTimeout   = time.Second // unless the URL has a dial_timeout
+	lookupTimeout = time.Second // for a sentinel or a node to say who is master
+	mapMaxAge     = time.Second // of a Cluster's map of slots, while it is in use
+)
+
+// Connection says how to reach Redis.
+type Connection struct {
+	Mode                       string // empty: Single
+	URL                        string
+	Password, SentinelPassword string         // if not empty, they replace the URL's
+	Authorities                *x509.CertPool // nil: the system's
+}
+
+// NewClient returns a client, without connecting. Errors repeat no part of the
+// URL, since a password that was not encoded may end up in any of them.
+func NewClient(c Connection) (redis.UniversalClient, error) {
+	c.Mode = cmp.Or(c.Mode, Single)
+	build := map[string]func() (redis.UniversalClient, error){Single: c.single, Sentinel: c.sentinel, Cluster: c.cluster}[c.Mode]
+	if build == nil {
+		return nil, fmt.Errorf("--redis-mode must be single, sentinel or cluster, not %q", c.Mode)
+	}
+	if problem := c.urlProblem(); problem != "" {
+		return nil, errors.New("the Redis URL " + problem)
+	}
+	client, err := build()
+	if err != nil {
+		return nil, errors.New("the Redis URL " + c.parserProblem(err))
+	}
+	return client, nil
+}
+
+func (c Connection) single() (redis.UniversalClient, error) {
+	o, err := redis.ParseURL(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	o.Password = cmp.Or(c.Password, o.Password)
+	o.Protocol = cmp.Or(o.Protocol, 2) // nothing here needs RESP3's pushes
+	o.ContextTimeoutEnabled = true
+	// One retry replaces a stale connection. Beyond that our callers retry.
+	o.MaxRetries = cmp.Or(o.MaxRetries, 1)
+	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
+	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return redis.NewClient(o), nil
+}
+
+func (c Connection) sentinel() (redis.UniversalClient, error) {
+	o, err := redis.ParseFailoverURL(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	o.Password, o.SentinelPassword = cmp.Or(c.Password, o.Password), cmp.Or(c.SentinelPassword, o.SentinelPassword)
+	o.Protocol = cmp.Or(o.Protocol, 2)
+	o.ContextTimeoutEnabled = true
+	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
+	// A dial includes asking the sentinels. go-redis gives up on a silent one
+	// only if that times out, twice, before the dial as a whole does.
+	o.ReadTimeout, o.MaxRetries = cmp.Or(o.ReadTimeout, lookupTimeout), -1
+	o.DialTimeout = 5 * max(o.DialTimeout, o.ReadTimeout, dialTimeout)
+	return redis.NewFailoverClient(o), nil
+}
+
+func (c Connection) cluster() (redis.UniversalClient, error) {
+	o, err := redis.ParseClusterURL(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	o.Password = cmp.Or(c.Password, o.Password)
+	o.Protocol = cmp.Or(o.Protocol, 2)
+	o.ContextTimeoutEnabled = true
+	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
+	o.ReadTimeout, o.ClusterStateReloadInterval = cmp.Or(o.ReadTimeout, lookupTimeout), mapMaxAge
+	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return redis.NewClusterClient(o), nil
+}
+
+// dialer takes a certificate for the URL's host or for the server's own: some
+// installations share one certificate, and others give each server its own.
+func (c Connection) dialer(shared *tls.Config, timeout time.Duration) func(context.Context, string, string) (net.Conn, error) {
+	plain := &net.Dialer{Timeout: cmp.Or(timeout, dialTimeout)}
+	if shared == nil {
+		return plain.DialContext
+	}
+	shared.RootCAs = c.Authorities
+	own := shared.Clone()
+	own.ServerName = ""
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := (&tls.Dialer{NetDialer: plain, Config: shared}).DialContext(ctx, network, addr)
+		if _, misnamed := errors.AsType[x509.HostnameError](err); misnamed {
+			return (&tls.Dialer{NetDialer: plain, Config: own}).DialContext(ctx, network, addr)
+		}
+		return conn, err
+	}
+}
+
+const (
+	encodeAdvice = "percent-encode special characters in its password"
+	hostAdvice   = "write host:port or [IPv6 address]:port, and each further one as addr=host:port"
+)
+
+// urlProblem finds what go-redis would misread, ignore or panic on.
+func (c Connection) urlProblem() string {
+	scheme, _, _ := strings.Cut(strings.ToLower(c.URL), "://")
+	if scheme != "redis" && scheme != "rediss" {
+		return "must start with redis:// or rediss://"
+	}
+	u, err := url.Parse(c.URL)
+	if err != nil {
+		return "cannot be parsed; " + encodeAdvice + ", and " + hostAdvice
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	switch {
+	case err != nil || strings.Contains(c.URL, "#") || strings.Contains(u.Path+u.RawQuery, "@") || strings.Contains(u.RawQuery, "+"):
+		return "cannot be parsed; " + encodeAdvice
+	case strings.Contains(u.Host, ",") || (strings.Count(u.Host, ":") > 1 && !strings.HasPrefix(u.Host, "[")):
+		return "has a malformed host; " + hostAdvice
+	case c.Authorities != nil && scheme != "rediss":
+		return "must start with rediss:// for --redis-ca-file to have any effect"
+	case c.Mode == Sentinel && query.Get("master_name") == "":
+		return "needs ?master_name=NAME with --redis-mode sentinel"
+	case c.Mode != Sentinel && query.Has("master_name"):
+		return "has a master_name, which needs --redis-mode sentinel"
+	case c.Mode == Single && query.Has("addr"):
+		return "has an addr, which needs --redis-mode sentinel or cluster"
+	case c.Mode == Cluster && strings.Trim(u.Path, "/0") != "":
+		return "names a database, but a Cluster has only database 0"
+	}
+	for _, option := range []string{"read_only", "replica_only", "route_by_latency", "route_randomly"} {
+		if query.Has(option) {
+			return "has the option " + option + ", but only masters can serve Holdfast"
+		}
+	}
+	return ""
+}
+
+// parserProblem puts an error of go-redis's parsers, which quote the URL, in our words.
+func (c Connection) parserProblem(err error) string {
+	switch text := err.Error(); {
+	case strings.HasPrefix(text, "redis: unexpected option"):
+		return "has an option that is unknown with --redis-mode " + c.Mode + "; remove it, or " + encodeAdvice
+	case strings.HasPrefix(text, "redis: unable to parse addr"):
+		return "has a malformed addr; " + hostAdvice
+	case strings.HasPrefix(text, "redis: invalid database"), strings.HasPrefix(text, "redis: invalid URL path"):
+		return "has a path that is not a database number"
+	default:
+		return "has an option whose value is not valid"
+	}
+}

@@ -1,0 +1,190 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// Two pipelines keep Redis busy while one of them is on the wire. More
+	// would only make each smaller, and every call dearer.
+	pipelines    = 2
+	pipelineSize = 256
+	queueSize    = 4096 // beyond it, callers block
+)
+
+var errShortfall = errors.New("too few replicas confirmed a write")
+
+// master is the way to one Redis. Calls that wait for replicas have a lane of
+// their own, so that no other call waits behind them.
+type master struct {
+	plain, confirmed *lane
+	closed           chan struct{}
+}
+
+func newMaster(p *pipe, client *redis.Client) *master {
+	m := &master{closed: make(chan struct{})}
+	open := func(replicas int) *lane {
+		l := &lane{
+			pipe:     p,
+			client:   client.WithTimeout(ioTimeout), // its own is for finding masters
+			replicas: replicas,
+			queue:    make(chan *call, queueSize),
+			closed:   m.closed,
+		}
+		for range pipelines {
+			p.workers.Go(l.work)
+		}
+		return l
+	}
+	m.plain = open(0)
+	if p.replicas > 0 {
+		m.confirmed = open(p.replicas)
+	}
+	return m
+}
+
+func (m *master) lane(c *call) *lane {
+	if c.script.confirm {
+		return m.confirmed
+	}
+	return m.plain
+}
+
+func (m *master) close() { close(m.closed) }
+
+// lane sends the calls that are waiting as one pipeline. A lone call goes at once.
+type lane struct {
+	pipe     *pipe
+	client   *redis.Client
+	replicas int
+	queue    chan *call
+	closed   <-chan struct{}
+
+	sending atomic.Int32 // pipelines on the wire
+	silent  atomic.Bool  // the last of them got no answer
+}
+
+func (l *lane) enqueue(c *call) {
+	select {
+	case l.queue <- c:
+	case <-c.ctx.Done():
+	case <-l.closed:
+	}
+}
+
+func (l *lane) work() {
+	batch := make([]*call, 0, pipelineSize)
+	for {
+		select {
+		case c := <-l.queue:
+			if batch = l.gather(batch, c); len(batch) > 0 {
+				l.send(batch)
+			}
+			clear(batch)
+			batch = batch[:0]
+		case <-l.closed:
+			return
+		}
+	}
+}
+
+// gather fills batch from c and the queue. It fails the calls that nobody waits
+// for any more: a write must not take effect long after it was given up.
+func (l *lane) gather(batch []*call, c *call) []*call {
+	now := time.Now()
+	for {
+		switch {
+		case c.ctx.Err() != nil:
+			c.err = ErrUnavailable
+			close(c.done)
+		case now.Sub(c.queued) > queueTimeout:
+			l.pipe.fail(c, context.DeadlineExceeded)
+		default:
+			batch = append(batch, c)
+		}
+		if len(batch) == pipelineSize {
+			return batch
+		}
+		select {
+		case c = <-l.queue:
+		default:
+			return batch
+		}
+	}
+}
+
+func (l *lane) send(batch []*call) {
+	l.sending.Add(1)
+	defer l.sending.Add(-1)
+	ctx, cancel := context.WithTimeout(context.Background(), ioTimeout)
+	defer cancel()
+
+	// A restart, a failover or a new shard has an empty script cache. EVAL
+	// fills it on the very node that needs it.
+	if missed := l.exec(ctx, batch); len(missed) > 0 {
+		for _, c := range missed {
+			c.command[0], c.command[1] = "eval", c.script.source
+		}
+		l.exec(ctx, missed)
+	}
+}
+
+// exec passes on all calls but those whose script Redis does not know.
+func (l *lane) exec(ctx context.Context, batch []*call) (missed []*call) {
+	pipeline := l.client.Pipeline()
+	commands := make([]*redis.Cmd, len(batch))
+	for i, c := range batch {
+		commands[i] = redis.NewCmd(ctx, c.command...)
+		_ = pipeline.Process(ctx, commands[i]) // only queues it
+	}
+	var wait *redis.Cmd
+	if l.replicas > 0 {
+		// In the same pipeline it is on the same connection, and so covers them all.
+		wait = pipeline.Do(ctx, "wait", l.replicas, replicaTimeout.Milliseconds())
+	}
+	_, failure := pipeline.Exec(ctx)
+	_, answered := errors.AsType[redis.Error](failure)
+	l.silent.Store(failure != nil && !answered)
+	unconfirmed := l.confirmation(wait)
+
+	for i, c := range batch {
+		value, err := commands[i].Result()
+		switch {
+		case err != nil:
+		case value == nil:
+			err = failure // the command was never sent
+		default:
+			err = unconfirmed
+		}
+		switch {
+		case err == nil:
+			c.reply, _ = value.([]any)
+			close(c.done)
+		case redis.HasErrorPrefix(err, "NOSCRIPT") && c.command[0] == "evalsha":
+			missed = append(missed, c)
+		case l.pipe.shards != nil:
+			l.pipe.shards.retryOrFail(c, err)
+		default:
+			l.pipe.fail(c, err)
+		}
+	}
+	return missed
+}
+
+// confirmation reads the reply to WAIT, which on a timeout is a count like any other.
+func (l *lane) confirmation(wait *redis.Cmd) error {
+	if wait == nil {
+		return nil
+	}
+	count, err := wait.Int()
+	if err == nil && count < l.replicas {
+		return fmt.Errorf("%w: %d of %d within %v", errShortfall, count, l.replicas, replicaTimeout)
+	}
+	return err
+}
