@@ -15,17 +15,17 @@ func Next(s State) Plan {
 	}
 	plan := Plan{Port: servicePort(s, nodes)}
 
-	// A refuge is a node that can take other nodes' clients.
-	var refuge, currentRefuge bool
-	for _, n := range nodes {
-		if !n.Cordoned {
-			currentRefuge = currentRefuge || n.successor != nil && n.successor.serving()
-			refuge = refuge || n.all.any(func(p *Pod) bool { return p.serving() && p.Port == plan.Port })
-		}
+	// refuge reports whether a gateway that passes test can take other nodes' clients.
+	refuge := func(test func(*Pod) bool) bool {
+		return slices.ContainsFunc(nodes, func(n *node) bool {
+			return !n.Cordoned && n.all.any(func(p *Pod) bool { return p.Port == plan.Port && test(p) })
+		})
 	}
+	sure, presumed := refuge((*Pod).serving), refuge((*Pod).presumedServing)
+	current := refuge(func(p *Pod) bool { return p.Revision == s.Revision && p.serving() })
 	for _, n := range nodes {
-		n.evacuate = n.Cordoned && refuge
-		n.canMove = n.successor != nil && n.successor.available() || !n.Targeted && currentRefuge
+		n.evacuate = n.Cordoned && (sure || presumed && n.all.any((*Pod).draining))
+		n.canMove = n.successor != nil && n.successor.available() || !n.Targeted && current
 	}
 
 	admit(nodes, s)

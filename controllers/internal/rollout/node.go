@@ -118,7 +118,7 @@ func (n *node) retires(s socket) bool {
 		return true
 	}
 	begun := s.any((*Pod).draining) && !s.any(func(p *Pod) bool { return p.Labels.Role == Serving })
-	return begun && (n.canMove || n.all.any(func(p *Pod) bool { return p.serving() && !slices.Contains(s, p) }))
+	return begun && (n.canMove || n.all.any(func(p *Pod) bool { return p.presumedServing() && !slices.Contains(s, p) }))
 }
 
 // cannotHandOver reports whether p's clients can reach holder only by reconnecting.

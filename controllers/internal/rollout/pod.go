@@ -25,6 +25,12 @@ func (p *Pod) serving() bool {
 	return p.available() && p.is(Serving)
 }
 
+// presumedServing is serving, or else was when it last answered. That is too
+// little to begin a drain on, but one lost answer should not call a drain off.
+func (p *Pod) presumedServing() bool {
+	return p.serving() || p.Report == nil && p.Ready && p.Labels.Role == Serving
+}
+
 func (p *Pod) handingOver() bool {
 	return p.Report != nil && p.Report.HandingOver
 }
@@ -47,7 +53,8 @@ func (p *Pod) mayHaveClients() bool {
 // spent reports whether deleting the pod would go unnoticed.
 func (p *Pod) spent() bool {
 	takesClients := p.is(Serving) && p.Report.Ready
-	return !p.mayHaveClients() && !takesClients
+	mayTakeOver := p.is(Standby) && p.Report.Ready && p.Labels.Role == Serving
+	return !p.mayHaveClients() && !takesClients && !mayTakeOver
 }
 
 // A socket is one listening port, and the pods that could hold it: one pod on
