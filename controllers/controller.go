@@ -40,16 +40,14 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// Server-side apply needs create as well as patch. The finalizers right is what
-// some clusters ask of whoever sets blockOwnerDeletion. Secrets are read by
-// name on each pass, so the operator can neither list nor watch them.
+// Server-side apply needs create as well as patch. Where ownership is enforced,
+// adopting an orphan needs delete. Secrets are read by name on each pass, so
+// the operator can neither list nor watch them.
 //
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters,verbs=list;watch
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/status,verbs=update
-// +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/finalizers,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=daemonsets;statefulsets,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch
-// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=apps,resources=daemonsets;deployments;statefulsets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch

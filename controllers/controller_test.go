@@ -37,10 +37,12 @@ func TestOperator(t *testing.T) {
 	for name, test := range map[string]func(*world){
 		"minimal manifest":       testMinimal,
 		"no idle writes":         testNoIdleWrites,
+		"GitOps health":          testHealth,
 		"drift":                  testDrift,
 		"business settings":      testBusinessSettings,
 		"own keys":               testOwnKeys,
 		"deleted and made again": testRecreate,
+		"orphans are adopted":    testAdoption,
 		"external Redis":         testExternalRedis,
 		"name taken":             testNameTaken,
 		"refused by Kubernetes":  testRejected,
@@ -151,11 +153,12 @@ func testDrift(w *world) {
 	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
 
 	// What leaves the spec leaves the children.
-	for patch, want := range []string{"x", ""} {
-		w.change([]string{`{"gateway":{"service":{"annotations":{"ours":"x"}}}}`, `{"gateway":{"service":{"annotations":null}}}`}[patch])
-		w.ready()
-		check(w.t, expect(get[corev1.Service](w, "chat-gateway").Annotations["ours"], want))
-	}
+	w.change(`{"gateway":{"service":{"annotations":{"ours":"x"}}}}`)
+	w.ready()
+	check(w.t, expect(get[corev1.Service](w, "chat-gateway").Annotations["ours"], "x"))
+	w.change(`{"gateway":{"service":{"annotations":null}}}`)
+	w.ready()
+	check(w.t, expect(get[corev1.Service](w, "chat-gateway").Annotations["ours"], ""))
 }
 
 func testBusinessSettings(w *world) {
@@ -218,6 +221,21 @@ func testRecreate(w *world) {
 	if diff := cmp.Diff(keys, w.keys()); diff != "" {
 		w.t.Error("the keys changed")
 	}
+}
+
+func testAdoption(w *world) {
+	w.launch()
+	pods := w.gatewayPods()
+	check(w.t, w.Delete(w.ctx, w.cluster()))
+	for _, child := range w.children() { // as `kubectl delete --cascade=orphan` would
+		w.patch(&child, child.GetName(), `{"metadata":{"ownerReferences":null}}`)
+	}
+	w.create()
+	w.ready()
+	for _, child := range w.children() {
+		check(w.t, expect(metav1.IsControlledBy(&child, w.cluster()), true))
+	}
+	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
 }
 
 func testExternalRedis(w *world) {

@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -35,9 +34,9 @@ func init() {
 
 // apiServer is a real kube-apiserver with no controllers and no nodes.
 type apiServer struct {
-	client.Client // as an administrator
-	config        *rest.Config
-	kubeconfig    string
+	client.WithWatch // as an administrator
+	config           *rest.Config
+	kubeconfig       string
 }
 
 func startAPIServer(t *testing.T) *apiServer {
@@ -56,17 +55,17 @@ func startAPIServer(t *testing.T) *apiServer {
 	scheme := runtime.NewScheme()
 	check(t, clientgoscheme.AddToScheme(scheme))
 	check(t, v1alpha1.AddToScheme(scheme))
-	admin, err := client.New(restConfig, client.Options{Scheme: scheme})
+	admin, err := client.NewWithWatch(restConfig, client.Options{Scheme: scheme})
 	check(t, err)
-	return &apiServer{Client: admin, config: restConfig, kubeconfig: writeFile(t, "kubeconfig", string(env.KubeConfig))}
+	return &apiServer{WithWatch: admin, config: restConfig, kubeconfig: writeFile(t, "kubeconfig", string(env.KubeConfig))}
 }
 
 // try runs kubectl or helm against this server, from the root of the checkout.
-func (s *apiServer) try(t *testing.T, stdin, program string, args ...string) (string, error) {
+func (s *apiServer) try(t *testing.T, program string, args ...string) (string, error) {
 	t.Helper()
 	home := filepath.Dir(s.kubeconfig)
 	cmd := exec.CommandContext(t.Context(), testenv.Program(t, program), args...)
-	cmd.Dir, cmd.Stdin = testenv.Root(t), strings.NewReader(stdin)
+	cmd.Dir = testenv.Root(t)
 	cmd.Env = []string{"KUBECONFIG=" + s.kubeconfig, "HOME=" + home}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -77,7 +76,7 @@ func (s *apiServer) try(t *testing.T, stdin, program string, args ...string) (st
 
 func (s *apiServer) run(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	out, err := s.try(t, "", program, args...)
+	out, err := s.try(t, program, args...)
 	check(t, err)
 	return out
 }
@@ -112,7 +111,6 @@ func (s *apiServer) startOperator(t *testing.T) *operator {
 	mgr, err := NewManager(restConfig, Options{
 		RedisImage: "redis:test",
 		Manager: manager.Options{
-			Logger:                        logr.FromSlogHandler(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 			Metrics:                       metricsserver.Options{BindAddress: "0"},
 			Controller:                    config.Controller{SkipNameValidation: new(true)},
 			LeaderElection:                true,
@@ -160,4 +158,11 @@ func writeFile(t *testing.T, name, content string) string {
 	path := filepath.Join(t.TempDir(), name)
 	check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	check(t, err)
+	return string(content)
 }

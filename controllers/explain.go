@@ -31,7 +31,7 @@ func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error 
 	for _, g := range f.gateways {
 		if revisionOf(g) == revision && g.status.GetObstacle() == state.Obstacle_OBSTACLE_PORT_CONFLICT {
 			return stalled(reasonHostPortConflict, "Another program has port %d on node %s: stop it, or set another spec.gateway.port",
-				spec.Port, g.Spec.NodeName)
+				spec.Port, nodeOf(g.Pod))
 		}
 	}
 	return waiting(reasonGatewaysNotReady, "%s: %s", summary, f.holdUp(c, progress))

@@ -95,7 +95,7 @@ func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring) {
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
 	inParallel(f.gateways, func(_ int, g *gateway) {
-		if ready[g.Spec.NodeName] && podRunning(g.Pod, objects.Gateway) {
+		if ready[g.Spec.NodeName] && g.running() {
 			g.probe(ctx, keys)
 		}
 	})
@@ -130,7 +130,7 @@ func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 			Revision:    revisionOf(g),
 			Host:        g.Spec.HostNetwork,
 			Port:        objects.PortsOf(&g.ObjectMeta).Client,
-			Running:     podRunning(g.Pod, objects.Gateway),
+			Running:     g.running(),
 			Ready:       podReady(g.Pod),
 			Terminating: f.doomed(g),
 			Labels:      labelsOf(g),

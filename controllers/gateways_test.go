@@ -82,6 +82,15 @@ func testRestart(t *testing.T, server *apiServer) {
 
 	w.finishRollout()
 	w.moved(200, 300)
+
+	// With no operator to say otherwise, Ready stays true, but not of a new generation.
+	w.operator.stop()
+	wait := []string{"wait", "imc/chat", "-n", w.namespace, "--for=condition=Ready", "--timeout=0"}
+	w.run(t, "kubectl", wait...)
+	w.change(`{"gateway":{"image":"holdfast:3"}}`)
+	if _, err := w.try(t, "kubectl", wait...); err == nil {
+		t.Error("kubectl wait took an unseen generation for ready")
+	}
 }
 
 func testHostRollout(w *world) {

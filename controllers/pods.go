@@ -21,12 +21,15 @@ func podReady(pod *corev1.Pod) bool {
 	})
 }
 
-// podRunning looks at our own container, which is named after its component,
-// and not at any sidecar that has been injected.
-func podRunning(pod *corev1.Pod, container string) bool {
-	return pod.Status.PodIP != "" && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == container && c.State.Running != nil
-	})
+// runningState is nil unless the pod has an address and the named container
+// runs. Ours is named after its component; an injected sidecar does not count.
+func runningState(pod *corev1.Pod, container string) *corev1.ContainerStateRunning {
+	for _, c := range pod.Status.ContainerStatuses {
+		if c.Name == container && pod.Status.PodIP != "" {
+			return c.State.Running
+		}
+	}
+	return nil
 }
 
 // nodeOf returns a pod's node. Until a DaemonSet's pod is scheduled, that is
@@ -84,5 +87,5 @@ func diagnoseAny(pods []corev1.Pod, kind, name string) string {
 			return diagnose(pod)
 		}
 	}
-	return fmt.Sprintf("waiting for %s %s; if this lasts, see its events", kind, name)
+	return fmt.Sprintf("%s %s is replacing or adding pods; if this lasts, see its events", kind, name)
 }

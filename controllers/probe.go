@@ -34,6 +34,9 @@ const (
 
 	// StateServers share one Redis, so a few can speak for all.
 	stateServersProbed = 3
+	// startupTime is how long a new StateServer may take to reach Redis before
+	// not having done so says anything about Redis.
+	startupTime = 10 * time.Second
 )
 
 // inParallel calls f for each element, a bounded number at a time.
@@ -56,6 +59,10 @@ type gateway struct {
 	conn   *grpc.ClientConn
 	status *state.GatewayStatus // nil if it was not asked or did not answer
 	err    error                // why it did not answer
+}
+
+func (g *gateway) running() bool {
+	return runningState(g.Pod, objects.Gateway) != nil
 }
 
 func (g *gateway) probe(ctx context.Context, keys *clusterkey.Keyring) {
@@ -132,7 +139,10 @@ var podClient = &http.Client{
 func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth {
 	var asked []*corev1.Pod
 	for i := range slices.Backward(pods) {
-		if pod := &pods[i]; len(asked) < stateServersProbed && pod.DeletionTimestamp.IsZero() && podRunning(pod, objects.StateServer) {
+		pod := &pods[i]
+		running := runningState(pod, objects.StateServer)
+		started := running != nil && (podReady(pod) || time.Since(running.StartedAt.Time) > startupTime)
+		if started && pod.DeletionTimestamp.IsZero() && len(asked) < stateServersProbed {
 			asked = append(asked, pod)
 		}
 	}

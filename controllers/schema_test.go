@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,10 +16,8 @@ import (
 
 func readYAML(t *testing.T, path string) *unstructured.Unstructured {
 	t.Helper()
-	text, err := os.ReadFile(path)
-	check(t, err)
 	obj := &unstructured.Unstructured{}
-	check(t, yaml.Unmarshal(text, &obj.Object))
+	check(t, yaml.Unmarshal([]byte(readFile(t, path)), &obj.Object))
 	return obj
 }
 
@@ -56,6 +53,8 @@ func testSchema(t *testing.T, server *apiServer) {
 		{"unknown network", `spec: {gateway: {network: host}}`, "spec.gateway.network"},
 		{"privileged port", `spec: {gateway: {port: 80}}`, "spec.gateway.port"},
 		{"admin port", `spec: {gateway: {port: 8005}}`, "spec.gateway.port"},
+		{"proxy that is no range", `spec: {gateway: {trustedProxies: [example.com]}}`, "spec.gateway.trustedProxies[0]"},
+		{"PROXY protocol from anyone", `spec: {gateway: {proxyProtocol: true}}`, "spec.gateway.proxyProtocol"},
 		{"no drain rate", `spec: {gateway: {rollout: {drainRate: 0}}}`, "spec.gateway.rollout.drainRate"},
 		{"negative lead", `spec: {gateway: {rollout: {drainLead: -1s}}}`, "spec.gateway.rollout.drainLead"},
 		{"node port on ClusterIP", `spec: {gateway: {service: {nodePort: 30000}}}`, "spec.gateway.service.nodePort"},
@@ -96,7 +95,7 @@ func testSchema(t *testing.T, server *apiServer) {
 	})
 	t.Run("storage is fixed", func(t *testing.T) {
 		for patch, want := range map[string]string{`{"size":"8Gi"}`: "storage.size", `{"storageClassName":"fast"}`: "storage.storageClassName"} {
-			out, _ := w.try(t, "", "kubectl", "patch", "imc/chat", "-n", w.namespace, "--type=merge", "-p", `{"spec":{"redis":{"storage":`+patch+`}}}`)
+			out, _ := w.try(t, "kubectl", "patch", "imc/chat", "-n", w.namespace, "--type=merge", "-p", `{"spec":{"redis":{"storage":`+patch+`}}}`)
 			if !strings.Contains(out, want) || !strings.Contains(out, "cannot be changed") {
 				t.Errorf("changing %s gave %q", patch, out)
 			}

@@ -43,15 +43,13 @@ func (p *pass) reconcileStateServers(ctx context.Context, secrets objects.Secret
 	}
 	health := probeStateServers(ctx, pods)
 	p.warnings = health.Warnings
-	want := *deployment.Spec.Replicas
 	switch {
 	case health.Redis != "":
 		return waiting(reasonRedisUnreachable, "StateServers cannot use Redis: %s. %s", health.Redis, redisAdvice(p.cluster))
-	case want == 0:
+	case *deployment.Spec.Replicas == 0:
 		return stalled(reasonStateServersNotReady, "No StateServer runs, so no command succeeds: raise spec.stateServer.replicas")
 	case !rolledOut(deployment):
-		return waiting(reasonStateServersNotReady, "%d of %d StateServers are up to date and %d are ready: %s",
-			deployment.Status.UpdatedReplicas, want, deployment.Status.ReadyReplicas, diagnoseDeployment(deployment, pods))
+		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(deployment, pods))
 	}
 	return p.retireRedis(ctx)
 }

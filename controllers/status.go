@@ -143,7 +143,7 @@ func tidy(message string) string {
 	return message
 }
 
-// report writes the status if it has changed, and records an event if the verdict has.
+// report writes the status if it has changed, and records an event if that is news.
 func (p *pass) report(ctx context.Context, status v1alpha1.IMClusterStatus) error {
 	before := p.cluster.Status
 	if equality.Semantic.DeepEqual(before, status) {
@@ -155,7 +155,9 @@ func (p *pass) report(ctx context.Context, status v1alpha1.IMClusterStatus) erro
 	}
 
 	was, is := verdictOf(before), verdictOf(status)
-	if was.Type != is.Type || was.Reason != is.Reason || is.Type == v1alpha1.ConditionReady && was.Message != is.Message {
+	newWarning := is.Type == v1alpha1.ConditionReady && was.Message != is.Message
+	nodeDone := is.Reason == reasonGatewaysNotReady && status.Gateway.NodesDone > before.Gateway.NodesDone
+	if was.Type != is.Type || was.Reason != is.Reason || newWarning || nodeDone {
 		kind := corev1.EventTypeNormal
 		if is.Type == v1alpha1.ConditionStalled || is.Reason == reasonRedisUnreachable || len(p.warnings) > 0 {
 			kind = corev1.EventTypeWarning

@@ -22,6 +22,7 @@ const (
 // service makes a new revision.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.port) || !(self.port in [8004, 8005])",message="8004 and 8005 are the gateway's push and admin ports",fieldPath=".port"
+// +kubebuilder:validation:XValidation:rule="!has(self.proxyProtocol) || !self.proxyProtocol || (has(self.trustedProxies) && size(self.trustedProxies) > 0)",message="needs trustedProxies",fieldPath=".proxyProtocol"
 type GatewaySpec struct {
 	// Image is the holdfast image.
 	// +required
@@ -87,6 +88,26 @@ type GatewaySpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	CommandRate *int32 `json:"commandRate,omitempty"`
+
+	// AllowedOrigins are the web pages that may connect, such as
+	// https://*.example.com. Without any, all may.
+	// +kubebuilder:validation:items:Pattern=`^[^\s,"]+$`
+	// +listType=atomic
+	// +optional
+	AllowedOrigins []string `json:"allowedOrigins,omitempty"`
+
+	// TrustedProxies are the CIDR ranges that are believed about a client's address.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=64
+	// +kubebuilder:validation:items:Format=cidr
+	// +listType=atomic
+	// +optional
+	TrustedProxies []string `json:"trustedProxies,omitempty"`
+
+	// ProxyProtocol expects a PROXY protocol header from the trusted proxies,
+	// in place of X-Forwarded-For.
+	// +optional
+	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
 
 	// TerminationGracePeriodSeconds is how long a gateway whose pod is deleted
 	// has to drain its clients. It closes them faster than drainRate if it must.

@@ -136,6 +136,16 @@ func (in *GatewaySpec) DeepCopyInto(out *GatewaySpec) {
 		*out = new(int32)
 		**out = **in
 	}
+	if in.AllowedOrigins != nil {
+		in, out := &in.AllowedOrigins, &out.AllowedOrigins
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.TrustedProxies != nil {
+		in, out := &in.TrustedProxies, &out.TrustedProxies
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.PodSettings.DeepCopyInto(&out.PodSettings)
 }
 

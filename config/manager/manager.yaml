@@ -28,6 +28,7 @@ spec:
           args:
             - --leader-elect
             - --log-format=json
+            - --log-level=info
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

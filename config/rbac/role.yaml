@@ -42,20 +42,11 @@ rules:
   - apps
   resources:
   - daemonsets
+  - deployments
   - statefulsets
   verbs:
   - create
   - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - apps
-  resources:
-  - deployments
-  verbs:
-  - create
   - get
   - list
   - patch
@@ -77,7 +68,6 @@ rules:
 - apiGroups:
   - holdfast.im
   resources:
-  - imclusters/finalizers
   - imclusters/status
   verbs:
   - update
@@ -87,6 +77,7 @@ rules:
   - poddisruptionbudgets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch

@@ -106,7 +106,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be an http or https URL
                       rule: isURL(self) && url(self).getScheme() in ['http', 'https']
-                        && url(self).getHostname() != ''
+                        && size(url(self).getHostname()) > 0
                   jwtSecret:
                     description: JWTSecret holds the HS256 secret, in place of jwt-secret
                       in NAME-keys.
@@ -1053,6 +1053,15 @@ spec:
                             x-kubernetes-list-type: atomic
                         type: object
                     type: object
+                  allowedOrigins:
+                    description: |-
+                      AllowedOrigins are the web pages that may connect, such as
+                      https://*.example.com. Without any, all may.
+                    items:
+                      pattern: ^[^\s,"]+$
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   commandRate:
                     description: |-
                       CommandRate is how many commands a second are read from one connection;
@@ -1350,6 +1359,11 @@ spec:
                   priorityClassName:
                     description: PriorityClassName is the pods' PriorityClass.
                     type: string
+                  proxyProtocol:
+                    description: |-
+                      ProxyProtocol expects a PROXY protocol header from the trusted proxies,
+                      in place of X-Forwarded-For.
+                    type: boolean
                   resources:
                     description: |-
                       Resources are the container's requests and limits. Without any, it
@@ -1579,6 +1593,16 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  trustedProxies:
+                    description: TrustedProxies are the CIDR ranges that are believed
+                      about a client's address.
+                    items:
+                      format: cidr
+                      maxLength: 64
+                      type: string
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
                 required:
                 - image
                 type: object
@@ -1586,6 +1610,10 @@ spec:
                 - fieldPath: .port
                   message: 8004 and 8005 are the gateway's push and admin ports
                   rule: '!has(self.port) || !(self.port in [8004, 8005])'
+                - fieldPath: .proxyProtocol
+                  message: needs trustedProxies
+                  rule: '!has(self.proxyProtocol) || !self.proxyProtocol || (has(self.trustedProxies)
+                    && size(self.trustedProxies) > 0)'
               history:
                 default: {}
                 description: History bounds what each stream retains. The first bound
@@ -1639,7 +1667,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be an http or https URL
                           rule: isURL(self) && url(self).getScheme() in ['http', 'https']
-                            && url(self).getHostname() != ''
+                            && size(url(self).getHostname()) > 0
                     required:
                     - url
                     type: object
@@ -1671,7 +1699,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be an http or https URL
                           rule: isURL(self) && url(self).getScheme() in ['http', 'https']
-                            && url(self).getHostname() != ''
+                            && size(url(self).getHostname()) > 0
                     required:
                     - url
                     type: object
@@ -1694,7 +1722,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be an http or https URL
                           rule: isURL(self) && url(self).getScheme() in ['http', 'https']
-                            && url(self).getHostname() != ''
+                            && size(url(self).getHostname()) > 0
                     required:
                     - url
                     type: object

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -93,12 +94,16 @@ func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
 	a.duration("login-timeout", spec.LoginTimeout)
 	a.bytes("max-message-size", spec.MaxMessageSize)
 	a.count("command-rate", spec.CommandRate)
+	a.add("allowed-origins", strings.Join(spec.AllowedOrigins, ","))
+	a.add("trusted-proxies", strings.Join(spec.TrustedProxies, ","))
+	if spec.ProxyProtocol {
+		a = append(a, "--proxy-protocol")
+	}
 
 	// These three govern a drain on SIGTERM; the operator's orders carry their
 	// own pace. The margin lets the gateway exit before the kubelet kills it.
-	grace := time.Duration(spec.TerminationGracePeriodSeconds)*time.Second - 5*time.Second
-	a.add("grace-period", grace)
-	a.add("drain-lead", min(spec.Rollout.DrainLead.Duration, grace/2))
+	a.add("grace-period", time.Duration(spec.TerminationGracePeriodSeconds-5)*time.Second)
+	a.duration("drain-lead", spec.Rollout.DrainLead)
 	a.add("drain-rate", spec.Rollout.DrainRate)
 
 	if spec.Network == v1alpha1.NetworkHost {

@@ -61,11 +61,14 @@ func labels(c *v1alpha1.IMCluster, component string) map[string]string {
 }
 
 func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMeta {
+	// Without blockOwnerDeletion, which some clusters refuse for the first half
+	// minute after a CRD is installed.
+	owner := metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "IMCluster", Name: c.Name, UID: c.UID, Controller: new(true)}
 	return metav1.ObjectMeta{
 		Name:            Name(c, suffix),
 		Namespace:       c.Namespace,
 		Labels:          labels(c, component),
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(c, v1alpha1.GroupVersion.WithKind("IMCluster"))},
+		OwnerReferences: []metav1.OwnerReference{owner},
 	}
 }
 

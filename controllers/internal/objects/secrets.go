@@ -24,12 +24,13 @@ var GeneratedKeys = []string{ClusterKey, jwtSecret, apiKey, hookSecret, redisPas
 
 // KeysSecret returns the Secret NAME-keys, without data. Like the data volume
 // it has no owner, so that an IMCluster that is deleted and made again accepts
-// the tokens and the API key that its users already have.
+// the tokens and the API key that its users already have. It has no instance
+// label either: Argo CD may track by that, and prunes what has no owner.
 func KeysSecret(c *v1alpha1.IMCluster) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
 		Name:      Name(c, "keys"),
 		Namespace: c.Namespace,
-		Labels:    map[string]string{labelName: "holdfast", v1alpha1.LabelInstance: c.Name, LabelManagedBy: Manager},
+		Labels:    map[string]string{labelName: "holdfast", LabelManagedBy: Manager},
 	}}
 }
 

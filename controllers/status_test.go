@@ -1,0 +1,153 @@
+package controllers
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
+)
+
+func TestProgressDeadline(t *testing.T) {
+	type status = v1alpha1.IMClusterStatus
+	for _, tt := range []struct {
+		name   string
+		change func(*v1alpha1.IMClusterSpec, *status)
+		want   string
+	}{
+		{"nothing happens", func(*v1alpha1.IMClusterSpec, *status) {}, "Stalled"},
+		{"a node is done", func(_ *v1alpha1.IMClusterSpec, s *status) { s.Gateway.NodesDone++ }, "Reconciling"},
+		{"a drain goes on", func(_ *v1alpha1.IMClusterSpec, s *status) {
+			s.Gateway.NodesMoving, s.Gateway.ConnectionsLeft = 1, 99
+		}, "Reconciling"},
+		{"a client happens to leave", func(_ *v1alpha1.IMClusterSpec, s *status) { s.Gateway.ConnectionsLeft-- }, "Stalled"},
+		{"a StateServer is replaced", func(_ *v1alpha1.IMClusterSpec, s *status) { s.StateServer.UpdatedReplicas++ }, "Reconciling"},
+		{"an autoscaler scales", func(spec *v1alpha1.IMClusterSpec, s *status) {
+			spec.StateServer.Replicas = new(int32(9))
+			s.StateServer.Replicas, s.StateServer.UpdatedReplicas = 9, 9
+		}, "Stalled"},
+		{"the spec is corrected", func(spec *v1alpha1.IMClusterSpec, _ *status) { spec.Gateway.Image = "fixed" }, "Reconciling"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			start := time.Unix(1e9, 0)
+			slow := &problem{v1alpha1.ConditionReconciling, reasonGatewaysNotReady, "slow"}
+			c := &v1alpha1.IMCluster{}
+			c.Spec.Gateway.Rollout.ProgressDeadline = &metav1.Duration{Duration: time.Minute}
+			c.Status.Gateway.ConnectionsLeft, c.Status.StateServer.Replicas = 100, 3
+			c.Status = conclude(c, c.Status, slow, nil, start)
+
+			next := *c.Status.DeepCopy()
+			tt.change(&c.Spec, &next)
+			check(t, expect(verdictOf(conclude(c, next, slow, nil, start.Add(61*time.Second))).Type, tt.want))
+		})
+	}
+}
+
+func TestJudge(t *testing.T) {
+	cause, effect, needsOwner := waiting("Cause", ""), waiting("Effect", ""), stalled("NeedsOwner", "")
+	timeout := errors.New("timeout")
+
+	worst, failure := judge([]error{nil, cause, effect})
+	check(t, errors.Join(expect(worst.reason, "Cause"), failure))
+
+	worst, failure = judge([]error{cause, errors.Join(timeout, needsOwner)})
+	check(t, errors.Join(expect(worst.reason, "NeedsOwner"), expect(errors.Is(failure, timeout), true)))
+
+	worst, failure = judge([]error{nil, nil})
+	check(t, errors.Join(expect(worst, nil), failure))
+}
+
+func TestTidy(t *testing.T) {
+	check(t, expect(tidy("a\nb\x1b[0m\u202e"), "a b [0m "))
+	long := tidy(strings.Repeat("é", maxMessage))
+	check(t, errors.Join(expect(len(long) <= maxMessage, true), expect(utf8.ValidString(long), true)))
+}
+
+func TestExplain(t *testing.T) {
+	c := &v1alpha1.IMCluster{}
+	c.Spec.Gateway.Network, c.Spec.Gateway.Port = v1alpha1.NetworkHost, 8002
+	container := func(s corev1.ContainerStatus) corev1.PodStatus {
+		return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{s}}
+	}
+	for _, tt := range []struct {
+		name   string
+		pod    corev1.PodStatus
+		status *state.GatewayStatus
+		want   string
+	}{
+		{name: "full node", want: "Insufficient memory): make room on node n1", pod: corev1.PodStatus{Conditions: []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient memory."},
+		}}},
+		{name: "crash", want: "exited with status 2 (Error): see", pod: container(corev1.ContainerStatus{
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 2, Reason: "Error", Message: "the log"}},
+		})},
+		{name: "no StateServer", want: "not ready (none answers)",
+			status: &state.GatewayStatus{Obstacle: state.Obstacle_OBSTACLE_NO_STATESERVER, Detail: "none answers"}},
+		{name: "port conflict", want: "Another program has port 8002 on node n1",
+			status: &state.GatewayStatus{Obstacle: state.Obstacle_OBSTACLE_PORT_CONFLICT}},
+		{name: "failed handover", want: "the old gateway carries on (too many open files)",
+			status: &state.GatewayStatus{Obstacle: state.Obstacle_OBSTACLE_HANDOVER_FAILED, Detail: "too many open files"}},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			// As its DaemonSet makes it: not yet scheduled, and tied to its node by affinity.
+			pod := &corev1.Pod{Status: tt.pod}
+			pod.Labels = map[string]string{v1alpha1.LabelRevision: objects.Revision(c.Spec.Gateway)}
+			pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+					MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"n1"}}},
+				}}},
+			}}
+			f := &fleet{gateways: []*gateway{{Pod: pod, status: tt.status}}}
+			got := f.explain(c, rollout.Progress{Nodes: 1, Waiting: []string{"n1"}}).Error()
+			if !strings.Contains(got, tt.want) || strings.Contains(got, "the log") {
+				t.Errorf("got %q, want it to say %q and quote no log", got, tt.want)
+			}
+		})
+	}
+}
+
+func TestStartingStateServerIsNoVerdictOnRedis(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"redis": "no answer"}`) }))
+	defer server.Close()
+	// The young one starts in the future, so that no delay here can age it.
+	for age, want := range map[time.Duration]string{-time.Hour: "", time.Hour: "no answer"} {
+		var pod corev1.Pod
+		pod.Annotations = map[string]string{"holdfast.im/admin-port": portOf(server.Listener)}
+		pod.Status = corev1.PodStatus{PodIP: "127.0.0.1", ContainerStatuses: []corev1.ContainerStatus{{
+			Name:  objects.StateServer,
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-age))}},
+		}}}
+		check(t, expect(probeStateServers(t.Context(), []corev1.Pod{pod}).Redis, want))
+	}
+}
+
+func TestTargets(t *testing.T) {
+	for _, tt := range []struct {
+		name  string
+		taint corev1.Taint
+		spec  corev1.PodSpec
+		want  bool
+	}{
+		{name: "tainted", taint: corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}},
+		{name: "tolerated", taint: corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}, want: true,
+			spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: "gpu", Operator: corev1.TolerationOpExists}}}},
+		{name: "only a preference", taint: corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectPreferNoSchedule}, want: true},
+		{name: "just back from the dead", taint: corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule}, want: true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			node := &corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{tt.taint}}}
+			check(t, expect(targets(&tt.spec, node), tt.want))
+		})
+	}
+}

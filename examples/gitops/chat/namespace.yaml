@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: chat
+  labels:
+    # spec.gateway.network: Host needs privileged here.
+    pod-security.kubernetes.io/enforce: restricted
