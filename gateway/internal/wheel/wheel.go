@@ -37,9 +37,10 @@ func (t *Timer[T]) insert(head **Timer[T]) {
 // Wheel fires timers never early, and at most one step late. Times count from
 // any origin that the owner likes.
 type Wheel[T any] struct {
-	step  time.Duration
-	slots []*Timer[T]
-	tick  int64 // the last one fired
+	step    time.Duration
+	slots   []*Timer[T]
+	tick    int64     // the last one fired
+	pending *Timer[T] // what is left of the slot being fired
 }
 
 // New returns a wheel at time 0. A timer that is more than slots steps away
@@ -68,13 +69,11 @@ func (w *Wheel[T]) Advance(now time.Duration, fire func(T)) {
 		w.tick++
 		// Empty the slot first, as timers may be put back in it.
 		slot := w.slot(w.tick)
-		pending := *slot
-		if pending == nil {
-			continue
+		if w.pending, *slot = *slot, nil; w.pending != nil {
+			w.pending.link = &w.pending
 		}
-		*slot, pending.link = nil, &pending
-		for pending != nil {
-			t := pending
+		for w.pending != nil {
+			t := w.pending
 			t.Stop()
 			if t.tick > w.tick {
 				t.insert(slot)

@@ -58,3 +58,26 @@ func TestTimerInThePastFiresAtTheNextStep(t *testing.T) {
 		t.Error("it did not fire")
 	}
 }
+
+func setAndFire() func() {
+	w, timer, now := New[int](10, 1024), new(Timer[int]), time.Duration(0)
+	return func() {
+		w.Set(timer, now+5000)
+		w.Set(timer, now+10)
+		now += 10
+		w.Advance(now, func(int) {})
+	}
+}
+
+func BenchmarkSetAndFire(b *testing.B) {
+	b.ReportAllocs()
+	for run := setAndFire(); b.Loop(); {
+		run()
+	}
+}
+
+func TestWheelAllocatesNothing(t *testing.T) {
+	if allocs := testing.AllocsPerRun(100, setAndFire()); allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}

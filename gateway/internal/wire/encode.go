@@ -1,7 +1,8 @@
 package wire
 
 import (
-	"bytes"
+	"encoding/binary"
+	"math"
 	"strings"
 
 	"github.com/gobwas/ws"
@@ -27,10 +28,19 @@ func CloseFrame(code ws.StatusCode, reason string) []byte {
 	return encode(ws.OpClose, ws.NewCloseFrameBody(code, reason))
 }
 
+// encode writes the header of RFC 6455, section 5.2, itself: the library's
+// writer would cost a second allocation for every frame.
 func encode(op ws.OpCode, payload []byte) []byte {
-	frame := bytes.NewBuffer(make([]byte, 0, ws.MaxHeaderSize+len(payload)))
-	// The header is assembled in the very place that it is then written to. That cannot fail.
-	header := ws.Header{Fin: true, OpCode: op, Length: int64(len(payload))}
-	_ = ws.WriteHeaderBuffer(frame, header, frame.AvailableBuffer()[:ws.MaxHeaderSize])
-	return append(frame.Bytes(), payload...)
+	const fin = 0x80
+	size := len(payload)
+	frame := make([]byte, 0, ws.HeaderSize(ws.Header{Length: int64(size)})+size)
+	switch {
+	case size < 126:
+		frame = append(frame, fin|byte(op), byte(size))
+	case size <= math.MaxUint16:
+		frame = binary.BigEndian.AppendUint16(append(frame, fin|byte(op), 126), uint16(size))
+	default:
+		frame = binary.BigEndian.AppendUint64(append(frame, fin|byte(op), 127), uint64(size))
+	}
+	return append(frame, payload...)
 }
