@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/admin"
 	"github.com/holdfast-im/holdfast/internal/cli"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/gcpace"
 )
 
 func gatewayCommand() *cobra.Command {
@@ -79,6 +80,7 @@ func runGateway(ctx context.Context, config gateway.Config, adminListen string, 
 	// The admin port outlasts the drain, so that probes see "unready", not "dead".
 	group, ctx := errgroup.WithContext(ctx)
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
+	go gcpace.Run(adminCtx)
 	group.Go(func() error { return admin.Serve(adminCtx, listener, g.Ready, registry, admin.Profiles(pprof)) })
 	group.Go(func() error {
 		defer stopAdmin()

@@ -1,0 +1,75 @@
+// Package gcpace fits the garbage collector to a server's load.
+//
+// Go collects when the heap has doubled. That suits neither tier: a busy
+// StateServer has a few megabytes live and would collect dozens of times a
+// second, and a quiet gateway would keep as much garbage as it has connections.
+package gcpace
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	interval = 250 * time.Millisecond
+
+	// The heap may grow by what is allocated in about spacing, within these bounds.
+	spacing     = time.Second
+	maxHeadroom = 64 << 20
+	minPercent  = 35
+
+	// runtimeFloor is the heap that the runtime lets be, at 100 percent, however little is live.
+	runtimeFloor = 4 << 20
+)
+
+// Run paces the whole process's collector until ctx ends, unless GOGC is set.
+func Run(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var p pacer
+	for tick, last := time.Tick(interval), uint64(0); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		metrics.Read(samples)
+		allocated := samples[0].Value.Uint64()
+		percent, release := p.next(allocated-last, samples[1].Value.Uint64())
+		last = allocated
+		if percent > 0 {
+			debug.SetGCPercent(percent)
+		}
+		if release {
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+type pacer struct {
+	headroom float64 // bytes; it rises at once and falls slowly
+	peak     float64 // of headroom, since memory was last released
+	percent  int
+}
+
+// next takes the bytes allocated in an interval and the live heap. It returns a
+// new GOGC or 0, and whether a burst is over whose memory should be given back.
+func (p *pacer) next(allocated, live uint64) (percent int, release bool) {
+	p.headroom = min(max(float64(allocated)*float64(spacing/interval), 0.9*p.headroom), maxHeadroom)
+	p.peak = max(p.peak, p.headroom)
+	if release = p.peak > maxHeadroom/4 && p.headroom < p.peak/8; release {
+		p.peak = 0
+	}
+	// Setting it stops the world, so small changes are not worth it.
+	percent = max(minPercent, int(100*p.headroom/float64(max(live, runtimeFloor))))
+	if 4*percent < 5*p.percent && 4*p.percent < 5*percent {
+		return 0, release
+	}
+	p.percent = percent
+	return percent, release
+}

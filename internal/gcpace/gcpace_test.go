@@ -1,0 +1,30 @@
+package gcpace
+
+import "testing"
+
+func TestPacerFollowsTheLoad(t *testing.T) {
+	const live = 16 << 20
+	var p pacer
+	run := func(intervals int, allocated uint64) (changes, releases int) {
+		for range intervals {
+			percent, release := p.next(allocated, live)
+			if percent > 0 {
+				changes++
+			}
+			if release {
+				releases++
+			}
+		}
+		return changes, releases
+	}
+
+	if changes, releases := run(100, 100<<10); p.percent != minPercent || changes != 1 || releases != 0 {
+		t.Errorf("quiet: %d percent, after %d changes and %d releases", p.percent, changes, releases)
+	}
+	if changes, releases := run(100, 1<<30); p.percent != 100*maxHeadroom/live || changes != 1 || releases != 0 {
+		t.Errorf("busy: %d percent, after %d changes and %d releases", p.percent, changes, releases)
+	}
+	if _, releases := run(100, 100<<10); p.percent > minPercent*5/4 || releases != 1 {
+		t.Errorf("quiet again: %d percent, after %d releases", p.percent, releases)
+	}
+}
