@@ -125,6 +125,7 @@
         <version>3.5.4</version>
         <configuration>
           <argLine>-XX:TieredStopAtLevel=1</argLine>
+          <redirectTestOutputToFile>true</redirectTestOutputToFile>
           <properties>
             <!-- The tests mostly wait, so more run at once than there may be cores. -->
             <configurationParameters>
