@@ -81,6 +81,12 @@ func scenarios(on func(string) revision, moves float64) []scenario {
 			s.stuck(broken(v2), "a", "b")
 			s.rollOut(v1)
 		}, "v1 v1", 0},
+		{"image never starts, and the only old gateway restarts", 1, v1, func(s *sim) {
+			s.stuck(broken(v2), "a")
+			s.steady = false
+			s.kill(s.pod("a", "v1"))
+			s.run(10)
+		}, "v1", 0},
 		{"revision without clients is deleted first", 2, v1, func(s *sim) {
 			s.stuck(broken(v2), "a", "b")
 			s.stuck(broken(v3), "a", "b")

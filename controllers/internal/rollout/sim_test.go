@@ -218,6 +218,9 @@ func (s *sim) operate() {
 		var toServe []*simPod
 		for _, order := range node.Orders {
 			p := s.find(func(p *simPod) bool { return p.id == order.Pod })
+			if s.handingOver(p) {
+				s.failf("%s was told to be %s in the middle of a handover", p.id, order.Role)
+			}
 			if order.Role == Serving {
 				if slices.ContainsFunc(toServe, p.sharesPort) {
 					s.failf("two pods on node %s were told to serve one port", node.Node)
