@@ -184,24 +184,24 @@ func isHTTP(rawURL string) bool {
 
 func (f *flags) readSecrets() error {
 	var errs []error
-	watch := func(flag, path string) *secretfile.File {
+	open := func(watch func(string) (*secretfile.File, error), flag, path string) *secretfile.File {
 		if path == "" {
 			return nil
 		}
-		file, err := secretfile.Watch(path)
+		file, err := watch(path)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("--%s: %w", flag, err))
 		}
 		return file
 	}
 
-	if file := watch("redis-url-file", f.redisURLFile); file != nil {
+	if file := open(secretfile.Watch, "redis-url-file", f.redisURLFile); file != nil {
 		f.Redis.URL = string(file.Value())
 	}
-	if file := watch("redis-password-file", f.redisPasswordFile); file != nil {
+	if file := open(secretfile.Watch, "redis-password-file", f.redisPasswordFile); file != nil {
 		f.Redis.Password = string(file.Value())
 	}
-	if file := watch("redis-sentinel-password-file", f.sentinelPasswordFile); file != nil {
+	if file := open(secretfile.Watch, "redis-sentinel-password-file", f.sentinelPasswordFile); file != nil {
 		f.Redis.SentinelPassword = string(file.Value())
 	}
 	if f.redisCAFile != "" {
@@ -210,13 +210,13 @@ func (f *flags) readSecrets() error {
 			errs = append(errs, fmt.Errorf("--redis-ca-file: %w", err))
 		}
 	}
-	if file := watch("api-key-file", f.apiKeyFile); file != nil {
+	if file := open(secretfile.WatchKeys, "api-key-file", f.apiKeyFile); file != nil {
 		f.APIKeys = file.Lines
 	}
-	if file := watch("hook-secret-file", f.hookSecretFile); file != nil {
+	if file := open(secretfile.WatchKeys, "hook-secret-file", f.hookSecretFile); file != nil {
 		f.HookSecrets = file.Lines
 	}
-	if file := watch("jwt-secret-file", f.jwtSecretFile); file != nil {
+	if file := open(secretfile.WatchKeys, "jwt-secret-file", f.jwtSecretFile); file != nil {
 		f.jwt.Keys = auth.Secrets(file.Lines)
 	} else {
 		f.jwt.Keys = auth.NewJWKS(f.jwksURL, f.Logger)

@@ -96,7 +96,7 @@ func TestAuthHook(t *testing.T) {
 	app := newApplication(t)
 	c := newCluster(t)
 	// Every secret in the file signs, and this one is the usual secret as whsec_ spells it.
-	secrets := c.file("the next secret\nwhsec_" + base64.StdEncoding.EncodeToString([]byte(hookSecret)))
+	secrets := c.file("the secret to come\nwhsec_" + base64.StdEncoding.EncodeToString([]byte(hookSecret)))
 	g := c.server(nil, "--auth-hook-url", app.url, "--auth-hook-timeout", "1m", "--hook-secret-file", secrets).gateway()
 	login := command(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: "opaque", Extra: []byte{0xff}, DeviceId: "phone"})
 

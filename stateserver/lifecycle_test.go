@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"syscall"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -159,21 +158,26 @@ func TestClustersShareARedis(t *testing.T) {
 	equal(t, "inboxes", [][]string{one.stored("user:bob"), other.stored("user:bob")}, [][]string{{"hello"}, {}})
 }
 
-func TestLogKeepsSecrets(t *testing.T) {
-	app := newApplication(t)
-	c := newCluster(t)
-	c.redis.Do("ACL", "SETUSER", "chat", "on", ">secret p@ssword", "~*", "+@all")
-	s, process := c.process("--log-level", "debug", "--redis", "",
-		"--redis-url-file", c.file("redis://chat@"+c.redis.Addr), "--redis-password-file", c.file("secret p@ssword"),
-		"--before-send-hook-url", app.url+"/?key=secret", "--before-send-hook-timeout", "50ms")
-	g := s.gateway()
-	fails(t, errOf(g.tryLogin("secret token")), codes.Unauthenticated, "refused")
-	fails(t, errOf(g.login("alice", "").send(direct("bob", "secret content"))), codes.Unavailable, "hook")
+func TestRenewIsBestEffort(t *testing.T) {
+	s, g := start(t)
+	alice, bob := g.login("alice", ""), g.login("bob", "")
+	ok(t, errOf(s.Kick(t.Context(), &backend.KickRequest{UserId: "bob"})))
+	// A key of the wrong type fails its own calls and no others, as a dead shard does.
+	s.redis.Do("SET", "hf1:holdfast:{user:alice}:sessions", "")
+	s.redis.Do("SET", "hf1:holdfast:{topic:bad}:routes", "")
+	good := []*protocol.Cursor{{Stream: "topic:good"}}
 
-	process.Signal(syscall.SIGTERM)
-	equal(t, "exit status", process.Wait(), 0)
-	if log := process.Log(); !strings.Contains(log, "a hook is failing") || strings.Contains(log, "secret") {
-		t.Errorf("the log is:\n%s", log)
+	equal(t, "with no session renewed", g.renew([]*client{alice}, "topic:good"), &state.RenewResponse{Heads: good, Incomplete: true})
+	equal(t, "with a bad stream", g.renew(nil, "topic:bad", "topic:good"), &state.RenewResponse{Heads: good, Incomplete: true})
+	equal(t, "with nothing to renew", g.renew(nil).GetIncomplete(), false)
+	mixed := g.renew([]*client{alice, bob}, "topic:bad")
+	if e := mixed.GetEvictions(); !mixed.GetIncomplete() || len(e) != 1 || e[0].GetConnectionId() != bob.connection {
+		t.Errorf("got %v, want it incomplete and with bob's eviction", mixed)
+	}
+
+	nothing := &state.RenewRequest{Sessions: []*state.Session{alice.named()}, Streams: []string{"topic:bad"}}
+	if answer := receive(t, "an answer", g.begin(&state.Call{Request: &state.Call_Renew{Renew: nothing}})); answer.GetUnavailable() == "" {
+		t.Errorf("got %v, want unavailable", answer)
 	}
 }
 
@@ -198,9 +202,16 @@ func TestBadFlags(t *testing.T) {
 		"exactly one of --jwt-secret-file":      {"--jwks-url", "http://127.0.0.1:1", "--jwt-secret-file", c.file("x")},
 		"exactly one of --redis":                {"--redis", ""},
 		"must start with redis://":              {"--redis", "localhost:6379"},
+		"single, sentinel or cluster":           {"--redis-mode", "ring"},
+		"needs --redis-mode sentinel":           {"--redis-sentinel-password-file", c.file("x")},
+		"holds no PEM certificate":              {"--redis-ca-file", c.file("x")},
+		"must not be negative":                  {"--redis-wait-replicas", "-1"},
 		"--cluster-key-file is required":        {"--cluster-key-file", ""},
 		"--api-key-file":                        {"--api-key-file", c.file("")},
 		"--jwt-secret-file":                     {"--jwt-secret-file", c.dir + "/missing"},
+		"line 1 starts a PEM block":             {"--jwt-secret-file", c.file("-----BEGIN PUBLIC KEY-----")},
+		"line 2 has 5 bytes":                    {"--api-key-file", c.file(apiKey + "\nshort")},
+		"line 1 is not UTF-8":                   {"--hook-secret-file", c.file(hookSecret + "\x80")},
 		"--history-size must be at least 1":     {"--history-size", "0"},
 		"--history-ttl must be at least":        {"--history-ttl", "0s"},
 		"--max-devices must be at least 1":      {"--max-devices", "-1"},

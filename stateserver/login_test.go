@@ -122,9 +122,9 @@ func TestSecretRotation(t *testing.T) {
 	c := newCluster(t)
 	path := c.file(jwtSecret)
 	g := c.server(nil, "--jwt-secret-file", path).gateway()
-	ok(t, os.WriteFile(path, []byte("\ufeffthe next secret \r\n"+jwtSecret+"\r\n"), 0o600))
+	ok(t, os.WriteFile(path, []byte("\ufeffthe secret to come \r\n"+jwtSecret+"\r\n"), 0o600))
 	testenv.Eventually(t, "the new secret to work", func() error {
-		return errOf(g.tryLogin(sign(jwt.SigningMethodHS256, []byte("the next secret"), "", "alice")))
+		return errOf(g.tryLogin(sign(jwt.SigningMethodHS256, []byte("the secret to come"), "", "alice")))
 	})
 	g.login("alice", "")
 }

@@ -79,7 +79,7 @@ func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 			opts.Sources = append(opts.Sources, addr)
 		}
 		if *secretFile != "" {
-			secrets, err := secretfile.Read(*secretFile)
+			secrets, err := secretfile.ReadKeys(*secretFile)
 			if err != nil {
 				return fmt.Errorf("read JWT secret: %w", err)
 			}

@@ -35,7 +35,7 @@ func tokenCommand() *cobra.Command {
 			if secretFile == "" {
 				return errors.New("--jwt-secret-file is required; for `holdfast dev` the token is just the user ID")
 			}
-			secrets, err := secretfile.Read(secretFile)
+			secrets, err := secretfile.ReadKeys(secretFile)
 			if err != nil {
 				return fmt.Errorf("read JWT secret: %w", err)
 			}

@@ -18,47 +18,31 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 )
-
-// minKeyBytes keeps out keys that could be guessed offline from a certificate.
-const minKeyBytes = 16
 
 // Keyring is the keys of one cluster. It is safe for concurrent use.
 type Keyring struct {
 	keys func() [][]byte // never empty
 }
 
-// Load returns a keyring that follows a key file as it changes, except to a key that is too short.
+// Load returns a keyring that follows a key file as it changes, except to contents that are unfit for keys.
 func Load(path string) (*Keyring, error) {
-	file, err := secretfile.Watch(path)
+	file, err := secretfile.WatchKeys(path)
 	if err != nil {
 		return nil, fmt.Errorf("read cluster key: %w", err)
 	}
-	good := file.Lines()
-	if err := check(good); err != nil {
-		return nil, err
-	}
-	var mu sync.Mutex
-	return &Keyring{keys: func() [][]byte {
-		mu.Lock()
-		defer mu.Unlock()
-		if keys := file.Lines(); check(keys) == nil {
-			good = keys
-		}
-		return good
-	}}, nil
+	return &Keyring{keys: file.Lines}, nil
 }
 
 // Parse returns a fixed keyring from the contents of a key file.
 func Parse(text []byte) (*Keyring, error) {
-	keys := secretfile.Split(text)
-	if err := check(keys); err != nil {
-		return nil, err
+	if err := secretfile.CheckKeys(text); err != nil {
+		return nil, fmt.Errorf("read cluster key: %w", err)
 	}
+	keys := secretfile.Split(text)
 	return &Keyring{keys: func() [][]byte { return keys }}, nil
 }
 
@@ -66,19 +50,6 @@ func Parse(text []byte) (*Keyring, error) {
 func Random() *Keyring {
 	keys := [][]byte{[]byte(rand.Text())}
 	return &Keyring{keys: func() [][]byte { return keys }}
-}
-
-func check(keys [][]byte) error {
-	if len(keys) == 0 {
-		return errors.New("the cluster key is empty")
-	}
-	for i, key := range keys {
-		if len(key) < minKeyBytes {
-			return fmt.Errorf("cluster key %d has %d bytes and needs at least %d; make one with `openssl rand -hex 32`",
-				i+1, len(key), minKeyBytes)
-		}
-	}
-	return nil
 }
 
 // ServerTLS returns a TLS 1.3 configuration that admits only holders of a key.

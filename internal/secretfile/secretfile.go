@@ -22,6 +22,7 @@ const (
 // callers must not modify the slices that it returns.
 type File struct {
 	path string
+	read func(path string) ([]byte, error)
 
 	mu     sync.Mutex
 	value  []byte
@@ -31,12 +32,14 @@ type File struct {
 
 // Watch reads the file, which must not be empty. If it later becomes empty or
 // unreadable, the last good value stays in use.
-func Watch(path string) (*File, error) {
-	value, err := Read(path)
+func Watch(path string) (*File, error) { return watch(path, Read) }
+
+func watch(path string, read func(string) ([]byte, error)) (*File, error) {
+	value, err := read(path)
 	if err != nil {
 		return nil, err
 	}
-	return &File{path: path, value: value, lines: Split(value), readAt: time.Now()}, nil
+	return &File{path: path, read: read, value: value, lines: Split(value), readAt: time.Now()}, nil
 }
 
 // Value returns the whole secret.
@@ -56,7 +59,7 @@ func (f *File) current() ([]byte, [][]byte) {
 	defer f.mu.Unlock()
 	if time.Since(f.readAt) >= maxAge {
 		f.readAt = time.Now()
-		if value, err := Read(f.path); err == nil {
+		if value, err := f.read(f.path); err == nil {
 			f.value, f.lines = value, Split(value)
 		}
 	}
@@ -65,6 +68,11 @@ func (f *File) current() ([]byte, [][]byte) {
 
 // Read returns the secret in a file, once.
 func Read(path string) ([]byte, error) {
+	raw, err := readRaw(path)
+	return trim(raw), err
+}
+
+func readRaw(path string) ([]byte, error) {
 	file, err := os.Open(path) //nolint:gosec // Reading the file that the user names is the point.
 	if err != nil {
 		return nil, err
@@ -74,16 +82,15 @@ func Read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	value := trim(raw)
 	switch {
 	case len(raw) > maxBytes:
 		return nil, fmt.Errorf("%s is over %d KiB, too large for a secret", path, maxBytes>>10)
-	case len(value) == 0:
+	case len(trim(raw)) == 0:
 		return nil, fmt.Errorf("%s is empty", path)
 	case bytes.HasPrefix(raw, []byte{0xff, 0xfe}), bytes.HasPrefix(raw, []byte{0xfe, 0xff}):
 		return nil, fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
 	}
-	return value, nil
+	return raw, nil
 }
 
 // Split returns the lines of text that are not blank, trimmed.

@@ -1,0 +1,50 @@
+package secretfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// minKeyBytes keeps out keys that could be guessed offline from what they signed.
+const minKeyBytes = 16
+
+// WatchKeys is [Watch] for a file in which each line is a key that grants
+// access. Contents that fail [CheckKeys] count as unreadable.
+func WatchKeys(path string) (*File, error) { return watch(path, ReadKeys) }
+
+// ReadKeys is [Read] for a file that must pass [CheckKeys].
+func ReadKeys(path string) ([]byte, error) {
+	raw, err := readRaw(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := CheckKeys(raw); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return trim(raw), nil
+}
+
+// CheckKeys fails unless text has a key, and each line that is not blank is fit
+// to be one: the weakest line lets in as much as the strongest. Its errors quote
+// nothing of the text.
+func CheckKeys(text []byte) error {
+	const remedy = "write one key on each line, made with `openssl rand -hex 32`"
+	if len(Split(text)) == 0 {
+		return errors.New("it is empty; " + remedy)
+	}
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		for _, key := range Split(line) { // a lone CR also ends a key
+			switch {
+			case bytes.Contains(key, []byte("-----BEGIN")):
+				return fmt.Errorf("line %d starts a PEM block, which is not a shared secret; %s", i+1, remedy)
+			case !utf8.Valid(key):
+				return fmt.Errorf("line %d is not UTF-8 text; %s", i+1, remedy)
+			case len(key) < minKeyBytes:
+				return fmt.Errorf("line %d has %d bytes and needs at least %d; %s", i+1, len(key), minKeyBytes, remedy)
+			}
+		}
+	}
+	return nil
+}
