@@ -131,22 +131,29 @@ type History struct {
 
 // History reads up to limit entries (0: a default) below a seq (0: from the
 // head). In a group, a user that is not empty gets only what they may see.
+//
+// Only the application, whose user is empty, starts a stream by reading it, since
+// it may need the head as a watermark. For a user, the head then has no epoch.
 func (s *Store) History(ctx context.Context, user, stream string, before uint64, limit uint32) (History, error) {
-	h, err := s.history(ctx, user, stream, before, min(cmp.Or(limit, defaultHistory), maxHistoryEntries))
+	mint := ""
+	if user == "" {
+		mint = newEpoch()
+	}
+	h, err := s.history(ctx, mint, user, stream, before, min(cmp.Or(limit, defaultHistory), maxHistoryEntries))
 	if head := h.Head.GetSeq(); err == nil && before > head+1 {
 		return History{}, status.Errorf(codes.OutOfRange, "before_seq %d is in the future: the stream ends at seq %d", before, head)
 	}
 	return h, err
 }
 
-// Peek is History without entries.
+// Peek is History without entries, and starts no stream.
 func (s *Store) Peek(ctx context.Context, user, stream string) (History, error) {
-	return s.history(ctx, user, stream, 0, 0)
+	return s.history(ctx, "", user, stream, 0, 0)
 }
 
 // EntryAt returns the entry at a cursor, or nil if the stream no longer has it.
 func (s *Store) EntryAt(ctx context.Context, c *protocol.Cursor) (*Entry, error) {
-	h, err := s.history(ctx, "", c.GetStream(), c.GetSeq()+1, 1)
+	h, err := s.history(ctx, "", "", c.GetStream(), c.GetSeq()+1, 1)
 	for _, e := range h.Entries {
 		if at := e.Cursor; at.GetEpoch() == c.GetEpoch() && at.GetSeq() == c.GetSeq() && at.GetTag() == c.GetTag() {
 			return e, nil
@@ -155,9 +162,9 @@ func (s *Store) EntryAt(ctx context.Context, c *protocol.Cursor) (*Entry, error)
 	return nil, err
 }
 
-func (s *Store) history(ctx context.Context, user, stream string, before uint64, limit uint32) (History, error) {
+func (s *Store) history(ctx context.Context, mint, user, stream string, before uint64, limit uint32) (History, error) {
 	r, err := refusal(s.run(ctx, s.scripts.history, s.keysWithRanges(stream),
-		newEpoch(), user, encodeSeq(before), limit, maxPageBytes, overhead(stream)))
+		mint, user, encodeSeq(before), limit, maxPageBytes, overhead(stream)))
 	if err != nil {
 		return History{}, err
 	}

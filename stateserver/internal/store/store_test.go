@@ -75,6 +75,7 @@ func behave(t *testing.T, client redis.UniversalClient, configure ...func(*store
 		"renewal recreates by the rules of login": testRecreation,
 		"release names one connection":            testRelease,
 		"kicks and bans":                          testKick,
+		"an empty topic lasts while followed":     testEmptyTopics,
 		"leases":                                  testLeases,
 		"usage is counted by the day":             testUsage,
 		"notices are handed out until settled":    testNotices,

@@ -260,3 +260,43 @@ func testHistory(f *fixture) {
 	f.fill("topic:large", 10, strings.Repeat("x", 64<<10))
 	f.equal("cut by size", f.history("", "topic:large", 0, 0), "[10 9 8 7 6 5 4] true")
 }
+
+func testEmptyTopics(f *fixture) {
+	ctx := f.t.Context()
+	meta := func(stream string) string { return f.key(stream, "meta") }
+	lasts := func(stream string, least, most time.Duration) {
+		f.t.Helper()
+		if ttl := f.client.PTTL(ctx, meta(stream)).Val(); ttl < least || ttl > most {
+			f.t.Errorf("%s lasts %v, want %v to %v", stream, ttl, least, most)
+		}
+	}
+	const day, forGood = 24 * time.Hour, -1
+
+	f.equal("history", f.history("bob", "topic:t", 0, 0), "[] false")
+	_, err := f.Peek(ctx, "bob", "topic:t")
+	f.ok(err)
+	f.equal("keys that reading has made", f.client.Exists(ctx, meta("topic:t")).Val(), int64(0))
+
+	lapsed := f.open("bob", fresh("topic:t")).Cursor
+	f.begins(f.open("bob", lapsed), "RESUMED after 0: []")
+	lasts("topic:t", 1, state.RenewTTL)
+	f.ok(f.client.PExpire(ctx, meta("topic:t"), state.RenewTTL/2).Err())
+	_, err = f.Follow(ctx, "gw", []string{"topic:t"})
+	f.ok(err)
+	lasts("topic:t", state.RenewTTL/2+time.Second, state.RenewTTL)
+
+	f.ok(f.client.Del(ctx, meta("topic:t")).Err())
+	f.begins(f.open("bob", lapsed), "NEW_EPOCH after 0: []")
+	f.fill("topic:t", 1, "")
+	lasts("topic:t", 90*day, 91*day)
+
+	f.ok(f.PutSnapshot(ctx, f.open("bob", fresh("topic:snapshot")).Cursor, nil))
+	f.open("bob", fresh("topic:snapshot"))
+	lasts("topic:snapshot", forGood, forGood)
+
+	// The application may take its time over the snapshot for a head that it has read.
+	f.open("bob", fresh("topic:read"))
+	f.history("", "topic:read", 0, 0)
+	f.open("bob", fresh("topic:read"))
+	lasts("topic:read", 90*day, 91*day)
+}

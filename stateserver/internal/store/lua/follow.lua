@@ -7,4 +7,7 @@
 even_if_full()
 route(ARGV[2])
 local m = redis.call('HMGET', META, 'epoch', 'head', 'tag')
+if m[2] == '0' then
+  keep_while_followed()
+end
 return { m[1] or '', tonumber(m[2] or '0'), m[3] or NO_TAG }

@@ -1,11 +1,11 @@
 -- Reads entries backwards.
 --
 -- KEYS[4] ranges, only for a group
--- ARGV: epoch to mint, the user whose range applies or '', the seq to stay below
---   or 0, limit, budget, overhead
+-- ARGV: epoch to mint or '', the user whose range applies or '', the seq to stay
+--   below or 0, limit, budget, overhead
 -- Reply: {'ok', epoch, head, tag, seq of the user's removal or 0, seq of the
 --   first entry given, 1 if there are older ones, entries newest first},
---   {'no group'} or {'no member'}
+--   {'no group'} or {'no member'}. The epoch is '' if the stream does not exist.
 -- Repeated: harmless.
 
 local RANGES, new_epoch, user = KEYS[4], ARGV[2], ARGV[3]
@@ -15,9 +15,14 @@ local budget, overhead = tonumber(ARGV[6]), tonumber(ARGV[7])
 local s = load_stream()
 if RANGES and not s then
   return { 'no group' }
+elseif not s and new_epoch == '' then
+  return { 'ok', '', 0, NO_TAG, 0, 0, 0, {} }
 end
 even_if_full()
-s = s or mint(new_epoch)
+if new_epoch ~= '' then
+  s = s or mint(new_epoch)
+  keep(s)
+end
 retire(s)
 
 local floor, newest, removed = s.floor, s.head, 0

@@ -15,10 +15,13 @@ even_if_full()
 local s = load_stream()
 if kind == 'group' and not s then
   return { 'no group' }
-elseif s then
-  keep(s)
+elseif not s then
+  -- Never the cursor's epoch, even at seq 0: entries may have come and gone since.
+  s = mint(new_epoch, kind == 'topic' and RENEW_TTL)
+elseif kind == 'topic' and s.head == 0 then
+  keep_while_followed()
 else
-  s = mint(new_epoch)
+  keep(s)
 end
 retire(s)
 

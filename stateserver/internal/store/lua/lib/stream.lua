@@ -32,11 +32,21 @@ local function keep(s)
   end
 end
 
-local function mint(epoch)
+-- Any client can name a topic that does not exist. Until something is stored in
+-- it, it so lasts no longer than a route to it. This never shortens a life.
+local function keep_while_followed()
+  local left = redis.call('PTTL', META)
+  if left >= 0 and left < RENEW_TTL then
+    redis.call('PEXPIRE', META, RENEW_TTL)
+  end
+end
+
+-- Starts a stream, which lasts for ttl or else as long as any idle one.
+local function mint(epoch, ttl)
   local s = { epoch = epoch, head = 0, tag = NO_TAG, bytes = 0, turned = 0 }
   redis.call('HSET', META, 'epoch', epoch, 'head', '0', 'tag', NO_TAG, 'bytes', '0', 'turned', '0')
   redis.call('UNLINK', LOG) -- there only if Redis evicted meta
-  keep(s)
+  redis.call('PEXPIRE', META, ttl or META_TTL)
   return s
 end
 
