@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -108,6 +109,24 @@ func TestWrap(t *testing.T) {
 	fails(t, err, codes.PermissionDenied, "not for you")
 	bob.closed(protocol.CloseTokenRefused)
 	equal(t, "binding and presence", []any{bob.user, s.devices("bob")}, []any{"", []string{}})
+}
+
+func TestOnlyARefusalClosesALogin(t *testing.T) {
+	var code atomic.Uint32
+	g := newCluster(t).server([]stateserver.Option{
+		stateserver.Wrap(protocol.CommandType_LOGIN, func(stateserver.Handler) stateserver.Handler {
+			return func(context.Context, *stateserver.Request) (stateserver.Reply, error) {
+				return stateserver.Reply{}, status.Error(codes.Code(code.Load()), "as the test asks")
+			}
+		}),
+	}).gateway()
+
+	closes := map[uint32]uint32{3: 4001, 5: 4001, 7: 4001, 9: 4001, 16: 4001}
+	for code.Add(1) <= uint32(codes.Unauthenticated) {
+		client, err := g.tryLogin(token("alice"))
+		fails(t, err, codes.Code(code.Load()), "as the test asks")
+		client.closed(closes[code.Load()])
+	}
 }
 
 func TestBadOptions(t *testing.T) {

@@ -41,8 +41,9 @@ func (c *Client) login(s *session, token string) {
 			return
 		}
 		if !retryable(err) {
+			// Only a close code makes a failure final. Without one the fault may pass.
 			if c.sleep(s.ctx, refusalWait) == nil {
-				c.drop(s, Permanent(fmt.Errorf("log in: %w", err)))
+				c.drop(s, fmt.Errorf("log in: %w", err))
 			}
 			return
 		}

@@ -142,6 +142,14 @@ func TestRefusedLoginFollowsTheCloseCode(t *testing.T) {
 	equal(t, &holdfast.CloseError{Code: 4001, Reason: "the reason"}, closed)
 }
 
+func TestFailedLoginWithoutACloseCodeReconnects(t *testing.T) {
+	h := newHarness(t, nil)
+	p := h.accept()
+	p.refuse(p.expect(login, nil), holdfast.Internal)
+	is(t, h.state(holdfast.Disconnected).Err, holdfast.Internal)
+	h.online()
+}
+
 func TestTokenErrors(t *testing.T) {
 	down, revoked := errors.New("down"), errors.New("revoked")
 	results := make(chan error, 2)

@@ -17,7 +17,7 @@ import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
 import { Streams } from "./streams.js";
 import type { Cursor, State } from "./types.js";
-import { encode, refusal, tryDecode } from "./wire.js";
+import { encode, tryDecode } from "./wire.js";
 
 /** How long an idle connection must last to reset the backoff. */
 const STABLE_MS = 5000;
@@ -210,7 +210,8 @@ export class Manager {
       if (reply.code === 0) throw new ConnectionError("the reply to the login cannot be read");
       const retryable = isRetryable(reply.code);
       await this.changes.within(retryable ? this.settings.backoff(failures) : REFUSAL_MS, () => connection.error);
-      if (!retryable) throw new FatalError(`the login was refused: ${reply.msg}`, { cause: refusal(reply) });
+      // Only a close code makes a failure final. Without one the fault may pass.
+      if (!retryable) throw new ConnectionError(`the login failed with code ${reply.code}: ${reply.msg}`);
       token = await this.#token(connection);
     }
   }

@@ -92,6 +92,16 @@ test("a login with an expired token goes by the close code that follows", async 
   await connected;
 });
 
+test("a login that fails without a close code is tried again on a new connection", async (t) => {
+  const fake = await setup(t);
+  const connected = fake.client.connect();
+  const peer = await fake.accept();
+  peer.reply(await peer.expect(Type.LOGIN), { code: Code.Internal });
+  await (await fake.accept()).login();
+  await connected;
+  assert.match(failures(fake.states)[0]?.error.message ?? "", /code 13/);
+});
+
 test("a token is replaced before it expires, and one of a year is left alone", async (t) => {
   let tokens = 0;
   const fake = await setup(t, { token: () => `token ${++tokens}` });

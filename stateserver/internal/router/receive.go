@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,13 +141,21 @@ func (r *Router) Receive(ctx context.Context, hello *state.Hello, request *state
 	return response, nil
 }
 
-// refuseLogin closes the connection, unless the fault is ours and a retry may help.
+// isRefusal reports whether a code is a verdict on the login. Any other may be a
+// passing fault, and a client that is closed with 4001 never comes back.
+func isRefusal(code codes.Code) bool {
+	return slices.Contains([]codes.Code{
+		codes.InvalidArgument, codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition, codes.Unauthenticated,
+	}, code)
+}
+
+// refuseLogin closes the connection, unless a retry may help.
 func (r *Router) refuseLogin(ctx context.Context, c *Command, err error) {
-	switch code := status.Code(err); {
+	switch {
 	case c.disconnect != nil:
 	case errors.Is(err, auth.ErrExpired):
 		c.disconnect = &state.Disconnect{Code: protocol.CloseTokenExpired, Reason: "token expired"}
-	case code != codes.Unavailable && code != codes.ResourceExhausted && code != codes.Internal:
+	case isRefusal(status.Code(err)):
 		c.disconnect = &state.Disconnect{Code: protocol.CloseTokenRefused, Reason: "login refused"}
 	}
 	if c.user != "" && c.disconnect != nil {
