@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -25,8 +27,15 @@ func (s *Store) AddMembers(ctx context.Context, group string, users []string, te
 		return err
 	}
 	for i, r := range counts {
-		if r.int(0) >= protocol.MaxGroups {
+		if r.int(0) < protocol.MaxGroups {
+			continue
+		}
+		// Whom the group lists is a member already, and their index must follow.
+		_, err := s.Audience(ctx, protocol.KindGroup.Stream(group), users[i])
+		if errors.Is(err, ErrNoGroup) || errors.Is(err, ErrNoMember) {
 			return status.Errorf(codes.FailedPrecondition, "user %q is in %d groups, which is the limit", users[i], protocol.MaxGroups)
+		} else if err != nil {
+			return err
 		}
 	}
 	return s.changeMembers(ctx, group, users, kindAdded, tell)
@@ -44,12 +53,15 @@ func (s *Store) changeMembers(ctx context.Context, group string, users []string,
 	for _, user := range users {
 		args = append(args, user)
 	}
-	r, err := refusal(s.run(ctx, s.scripts.membersChange, s.slot(stream).stream(keyRanges, keyMembers, keyFormer), args...))
-	if err != nil {
+	r, err := s.run(ctx, s.scripts.membersChange, s.slot(stream).stream(keyRanges, keyMembers, keyFormer), args...)
+	switch {
+	case err != nil:
 		return err
-	}
-	if r.str(0) == "deleting" {
+	case r.str(0) == "deleting":
 		return status.Error(codes.FailedPrecondition, "the group is being deleted; repeat DeleteGroup to finish that")
+	case r.str(0) == "no group":
+		// This may repeat a removal so old that the deletion no longer knew of it.
+		return cmp.Or(s.updateIndexes(ctx, group, kind, atVersion(users, r.int(1)), tell), ErrNoGroup)
 	}
 	tell(newsOf(stream, r))
 
@@ -63,6 +75,14 @@ func (s *Store) changeMembers(ctx context.Context, group string, users []string,
 type indexUpdate struct {
 	user    string
 	version int64
+}
+
+func atVersion(users []string, version int64) []indexUpdate {
+	updates := make([]indexUpdate, len(users))
+	for i, user := range users {
+		updates[i] = indexUpdate{user, version}
+	}
+	return updates
 }
 
 func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, updates []indexUpdate, tell func(News)) error {
@@ -98,15 +118,15 @@ func (s *Store) DeleteGroup(ctx context.Context, group string, ended func(gatewa
 		if first {
 			ended(r.strings(1))
 		}
-		args = []any{r.int(0)}
-		var updates []indexUpdate
-		for _, user := range r.strings(2) {
-			args, updates = append(args, user), append(updates, indexUpdate{user, r.int(0)})
-		}
-		if len(updates) == 0 {
+		version, users := r.int(0), r.strings(2)
+		if len(users) == 0 {
 			return nil
 		}
-		if err := s.updateIndexes(ctx, group, kindRemoved, updates, tell); err != nil {
+		args = []any{version}
+		for _, user := range users {
+			args = append(args, user)
+		}
+		if err := s.updateIndexes(ctx, group, kindRemoved, atVersion(users, version), tell); err != nil {
 			return err
 		}
 	}

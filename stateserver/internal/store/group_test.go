@@ -170,3 +170,50 @@ func testDeleteGroup(f *fixture) {
 	f.refused("alice", old, codes.PermissionDenied)
 	f.equal("TTL of the new group", f.client.TTL(ctx, f.key("group:g", "meta")).Val(), time.Duration(-1))
 }
+
+// cut stops a change to the group g between its two writes.
+func (f *fixture) cut(change func(context.Context, string, []string, func(store.News)) error, users ...string) {
+	f.t.Helper()
+	ctx, cancel := context.WithCancel(f.t.Context())
+	defer cancel()
+	f.fails(change(ctx, "g", users, func(store.News) { cancel() }), codes.Unavailable, "store")
+}
+
+// crowd leaves a user room for only so many more groups.
+func (f *fixture) crowd(user string, room int) {
+	f.t.Helper()
+	groups := map[string]any{}
+	for i := range protocol.MaxGroups - room {
+		groups[fmt.Sprint("crowd-", i)] = 1
+	}
+	f.ok(f.client.HSet(f.t.Context(), f.key("user:"+user, "groups"), groups).Err())
+}
+
+func (f *fixture) groups(user string) []string {
+	f.t.Helper()
+	return f.open(user, fresh("user:"+user)).Groups
+}
+
+func testHalfMadeAdditionAtTheLimit(f *fixture) {
+	f.cut(f.AddMembers, "alice", "bob")
+	f.advance(time.Hour)
+	f.crowd("alice", 0)
+	f.add("alice", "bob")
+	f.equal("alice has the group", slices.Contains(f.groups("alice"), "g"), true)
+	f.equal("bob's groups", f.groups("bob"), []string{"g"})
+}
+
+func testHalfMadeRemovalAndDeletion(f *fixture) {
+	ctx := f.t.Context()
+	f.add("alice", "bob", "carol")
+	f.cut(f.RemoveMembers, "carol")
+	f.advance(2 * time.Hour) // the next change forgets carol
+	f.cut(f.RemoveMembers, "bob")
+	f.ok(f.DeleteGroup(ctx, "g", func([]string) {}, ignore))
+	f.equal("bob's groups", f.groups("bob"), []string{})
+
+	f.fails(f.RemoveMembers(ctx, "g", []string{"carol"}, ignore), codes.NotFound, "group")
+	f.equal("carol's groups", f.groups("carol"), []string{})
+	f.add("carol")
+	f.equal("carol's groups once it is made again", f.groups("carol"), []string{"g"})
+}

@@ -76,6 +76,8 @@ func behave(t *testing.T, client redis.UniversalClient, configure ...func(*store
 		"release names one connection":            testRelease,
 		"kicks and bans":                          testKick,
 		"an empty topic lasts while followed":     testEmptyTopics,
+		"a retry passes the limit of groups":      testHalfMadeAdditionAtTheLimit,
+		"deletion completes a half-made removal":  testHalfMadeRemovalAndDeletion,
 		"leases":                                  testLeases,
 		"usage is counted by the day":             testUsage,
 		"notices are handed out until settled":    testNotices,

@@ -9,7 +9,8 @@
 -- KEYS[6] former members, a sorted set by the seq of their removal
 -- ARGV: epoch to mint, tag, the record up to its body, '1' to add, sorted users...
 -- Reply: {'ok', epoch, head, the new entry or '', gateways, for each user the
---   version at which their state held}, {'no group'} or {'deleting'}
+--   version at which their state held}, {'deleting'} or
+--   {'no group', the version of its deletion or 0}
 -- Repeated: no new entry, and the same versions.
 
 local RANGES, MEMBERS, FORMER = KEYS[4], KEYS[5], KEYS[6]
@@ -18,7 +19,7 @@ local new_epoch, tag, record, adding = ARGV[2], ARGV[3], ARGV[4], ARGV[5] == '1'
 local s = load_stream()
 if not s then
   if not adding then
-    return { 'no group' }
+    return { 'no group', tonumber(redis.call('HGET', META, 'version') or '0') }
   elseif redis.call('HEXISTS', META, 'deleting') == 1 then
     return { 'deleting' }
   end
