@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 
@@ -20,14 +21,30 @@ import (
 // AddMembers creates the group if need be. If one of the users is in too many
 // groups, it adds none.
 func (s *Store) AddMembers(ctx context.Context, group string, users []string, tell func(News)) error {
-	counts, err := runEach(users, func(user string) *call {
-		return s.start(ctx, s.scripts.indexCount, s.userSlot(user).keys(keyGroups), group)
+	holder := rand.Text()
+	err := s.reservePlaces(ctx, group, users, holder)
+	if err == nil {
+		err = s.changeMembers(ctx, group, users, kindAdded, tell)
+	}
+	if err != nil && !errors.Is(err, ErrUnavailable) {
+		// Nobody was added. A place that is not given back lapses.
+		_, _ = runEach(users, func(user string) *call {
+			return s.start(ctx, s.scripts.indexRelease, s.userSlot(user).keys(keyReserved), group, holder)
+		})
+	}
+	return err
+}
+
+// reservePlaces keeps concurrent additions from taking a user past the limit.
+func (s *Store) reservePlaces(ctx context.Context, group string, users []string, holder string) error {
+	replies, err := runEach(users, func(user string) *call {
+		return s.start(ctx, s.scripts.indexReserve, s.userSlot(user).keys(keyGroups, keyReserved), group, holder, protocol.MaxGroups)
 	})
 	if err != nil {
 		return err
 	}
-	for i, r := range counts {
-		if r.int(0) < protocol.MaxGroups {
+	for i, r := range replies {
+		if r.str(0) == "ok" {
 			continue
 		}
 		// Whom the group lists is a member already, and their index must follow.
@@ -38,7 +55,7 @@ func (s *Store) AddMembers(ctx context.Context, group string, users []string, te
 			return err
 		}
 	}
-	return s.changeMembers(ctx, group, users, kindAdded, tell)
+	return nil
 }
 
 // RemoveMembers ignores users who are not members.
@@ -88,7 +105,7 @@ func atVersion(users []string, version int64) []indexUpdate {
 func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, updates []indexUpdate, tell func(News)) error {
 	record := newRecord(s.now(), kind, []byte(group))
 	replies, err := runEach(updates, func(u indexUpdate) *call {
-		return s.start(ctx, s.scripts.indexUpdate, s.userSlot(u.user).stream(keyGroups, keyLeft),
+		return s.start(ctx, s.scripts.indexUpdate, s.userSlot(u.user).stream(keyGroups, keyLeft, keyReserved),
 			newEpoch(), newTag(), record, kind == kindAdded, group, u.version)
 	})
 	for i, r := range replies {

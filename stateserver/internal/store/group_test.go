@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -216,4 +217,28 @@ func testHalfMadeRemovalAndDeletion(f *fixture) {
 	f.equal("carol's groups", f.groups("carol"), []string{})
 	f.add("carol")
 	f.equal("carol's groups once it is made again", f.groups("carol"), []string{"g"})
+}
+
+func testGroupLimit(f *fixture) {
+	ctx := f.t.Context()
+	f.crowd("alice", 3)
+	var additions sync.WaitGroup
+	for i := range 30 {
+		additions.Go(func() {
+			if err := f.AddMembers(ctx, fmt.Sprint(i), []string{"alice"}, ignore); err != nil {
+				f.fails(err, codes.FailedPrecondition, "limit")
+			}
+		})
+	}
+	additions.Wait()
+	f.equal("alice's groups", len(f.groups("alice")), protocol.MaxGroups)
+
+	// A refused call gives bob's last place back, and one that is cut holds it for a while.
+	f.crowd("bob", 1)
+	f.fails(f.AddMembers(ctx, "refused", []string{"alice", "bob"}, ignore), codes.FailedPrecondition, `"alice"`)
+	f.cut(f.AddMembers, "bob")
+	f.fails(f.AddMembers(ctx, "g", []string{"alice", "bob"}, ignore), codes.FailedPrecondition, `"alice"`)
+	f.fails(f.AddMembers(ctx, "other", []string{"bob"}, ignore), codes.FailedPrecondition, `"bob"`)
+	f.advance(2 * time.Minute)
+	f.ok(f.AddMembers(ctx, "other", []string{"bob"}, ignore))
 }

@@ -37,11 +37,12 @@ func lua(names ...string) string {
 }
 
 type scripts struct {
-	append, audience, open, fetch, follow, history, snapshot         *script
-	membersChange, membersList, groupDelete, indexUpdate, indexCount *script
-	sessionAdmit, sessionRelease, sessionList, kick, unban           *script
-	leaseRenew, leaseRead, charge                                    *script
-	noticeAdd, noticeClaim, noticeSettle                             *script
+	append, audience, open, fetch, follow, history, snapshot *script
+	membersChange, membersList, groupDelete, indexUpdate     *script
+	indexReserve, indexRelease                               *script
+	sessionAdmit, sessionRelease, sessionList, kick, unban   *script
+	leaseRenew, leaseRead, charge                            *script
+	noticeAdd, noticeClaim, noticeSettle                     *script
 }
 
 // newScripts writes the limits into the scripts, so that no call has to carry them.
@@ -79,7 +80,8 @@ func newScripts(limits Limits, confirm bool) scripts {
 		membersList:    join(stream, "members_list"),
 		groupDelete:    durable(stream, "group_delete"),
 		indexUpdate:    durable(stream, "index_update"),
-		indexCount:     join("index_count"),
+		indexReserve:   join("index_reserve"),
+		indexRelease:   join("index_release"),
 		sessionAdmit:   join(session, "session_admit"),
 		sessionRelease: join(session, "session_release"),
 		sessionList:    join(session, "session_list"),

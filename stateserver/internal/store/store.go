@@ -141,6 +141,7 @@ const (
 	keyFormer      = "former"
 	keyGroups      = "groups"
 	keyLeft        = "left"
+	keyReserved    = "reserved"
 	keySessions    = "sessions"
 	keyKicks       = "kicks"
 	keyUsage       = "usage"

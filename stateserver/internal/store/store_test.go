@@ -78,6 +78,7 @@ func behave(t *testing.T, client redis.UniversalClient, configure ...func(*store
 		"an empty topic lasts while followed":     testEmptyTopics,
 		"a retry passes the limit of groups":      testHalfMadeAdditionAtTheLimit,
 		"deletion completes a half-made removal":  testHalfMadeRemovalAndDeletion,
+		"concurrent additions keep to the limit":  testGroupLimit,
 		"leases":                                  testLeases,
 		"usage is counted by the day":             testUsage,
 		"notices are handed out until settled":    testNotices,

@@ -4,12 +4,17 @@
 -- KEYS[4] groups, a hash from group ID to version
 -- KEYS[5] groups lately left, a sorted set by version. It keeps a delayed
 --   addition from undoing a removal.
+-- KEYS[6] reserved, as in index_reserve
 -- ARGV: epoch to mint, tag, record, '1' if a member, group ID, version
 -- Reply: {'ok', epoch, head, the new entry, gateways} or {'unchanged'}
 -- Repeated: 'unchanged'.
 
-local GROUPS, LEFT = KEYS[4], KEYS[5]
+local GROUPS, LEFT, RESERVED = KEYS[4], KEYS[5], KEYS[6]
 local new_epoch, tag, record, member, group, version = unpack(ARGV, 2)
+
+if member == '1' then
+  redis.call('HDEL', RESERVED, group)
+end
 
 local listed = redis.call('HGET', GROUPS, group)
 if tonumber(listed or redis.call('ZSCORE', LEFT, group) or '0') >= tonumber(version) then
