@@ -87,8 +87,9 @@ func (c imcluster) chat(t *testing.T, clients int) *load.Run {
 	})
 	check(t, err)
 	t.Cleanup(func() {
-		if report := chat.Stop(); t.Failed() {
-			t.Log(report)
+		report := chat.Stop()
+		if t.Failed() {
+			t.Log("the clients' last figures:", report)
 		}
 	})
 	awaitTraffic(t, chat)

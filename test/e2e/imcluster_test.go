@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -105,7 +106,12 @@ func (c imcluster) condition(t *testing.T, kind string) error {
 // awaitReady also holds the operator to its word: once it says Ready, the spec's images must be all that runs.
 func (c imcluster) awaitReady(t *testing.T) {
 	t.Helper()
-	await(t, "Ready", func() error { return c.condition(t, v1alpha1.ConditionReady) })
+	await(t, "Ready", func() error {
+		if c.condition(t, v1alpha1.ConditionStalled) == nil { // Flux would give up here
+			t.Fatalf("Stalled on the way to Ready: %+v", c.get(t).Status)
+		}
+		return c.condition(t, v1alpha1.ConditionReady)
+	})
 	spec := c.get(t).Spec
 	for component, want := range map[string]v1alpha1.Image{"gateway": spec.Gateway.Image, "stateserver": spec.StateServer.Image} {
 		for _, pod := range c.pods(t, component) {
@@ -140,12 +146,14 @@ func (c imcluster) pods(t *testing.T, component string) []corev1.Pod {
 func (c imcluster) metric(t *testing.T, pod corev1.Pod, name string) (int, error) {
 	t.Helper()
 	port := cmp.Or(pod.Annotations["holdfast.im/admin-port"], "8006")
-	text, err := try(t, "kubectl", "get", "--raw", fmt.Sprintf("/api/v1/namespaces/%s/pods/%s:%s/proxy/metrics", c.name, pod.Name, port))
+	core, err := corev1client.NewForConfig(restConfig(t))
+	check(t, err)
+	text, err := core.Pods(c.name).ProxyGet("http", pod.Name, port, "metrics", nil).DoRaw(t.Context())
 	if err != nil {
 		return 0, err
 	}
 	sum, found := 0.0, false
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(string(text)) {
 		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 			check(t, err)

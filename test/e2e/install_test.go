@@ -24,8 +24,15 @@ func TestKustomize(t *testing.T) {
 	finishUnbroken(t, c.chat(t, 10))
 }
 
-func TestMinimalManifest(t *testing.T) {
-	installByChart(t)
+func TestChart(t *testing.T) {
+	operator := installByChart(t)
+	t.Run("minimal manifest", testMinimalManifest)
+	t.Run("conditions", testConditions)
+	t.Run("host network", func(t *testing.T) { testHostNetwork(t, operator) })
+	t.Run("pod network", func(t *testing.T) { testPodNetwork(t, operator) })
+}
+
+func testMinimalManifest(t *testing.T) {
 	c := newIMCluster(t, "restricted", "")
 	c.awaitReady(t)
 
@@ -86,8 +93,7 @@ func TestMinimalManifest(t *testing.T) {
 	})
 }
 
-func TestConditionsSayWhatIsWrong(t *testing.T) {
-	installByChart(t)
+func testConditions(t *testing.T) {
 	c := newIMCluster(t, "restricted", "redis: {external: {urlSecret: {name: my-redis, key: url}}}")
 	c.awaitReason(t, "SecretMissing", "my-redis")
 
@@ -96,12 +102,10 @@ func TestConditionsSayWhatIsWrong(t *testing.T) {
 	c.kubectl(t, "create", "secret", "generic", "my-redis", "--from-literal", "url=redis://:"+password+"@127.0.0.1:6379")
 	c.awaitReason(t, "RedisUnreachable", "127.0.0.1:6379")
 
-	shown := c.kubectl(t, "get", "imclusters,events,pods", "--output", "yaml")
-	for _, pod := range c.pods(t, "stateserver") {
-		out, _ := try(t, "kubectl", "--namespace", c.name, "logs", pod.Name) // fails if it has not started
-		shown += out
+	if strings.Contains(c.kubectl(t, "get", "imclusters,events,pods", "--output", "yaml"), password) {
+		t.Error("Redis's password appears in an object")
 	}
-	if strings.Contains(shown, password) {
-		t.Error("Redis's password appears in an object or a log")
+	if strings.Contains(c.kubectl(t, "logs", "deployment/chat-stateserver"), password) {
+		t.Error("Redis's password appears in a StateServer's log")
 	}
 }

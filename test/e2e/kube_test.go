@@ -18,8 +18,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/internal/testenv"
@@ -51,18 +53,24 @@ func await(t *testing.T, what string, condition func() error) {
 	testenv.EventuallyWithin(t, 3*time.Minute, what, condition)
 }
 
-func connect(t *testing.T) client.Client {
+func restConfig(t *testing.T) *rest.Config {
 	t.Helper()
 	if *registry == "" || *tag == "" {
 		t.Fatal("these tests need images and a cluster: run `make e2e`")
 	}
-	rest, err := config.GetConfig()
+	log.SetLogger(log.Log.WithSink(log.NullLogSink{})) // or it prints a stack to ask for one
+	cfg, err := config.GetConfig()
 	check(t, err)
-	rest.Timeout = time.Minute
+	cfg.Timeout = time.Minute
+	return cfg
+}
+
+func connect(t *testing.T) client.Client {
+	t.Helper()
 	scheme := runtime.NewScheme()
 	check(t, clientgoscheme.AddToScheme(scheme))
 	check(t, v1alpha1.AddToScheme(scheme))
-	kube, err := client.New(rest, client.Options{Scheme: scheme})
+	kube, err := client.New(restConfig(t), client.Options{Scheme: scheme})
 	check(t, err)
 	return kube
 }
@@ -129,7 +137,7 @@ func (ns namespace) describeOnFailure(t *testing.T) {
 		if !t.Failed() {
 			return
 		}
-		commands := []string{"get imclusters,daemonsets,pods,endpointslices --output wide --show-labels", "events"}
+		commands := []string{"get imclusters,pods --output wide --label-columns holdfast.im/role,holdfast.im/endpoint", "events"}
 		for _, pod := range ns.list(t, nil) {
 			commands = append(commands, "logs --tail 60 "+pod.Name)
 			if restarts(pod) > 0 {

@@ -23,8 +23,7 @@ const (
 	drainRate      = 250 // not the default, to show that the setting is obeyed
 )
 
-func TestHostNetworkRollouts(t *testing.T) {
-	operator := installByChart(t)
+func testHostNetwork(t *testing.T, operator operator) {
 	c := newIMCluster(t, "privileged", "gateway: {network: Host, service: {type: NodePort}}")
 	c.awaitReady(t)
 
@@ -74,8 +73,7 @@ func TestHostNetworkRollouts(t *testing.T) {
 	t.Run("an image that never starts", func(t *testing.T) { testBrokenImage(t, c) })
 }
 
-func TestPodNetworkRollouts(t *testing.T) {
-	operator := installByChart(t)
+func testPodNetwork(t *testing.T, operator operator) {
 	c := newIMCluster(t, "restricted", fmt.Sprintf("gateway: {service: {type: NodePort}, rollout: {drainRate: %d}}", drainRate))
 	c.awaitReady(t)
 
@@ -111,7 +109,6 @@ func TestPodNetworkRollouts(t *testing.T) {
 		run(t, "kubectl", "cordon", gateway.Spec.NodeName)
 		await(t, "the node's clients to leave", func() error {
 			if n := c.connections(t, gateway); n > 0 {
-				time.Sleep(time.Second) // kubectl is too costly to run five times a second
 				return fmt.Errorf("%d are left", n)
 			}
 			return nil
