@@ -104,12 +104,13 @@ func (p *place) joinsAfter(after Position) bool {
 	return false
 }
 
-// endIsTrue reports whether the reader has been delivered its removal, or cannot be any more.
+// endIsTrue reports whether the reader has been delivered its removal, or cannot
+// be any more: the removal is trimmed, or the reader is on a branch that was lost.
 func (c *checker) endIsTrue(p *place) bool {
 	if !isGroup(p.name) {
 		return false
 	}
-	if e := p.entries[p.at]; e != nil && e.removes(p.user) {
+	if e := p.entries[p.at]; e != nil && (e.removes(p.user) || !e.kept) {
 		return true
 	}
 	return slices.ContainsFunc(p.keptAfter(p.at.Seq), func(e *entry) bool {

@@ -1,0 +1,263 @@
+package chaos
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/gobwas/ws"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/test/chaos/check"
+)
+
+const (
+	// tick is how often a client writes. Writing in bursts costs every process far less.
+	tick        = 200 * time.Millisecond
+	maxFrame    = 2 << 20
+	redialPause = 500 * time.Millisecond // at most
+)
+
+// client is a device on bare connections. It resumes and resends as an SDK
+// would, but hides and repairs nothing, and never gives up on a connection.
+type client struct {
+	token, device string
+	addrs         []string // it dials any of them
+	began         time.Time
+	phase         time.Duration // of its ticks
+	nap           time.Duration // if not 0, it is online and offline by turns, for up to so long
+
+	mu      sync.Mutex
+	rand    *rand.Rand
+	record  check.Client
+	at      map[string]check.Position // where it has read to
+	live    map[string]check.Position // the last LIVE
+	outbox  outbox
+	session *session // nil between connections
+}
+
+// session is the state of one connection.
+type session struct {
+	conn     net.Conn
+	record   *check.Conn
+	requests map[uint32]func(reply *protocol.Command)
+	lastID   uint32
+	unsent   []byte
+
+	loggedIn, loggingIn, asking bool
+}
+
+// run keeps the client connected until ctx ends.
+func (c *client) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		c.mu.Lock()
+		addr, pause := c.addrs[c.rand.IntN(len(c.addrs))], between(c.rand, redialPause/10, redialPause)
+		online, leave := context.WithCancel(ctx)
+		if c.nap > 0 {
+			time.AfterFunc(between(c.rand, c.nap/8, c.nap/4), leave)
+			pause = between(c.rand, c.nap/2, c.nap)
+		}
+		c.mu.Unlock()
+
+		c.connect(online, addr)
+		leave()
+		for wakeAt := time.Now().Add(pause); time.Now().Before(wakeAt) && sleep(ctx, min(pause, redialPause)); {
+			if c.mu.Lock(); c.nap == 0 {
+				wakeAt = time.Time{}
+			}
+			c.mu.Unlock()
+		}
+	}
+}
+
+func (c *client) connect(ctx context.Context, addr string) {
+	opened := time.Since(c.began)
+	conn, buffered, _, err := ws.Dialer{Timeout: time.Minute}.Dial(ctx, "ws://"+addr)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if buffered == nil {
+		buffered = bufio.NewReaderSize(conn, 16<<10)
+	}
+	s := &session{conn: conn, record: &check.Conn{Addr: addr, Opened: opened}, requests: map[uint32]func(*protocol.Command){}}
+	c.mu.Lock()
+	c.session, c.record.Conns = s, append(c.record.Conns, s.record)
+	c.outbox.rewind()
+	c.mu.Unlock()
+
+	writing, stopWriting := context.WithCancel(ctx)
+	var writer sync.WaitGroup
+	writer.Go(func() { c.keepWriting(writing, s) })
+	code := c.keepReading(s, buffered)
+	if ctx.Err() != nil {
+		code = 0
+	}
+	closed := time.Since(c.began)
+	stopWriting()
+	_ = conn.Close()
+	writer.Wait()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.session, s.record.Closed, s.record.Code = nil, closed, code
+}
+
+// keepWriting leaves it to the reader to find out that the connection has ended.
+func (c *client) keepWriting(ctx context.Context, s *session) {
+	for {
+		c.mu.Lock()
+		if s.loggedIn {
+			c.speak(s)
+		} else if !s.loggingIn {
+			c.login(s)
+		}
+		frames, done := s.unsent, s.loggedIn && c.outbox.rate == 0
+		s.unsent = nil
+		c.mu.Unlock()
+
+		if len(frames) > 0 {
+			_, _ = s.conn.Write(frames)
+		}
+		if done || !sleep(ctx, tick-(time.Since(c.began)+c.phase)%tick) {
+			return
+		}
+	}
+}
+
+func (c *client) login(s *session) {
+	login := &protocol.LoginCommand{Token: c.token, DeviceId: c.device}
+	for _, stream := range c.record.Follows {
+		if _, known := c.at[stream]; !known {
+			login.Resume = append(login.Resume, &protocol.Cursor{Stream: stream})
+		}
+	}
+	for stream, at := range c.at {
+		login.Resume = append(login.Resume, &protocol.Cursor{Stream: stream, Epoch: at.Epoch, Seq: at.Seq, Tag: at.Tag})
+	}
+	s.loggingIn = true
+	s.request(protocol.CommandType_LOGIN, login, func(reply *protocol.Command) {
+		s.loggingIn, s.loggedIn = false, reply.GetCode() == 0
+		if !s.loggedIn && !worthRetry(reply) {
+			s.garbage("the refusal of its login: %v", reply)
+		}
+	})
+}
+
+func worthRetry(reply *protocol.Command) bool { return reply.GetCode() == int32(codes.Unavailable) }
+
+func (s *session) request(kind protocol.CommandType, data proto.Message, answered func(*protocol.Command)) {
+	s.lastID++
+	s.requests[s.lastID] = answered
+	inner, _ := proto.Marshal(data) // every string here is ASCII
+	outer, _ := proto.Marshal(&protocol.Command{Type: kind, Data: inner, RequestId: s.lastID})
+	s.unsent = append(s.unsent, ws.MustCompileFrame(ws.MaskFrameInPlace(ws.NewBinaryFrame(outer)))...)
+}
+
+func (s *session) garbage(format string, args ...any) {
+	s.record.Garbage = append(s.record.Garbage, fmt.Sprintf(format, args...))
+}
+
+// keepReading returns the close code.
+func (c *client) keepReading(s *session, r io.Reader) int {
+	for {
+		header, err := ws.ReadHeader(r)
+		if err != nil {
+			return check.Abrupt
+		}
+		if ws.CheckHeader(header, ws.StateClientSide) != nil || header.Length > maxFrame {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			s.garbage("the frame header %+v", header)
+			return 0
+		}
+		payload := make([]byte, header.Length)
+		if _, err := io.ReadFull(r, payload); err != nil {
+			return check.Abrupt
+		}
+		switch header.OpCode {
+		case ws.OpClose:
+			code, _ := ws.ParseCloseFrameData(payload)
+			return max(int(code), 1)
+		case ws.OpPing:
+			_, _ = s.conn.Write(ws.MustCompileFrame(ws.MaskFrameInPlace(ws.NewPongFrame(payload))))
+		default:
+			c.hear(s, payload)
+		}
+	}
+}
+
+func (c *client) hear(s *session, payload []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var command protocol.Command
+	if err := proto.Unmarshal(payload, &command); err != nil {
+		s.garbage("a frame that is no Command: %v", err)
+		return
+	}
+	if answered := s.requests[command.GetRequestId()]; answered != nil {
+		delete(s.requests, command.GetRequestId())
+		answered(&command)
+		return
+	}
+
+	e := check.Event{Stream: intern(command.GetCursor().GetStream()), At: position(command.GetCursor())}
+	var begin protocol.Begin
+	switch kind := command.GetType(); {
+	case command.IsDelivery():
+		e.Kind, e.Content, c.at[e.Stream] = check.Delivery, s.content(&command), e.At
+	case kind == protocol.CommandType_BEGIN && proto.Unmarshal(command.GetData(), &begin) == nil:
+		e.Kind, e.Reason, c.at[e.Stream] = check.Begin, begin.GetReason(), e.At
+	case kind == protocol.CommandType_END:
+		e.Kind = check.End
+	case kind == protocol.CommandType_LIVE && c.at[e.Stream] == e.At:
+		c.live[e.Stream] = e.At
+		return
+	default:
+		s.garbage("%v out of turn", &command)
+		return
+	}
+	s.record.Events = append(s.record.Events, e)
+}
+
+func (s *session) content(delivery *protocol.Command) check.Content {
+	var m protocol.MessageCommand
+	var change protocol.Membership
+	switch kind, data := delivery.GetType(), delivery.GetData(); {
+	case kind == protocol.CommandType_MESSAGE && proto.Unmarshal(data, &m) == nil:
+		if n, err := strconv.Atoi(m.GetUuid()); err == nil {
+			return check.Content{Message: check.Message{Sender: intern(m.GetSenderId()), N: n, Sum: checksum(&m)}}
+		}
+	case kind == protocol.CommandType_MEMBERSHIP && proto.Unmarshal(data, &change) == nil:
+		stream := protocol.KindGroup.Stream(change.GetGroupId())
+		return check.Content{Change: &check.Change{Stream: stream, Added: change.GetAdded(), Removed: change.GetRemoved()}}
+	}
+	s.garbage("the delivery %v", delivery)
+	return check.Content{}
+}
+
+func checksum(m *protocol.MessageCommand) uint32 {
+	return crc32.ChecksumIEEE([]byte(m.GetReceiverId() + "\n" + m.GetContent()))
+}
+
+func position(c *protocol.Cursor) check.Position {
+	return check.Position{Epoch: intern(c.GetEpoch()), Seq: c.GetSeq(), Tag: c.GetTag()}
+}
+
+// intern keeps millions of events from each having a copy of the same few names.
+func intern(s string) string { return unique.Make(s).Value() }
+
+func between(r *rand.Rand, low, high time.Duration) time.Duration {
+	return low + time.Duration(r.Int64N(int64(high-low)+1))
+}

@@ -1,0 +1,81 @@
+package chaos
+
+import (
+	"fmt"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/mesh"
+	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/rig"
+)
+
+// lostPushBound is how late a message may be whose push is lost without a trace:
+// the interval between renewals, the 5 s for which one subscriber's renewal of a
+// stream does for another's, and 5 s for batching, the fetch and a busy machine.
+const lostPushBound = state.RenewInterval + 10*time.Second
+
+// sink takes a gateway's pushes in its place, so that they are lost with no link breaking.
+type sink struct {
+	state.UnimplementedGatewayServer
+	swallowed atomic.Int64
+}
+
+func (s *sink) Push(stream state.Gateway_PushServer) error {
+	for {
+		batch, err := stream.Recv()
+		if err != nil {
+			return stream.SendAndClose(&state.PushResponse{})
+		}
+		s.swallowed.Add(int64(len(batch.GetPushes())))
+	}
+}
+
+func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
+	t.Parallel()
+	cluster := rig.New(t)
+	server := cluster.StateServer()
+	g := cluster.Gateway("--advertise-host", proxyHost)
+
+	keys, err := clusterkey.Load(cluster.ClusterKeyFile)
+	must(t, err)
+	listener, err := net.Listen("tcp", onHost(proxyHost, g.PushAddr))
+	must(t, err)
+	pushes, impostor := new(sink), mesh.NewServer(keys)
+	state.RegisterGatewayServer(impostor, pushes)
+	go func() { _ = impostor.Serve(listener) }()
+	t.Cleanup(impostor.Stop)
+
+	bob := cluster.Login(g, "bob")
+	for bob.Next().GetType() != protocol.CommandType_LIVE {
+	}
+	// A connection's first renewal comes early. The second message is sent just
+	// after one, which is the worst moment.
+	uuids := []string{"first"}
+	if long() {
+		uuids = append(uuids, "second")
+	}
+	for i, uuid := range uuids {
+		_, err := server.API.Send(t.Context(), &backend.SendRequest{Message: &protocol.MessageCommand{Uuid: uuid, ReceiverId: "bob"}})
+		must(t, err)
+		stored := time.Now()
+		delivery := bob.Next()
+		took := time.Since(stored)
+		t.Logf("the %s message arrived after %v", uuid, took.Round(time.Millisecond))
+		if !delivery.IsDelivery() || took > lostPushBound {
+			t.Errorf("got %v after %v; want the message within %v", delivery, took, lostPushBound)
+		}
+		testenv.Eventually(t, "the push to be swallowed", func() error {
+			if n := pushes.swallowed.Load(); n != int64(i+1) {
+				return fmt.Errorf("%d were", n)
+			}
+			return nil
+		})
+	}
+}

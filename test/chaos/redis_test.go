@@ -1,0 +1,81 @@
+package chaos
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/holdfast-im/holdfast/internal/testenv"
+)
+
+// store is a Redis that must keep what it has acknowledged, behind proxies.
+type store struct {
+	links  *network
+	flags  []string // for StateServers
+	faults []fault
+}
+
+// directHost is where testenv's servers listen. It is as long as proxyHost.
+const directHost = "127.0.0.1"
+
+func newStore(t testing.TB, mode string) *store {
+	switch links := newNetwork(t, "Redis links"); mode {
+	case "single":
+		return singleStore(t, links)
+	case "sentinel":
+		return sentinelStore(t, links)
+	default:
+		t.Fatalf("-chaos.redis is %q, and must be single or sentinel", mode)
+		return nil
+	}
+}
+
+// singleStore syncs its log before it answers, as the operator's own Redis does.
+func singleStore(t testing.TB, links *network) *store {
+	redis := testenv.Redis(t, "--appendonly", "yes", "--appendfsync", "always")
+	links.proxy(onHost(proxyHost, redis.Addr), redis.Addr, nil)
+	return &store{links: links, flags: []string{"--redis", strings.ReplaceAll(redis.URL, directHost, proxyHost)}, faults: []fault{
+		{"Redis restarted", func(time.Duration) func() {
+			redis.Stop()
+			return redis.Start
+		}},
+		{"Redis frozen", func(hold time.Duration) func() { return freeze(redis.Process(), hold) }},
+	}}
+}
+
+// sentinelStore has one replica, which every acknowledgement waits for. Neither has a disk.
+func sentinelStore(t testing.TB, links *network) *store {
+	set := testenv.RedisSentinel(t)
+	for _, r := range []*testenv.RedisServer{set.Master, set.Replica} {
+		links.proxy(onHost(proxyHost, r.Addr), r.Addr, nil)
+	}
+	// Whatever server a sentinel names, StateServers hear of its proxy.
+	for _, r := range set.Sentinels {
+		links.proxy(onHost(proxyHost, r.Addr), r.Addr, func(reply []byte) {
+			copy(reply, bytes.ReplaceAll(reply, []byte(directHost), []byte(proxyHost)))
+		})
+	}
+
+	url := strings.ReplaceAll(set.URL, directHost, proxyHost)
+	return &store{links: links, flags: []string{"--redis", url, "--redis-mode", "sentinel", "--redis-wait-replicas", "1"}, faults: []fault{
+		{"Redis failed over", func(time.Duration) func() {
+			set.Master.Stop()
+			return func() {
+				set.Failover()
+				set.Rejoin()
+			}
+		}},
+		// The master goes on alone, and all that it takes meanwhile is lost.
+		{"Redis failed over to a replica that is behind", func(time.Duration) func() {
+			set.Replica.Do("CONFIG", "SET", "masterauth", "wrong")
+			set.Replica.Do("CLIENT", "KILL", "TYPE", "master")
+			return func() {
+				set.Failover()
+				set.Rejoin()
+			}
+		}},
+		{"Redis frozen", func(hold time.Duration) func() { return freeze(set.Master.Process(), hold) }},
+		{"Redis's replica frozen", func(hold time.Duration) func() { return freeze(set.Replica.Process(), hold) }},
+	}}
+}
