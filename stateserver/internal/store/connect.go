@@ -63,7 +63,7 @@ func (c Connection) single() (redis.UniversalClient, error) {
 	}
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2) // nothing here needs RESP3's pushes
-	o.ContextTimeoutEnabled = true
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
 	// One retry replaces a stale connection. Beyond that our callers retry.
 	o.MaxRetries = cmp.Or(o.MaxRetries, 1)
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
@@ -78,7 +78,7 @@ func (c Connection) sentinel() (redis.UniversalClient, error) {
 	}
 	o.Password, o.SentinelPassword = cmp.Or(c.Password, o.Password), cmp.Or(c.SentinelPassword, o.SentinelPassword)
 	o.Protocol = cmp.Or(o.Protocol, 2)
-	o.ContextTimeoutEnabled = true
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	// A dial includes asking the sentinels. go-redis gives up on a silent one
 	// only if that times out, twice, before the dial as a whole does.
@@ -94,7 +94,7 @@ func (c Connection) cluster() (redis.UniversalClient, error) {
 	}
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2)
-	o.ContextTimeoutEnabled = true
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	o.ReadTimeout, o.ClusterStateReloadInterval = cmp.Or(o.ReadTimeout, lookupTimeout), mapMaxAge
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}

@@ -1,0 +1,181 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+)
+
+func waitForOne(cfg *store.Config) { cfg.WaitReplicas = 1 }
+
+// send repeats a message until it is acknowledged, as a gateway does.
+func (f *fixture) send(stream, uuid string) (cursor *protocol.Cursor) {
+	f.t.Helper()
+	started := time.Now()
+	testenv.Eventually(f.t, "the message "+uuid+" to be acknowledged", func() error {
+		a, err := f.Append(f.t.Context(), f.message(stream, uuid, ""))
+		cursor = a.Cursor
+		return err
+	})
+	f.t.Logf("%s: acknowledged in %v", uuid, time.Since(started).Round(time.Millisecond))
+	return cursor
+}
+
+// reports waits until the problem or a warning contains words.
+func (f *fixture) reports(words string) (h store.Health) {
+	f.t.Helper()
+	testenv.Eventually(f.t, "Check to say "+words, func() error {
+		if h = f.Check(f.t.Context()); !strings.Contains(fmt.Sprint(h), words) {
+			return fmt.Errorf("it says %+v", h)
+		}
+		return nil
+	})
+	return h
+}
+
+func (f *fixture) awaitHealth() {
+	f.t.Helper()
+	testenv.Eventually(f.t, "every master to answer", func() error {
+		if h := f.Check(f.t.Context()); h.Problem != "" {
+			return errors.New(h.Problem)
+		}
+		return nil
+	})
+}
+
+// streamOn finds a topic that a shard holds.
+func streamOn(c *testenv.Cluster, s *testenv.Shard) string {
+	for i := 0; ; i++ {
+		if stream := fmt.Sprint("topic:", i); c.ShardOf(stream) == s {
+			return stream
+		}
+	}
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	set := testenv.RedisSentinel(t)
+	client := dial(t, store.Connection{Mode: store.Sentinel, URL: set.URL})
+	f, confirmed := newFixture(t, client, limits), newFixture(t, client, limits, waitForOne)
+	first := confirmed.send("topic:t", "before")
+
+	set.Failover()
+	f.send("topic:t", "after the failover")
+	set.Rejoin()
+	f.equal("a repeat from before", confirmed.send("topic:t", "before"), first)
+
+	set.Master.Do("SCRIPT", "FLUSH")
+	f.send("topic:t", "after the scripts were flushed")
+
+	// A machine that is lost takes a sentinel with it, and refuses no connection.
+	// That which the client listens to has it as a subscriber.
+	frozen := 0
+	for _, sentinel := range set.Sentinels {
+		if frozen < 2 && strings.Contains(fmt.Sprint(sentinel.Do("CLIENT", "LIST")), "flags=P") {
+			sentinel.Process().Signal(syscall.SIGSTOP)
+			frozen++
+		}
+	}
+	f.equal("a sentinel is frozen", frozen > 0, true)
+	set.Master.Do("CLIENT", "KILL", "TYPE", "normal")
+	f.send("topic:t", "after its sentinel froze")
+	f.begins(f.open("", first), "RESUMED after 1: [2 3 4]")
+}
+
+func TestClusterFailover(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.RedisCluster(t)
+	client := dial(t, store.Connection{Mode: store.Cluster, URL: cluster.URL})
+	f, confirmed := newFixture(t, client, limits), newFixture(t, client, limits, waitForOne)
+	shard := cluster.Shards[0]
+	stream, other := streamOn(cluster, shard), streamOn(cluster, cluster.Shards[1])
+	first := confirmed.send(stream, "before")
+	f.send(other, "before")
+
+	for _, s := range cluster.Shards {
+		s.Master.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+		f.reports(s.Master.Addr + " has maxmemory-policy allkeys-lru")
+	}
+
+	// Calls to the frozen shard are queued ahead of those to the other.
+	shard.Master.Process().Signal(syscall.SIGSTOP)
+	streams := make([]string, 1000, 1001)
+	for i := range streams {
+		streams[i] = stream
+	}
+	heads, err := f.Follow(t.Context(), "gw", append(streams, other))
+	f.fails(err, codes.Unavailable, "cannot be reached")
+	f.equal("heads from the other shard", len(heads), 1)
+	f.equal("reached", f.reports(shard.Master.Addr+" cannot be reached").Reached, true)
+
+	cluster.Failover(shard)
+	f.send(stream, "after the failover")
+	f.awaitHealth()
+	shard.Rejoin()
+	f.equal("a repeat from before", confirmed.send(stream, "before"), first)
+
+	shard.Master.Do("SCRIPT", "FLUSH")
+	f.send(stream, "after the scripts were flushed")
+
+	cluster.MoveSlot(stream, cluster.Shards[2], func() {
+		_, err := f.Append(t.Context(), f.message(stream, "after resharding", ""))
+		f.fails(err, codes.Unavailable, "cannot be reached")
+	})
+	confirmed.send(stream, "after resharding")
+	f.begins(f.open("", first), "RESUMED after 1: [2 3 4]")
+}
+
+func TestWaitForReplicas(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(testing.TB, ...string) *testenv.RedisServer{"redis": testenv.Redis, "valkey": testenv.Valkey} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			master := start(t, "--repl-diskless-sync", "no")
+			host, port, _ := strings.Cut(master.Addr, ":")
+			replica := start(t, "--replicaof", host, port)
+			f := newFixture(t, connect(t, master.URL), limits, waitForOne)
+			ctx := t.Context()
+			f.send("topic:t", "confirmed")
+
+			// This one's connection has written only what the replica has.
+			another := newFixture(t, connect(t, master.URL), limits, waitForOne)
+			another.send("topic:t", "confirmed")
+
+			replica.Process().Signal(syscall.SIGSTOP)
+			m := f.message("topic:t", "in doubt", "")
+			for _, s := range []*fixture{f, another} {
+				_, err := s.Append(ctx, m)
+				f.fails(err, codes.Unavailable, "too few replicas")
+				f.equal("is ErrUnavailable", errors.Is(err, store.ErrUnavailable), true)
+			}
+			_, err := f.Kick(ctx, "bob", "", time.Hour)
+			f.fails(err, codes.Unavailable, "too few replicas")
+
+			f.login(f.session(1, "phone"))
+			_, err = f.Lease(ctx, "gw", 1, "address")
+			f.ok(err)
+			f.begins(f.open("", fresh("topic:t")), "FRESH after 0: [1 2]")
+
+			replica.Process().Signal(syscall.SIGCONT)
+			f.equal("seq", f.send("topic:t", "in doubt").GetSeq(), uint64(2))
+			f.equal("entries on the replica", replica.Do("LLEN", f.key("topic:t", "log")), int64(2))
+
+			master.Do("CONFIG", "SET", "maxmemory", "1")
+			_, err = f.Append(ctx, f.message("topic:t", "too much", ""))
+			f.fails(err, codes.ResourceExhausted, "full")
+			f.send("topic:t", "in doubt")
+
+			replica.Stop()
+			f.reports("has 0 of the 1 replicas")
+		})
+	}
+}
