@@ -260,11 +260,17 @@ func TestOfflineHookForAGroup(t *testing.T) {
 	m.SenderId = "alice"
 	ok(t, errOf(s.Send(t.Context(), &backend.SendRequest{Message: m})))
 
-	first := app.next()
-	add("who joined too late")
-	first.answer(200, "")
-	second := app.next()
+	// The second page does not wait for the first, whose retry has the same members.
+	first, second := app.next(), app.next()
+	if first.UserIDs[0] > second.UserIDs[0] {
+		first, second = second, first
+	}
+	add("a latecomer", "another", "yet another")
 	second.answer(200, "")
+	first.answer(500, "")
+	retry := app.next()
+	retry.answer(200, "")
+	equal(t, "retry", []any{retry.ID, retry.UserIDs}, []any{first.ID, first.UserIDs})
 	equal(t, "users", append(first.UserIDs, second.UserIDs...), offline)
 	if first.ID == second.ID {
 		t.Error("two pages have the same ID")

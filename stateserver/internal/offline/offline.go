@@ -39,15 +39,16 @@ var errHook = errors.New("the hook did not take the notice")
 
 // Notifier queues notices and works through them.
 type Notifier struct {
-	store *store.Store
-	hook  *hook.Offline
-	log   *slog.Logger
-	wake  chan struct{}
+	store    *store.Store
+	hook     *hook.Offline
+	log      *slog.Logger
+	wake     chan struct{}
+	presence *presence
 }
 
 // New returns a Notifier. It calls the hook only while Run runs.
 func New(s *store.Store, h *hook.Offline, log *slog.Logger) *Notifier {
-	return &Notifier{store: s, hook: h, log: log, wake: make(chan struct{}, 1)}
+	return &Notifier{store: s, hook: h, log: log, wake: make(chan struct{}, 1), presence: newPresence(s.Devices)}
 }
 
 // Note queues a notice for a message in an inbox or a group, if one may be
@@ -55,7 +56,7 @@ func New(s *store.Store, h *hook.Offline, log *slog.Logger) *Notifier {
 // of the send makes up for a StateServer that dies in between.
 func (n *Notifier) Note(ctx context.Context, e *store.Entry) error {
 	if kind, user, _ := protocol.ParseStream(e.Cursor.GetStream()); kind == protocol.KindUser {
-		if absent, err := n.absent(ctx, []string{user}); len(absent) == 0 {
+		if absent, err := n.presence.absent(ctx, []string{user}); len(absent) == 0 {
 			return err
 		}
 	}
@@ -90,7 +91,7 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 		if free == 0 {
 			continue
 		}
-		notices, _ := n.store.ClaimNotices(abort, free, n.hook.Timeout+holdMargin) // the store logs failures
+		notices, _ := n.store.ClaimNotices(abort, free, n.hold()) // the store logs failures
 		for _, notice := range notices {
 			busy <- struct{}{}
 			calls.Go(func() {
@@ -102,8 +103,11 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 	}
 }
 
+func (n *Notifier) hold() time.Duration { return n.hook.Timeout + holdMargin }
+
 func (n *Notifier) work(ctx context.Context, notice store.Notice) {
-	next, err := n.deliver(ctx, notice)
+	err := n.deliver(ctx, &notice)
+	var next *store.Notice
 	var delay time.Duration
 	switch age := time.Since(notice.Time); {
 	case err == nil, errors.Is(err, store.ErrNoGroup):
@@ -116,48 +120,59 @@ func (n *Notifier) work(ctx context.Context, notice store.Notice) {
 	_ = n.store.SettleNotice(ctx, notice, next, delay) // failing that, it comes due again
 }
 
-// deliver calls the hook, and returns the notice for a group's next page, if any.
-func (n *Notifier) deliver(ctx context.Context, notice store.Notice) (next *store.Notice, err error) {
+// deliver calls the hook. It may narrow a group's notice to one page.
+func (n *Notifier) deliver(ctx context.Context, notice *store.Notice) error {
 	entry, err := n.store.EntryAt(ctx, notice.Cursor)
 	if entry == nil {
-		return nil, err // without an error, the message has left history
+		return err // without an error, the message has left history
 	}
 	var message protocol.MessageCommand
 	if err := proto.Unmarshal(entry.Data, &message); err != nil {
-		return nil, err
+		return err
 	}
 
 	users := []string{message.GetReceiverId()}
 	if message.GetConversationType() == protocol.ConversationGroup {
-		members, err := n.store.Members(ctx, message.GetReceiverId(), notice.After, pageSize, notice.Cursor.GetSeq())
+		page, err := n.page(ctx, message.GetReceiverId(), *notice)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if members.Next != "" {
-			next = &store.Notice{Cursor: notice.Cursor, Time: notice.Time, After: members.Next}
+		users = slices.DeleteFunc(page.Users, func(user string) bool { return user == message.GetSenderId() })
+		if users, err = n.presence.scan(ctx, users); err != nil {
+			return err
 		}
-		users = slices.DeleteFunc(members.Users, func(user string) bool { return user == message.GetSenderId() })
-		if users, err = n.absent(ctx, users); err != nil {
-			return nil, err
+		if page.Next != "" {
+			// Before the hook, so that later members do not wait for a page that fails.
+			if *notice, err = n.store.SplitNotice(ctx, *notice, page.Next, n.hold()); err != nil {
+				return err
+			}
+			n.signal()
 		}
 	}
-	if len(users) > 0 && !n.hook.Notify(ctx, idOf(notice), users, &message, notice.Cursor) {
-		return nil, errHook
+	if len(users) > 0 && !n.hook.Notify(ctx, idOf(*notice), users, &message, notice.Cursor) {
+		return errHook
 	}
-	return next, nil
+	return nil
 }
 
-func (n *Notifier) absent(ctx context.Context, users []string) (absent []string, err error) {
-	devices, err := n.store.Devices(ctx, users)
-	for i := range devices {
-		if len(devices[i]) == 0 {
-			absent = append(absent, users[i])
+// page returns the first members that a notice covers, and all of them if it has been split.
+func (n *Notifier) page(ctx context.Context, group string, notice store.Notice) (store.Members, error) {
+	var users []string
+	// Those who have joined since can stretch what was one page over several.
+	for after := notice.After; ; {
+		page, err := n.store.Members(ctx, group, after, pageSize, notice.Cursor.GetSeq())
+		if err != nil || notice.Until == "" {
+			return page, err
+		}
+		users = append(users, slices.DeleteFunc(page.Users, func(user string) bool { return user > notice.Until })...)
+		if after = page.Next; after == "" || after >= notice.Until {
+			return store.Members{Users: users}, nil
 		}
 	}
-	return absent, err
 }
 
 func idOf(notice store.Notice) string {
+	notice.Until = "" // a page keeps its ID when it is split off
 	sum := sha256.Sum256([]byte(notice.String()))
 	return hex.EncodeToString(sum[:16])
 }

@@ -14,23 +14,31 @@ type Notice struct {
 	Cursor *protocol.Cursor // in the receiver's inbox, or in a group
 	Time   time.Time        // when the message was stored
 	After  string           // in a group, the last member who has been dealt with
+	Until  string           // if not empty, the last member to deal with: another notice has the rest
 }
 
 // String is the stored form, and the same whenever the notice is.
 func (n Notice) String() string {
 	c := n.Cursor
-	return fmt.Sprintf("%s %d %d %d\n%s\n%s", c.GetEpoch(), c.GetSeq(), c.GetTag(), n.Time.UnixMilli(), c.GetStream(), n.After)
+	text := fmt.Sprintf("%s %d %d %d\n%s\n%s", c.GetEpoch(), c.GetSeq(), c.GetTag(), n.Time.UnixMilli(), c.GetStream(), n.After)
+	if n.Until != "" {
+		text += "\n" + n.Until
+	}
+	return text
 }
 
 func parseNotice(text string) (Notice, bool) {
 	lines := strings.Split(text, "\n")
-	if len(lines) != 3 {
+	if len(lines) == 3 {
+		lines = append(lines, "")
+	}
+	if len(lines) != 4 {
 		return Notice{}, false
 	}
 	c := &protocol.Cursor{Stream: lines[1]}
 	var ms int64
 	_, err := fmt.Sscan(lines[0], &c.Epoch, &c.Seq, &c.Tag, &ms)
-	return Notice{Cursor: c, Time: time.UnixMilli(ms), After: lines[2]}, err == nil
+	return Notice{Cursor: c, Time: time.UnixMilli(ms), After: lines[2], Until: lines[3]}, err == nil
 }
 
 // AddNotice queues a notice, unless it was queued within [DedupeWindow].
@@ -55,10 +63,24 @@ func (s *Store) ClaimNotices(ctx context.Context, limit int, hold time.Duration)
 
 // SettleNotice removes n. If next is not nil, it is due after delay in n's place.
 func (s *Store) SettleNotice(ctx context.Context, n Notice, next *Notice, delay time.Duration) error {
-	successor := ""
+	args := []any{n.String()}
 	if next != nil {
-		successor = next.String()
+		args = append(args, next.String(), delay.Milliseconds())
 	}
-	_, err := s.run(ctx, s.scripts.noticeSettle, s.slot("offline").keys(keyQueue), n.String(), successor, delay.Milliseconds())
+	_, err := s.run(ctx, s.scripts.noticeSettle, s.slot("offline").keys(keyQueue), args...)
 	return err
+}
+
+// SplitNotice divides a group's notice after a member. It returns the first part,
+// which is the caller's for hold, and the rest is due at once. If it fails, it
+// returns n.
+func (s *Store) SplitNotice(ctx context.Context, n Notice, member string, hold time.Duration) (Notice, error) {
+	first, rest := n, n
+	first.Until, rest.After = member, member
+	_, err := s.run(ctx, s.scripts.noticeSettle, s.slot("offline").keys(keyQueue),
+		n.String(), first.String(), hold.Milliseconds(), rest.String(), 0)
+	if err != nil {
+		return n, err
+	}
+	return first, nil
 }

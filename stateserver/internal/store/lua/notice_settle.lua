@@ -1,11 +1,13 @@
--- Removes a notice, and may queue it or its successor in its place.
+-- Removes a notice, and may queue it or others in its place.
 --
 -- KEYS[1] queue
--- ARGV: notice, the next notice or '', its delay
+-- ARGV: notice, then any number of notices, each followed by its delay
 -- Reply: {}
 -- Repeated: harmless.
 
-if redis.call('ZREM', KEYS[1], ARGV[2]) == 1 and ARGV[3] ~= '' then
-  redis.call('ZADD', KEYS[1], int(now + tonumber(ARGV[4])), ARGV[3])
+if redis.call('ZREM', KEYS[1], ARGV[2]) == 1 then
+  for i = 3, #ARGV, 2 do
+    redis.call('ZADD', KEYS[1], int(now + tonumber(ARGV[i + 1])), ARGV[i])
+  end
 end
 return {}

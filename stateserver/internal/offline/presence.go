@@ -1,0 +1,52 @@
+package offline
+
+import (
+	"context"
+	"slices"
+)
+
+// Each member costs a call in the queue to Redis that every send uses. Scans
+// together keep at most 128 there, which is half a pipeline.
+const (
+	scanners  = 2
+	scanBatch = 64
+)
+
+// presence finds out who has no connection.
+type presence struct {
+	devices func(ctx context.Context, users []string) ([][]string, error)
+	turns   chan struct{}
+}
+
+func newPresence(devices func(context.Context, []string) ([][]string, error)) *presence {
+	return &presence{devices: devices, turns: make(chan struct{}, scanners)}
+}
+
+// absent asks at once, and so is for a few users only.
+func (p *presence) absent(ctx context.Context, users []string) (absent []string, err error) {
+	devices, err := p.devices(ctx, users)
+	for i := range devices {
+		if len(devices[i]) == 0 {
+			absent = append(absent, users[i])
+		}
+	}
+	return absent, err
+}
+
+// scan is absent for many users. It takes turns with other scans.
+func (p *presence) scan(ctx context.Context, users []string) (absent []string, err error) {
+	for batch := range slices.Chunk(users, scanBatch) {
+		select {
+		case p.turns <- struct{}{}:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		found, err := p.absent(ctx, batch)
+		<-p.turns
+		if err != nil {
+			return nil, err
+		}
+		absent = append(absent, found...)
+	}
+	return absent, nil
+}
