@@ -2,6 +2,9 @@ package auth
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rsa"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,10 +21,11 @@ import (
 )
 
 const (
-	jwksMaxAge   = time.Minute // after which a login refreshes the keys in the background
-	jwksInterval = time.Second // between fetches, however many unknown keys are tried
-	jwksTimeout  = 5 * time.Second
-	jwksMaxBytes = 1 << 20
+	jwksMaxAge    = time.Minute // after which a login refreshes the keys in the background
+	jwksInterval  = time.Second // between fetches, however many unknown keys are tried
+	jwksTimeout   = 5 * time.Second
+	jwksMaxBytes  = 1 << 20
+	jwksMaxLogged = 10 // skipped keys
 )
 
 // JWKS is the public keys at a URL. Known keys go on working while the URL is
@@ -38,6 +43,7 @@ type JWKS struct {
 	next    *jwksFetch // one that has not begun, and so may still be joined
 
 	fetching sync.Mutex // keeps an older answer from replacing a newer one
+	skipped  []string   // by the latest fetch, so that only a change is logged; guarded by fetching
 }
 
 type jwksFetch struct {
@@ -140,13 +146,40 @@ func (j *JWKS) download(ctx context.Context) ([]jwkset.JWK, error) {
 		return nil, errors.New(`the response has no "keys"; is the URL that of a JWKS?`)
 	}
 	var keys []jwkset.JWK
-	for _, raw := range set.Keys {
-		// Providers list keys of other types and purposes beside those that we
-		// need. Their certificates are not what we trust, so those go unchecked.
-		key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
-		if err == nil && key.Marshal().USE != jwkset.UseEnc {
+	var skipped []string
+	for i, raw := range set.Keys {
+		if key, err := parseKey(raw); err != nil {
+			skipped = append(skipped, fmt.Sprintf("keys[%d] %v", i, err))
+		} else {
 			keys = append(keys, key)
 		}
 	}
+	if len(skipped) > 0 && !slices.Equal(skipped, j.skipped) {
+		j.log.Warn("skipped keys of the JWKS", "count", len(skipped), "reasons", skipped[:min(len(skipped), jwksMaxLogged)])
+	}
+	j.skipped = skipped
+	if len(keys) == 0 {
+		// Far likelier a provider's fault than the withdrawal of every key.
+		return nil, errors.New("the key set has no usable key")
+	}
 	return keys, nil
+}
+
+// parseKey fails for a key that can verify no token. Providers list such keys
+// beside those that we need. Its errors quote nothing of the key.
+func parseKey(raw json.RawMessage) (jwkset.JWK, error) {
+	// Certificates are not what we trust, so those go unchecked.
+	key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+	if err != nil {
+		return key, errors.New("is malformed or of an unknown type")
+	}
+	if key.Marshal().USE == jwkset.UseEnc {
+		return key, errors.New("is for encryption")
+	}
+	switch key.Key().(type) {
+	case *rsa.PublicKey, *ecdsa.PublicKey, ed25519.PublicKey:
+		return key, nil
+	default:
+		return key, errors.New("is not an RSA, ECDSA or Ed25519 public key")
+	}
 }
