@@ -255,8 +255,9 @@ func TestGroups(t *testing.T) {
 
 func TestSenderQuota(t *testing.T) {
 	c := newCluster(t)
-	s := c.server(nil, "--sender-quota", "4KiB")
-	senders := []*client{s.gateway().login("alice", ""), c.server(nil, "--sender-quota", "4KiB").gateway().login("alice", "")}
+	// Room for four of these messages with their overhead, or seven without.
+	s := c.server(nil, "--sender-quota", "7KiB")
+	senders := []*client{s.gateway().login("alice", ""), c.server(nil, "--sender-quota", "7KiB").gateway().login("alice", "")}
 	large := func(i int) *protocol.MessageCommand {
 		return &protocol.MessageCommand{Uuid: fmt.Sprint(i), ReceiverId: "bob", Content: strings.Repeat("x", 900)}
 	}

@@ -15,6 +15,10 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
 )
 
+// messageOverhead is what the quota charges for a message beyond its bytes: about
+// what Redis needs for a small one to a user who has no inbox yet.
+const messageOverhead = 720
+
 // Client is a sender whose rights, quota and messages are checked.
 type Client struct {
 	User    string
@@ -111,7 +115,7 @@ func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.Message
 
 	sent, bytes, err := s.store(ctx, out, store.Normal)
 	if bytes > 0 && s.Quota != nil {
-		s.Quota.Add(ctx, from.User, int64(bytes))
+		s.Quota.Add(ctx, from.User, int64(bytes)+messageOverhead)
 	}
 	return sent, err
 }
@@ -123,7 +127,7 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 		return status.Error(codes.PermissionDenied, "no right to publish to the topic")
 	}
 	if s.Quota != nil && !m.GetEphemeral() {
-		if err := s.Quota.Check(ctx, from.User, int64(proto.Size(m))); err != nil {
+		if err := s.Quota.Check(ctx, from.User, int64(proto.Size(m))+messageOverhead); err != nil {
 			return err
 		}
 	}
