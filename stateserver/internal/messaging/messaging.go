@@ -68,7 +68,12 @@ func Disconnect(code uint32) *state.Disconnect {
 	return &state.Disconnect{Code: code, Reason: "kicked by the application"}
 }
 
-func (s *Service) tell(news store.News) { s.push(news, false) }
+func (s *Service) tell(news store.News) {
+	if news.Head != nil {
+		s.Hub.Head(news.Gateways, news.Head)
+	}
+	s.push(news, false)
+}
 
 func (s *Service) push(news store.News, repeat bool) {
 	e := news.Entry

@@ -43,8 +43,9 @@ type Message struct {
 
 // News is a change to a stream, and whom to tell.
 type News struct {
-	Entry    *Entry   // nil if there is nothing to tell
-	Gateways []string // those that follow the stream
+	Entry    *Entry           // may be nil
+	Head     *protocol.Cursor // in place of Entry, when a change of members is repeated
+	Gateways []string         // those that follow the stream
 }
 
 // Appended is where a message is.

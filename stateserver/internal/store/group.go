@@ -84,7 +84,7 @@ func (s *Store) changeMembers(ctx context.Context, group string, users []string,
 
 	updates := make([]indexUpdate, len(users))
 	for i, user := range users {
-		updates[i] = indexUpdate{user, r.list(5).int(i)}
+		updates[i] = indexUpdate{user, r.list(6).int(i)}
 	}
 	return s.updateIndexes(ctx, group, kind, updates, tell)
 }
@@ -114,10 +114,14 @@ func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, upda
 	return err
 }
 
-// newsOf reads a reply that starts {verdict, epoch, seq, entry, gateways}.
+// newsOf reads a reply that starts {verdict, epoch, seq, entry, gateways, tag}.
 func newsOf(stream string, r reply) News {
-	if r.str(3) == "" {
+	if r.str(0) != "ok" {
 		return News{}
+	}
+	if r.str(3) == "" {
+		// An earlier attempt made the change, and may have told nobody.
+		return News{Head: &protocol.Cursor{Stream: stream, Epoch: r.str(1), Seq: r.seq(2), Tag: r.tag(5)}, Gateways: r.strings(4)}
 	}
 	return News{Entry: decodeEntry(stream, r.str(1), r.seq(2), r.str(3)), Gateways: r.strings(4)}
 }

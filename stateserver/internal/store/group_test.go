@@ -242,3 +242,18 @@ func testGroupLimit(f *fixture) {
 	f.advance(2 * time.Minute)
 	f.ok(f.AddMembers(ctx, "other", []string{"bob"}, ignore))
 }
+
+func testRepeatTellsTheHeads(f *fixture) {
+	f.add("alice", "bob")
+	f.open("alice", fresh("group:g"))
+	f.open("bob", fresh("user:bob"))
+	for _, change := range []func(context.Context, string, []string, func(store.News)) error{f.RemoveMembers, f.AddMembers} {
+		var want, got []store.News
+		f.ok(change(f.t.Context(), "g", []string{"bob"}, func(news store.News) {
+			want = append(want, store.News{Head: news.Entry.Cursor, Gateways: []string{"gw"}})
+		}))
+		f.ok(change(f.t.Context(), "g", []string{"bob"}, func(news store.News) { got = append(got, news) }))
+		f.equal("streams that changed", len(want), 2)
+		f.equal("news of the repeat", got, want)
+	}
+}

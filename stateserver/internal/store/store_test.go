@@ -79,6 +79,7 @@ func behave(t *testing.T, client redis.UniversalClient, configure ...func(*store
 		"a retry passes the limit of groups":      testHalfMadeAdditionAtTheLimit,
 		"deletion completes a half-made removal":  testHalfMadeRemovalAndDeletion,
 		"concurrent additions keep to the limit":  testGroupLimit,
+		"a repeated change tells the heads":       testRepeatTellsTheHeads,
 		"leases":                                  testLeases,
 		"usage is counted by the day":             testUsage,
 		"notices are handed out until settled":    testNotices,

@@ -6,8 +6,9 @@
 --   addition from undoing a removal.
 -- KEYS[6] reserved, as in index_reserve
 -- ARGV: epoch to mint, tag, record, '1' if a member, group ID, version
--- Reply: {'ok', epoch, head, the new entry, gateways} or {'unchanged'}
--- Repeated: 'unchanged'.
+-- Reply: {'ok', epoch, head, the new entry or '', gateways, the head's tag}, or
+--   {'unchanged'} if the inbox has nothing to show
+-- Repeated: no new entry.
 
 local GROUPS, LEFT, RESERVED = KEYS[4], KEYS[5], KEYS[6]
 local new_epoch, tag, record, member, group, version = unpack(ARGV, 2)
@@ -18,7 +19,8 @@ end
 
 local listed = redis.call('HGET', GROUPS, group)
 if tonumber(listed or redis.call('ZSCORE', LEFT, group) or '0') >= tonumber(version) then
-  return { 'unchanged' }
+  local s = load_stream()
+  return s and { 'ok', s.epoch, s.head, '', followers(), s.tag } or { 'unchanged' }
 end
 
 even_if_full() -- the group has changed already
@@ -39,4 +41,4 @@ local s = load_stream() or mint(new_epoch)
 local entry = push(s, tag, record)
 redis.call('PEXPIRE', LOG, LOG_TTL)
 keep(s)
-return { 'ok', s.epoch, s.head, entry, followers() }
+return { 'ok', s.epoch, s.head, entry, followers(), s.tag }

@@ -8,8 +8,8 @@
 -- KEYS[5] members, a sorted set with all scores 0
 -- KEYS[6] former members, a sorted set by the seq of their removal
 -- ARGV: epoch to mint, tag, the record up to its body, '1' to add, sorted users...
--- Reply: {'ok', epoch, head, the new entry or '', gateways, for each user the
---   version at which their state held}, {'deleting'} or
+-- Reply: {'ok', epoch, head, the new entry or '', gateways, the head's tag, for
+--   each user the version at which their state held}, {'deleting'} or
 --   {'no group', the version of its deletion or 0}
 -- Repeated: no new entry, and the same versions.
 
@@ -66,4 +66,4 @@ if #changed > 0 then
     redis.call('ZREM', FORMER, user)
   end
 end
-return { 'ok', s.epoch, s.head, entry, followers(), versions }
+return { 'ok', s.epoch, s.head, entry, followers(), s.tag, versions }
