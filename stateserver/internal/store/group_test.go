@@ -70,6 +70,10 @@ func testMemberRange(f *fixture) {
 	f.begins(o, "RESUMED after 4: [5 6]")
 	f.equal("checked seq", o.CheckedSeq, uint64(5))
 	f.equal("history", f.history("bob", "group:g", 0, 0), "[6 5 4 3] false")
+	for _, before := range []uint64{8, 1 << 40} {
+		_, err := f.History(ctx, "bob", "group:g", before, 0)
+		f.fails(err, codes.OutOfRange, "ends at seq 6")
+	}
 	f.refused("bob", &protocol.Cursor{Stream: "group:g", Epoch: behind.GetEpoch(), Seq: 6}, codes.PermissionDenied)
 	f.fails(send("bob", "too late"), codes.PermissionDenied, "member")
 	f.ok(send("bob", "in time"))

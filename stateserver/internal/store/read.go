@@ -140,7 +140,8 @@ func (s *Store) History(ctx context.Context, user, stream string, before uint64,
 		mint = newEpoch()
 	}
 	h, err := s.history(ctx, mint, user, stream, before, min(cmp.Or(limit, defaultHistory), maxHistoryEntries))
-	if head := h.Head.GetSeq(); err == nil && before > head+1 {
+	// For a removed member, the group ends at their removal.
+	if head := cmp.Or(h.Removal, h.Head.GetSeq()); err == nil && before > head+1 {
 		return History{}, status.Errorf(codes.OutOfRange, "before_seq %d is in the future: the stream ends at seq %d", before, head)
 	}
 	return h, err
