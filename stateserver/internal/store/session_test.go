@@ -213,3 +213,15 @@ func testNotices(f *fixture) {
 	f.advance(time.Hour)
 	claim()
 }
+
+func testLoginAsAnotherDevice(f *fixture) {
+	_, err := f.Kick(f.t.Context(), "alice", "stolen", time.Hour)
+	f.ok(err)
+	f.login(f.session(1, "phone"))
+	f.login(f.session(2, "laptop"))
+	f.login(f.session(3, "tablet"))
+	f.equal("as a banned device", f.login(f.session(3, "stolen")).Closed, uint32(protocol.CloseKicked))
+	f.equal("as a new device, at the limit", f.login(f.session(3, "watch")), store.Admission{})
+	f.equal("as a connected device", f.login(f.session(3, "phone")), replaces(1))
+	f.devices("laptop", "phone")
+}

@@ -80,6 +80,7 @@ func behave(t *testing.T, client redis.UniversalClient, configure ...func(*store
 		"deletion completes a half-made removal":  testHalfMadeRemovalAndDeletion,
 		"concurrent additions keep to the limit":  testGroupLimit,
 		"a repeated change tells the heads":       testRepeatTellsTheHeads,
+		"a login as another device is checked":    testLoginAsAnotherDevice,
 		"leases":                                  testLeases,
 		"usage is counted by the day":             testUsage,
 		"notices are handed out until settled":    testNotices,

@@ -18,8 +18,11 @@ if stored and stored.lapses > now then
   if stored.closed > 0 then
     return { 'closed', stored.closed }
   end
-  save(own, RENEW_TTL)
-  return { 'ok', login and evictions(load_sessions()) or {} }
+  -- A second login on the connection may name a device that has passed no check.
+  if stored.device == own.device then
+    save(own, RENEW_TTL)
+    return { 'ok', login and evictions(load_sessions()) or {} }
+  end
 end
 
 local kicks = redis.call('HMGET', KICKS, '', own.device)
@@ -38,7 +41,7 @@ for i = 8, #ARGV do
 end
 local records, losers, others = load_sessions(), {}, {}
 for _, r in ipairs(records) do
-  if r.closed == 0 then
+  if r.closed == 0 and r.id ~= own.id then
     if own.device ~= '' and r.device == own.device then
       losers[#losers + 1] = r
     elseif dead[r.gateway] then
