@@ -21,8 +21,9 @@ type lane struct {
 
 	// Guarded by Client.mu.
 	users  int
-	id     string // of the message in flight
-	stored Cursor // where a stream has shown that message
+	id     string    // of the message in flight
+	stored Cursor    // where a stream has shown that message
+	oldest time.Time // a message with that ID from before this is another one
 }
 
 // Send stores a message and returns where: for a direct message, in the
@@ -38,7 +39,8 @@ type lane struct {
 //
 // An ephemeral message is sent once or fails with [ErrNotConnected], and has no cursor.
 func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
-	if m.ID == "" {
+	reusable := m.ID != ""
+	if !reusable {
 		m.ID = rand.Text()
 	}
 	data, err := m.encode()
@@ -74,6 +76,9 @@ func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
 		}
 		if doubt == nil {
 			since = time.Now()
+			if reusable { // Only then, as it relies on our clock agreeing with the server's.
+				c.disregardBefore(l, since.Add(-s.dedupe))
+			}
 		} else if stored := c.storedAt(l); !stored.IsZero() {
 			return stored, nil
 		}
@@ -146,7 +151,7 @@ func (c *Client) takeTurn(ctx context.Context, to Stream, id string) (_ *lane, l
 		return nil, nil, c.interrupted(ctx)
 	}
 	c.mu.Lock()
-	l.id, l.stored = id, Cursor{}
+	l.id, l.stored, l.oldest = id, Cursor{}, time.Time{}
 	c.mu.Unlock()
 	return l, func() { <-l.turn; quit() }, nil
 }
@@ -157,11 +162,19 @@ func (c *Client) noteOwnMessageLocked(frame *protocol.Command) {
 		return
 	}
 	if m := decodeMessage(frame); m != nil && m.From == c.userID {
-		if l := c.lanes[m.To]; l != nil && l.id == m.ID {
+		if l := c.lanes[m.To]; l != nil && l.id == m.ID && !m.SentAt.Before(l.oldest) {
 			l.stored = cursorFromWire(frame.GetCursor())
 			signal(l.news)
 		}
 	}
+}
+
+// disregardBefore keeps an earlier message with the same ID, which the server
+// may no longer take for a duplicate, from settling the send.
+func (c *Client) disregardBefore(l *lane, oldest time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l.stored, l.oldest = Cursor{}, oldest
 }
 
 func (c *Client) storedAt(l *lane) Cursor {

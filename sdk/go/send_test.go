@@ -133,6 +133,30 @@ func TestOwnDeliverySettlesASendWhoseReplyIsLost(t *testing.T) {
 	wantStored(t, result, cursor(inbox, 1))
 }
 
+func TestReusedIDSettlesOnlyWithinTheDedupeWindow(t *testing.T) {
+	for name, tc := range map[string]struct {
+		age    time.Duration
+		resent bool
+	}{"within": {time.Minute, false}, "older": {time.Hour, true}} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, nil)
+			p := h.fresh()
+			result := h.send(holdfast.Message{To: toBob.To, ID: "daily"})
+			var m protocol.MessageCommand
+			cmd := p.expect(message, &m)
+			m.SenderId, m.SentAt = "alice", time.Now().Add(-tc.age).UnixMilli()
+			p.write(entry(at(inbox, 1), &m))
+			p.refuse(cmd, holdfast.Unavailable)
+			want := cursor(inbox, 1)
+			if tc.resent {
+				p.ack(p.expect(message, nil), at(inbox, 2))
+				want = cursor(inbox, 2)
+			}
+			wantStored(t, result, want)
+		})
+	}
+}
+
 func TestPastTheDedupeWindowOnlyTheReplaySettles(t *testing.T) {
 	for name, sender := range map[string]string{"it shows the message": "alice", "it shows another's with that ID": "carol"} {
 		t.Run(name, func(t *testing.T) {

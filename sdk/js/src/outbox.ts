@@ -13,6 +13,10 @@ interface Send {
   readonly to: Stream;
   readonly id: string;
   readonly data: Uint8Array;
+  /** Whether the caller chose the ID, and so may have used it before. */
+  readonly reusable: boolean;
+  /** A message with that ID from before this time is another one. */
+  oldest?: number;
   /** Where a stream has shown the message. */
   stored?: Cursor;
   /** Set once an attempt may have stored it: the time since that attempt, in milliseconds. */
@@ -32,7 +36,7 @@ export class Outbox {
   }
 
   async send(draft: Draft, signal?: AbortSignal): Promise<Cursor> {
-    const send: Send = { to: draft.to, ...encodeDraft(draft, false) };
+    const send: Send = { to: draft.to, reusable: draft.id !== undefined, ...encodeDraft(draft, false) };
     signal?.throwIfAborted();
     if (this.#size >= MAX_SENDS) throw new RefusedError(Code.ResourceExhausted, `${MAX_SENDS} sends are waiting`);
     try {
@@ -78,6 +82,11 @@ export class Outbox {
     const window = 1000 * ((connection.terms?.dedupeSeconds ?? 0) || DEFAULT_DEDUPE_SECONDS);
     // A tenth of the window is left for the repeat's journey to the store.
     if (send.inDoubtFor && send.inDoubtFor() >= window * 0.9) return this.#awaitReplay(send, connection, signal);
+    // Only for such an ID, as it relies on our clock agreeing with the server's.
+    if (send.reusable && !send.inDoubtFor) {
+      send.oldest = Date.now() - window;
+      delete send.stored;
+    }
     const elapsed = stopwatch();
     try {
       const reply = await connection.call(CommandType.MESSAGE, send.data, signal);
@@ -108,7 +117,7 @@ export class Outbox {
     const message = this.#size > 0 && frame.cursor && decodeMessage(frame);
     if (!message || message.from !== this.#manager.userId) return;
     const send = this.#lanes.get(message.to)?.keys().next().value;
-    if (send?.id === message.id) send.stored = cursorOf(frame);
+    if (send?.id === message.id && message.sentAt.getTime() >= (send.oldest ?? 0)) send.stored = cursorOf(frame);
   }
 }
 

@@ -43,6 +43,17 @@ test("a send whose reply is lost is settled by its own delivery", async (t) => {
   assert.equal((await sent).seq, 1n);
 });
 
+test("a message with the same ID from before the dedupe window does not settle a send", async (t) => {
+  const fake = await setup(t);
+  const peer = await fake.online();
+  const sent = fake.client.send({ to: "user:bob", id: "daily" });
+  const { uuid, command } = await peer.message();
+  peer.deliver(INBOX, 1, { uuid, senderId: "alice", receiverId: "bob", sentAt: BigInt(Date.now() - 3_600_000) });
+  peer.reply(command, { code: Code.Unavailable });
+  peer.reply((await peer.message()).command, { cursor: at(INBOX, 2) });
+  assert.equal((await sent).seq, 2n);
+});
+
 for (const shown of [true, false]) {
   test(`past the dedupe window a send is not repeated, and the replay ${shown ? "shows" : "lacks"} it`, async (t) => {
     const fake = await setup(t);
