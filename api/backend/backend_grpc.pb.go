@@ -42,7 +42,7 @@ const (
 // Backend sends messages and manages groups and users. Every write is safe to
 // repeat, and should be repeated after UNAVAILABLE, which leaves the outcome unknown.
 type BackendClient interface {
-	// Send stores a message and delivers it. It needs no rights, and passes by
+	// Send stores a message and delivers it. It needs no rights, and bypasses
 	// the sender's quota and the before-send hook.
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
@@ -58,8 +58,8 @@ type BackendClient interface {
 	RemoveMembers(ctx context.Context, in *RemoveMembersRequest, opts ...grpc.CallOption) (*RemoveMembersResponse, error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error)
-	// DeleteGroup removes every member and then the history. Deleting a group
-	// that does not exist succeeds.
+	// DeleteGroup drops the history and then removes every member. Deleting a
+	// group that does not exist succeeds.
 	DeleteGroup(ctx context.Context, in *DeleteGroupRequest, opts ...grpc.CallOption) (*DeleteGroupResponse, error)
 	// GetPresence tells who is connected.
 	GetPresence(ctx context.Context, in *GetPresenceRequest, opts ...grpc.CallOption) (*GetPresenceResponse, error)
@@ -194,7 +194,7 @@ func (c *backendClient) Unban(ctx context.Context, in *UnbanRequest, opts ...grp
 // Backend sends messages and manages groups and users. Every write is safe to
 // repeat, and should be repeated after UNAVAILABLE, which leaves the outcome unknown.
 type BackendServer interface {
-	// Send stores a message and delivers it. It needs no rights, and passes by
+	// Send stores a message and delivers it. It needs no rights, and bypasses
 	// the sender's quota and the before-send hook.
 	Send(context.Context, *SendRequest) (*SendResponse, error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
@@ -210,8 +210,8 @@ type BackendServer interface {
 	RemoveMembers(context.Context, *RemoveMembersRequest) (*RemoveMembersResponse, error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error)
-	// DeleteGroup removes every member and then the history. Deleting a group
-	// that does not exist succeeds.
+	// DeleteGroup drops the history and then removes every member. Deleting a
+	// group that does not exist succeeds.
 	DeleteGroup(context.Context, *DeleteGroupRequest) (*DeleteGroupResponse, error)
 	// GetPresence tells who is connected.
 	GetPresence(context.Context, *GetPresenceRequest) (*GetPresenceResponse, error)

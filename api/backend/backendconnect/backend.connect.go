@@ -62,7 +62,7 @@ const (
 
 // BackendClient is a client for the holdfast.backend.v1.Backend service.
 type BackendClient interface {
-	// Send stores a message and delivers it. It needs no rights, and passes by
+	// Send stores a message and delivers it. It needs no rights, and bypasses
 	// the sender's quota and the before-send hook.
 	Send(context.Context, *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
@@ -78,8 +78,8 @@ type BackendClient interface {
 	RemoveMembers(context.Context, *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(context.Context, *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error)
-	// DeleteGroup removes every member and then the history. Deleting a group
-	// that does not exist succeeds.
+	// DeleteGroup drops the history and then removes every member. Deleting a
+	// group that does not exist succeeds.
 	DeleteGroup(context.Context, *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error)
 	// GetPresence tells who is connected.
 	GetPresence(context.Context, *connect.Request[backend.GetPresenceRequest]) (*connect.Response[backend.GetPresenceResponse], error)
@@ -241,7 +241,7 @@ func (c *backendClient) Unban(ctx context.Context, req *connect.Request[backend.
 
 // BackendHandler is an implementation of the holdfast.backend.v1.Backend service.
 type BackendHandler interface {
-	// Send stores a message and delivers it. It needs no rights, and passes by
+	// Send stores a message and delivers it. It needs no rights, and bypasses
 	// the sender's quota and the before-send hook.
 	Send(context.Context, *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
@@ -257,8 +257,8 @@ type BackendHandler interface {
 	RemoveMembers(context.Context, *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(context.Context, *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error)
-	// DeleteGroup removes every member and then the history. Deleting a group
-	// that does not exist succeeds.
+	// DeleteGroup drops the history and then removes every member. Deleting a
+	// group that does not exist succeeds.
 	DeleteGroup(context.Context, *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error)
 	// GetPresence tells who is connected.
 	GetPresence(context.Context, *connect.Request[backend.GetPresenceRequest]) (*connect.Response[backend.GetPresenceResponse], error)
