@@ -60,6 +60,7 @@ several, one on each line, and is read again when it changes.`,
 		if err := f.validate(); err != nil {
 			return err
 		}
+		f.AllowOnHookFailure = f.onFailure == "allow"
 		if err := f.readSecrets(); err != nil {
 			return err
 		}
@@ -164,7 +165,6 @@ func (f *flags) validate() error {
 		require(h.URL == "" || f.hookSecretFile != "", "--%s-url needs --hook-secret-file, since every call is signed", h.flag)
 		require(h.Timeout > 0, "--%s-timeout must be above 0", h.flag)
 	}
-	f.AllowOnHookFailure = f.onFailure == "allow"
 	return errors.Join(errs...)
 }
 

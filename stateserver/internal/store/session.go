@@ -40,7 +40,7 @@ type Admission struct {
 // Login records a session, and evicts the same device's earlier one and the
 // user's oldest beyond the limit.
 func (s *Store) Login(ctx context.Context, session Session) (Admission, error) {
-	r, err := s.startAdmit(ctx, session, true).wait()
+	r, err := s.startAdmit(ctx, session, true, leaseCheck{}).wait()
 	if err != nil {
 		return Admission{}, err
 	}
@@ -51,7 +51,7 @@ func (s *Store) Login(ctx context.Context, session Session) (Admission, error) {
 // that are missing. The admissions are in the same order. If some fail, it
 // returns an error, nil in their places, and the rest.
 func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, error) {
-	replies, failure := runEach(sessions, func(session Session) *call { return s.startAdmit(ctx, session, false) })
+	replies, failure := runEach(sessions, func(session Session) *call { return s.startAdmit(ctx, session, false, leaseCheck{}) })
 	admissions := make([]*Admission, len(sessions))
 	for i, r := range replies {
 		if r == nil {
@@ -66,26 +66,35 @@ func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, er
 	return admissions, failure
 }
 
-func (s *Store) startAdmit(ctx context.Context, session Session, login bool, checked ...any) *call {
-	args := []any{login, connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0)}
-	return s.start(ctx, s.scripts.sessionAdmit, s.sessionKeys(session.User), append(args, checked...)...)
+// leaseCheck answers the script's question of which gateways hold a lease.
+type leaseCheck struct {
+	done bool
+	dead []string // gateways without one
+}
+
+func (s *Store) startAdmit(ctx context.Context, session Session, login bool, leases leaseCheck) *call {
+	args := []any{login, connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0), leases.done}
+	for _, gateway := range leases.dead {
+		args = append(args, gateway)
+	}
+	return s.start(ctx, s.scripts.sessionAdmit, s.sessionKeys(session.User), args...)
 }
 
 func (s *Store) finishAdmit(ctx context.Context, session Session, login bool, r reply) (Admission, error) {
 	if r.str(0) == "check" {
 		// Leases are in other slots, so the script cannot read them itself.
-		checked := []any{true}
+		leases := leaseCheck{done: true}
 		for _, gateway := range r.strings(1) {
 			address, err := s.PushAddress(ctx, gateway)
 			if err != nil {
 				return Admission{}, err
 			}
 			if address == "" && gateway != session.Gateway {
-				checked = append(checked, gateway)
+				leases.dead = append(leases.dead, gateway)
 			}
 		}
 		var err error
-		if r, err = s.startAdmit(ctx, session, login, checked...).wait(); err != nil {
+		if r, err = s.startAdmit(ctx, session, login, leases).wait(); err != nil {
 			return Admission{}, err
 		}
 	}
