@@ -51,6 +51,23 @@ func TestRedisGoesBackInTime(t *testing.T) {
 	f.begins(f.open("", kept[1]), "RESUMED after 2: [3 4 5]")
 }
 
+func TestPushAddressOutlastsItsShard(t *testing.T) {
+	t.Parallel()
+	f, server := onRedis(t, limits)
+	ctx := t.Context()
+	for _, lease := range [][2]string{{"alive", "a:1"}, {"gone", "b:1"}, {"gone", ""}} {
+		_, err := f.Lease(ctx, lease[0], 1, lease[1])
+		f.ok(err)
+	}
+	server.Stop()
+
+	address, err := f.PushAddress(ctx, "alive")
+	f.ok(err)
+	f.equal("address", address, "a:1")
+	_, err = f.PushAddress(ctx, "gone")
+	f.fails(err, codes.Unavailable, "cannot be reached")
+}
+
 func TestRedisIsEmptied(t *testing.T) {
 	t.Parallel()
 	f, server := onRedis(t, limits)

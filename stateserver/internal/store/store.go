@@ -74,12 +74,13 @@ type Config struct {
 
 // Store is one cluster's data.
 type Store struct {
-	client  redis.UniversalClient
-	prefix  string
-	now     func() time.Time
-	scripts scripts
-	pipe    *pipe
-	leases  sync.Map // gateway ID to push address, for leaseCacheTTL
+	client   redis.UniversalClient
+	prefix   string
+	now      func() time.Time
+	scripts  scripts
+	pipe     *pipe
+	leases   sync.Map // gateway ID to push address, for leaseCacheTTL
+	lastSeen addressBook
 }
 
 // New returns a Store that uses client, which comes from [NewClient], until it
