@@ -84,7 +84,7 @@ func TestClientWithoutCertificateIsRefused(t *testing.T) {
 
 func TestShortKeyIsRefusedWithoutBeingShown(t *testing.T) {
 	_, err := Parse([]byte(keyA + "\nhunter2"))
-	if err == nil || !strings.Contains(err.Error(), "key 2 has 7 bytes") || strings.Contains(err.Error(), "hunter2") {
+	if err == nil || !strings.Contains(err.Error(), "line 2 has 7 bytes") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}
 }
