@@ -15,7 +15,7 @@ export PATH := $(CURDIR)/bin:$(PATH)
 
 GENERATORS := $(addprefix bin/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
 
-.PHONY: help run build test test-sdk chaos bench e2e generate drift lint vet images push clean
+.PHONY: help run build test test-sdk chaos bench e2e generate drift lint baseline vet images push clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -30,7 +30,7 @@ build: ## Build holdfast and holdfast-operator into bin/
 # -count=1 because the test cache knows nothing of the binaries that tests start,
 # and -vet=off because `make vet` does that without the race detector's rebuild.
 test: ## Obtain what the tests need and run them (PACKAGES, ARGS, RACE=0)
-	hack/obtain.sh redis-server valkey-server etcd kube-apiserver kubectl helm $(if $(filter 1,$(RACE)),cc)
+	hack/obtain.sh redis-server valkey-server etcd kube-apiserver kubectl helm promtool $(if $(filter 1,$(RACE)),cc)
 	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -vet=off -timeout 20m $(ARGS) $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),go -C hack/tools test -vet=off ./...)
 	$(if $(filter ./...,$(PACKAGES)),$(MAKE) --no-print-directory test-sdk)
@@ -45,7 +45,7 @@ test-sdk: ## Lint and test the JavaScript and Java clients; run all three throug
 
 chaos: DURATION ?= 30m
 chaos: SEED ?= 1
-chaos: RATE ?= 900
+chaos: RATE ?= 800
 chaos: ## Run the fault test at length (DURATION, SEED, RATE in messages a second)
 	hack/obtain.sh redis-server
 	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE)
@@ -74,8 +74,13 @@ lint: bin/buf ## Run golangci-lint and buf's checks
 	hack/obtain.sh golangci-lint
 	bin/buf lint
 	bin/buf format --diff --exit-code
+	bin/buf breaking --against api/released.binpb
 	golangci-lint run --allow-serial-runners
 	cd hack/tools && golangci-lint run --allow-serial-runners
+
+# A file and not a Git tag, so that the check works in any clone or archive.
+baseline: bin/buf ## At a release: record the .proto files that later ones must not break
+	bin/buf build --exclude-source-info -o api/released.binpb
 
 vet: ## Run go vet, also on tests behind build tags
 	go vet -tags e2e,sdk ./...

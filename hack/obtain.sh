@@ -43,6 +43,13 @@ from_envtest() {
   assets=$(setup-envtest use -p path "$KUBERNETES.x") && ln -sf "$assets/$program" "$bin/$program"
 }
 
+# from_deb unpacks the one program, where installing its package would start a server.
+from_deb() (
+  have apt-get && dir=$(mktemp -d) || exit
+  trap 'rm -rf "$dir"' EXIT
+  cd "$dir" && apt-get -qq download "$1" 2>/dev/null && dpkg-deb -x ./*.deb . && mv "usr/bin/$program" "$bin/"
+)
+
 # from_system DEBIAN-NAMES OTHER-NAMES
 # shellcheck disable=SC2086 # each argument is a list
 from_system() {
@@ -68,6 +75,8 @@ obtain() {
     golangci-lint)
       from_conda "golangci-lint=$GOLANGCI_LINT" ||
         from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT" ;;
+    # conda-forge's prometheus lacks it, and Debian 13 moved it to a package of its own.
+    promtool) from_deb promtool || from_deb prometheus || from_system prometheus prometheus ;;
     node) from_conda "nodejs=22" && ln -sf .conda/node/bin/np{m,x} "$bin" ;;
     java) from_conda "openjdk=17" || from_system default-jdk-headless openjdk ;;
     mvn) from_conda maven || from_system maven maven ;;
@@ -82,6 +91,7 @@ advice() {
     java) echo "Put a JDK of version 17 or later on PATH, or install micromamba and try again." ;;
     chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
     cc) echo "Install gcc, which the race detector needs, or do without it: make test RACE=0" ;;
+    promtool) echo "It comes with Prometheus. Put it on PATH or in $bin." ;;
     golangci-lint) echo "Put version $GOLANGCI_LINT on PATH, or install micromamba and try again." ;;
     *) echo "Put it on PATH or in $bin, or install micromamba and try again." ;;
   esac
