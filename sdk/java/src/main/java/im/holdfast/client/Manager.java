@@ -122,7 +122,8 @@ final class Manager implements Session.Events {
       if (failure instanceof Refused refused && refused.code().worthRetry()) {
         current.after(settings.backoff().after(refusals), () -> withToken(current, () -> login(current, refusals + 1)));
       } else if (!current.isOver()) {
-        current.after(REFUSAL_WAIT, () -> stop(Closed.Reason.FAILED, failure));
+        // Only a close code makes a failure final. Without one the fault may pass.
+        current.after(REFUSAL_WAIT, () -> current.connection.end("the login failed", failure));
       }
     });
   }

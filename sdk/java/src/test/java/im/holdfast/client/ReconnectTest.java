@@ -79,6 +79,18 @@ class ReconnectTest extends Scripted {
   }
 
   @Test
+  void aLoginThatFailsWithoutACloseCodeIsTriedAgainOnANewConnection() throws Exception {
+    Peer peer = start(builder());
+    peer.refuse(peer.expect(CommandType.LOGIN), Code.INTERNAL);
+    Disconnected state = seen.state(Disconnected.class);
+    assertEquals(Code.INTERNAL, assertInstanceOf(HoldfastException.Refused.class, state.cause().getCause()).code());
+    assertFalse(state.retryIn().isZero());
+    peer.expectEnd();
+    accept().login();
+    assertEquals("alice", Await.value(client.connect()));
+  }
+
+  @Test
   void aTokenIsReplacedBeforeItExpires() throws Exception {
     Peer peer = start(countingTokens());
     peer.login(LoginReply.newBuilder().setExpiresAt(System.currentTimeMillis() + 2000));
