@@ -2,6 +2,7 @@ package im.holdfast.client;
 
 import im.holdfast.protocol.Command;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayDeque;
 import java.util.HashMap;
 import java.util.List;
@@ -45,7 +46,7 @@ final class Sender {
   void delivered(Session session, Message message, Cursor at) {
     Queue<Send> queue = conversations.get(message.to());
     if (queue != null && queue.peek().draft.id().equals(message.id()) && message.from().equals(session.userId())) {
-      queue.peek().shownAt(at);
+      queue.peek().shownAt(at, message.sentAt());
     }
   }
 
@@ -65,6 +66,7 @@ final class Sender {
     final Draft draft;
     final Command command;
     Cursor shown; // where a stream has shown the message
+    Instant oldest = Instant.MAX; // a message with its ID from before this is another one
     boolean awaitsReplay;
     long firstNanos; // of the first attempt that may have stored it
     long firstMillis;
@@ -84,6 +86,8 @@ final class Sender {
       if (!retrying) {
         firstNanos = System.nanoTime();
         firstMillis = System.currentTimeMillis();
+        // Any draft may have been sent before. If our clock is ahead, a send only has to wait for its acknowledgement.
+        oldest = Instant.ofEpochMilli(firstMillis).minus(session.dedupeWindow());
       } else if (awaitsReplay || mayBeForgotten(session.dedupeWindow())) {
         awaitReplay(session);
         return;
@@ -101,7 +105,10 @@ final class Sender {
       });
     }
 
-    void shownAt(Cursor at) {
+    void shownAt(Cursor at, Instant sentAt) {
+      if (sentAt.isBefore(oldest)) {
+        return;
+      }
       shown = at;
       if (retrying) {
         call.succeed(at);

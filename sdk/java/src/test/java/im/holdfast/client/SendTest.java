@@ -14,6 +14,7 @@ import im.holdfast.protocol.CommandType;
 import im.holdfast.protocol.LoginReply;
 import im.holdfast.protocol.MessageCommand;
 import java.io.IOException;
+import java.time.Instant;
 import java.util.concurrent.CompletableFuture;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -31,7 +32,12 @@ class SendTest extends Scripted {
   }
 
   private static void echo(Peer peer, Command send, String from, long seq) throws IOException {
-    var message = MessageCommand.parseFrom(send.getData()).toBuilder().setSenderId(from);
+    echo(peer, send, from, seq, Instant.now());
+  }
+
+  private static void echo(Peer peer, Command send, String from, long seq, Instant sentAt) throws IOException {
+    var message = MessageCommand.parseFrom(send.getData()).toBuilder()
+        .setSenderId(from).setSentAt(sentAt.toEpochMilli());
     peer.write(Wire.command(CommandType.MESSAGE, message).toBuilder().setCursor(Peer.at(INBOX, seq)));
   }
 
@@ -68,6 +74,17 @@ class SendTest extends Scripted {
     second.begin(INBOX, 120, BeginReason.RESUMED);
     echo(second, original, "mallory", 121);
     echo(second, original, "alice", 122);
+    assertEquals(122, Await.value(sent).seq());
+  }
+
+  @Test
+  void aMessageWithTheSameIdFromBeforeTheDedupeWindowSettlesNothing() throws Exception {
+    Peer peer = online(builder());
+    CompletableFuture<Cursor> sent = client.send(Draft.of(BOB, "today").withId("daily"));
+    Command original = expectMessage(peer, "today");
+    echo(peer, original, "alice", 121, Instant.now().minusSeconds(3600));
+    peer.refuse(original, Code.UNAVAILABLE);
+    acknowledge(peer, expectMessage(peer, "today"), 122);
     assertEquals(122, Await.value(sent).seq());
   }
 
