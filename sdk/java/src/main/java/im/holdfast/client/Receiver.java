@@ -81,7 +81,7 @@ final class Receiver {
         takeSubscribers(stream).forEach(call -> call.fail(cause));
       } else if (subscribers.containsKey(stream)) { // Not by the backlog, which they may be holding up.
         gate.hold(stream);
-        restart(session, stream);
+        resubscribeSoon(session, stream); // Even if in doubt: they may be holding up the reading of the store too.
         return;
       }
     }
@@ -146,10 +146,17 @@ final class Receiver {
 
   /** Gets a paused stream going again: at once after a first gap, and with backoff while it makes no progress. */
   private void restart(Session session, StreamId stream) {
-    int restarts = session.restarts.merge(stream, 1, Integer::sum);
     if (gate.inDoubt(stream)) {
+      int restarts = session.restarts.merge(stream, 1, Integer::sum);
       session.after(settings.backoff().after(restarts - 1), () -> reload(session, stream));
-    } else if (restarts == 1) {
+    } else {
+      resubscribeSoon(session, stream);
+    }
+  }
+
+  private void resubscribeSoon(Session session, StreamId stream) {
+    int restarts = session.restarts.merge(stream, 1, Integer::sum);
+    if (restarts == 1) {
       resubscribe(session, stream);
     } else {
       session.after(settings.backoff().after(restarts - 2), () -> resubscribe(session, stream));

@@ -251,6 +251,24 @@ class ReceiveTest extends Scripted {
   }
 
   @Test
+  void aListenerThatSubscribesAfterAFailedCommitSitsOutAnOutage() throws Exception {
+    Peer peer = start(builder().timeout(Duration.ofHours(1)).onUpdate(update -> {
+      throw new IOException("disk");
+    }).onStream(event -> {
+      client.subscribe("prices", Recovery.SNAPSHOT).join();
+      seen.events.add(event);
+    }));
+    peer.login();
+    client.subscribe("prices", Recovery.REPLAY);
+    answerSubscribe(peer);
+    peer.begin(PRICES, 4, BeginReason.FRESH);
+    peer.refuse(peer.expect(CommandType.SUBSCRIBE), Code.UNAVAILABLE);
+    answerSubscribe(peer);
+    peer.begin(PRICES, 4, BeginReason.FRESH);
+    seen.event(StreamEvent.Interrupted.class, StreamId.topic("prices"));
+  }
+
+  @Test
   void aRefusedOrCancelledSubscriptionIsNotKept() throws Exception {
     Peer first = online(builder());
     CompletableFuture<Void> refused = client.subscribe("secret", Recovery.REPLAY);
