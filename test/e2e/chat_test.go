@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -82,7 +83,7 @@ func (c imcluster) tokens(t *testing.T) func(user string) string {
 // chat connects clients in all the ways that there are, and returns once they are chatting.
 func (c imcluster) chat(t *testing.T, clients int) *load.Run {
 	t.Helper()
-	chat, err := load.Start(t.Context(), load.Config{
+	chat, err := load.Start(context.WithoutCancel(t.Context()), load.Config{
 		Addrs: c.reachable(t), Token: c.tokens(t), Clients: clients, Rate: messageRate, ProbeRate: 20,
 	})
 	check(t, err)

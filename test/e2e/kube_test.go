@@ -160,10 +160,10 @@ func (ns namespace) describeOnFailure(t *testing.T) {
 // immune to SIGKILL, but SIGABRT ends a Go program just as abruptly.
 func (ns namespace) prepareCrash(t *testing.T, pod corev1.Pod) (crash func()) {
 	t.Helper()
-	const helper = "crash"
 	refresh := func() { check(t, ns.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod)) }
 	refresh()
 	target := pod.Spec.Containers[0]
+	helper := fmt.Sprint("crash-", len(pod.Spec.EphemeralContainers)) // earlier ones cannot be removed
 	pod.Spec.EphemeralContainers = append(pod.Spec.EphemeralContainers, corev1.EphemeralContainer{
 		TargetContainerName: target.Name,
 		EphemeralContainerCommon: corev1.EphemeralContainerCommon{
@@ -181,8 +181,9 @@ func (ns namespace) prepareCrash(t *testing.T, pod corev1.Pod) (crash func()) {
 	check(t, ns.kube.SubResource("ephemeralcontainers").Update(t.Context(), &pod))
 	await(t, "a container beside "+pod.Name, func() error {
 		refresh()
-		if s := pod.Status.EphemeralContainerStatuses; len(s) == 0 || s[0].State.Running == nil {
-			return fmt.Errorf("its status is %+v", s)
+		statuses := pod.Status.EphemeralContainerStatuses
+		if !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == helper && s.State.Running != nil }) {
+			return fmt.Errorf("the statuses are %+v", statuses)
 		}
 		return nil
 	})

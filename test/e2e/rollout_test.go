@@ -158,9 +158,9 @@ func finishPaced(t *testing.T, chat *load.Run) *load.Report {
 	if other := report.Closed() - report.Closes[protocol.CloseDraining]; other > 0 {
 		t.Errorf("%d connections ended otherwise than with 1012", other)
 	}
-	// Clients stamp a close when they get to run, so a pause of theirs moves
-	// closes from before a window into it. The tenth allows for half a second.
-	if peak := report.PeakCloseRate(5 * time.Second); peak > 1.1*drainRate {
+	// A close waits for its connection's replies, so a few that were begun
+	// before a window fall into it.
+	if peak := report.PeakCloseRate(5 * time.Second); peak > 1.05*drainRate {
 		t.Errorf("%.0f connections closed a second, and the rate is set to %d", peak, drainRate)
 	}
 	return report

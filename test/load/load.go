@@ -139,7 +139,7 @@ func (r *Run) dial(ctx context.Context, network, addr string) (net.Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	return newTap(conn, r.record.gap), nil
+	return newTap(conn, r.record.gap, r.record.closeFrame), nil
 }
 
 func (r *Run) connect(ctx context.Context) error {

@@ -101,6 +101,12 @@ func (r *record) gap(err error) {
 	r.example("%v", err)
 }
 
+func (r *record) closeFrame(at time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.closeFrames = append(r.report.closeFrames, at)
+}
+
 func (r *record) state(i int, e holdfast.StateEvent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -113,7 +119,6 @@ func (r *record) state(i int, e holdfast.StateEvent) {
 		if r.report.Closes[e.CloseCode]++; r.report.Closes[e.CloseCode] == 1 {
 			r.example("%s was closed: %v", r.users[i], e.Err)
 		}
-		r.report.closedAt = append(r.report.closedAt, now)
 		if c.downSince.IsZero() {
 			c.downSince = now
 		}

@@ -116,8 +116,8 @@ func TestClosesAndReconnectsAreCounted(t *testing.T) {
 
 func TestPeakCloseRate(t *testing.T) {
 	var report Report
-	for _, ms := range []int64{0, 900, 1000, 1100, 1800, 5000} {
-		report.closedAt = append(report.closedAt, time.UnixMilli(ms))
+	for _, ms := range []int64{0, 1000, 900, 5000, 1100, 1800} {
+		report.closeFrames = append(report.closeFrames, time.UnixMilli(ms))
 	}
 	if one, two := report.PeakCloseRate(time.Second), report.PeakCloseRate(2*time.Second); one != 4 || two != 2.5 {
 		t.Errorf("the peak is %v over one second and %v over two, want 4 and 2.5", one, two)

@@ -33,7 +33,7 @@ type Report struct {
 
 	Examples []string // the first few errors behind the counts
 
-	closedAt []time.Time // ascending
+	closeFrames []time.Time // when the servers' close frames arrived
 }
 
 // Err returns nil if messages were acknowledged, no send failed, each arrived
@@ -56,16 +56,23 @@ func (r *Report) Err() error {
 }
 
 // Closed returns the number of connections that closed, with any code.
-func (r *Report) Closed() int { return len(r.closedAt) }
+func (r *Report) Closed() (n int) {
+	for _, count := range r.Closes {
+		n += count
+	}
+	return n
+}
 
 // MovesPerClient returns how often a client had to reconnect, on average.
 func (r *Report) MovesPerClient() float64 { return float64(r.Closed()) / float64(r.Clients) }
 
-// PeakCloseRate returns the closes a second in the busiest span of this length.
+// PeakCloseRate returns how many connections the servers closed a second, in
+// the busiest span of this length. Broken links do not count.
 func (r *Report) PeakCloseRate(window time.Duration) float64 {
 	first, peak := 0, 0
-	for last, at := range r.closedAt {
-		for at.Sub(r.closedAt[first]) >= window {
+	times := slices.SortedFunc(slices.Values(r.closeFrames), time.Time.Compare)
+	for last, at := range times {
+		for at.Sub(times[first]) >= window {
 			first++
 		}
 		peak = max(peak, last-first+1)

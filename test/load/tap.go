@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/gobwas/ws"
 	"google.golang.org/protobuf/proto"
@@ -16,7 +17,8 @@ import (
 // without a word, which is right for applications but would hide a server's fault.
 type tap struct {
 	net.Conn
-	fault func(error)
+	fault  func(error)
+	closed func(at time.Time) // the server has begun to close the connection
 
 	upgraded bool
 	unread   []byte            // the start of the HTTP response or of a frame
@@ -24,8 +26,8 @@ type tap struct {
 	seqs     map[string]uint64 // the last of each stream that has begun
 }
 
-func newTap(conn net.Conn, fault func(error)) *tap {
-	return &tap{Conn: conn, fault: fault, seqs: map[string]uint64{}}
+func newTap(conn net.Conn, fault func(error), closed func(time.Time)) *tap {
+	return &tap{Conn: conn, fault: fault, closed: closed, seqs: map[string]uint64{}}
 }
 
 func (t *tap) Read(p []byte) (int, error) {
@@ -51,6 +53,12 @@ func (t *tap) feed(data []byte) {
 		}
 		rest := t.unread[len(t.unread)-r.Len():]
 		t.unread = rest[header.Length:]
+		if header.OpCode == ws.OpClose {
+			// 1000 only ever answers a close of our own.
+			if code, _ := ws.ParseCloseFrameData(rest[:header.Length]); code != ws.StatusNormalClosure {
+				t.closed(lastArrival(t.Conn))
+			}
+		}
 		if header.OpCode.IsControl() {
 			continue
 		}

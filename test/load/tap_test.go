@@ -45,7 +45,7 @@ func TestTapSeesWhatTheClientWouldHide(t *testing.T) {
 			stream := append([]byte("HTTP/1.1 101 Switching Protocols\r\n\r\n"), bytes.Join(tc.frames, nil)...)
 			for _, readSize := range []int{1, 7, len(stream)} {
 				var got []string
-				tap := newTap(nil, func(err error) { got = append(got, err.Error()) })
+				tap := newTap(nil, func(err error) { got = append(got, err.Error()) }, nil)
 				for chunk := range slices.Chunk(stream, readSize) {
 					tap.feed(chunk)
 				}
