@@ -77,7 +77,13 @@ export class FatalError extends HoldfastError {
 }
 
 export function toError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(String(thrown), { cause: thrown });
+  if (thrown instanceof Error) return thrown;
+  try {
+    return new Error(String(thrown), { cause: thrown });
+  } catch {
+    // Such as an object without a prototype.
+    return new Error("a value that has no text was thrown", { cause: thrown });
+  }
 }
 
 export function invalid(message: string): RefusedError {

@@ -62,6 +62,21 @@ for (const [name, saves, resumesAt] of [["that failed", false, 0n] as const, ["i
   });
 }
 
+test("a commit that throws a value without text is tried again like any other", async (t) => {
+  const thrown: unknown = Object.create(null);
+  const fake = await setup(t, {
+    onUpdate({ kind }) {
+      if (kind === "message") throw thrown;
+    },
+  });
+  const peer = await fake.online();
+  peer.deliver(INBOX, 1);
+  assert.equal((await peer.subscribed()).resume?.seq, 0n);
+  const [event] = fake.streams;
+  assert.ok(event?.status === "interrupted");
+  assert.equal(event.error.cause, thrown);
+});
+
 test("a reconnect waits for a running commit, and resumes after it", async (t) => {
   const [started, finish] = [latch(), latch()];
   const fake = await setup(t, { onUpdate: ({ kind }) => kind === "message" && (started.open(), finish.promise) });
