@@ -10,7 +10,7 @@ func Next(s State) Plan {
 	var nodes []*node
 	for _, n := range s.Nodes {
 		if n.Ready && (n.Targeted || len(n.Pods) > 0) {
-			nodes = append(nodes, newNode(n, s.Revision))
+			nodes = append(nodes, newNode(n, s))
 		}
 	}
 	plan := Plan{Port: servicePort(s, nodes)}
@@ -24,18 +24,21 @@ func Next(s State) Plan {
 	sure, presumed := refuge((*Pod).serving), refuge((*Pod).presumedServing)
 	current := refuge(func(p *Pod) bool { return p.Revision == s.Revision && p.serving() })
 	for _, n := range nodes {
-		n.evacuate = n.Cordoned && (sure || presumed && n.all.any((*Pod).draining))
-		n.canMove = n.successor != nil && n.successor.available() || !n.Targeted && current
+		n.canMove = n.successor != nil && n.successor.available() && !n.crashed() || !n.Targeted && current
 	}
 
-	admit(nodes, s)
+	evacuate(nodes, s.MaxNodes, sure, presumed)
+	if !s.Paused && !slices.ContainsFunc(nodes, (*node).crashed) {
+		admit(nodes, s.MaxNodes)
+	}
 	for _, n := range nodes {
-		if changes := n.plan(); len(changes.Labels)+len(changes.Orders) > 0 {
+		if changes := n.plan(s.Now); len(changes.Labels)+len(changes.Orders) > 0 {
 			plan.Nodes = append(plan.Nodes, changes)
 		}
+		plan.Evict = append(plan.Evict, n.inTheWay()...)
 	}
 	for _, revision := range s.Superseded {
-		if spent(revision, s.Nodes) {
+		if spent(revision, s.Nodes) && !stranded(revision, s.Nodes) {
 			plan.Delete = append(plan.Delete, revision)
 		}
 	}
@@ -59,27 +62,34 @@ func servicePort(s State, nodes []*node) int32 {
 	return port
 }
 
-// admit lets nodes begin to move their clients, as far as MaxNodes allows.
-// Nodes that lose their gateway go last, when there is the most room for their
-// clients. Cordoned nodes do not queue, since they are about to be shut down.
-func admit(nodes []*node, s State) {
-	if s.Paused {
-		return
-	}
-	free := s.MaxNodes
+// evacuate lets cordoned nodes drain, limit at a time. They are about to be
+// shut down, so they go before a rollout and do not wait for one that is stuck.
+// sure and presumed say how well it is known that their clients can go elsewhere.
+func evacuate(nodes []*node, limit int, sure, presumed bool) {
+	free := limit - count(nodes, (*node).moving)
 	for _, n := range nodes {
-		if n.busy() {
+		switch {
+		case !n.Cordoned:
+		case n.moving() && sure, n.all.retiring() && presumed:
+			n.evacuate = true
+		case sure && free > 0:
+			n.evacuate = true
 			free--
 		}
 	}
+}
+
+// admit lets nodes begin to move their clients, limit at a time. Nodes that
+// lose their gateway go last, when there is the most room for their clients.
+func admit(nodes []*node, limit int) {
+	free := limit - count(nodes, func(n *node) bool { return n.busy() || n.evacuate && !n.all.retiring() })
 	for _, targeted := range []bool{true, false} {
 		for _, n := range nodes {
-			if n.Targeted != targeted || n.evacuate || !n.canMove || !n.hasWork() {
-				continue
-			}
-			if n.busy() {
+			switch {
+			case n.Targeted != targeted, n.evacuate, !n.hasWork(), !n.canMove && n.surplus() == nil:
+			case n.busy():
 				n.admitted = true
-			} else if free > 0 {
+			case free > 0 && !n.all.any((*Pod).silent): // It would never be seen to finish.
 				n.admitted = true
 				free--
 			}
@@ -87,7 +97,26 @@ func admit(nodes []*node, s State) {
 	}
 }
 
-// spent reports whether a superseded revision can be deleted.
+func count(nodes []*node, test func(*node) bool) (total int) {
+	for _, n := range nodes {
+		if test(n) {
+			total++
+		}
+	}
+	return total
+}
+
+// stranded reports whether a revision still has clients on a node that is not
+// Ready. Often only the kubelet is away, and they can be moved when it is back.
+func stranded(revision string, nodes []Node) bool {
+	return slices.ContainsFunc(nodes, func(n Node) bool {
+		return !n.Ready && slices.ContainsFunc(n.Pods, func(p Pod) bool {
+			return p.Revision == revision && !p.Terminating && p.connections() > 0
+		})
+	})
+}
+
+// spent reports whether Ready nodes have no more use for a superseded revision.
 func spent(revision string, nodes []Node) bool {
 	var hasServed, replaced bool
 	for _, n := range nodes {
@@ -109,14 +138,24 @@ func spent(revision string, nodes []Node) bool {
 
 func progress(s State, nodes []*node) Progress {
 	p := Progress{Nodes: len(nodes)}
-	leftovers := len(s.Superseded) > 0
+	// A node that is not Ready may keep a revision alive, but not the rollout waiting.
+	excused := map[string]bool{}
+	leftovers := false
+	for _, revision := range s.Superseded {
+		excused[revision] = stranded(revision, s.Nodes)
+		leftovers = leftovers || !excused[revision]
+	}
 	for _, n := range nodes {
+		p.ConnectionsDraining += n.draining
+		if n.crashed() {
+			p.Crashed = append(p.Crashed, n.successor.Name)
+		}
 		for _, pod := range n.all {
 			if pod.Ready && !pod.Terminating && pod.Labels.Endpoint {
 				p.Serving++
 			}
 			if pod.Revision != s.Revision {
-				leftovers = true
+				leftovers = leftovers || !excused[pod.Revision]
 				p.ConnectionsLeft += pod.connections()
 			}
 		}

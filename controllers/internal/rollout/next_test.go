@@ -122,17 +122,72 @@ func scenarios(on func(string) revision, moves float64) []scenario {
 			s.finish()
 		}, "v2 v2 v2", moves},
 		{"full node", 3, v1, func(s *sim) {
-			s.nodes[0].full = true
+			s.nodes[0].room = 1
 			s.stuck(v2, "a")
 		}, "v1 v2 v2", moves},
 		{"full node, cordoned to make room", 3, v1, func(s *sim) {
-			s.nodes[0].full = true
+			s.nodes[0].room = 1
 			s.stuck(v2, "a")
 			s.nodes[0].cordoned = true
 			s.finish()
 			s.nodes[0].cordoned = false
 			s.finish()
 		}, "v2 v2 v2", moves + 0.5},
+		{"two full nodes, cordoned in turn", 3, v1, func(s *sim) {
+			s.nodes[0].room, s.nodes[1].room = 1, 1
+			s.stuck(v2, "a", "b")
+			for _, n := range s.nodes[:2] {
+				n.cordoned = true
+				s.until("the new pod to run", func() bool { return s.pod(n.name, "v2").running })
+				n.cordoned = false
+				s.run(10)
+			}
+			s.finish()
+		}, "v2 v2 v2", moves + 1},
+		{"third revision with room for two", 3, v1, func(s *sim) {
+			s.halfway(v2)
+			for _, n := range s.nodes {
+				n.room = 2
+			}
+			s.rollOut(v3)
+		}, "v3 v3 v3", 2 * moves},
+		{"revert after making room", 3, v1, func(s *sim) {
+			s.halfway(v2)
+			for _, n := range s.nodes {
+				n.room = 2
+			}
+			s.stuck(broken(v3), "a", "b", "c")
+			s.rollOut(v1)
+		}, "v1 v1 v1", 2 * moves},
+		{"revision dies once it has clients", 5, v1, func(s *sim) {
+			s.steady = false
+			s.spec = with(v2, func(r *revision) { r.diesWithClients = true })
+			s.run(200)
+			// On the pod network every new pod is sent clients, once.
+			if limit := map[bool]int{true: 1, false: 5}[v1.host]; s.crashes == 0 || s.crashes > limit || len(s.plan.Progress.Crashed) != s.crashes {
+				s.failf("%d crashes, and %v reported; want 1 to %d", s.crashes, s.plan.Progress.Crashed, limit)
+			}
+			s.rollOut(v1)
+		}, "v1 v1 v1 v1 v1", moves},
+		{"an old crash does not halt a revert", 3, v1, func(s *sim) {
+			s.kill(s.pod("c", "v1"))
+			s.run(10)
+			s.halfway(v2)
+			s.rollOut(v1)
+		}, "v1 v1 v1", moves},
+		{"only the kubelet is away", 3, v1, func(s *sim) {
+			s.halfway(v2)
+			s.nodes[2].dead, s.nodes[2].kubeletOnly = true, true
+			s.finish()
+			s.nodes[2].dead = false
+			s.finish()
+		}, "v2 v2 v2", moves},
+		{"cordon of a pool", 4, v1, func(s *sim) {
+			for _, n := range s.nodes[1:] {
+				n.cordoned = true
+			}
+			s.run(40)
+		}, "v1 - - -", 1.5},
 		{"narrower node selector", 3, v1, func(s *sim) { s.rollOut(only("bc", v2)) }, "- v2 v2", moves + 0.5},
 		{"other nodes altogether", 4, only("ab", v1), func(s *sim) { s.rollOut(only("cd", v2)) }, "- - v2 v2", 1.5},
 		{"node selector matches nothing", 2, v1, func(s *sim) { s.stuck(only("z", v2)) }, "v1 v1", 0},
@@ -175,9 +230,11 @@ func scenarios(on func(string) revision, moves float64) []scenario {
 			s.run(20)
 		}, "v1 v1", 0.5},
 		{"old gateway does not answer", 2, v1, func(s *sim) {
-			s.pod("b", "v1").silent = true
-			s.stuck(v2)
-			s.pod("b", "v1").silent = false
+			s.pod("a", "v1").silent = true
+			if s.stuck(v2); s.plan.Progress.NodesDone != 1 {
+				s.failf("it holds up the other node")
+			}
+			s.pod("a", "v1").silent = false
 			s.finish()
 		}, "v2 v2", moves},
 	}
@@ -219,8 +276,20 @@ func hostScenarios() []scenario {
 			if moving := s.plan.Progress.Moving; !slices.Equal(moving, []string{"a"}) {
 				s.failf("it was tried on %v, want only the first node", moving)
 			}
+			if s.takeovers < 3 || s.takeovers > 7 {
+				s.failf("%d attempts in 80 s, want a few", s.takeovers)
+			}
 			s.rollOut(v1)
 		}, "v1 v1 v1", 0},
+		scenario{"cordon and uncordon while paused", 3, v1, func(s *sim) {
+			s.halfway(v2)
+			s.paused = true
+			s.run(30)
+			s.nodes[2].cordoned = true
+			s.tick()
+			s.nodes[2].cordoned = false
+			s.run(30)
+		}, "v2 v2 v1", 0},
 		scenario{"takeover breaks off, then succeeds", 2, v1, func(s *sim) {
 			s.halfway(v2)
 			s.breakOff("b")
@@ -325,6 +394,7 @@ func TestAnyHistory(t *testing.T) {
 
 			s := newSim(t, 3, revisions[0])
 			s.crash = func() bool { return oneIn(8) }
+			s.nodes[0].room = 2 * rng.IntN(2)
 			for range 25 {
 				node, pod := s.nodes[rng.IntN(len(s.nodes))], s.pods[rng.IntN(len(s.pods))]
 				switch rng.IntN(10) {
@@ -353,8 +423,16 @@ func TestAnyHistory(t *testing.T) {
 			for _, p := range s.pods {
 				p.silent = false
 			}
-			s.paused = false
-			s.rollOut(revisions[0])
+			s.paused, s.spec = false, revisions[0]
+			s.until("the end of the rollout", func() bool {
+				for _, id := range s.plan.Progress.Crashed { // as the status advises
+					if p := s.find(func(p *simPod) bool { return p.id == id && p.name == s.spec.name }); p != nil {
+						p.terminate()
+					}
+				}
+				return s.plan.Progress.Done
+			})
+			s.finish()
 			s.run(10)
 			clients := 0
 			for _, p := range s.backends() {

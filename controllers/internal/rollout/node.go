@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // node is a Ready node while a plan is made for it.
@@ -13,16 +14,19 @@ type node struct {
 	sockets  []socket
 	// successor is the node's pod of the current revision, if it has one.
 	successor *Pod
+	// onTrial means that there is an earlier revision to fall back on.
+	onTrial bool
 
-	evacuate bool // it is cordoned, and its clients have somewhere to go
+	evacuate bool // it is cordoned, and it is its turn to drain
 	canMove  bool // the current revision is able to take its clients
 	admitted bool // and it is this node's turn
+	draining int  // clients of the pods that are to drain
 }
 
-func newNode(observed Node, revision string) *node {
-	n := &node{Node: observed, revision: revision, sockets: sockets(observed.Pods)}
+func newNode(observed Node, s State) *node {
+	n := &node{Node: observed, revision: s.Revision, sockets: sockets(observed.Pods), onTrial: len(s.Superseded) > 0}
 	n.all = slices.Concat(n.sockets...)
-	n.successor = n.all.find(func(p *Pod) bool { return p.Revision == revision })
+	n.successor = n.all.find(func(p *Pod) bool { return p.Revision == s.Revision })
 	n.Targeted = n.Targeted || n.successor != nil
 	return n
 }
@@ -40,9 +44,56 @@ func (n *node) vacated() bool {
 // busy reports whether the node counts against MaxNodes. A takeover that fails
 // keeps its place, so a revision that cannot take over is not tried everywhere.
 func (n *node) busy() bool {
-	return n.takingOver() || n.all.any(func(p *Pod) bool {
-		return p.handingOver() || p.draining() && !p.spent()
+	return n.takingOver() || n.moving()
+}
+
+// moving reports whether clients are being drained or handed over.
+func (n *node) moving() bool {
+	return n.all.any(func(p *Pod) bool { return p.handingOver() || p.draining() && !p.spent() })
+}
+
+// crashed reports whether the successor has been ready in this rollout and has
+// exited since, as one does that is fine while idle and too small for clients.
+func (n *node) crashed() bool {
+	p := n.successor
+	return n.onTrial && p != nil && p.Labels.Role != "" && p.Exits > p.Labels.Exits
+}
+
+// servesBeside reports whether a gateway that can be relied on serves outside s.
+func (n *node) servesBeside(s socket) bool {
+	return n.all.any(func(p *Pod) bool {
+		return p.presumedServing() && !slices.Contains(s, p) && (p != n.successor || !n.crashed())
 	})
+}
+
+func (n *node) full() bool {
+	return n.successor != nil && n.successor.Unschedulable
+}
+
+// surplus returns the older of two gateways that both serve on a full node, or
+// nil. Draining it into the other makes room for the successor.
+func (n *node) surplus() *Pod {
+	serving := slices.DeleteFunc(slices.Clone(n.all), func(p *Pod) bool { return !p.serving() })
+	if !n.full() || len(serving) < 2 {
+		return nil
+	}
+	if serving[0].sharesPort(n.successor) {
+		return serving[1] // The older one can hand over instead.
+	}
+	return serving[0]
+}
+
+// inTheWay names the pods that only take up room which the successor lacks.
+func (n *node) inTheWay() (names []string) {
+	if !n.full() || !n.evacuate && !n.all.any((*Pod).serving) {
+		return nil
+	}
+	for _, p := range n.all {
+		if p != n.successor && !p.Terminating && !p.Unschedulable && p.spent() {
+			names = append(names, p.Name)
+		}
+	}
+	return names
 }
 
 // takingOver reports whether the successor has been told to take a port that
@@ -52,7 +103,7 @@ func (n *node) takingOver() bool {
 	return p != nil && p.Labels.Role == Serving && p.available() && p.is(Standby)
 }
 
-func (n *node) plan() NodePlan {
+func (n *node) plan(now time.Time) NodePlan {
 	plan := NodePlan{Node: n.Name}
 	for _, s := range n.sockets {
 		// A handover is short, and only at its end is it known who has the clients.
@@ -62,18 +113,44 @@ func (n *node) plan() NodePlan {
 		roles := n.roles(s)
 		endpoint := endpoint(s, roles)
 		for _, p := range s {
-			labels := Labels{Role: cmp.Or(roles[p], p.Labels.Role), Endpoint: p == endpoint}
+			role, labels := roles[p], p.Labels
+			labels.Role, labels.Endpoint = cmp.Or(role, labels.Role), p == endpoint
+			if p != n.successor || !n.crashed() {
+				labels.Exits = p.Exits
+			}
+			order := needsOrder(p, role)
+			if role != Serving || p.is(Serving) {
+				labels.Retries, labels.RetryAt = 0, 0
+			} else if order && p.Report.TakeoverFailed {
+				order = labels.retry(now)
+			}
+
 			if labels != p.Labels {
 				plan.Labels = append(plan.Labels, Relabel{p.Name, labels})
 			}
-			if role := roles[p]; needsOrder(p, role) {
+			if order {
 				plan.Orders = append(plan.Orders, Order{p.Name, role})
+			}
+			if role == Draining {
+				n.draining += p.connections()
 			}
 		}
 	}
 	last(plan.Labels, func(r Relabel) bool { return !r.Labels.Endpoint })
 	last(plan.Orders, func(o Order) bool { return o.Role == Serving })
 	return plan
+}
+
+// retry reports whether a failed takeover is due another attempt, and if so
+// records it. The waits are 5 s, 10 s and so on up to 320 s, since each attempt
+// that ends in doubt can cost a batch of clients a reconnect.
+func (l *Labels) retry(now time.Time) bool {
+	if now.Unix() < l.RetryAt {
+		return false
+	}
+	l.RetryAt = now.Unix() + 5<<min(max(l.Retries, 0), 6)
+	l.Retries++
+	return true
 }
 
 // roles decides what the pods of one socket should be. A pod that has never
@@ -84,7 +161,9 @@ func (n *node) roles(s socket) map[*Pod]Role {
 	case n.evacuate:
 		holder = nil
 	case slices.Contains(s, n.successor):
-		if n.admitted || n.takingOver() {
+		if n.crashed() && n.servesBeside(s) {
+			holder = nil
+		} else if n.canMove && (n.admitted || n.takingOver()) {
 			holder = n.successor
 		}
 	case n.retires(s):
@@ -114,11 +193,10 @@ func (n *node) roles(s socket) map[*Pod]Role {
 // drain goes on for as long as there is somewhere better to be, also when a
 // third revision has made that place a superseded one, and is called off otherwise.
 func (n *node) retires(s socket) bool {
-	if n.admitted {
+	if n.admitted && (n.canMove || slices.Contains(s, n.surplus())) {
 		return true
 	}
-	begun := s.any((*Pod).draining) && !s.any(func(p *Pod) bool { return p.Labels.Role == Serving })
-	return begun && (n.canMove || n.all.any(func(p *Pod) bool { return p.presumedServing() && !slices.Contains(s, p) }))
+	return s.retiring() && (n.canMove || n.servesBeside(s))
 }
 
 // cannotHandOver reports whether p's clients can reach holder only by reconnecting.
@@ -126,8 +204,8 @@ func cannotHandOver(p, holder *Pod) bool {
 	if !holder.available() {
 		return false
 	}
-	stranded := p.is(Standby) && p.connections() > 0 // by a handover that broke off
-	return p.draining() || stranded || holder.Report.Incompatible && p.is(Serving)
+	brokenOff := p.is(Standby) && p.connections() > 0 // it took over only some
+	return p.draining() || brokenOff || holder.Report.Incompatible && p.is(Serving)
 }
 
 // endpoint returns the one pod of a socket that the Service should select, or

@@ -31,6 +31,11 @@ func (p *Pod) presumedServing() bool {
 	return p.serving() || p.Report == nil && p.Ready && p.Labels.Role == Serving
 }
 
+// silent reports whether the gateway runs and has not answered.
+func (p *Pod) silent() bool {
+	return p.Running && p.Report == nil
+}
+
 func (p *Pod) handingOver() bool {
 	return p.Report != nil && p.Report.HandingOver
 }
@@ -42,12 +47,9 @@ func (p *Pod) connections() int {
 	return p.Report.Connections
 }
 
-// mayHaveClients gives a gateway that runs but does not answer the benefit of the doubt.
+// mayHaveClients gives a silent gateway the benefit of the doubt.
 func (p *Pod) mayHaveClients() bool {
-	if p.Report == nil {
-		return p.Running
-	}
-	return p.Report.Connections > 0 || p.Report.HandingOver
+	return p.silent() || p.connections() > 0 || p.handingOver()
 }
 
 // spent reports whether deleting the pod would go unnoticed.
@@ -55,6 +57,11 @@ func (p *Pod) spent() bool {
 	takesClients := p.is(Serving) && p.Report.Ready
 	mayTakeOver := p.is(Standby) && p.Report.Ready && p.Labels.Role == Serving
 	return !p.mayHaveClients() && !takesClients && !mayTakeOver
+}
+
+// sharesPort is for two pods of one node.
+func (p *Pod) sharesPort(q *Pod) bool {
+	return p.Host && q.Host && p.Port == q.Port
 }
 
 // A socket is one listening port, and the pods that could hold it: one pod on
@@ -66,7 +73,7 @@ func sockets(pods []Pod) []socket {
 	var all []socket
 	for i := range pods {
 		p := &pods[i]
-		shared := slices.IndexFunc(all, func(s socket) bool { return p.Host && s[0].Host && s[0].Port == p.Port })
+		shared := slices.IndexFunc(all, func(s socket) bool { return p.sharesPort(s[0]) })
 		if shared < 0 {
 			all = append(all, socket{p})
 		} else {
@@ -93,6 +100,11 @@ func (s socket) any(test func(*Pod) bool) bool {
 	return s.find(test) != nil
 }
 
+// retiring reports whether a drain has begun that leaves nobody serving.
+func (s socket) retiring() bool {
+	return s.any((*Pod).draining) && !s.any(func(p *Pod) bool { return p.Labels.Role == Serving })
+}
+
 // holder returns the pod that has the port, or is best placed to get it. What
 // gateways report outranks what they were told, since a standby binds a port
 // that comes free without asking.
@@ -101,6 +113,7 @@ func (s socket) holder() *Pod {
 		func(p *Pod) bool { return p.is(Serving) && p.Labels.Role == Serving },
 		func(p *Pod) bool { return p.is(Serving) },
 		func(p *Pod) bool { return p.Labels.Role == Serving && p.Running },
+		func(p *Pod) bool { return p.connections() > 0 },
 		(*Pod).available,
 		func(p *Pod) bool { return p.Labels.Role == Serving },
 		(*Pod).draining,

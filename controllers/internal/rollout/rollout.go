@@ -9,10 +9,13 @@
 //   - Of the pods that share a node's port, at most one is told to serve, and at
 //     most one is in the Service: to kube-proxy they are the same endpoint, and
 //     an unready one would mask a ready one.
-//   - A revision is deleted only when none of its pods on a Ready node has, or
-//     may have, a client.
+//   - A pod is removed only if it has no client. One that does not answer is
+//     taken to have some, unless its node is not Ready.
+//   - A revision that has crashed is given no further node.
 //   - Pods on a node that is not Ready are neither touched nor waited for.
 package rollout
+
+import "time"
 
 // Role is what a gateway does with its client port.
 type Role string
@@ -35,6 +38,7 @@ type State struct {
 	Nodes    []Node
 	MaxNodes int
 	Paused   bool
+	Now      time.Time
 }
 
 // Node is a node and the cluster's gateway pods on it.
@@ -57,18 +61,29 @@ type Pod struct {
 
 	// Running, Ready and Terminating are Kubernetes' view.
 	Running, Ready, Terminating bool
+	// Unschedulable means that its node has no room for it.
+	Unschedulable bool
+	// Exits is how often its process has ended.
+	Exits int
 	// Labels are what earlier plans recorded.
 	Labels Labels
 	// Report is the gateway's own view, or nil if it gave none.
 	Report *Report
 }
 
-// Labels are what is recorded on a pod.
+// Labels are what is recorded on a pod, in labels and annotations.
 type Labels struct {
 	// Role is what it was last told to be, if anything.
 	Role Role
 	// Endpoint means that the Service selects it.
 	Endpoint bool
+	// Exits follows Pod.Exits, except while the pod's revision is rolling out,
+	// when any difference is a crash of that revision.
+	Exits int
+	// Retries counts its repeated takeovers, and RetryAt is the earliest time
+	// for the next, in Unix seconds.
+	Retries int
+	RetryAt int64
 }
 
 // Report is what a gateway says of itself.
@@ -79,6 +94,8 @@ type Report struct {
 	HandingOver bool
 	// Incompatible means that it cannot take over from the holder of its port.
 	Incompatible bool
+	// TakeoverFailed means that its last attempt to do so failed.
+	TakeoverFailed bool
 }
 
 // Plan is the next step. Carry it out in the order of its fields.
@@ -88,9 +105,10 @@ type Plan struct {
 	// Nodes holds the changes for each node that has some. Within a node, stop
 	// at the first that fails.
 	Nodes []NodePlan
-	// Delete lists superseded revisions that are no longer needed. Delete them
-	// only if all else succeeded.
-	Delete []string
+	// Evict lists superseded pods that should give their room to a new one, and
+	// Delete the superseded revisions that are no longer needed. Do either only
+	// if all else succeeded.
+	Evict, Delete []string
 
 	Progress Progress
 }
@@ -125,10 +143,13 @@ type Progress struct {
 	// Moving names the nodes whose clients are on the move, and Waiting those
 	// on which the revision is not ready.
 	Moving, Waiting []string
+	// Crashed names the pods whose crash has halted the rollout.
+	Crashed []string
 	// Serving counts the gateways that take new connections.
 	Serving int
-	// ConnectionsLeft counts the clients of superseded revisions.
-	ConnectionsLeft int
-	// Done means that the revision serves, and nothing is left of any other.
+	// ConnectionsLeft counts the clients of superseded revisions, and
+	// ConnectionsDraining those of any gateway that is to drain.
+	ConnectionsLeft, ConnectionsDraining int
+	// Done means that the revision serves, and no other has a part to play.
 	Done bool
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // sim is a model of Kubernetes, the gateways and their clients, in ticks. It
@@ -31,6 +32,9 @@ type sim struct {
 	homeless   int // clients that are trying to connect
 	reconnects int
 	peakMoving int
+	crashes    int
+	takeovers  int             // attempts
+	evicted    map[string]bool // by revision and node
 	history    []string
 }
 
@@ -41,6 +45,7 @@ type revision struct {
 	only string // the nodes that it selects, a letter each; empty for all
 
 	broken, incompatible, cannotTakeOver bool
+	diesWithClients                      bool
 }
 
 func onPod(name string) revision  { return revision{name: name, port: 8002} }
@@ -51,7 +56,8 @@ func (r revision) targets(n *simNode) bool { return r.only == "" || strings.Cont
 type simNode struct {
 	name           string
 	dead, cordoned bool
-	full           bool // it has room for one gateway
+	room           int  // for how many gateways; 0 is any number
+	kubeletOnly    bool // though it is dead to Kubernetes, its gateways run
 }
 
 type simPod struct {
@@ -63,10 +69,12 @@ type simPod struct {
 	scheduled, running, ready, terminating bool
 	silent                                 bool // the operator cannot reach it
 
-	holds, draining, takeover, refused bool
-	lead                               int
-	from                               *simPod // whom it is taking over from
-	clients                            int
+	exits int
+
+	holds, draining, takeover, refused, failed bool
+	lead                                       int
+	from                                       *simPod // whom it is taking over from
+	clients                                    int
 }
 
 const (
@@ -77,7 +85,7 @@ const (
 
 // newSim returns nodes a, b, ... on which first is rolled out and has clients.
 func newSim(t *testing.T, nodes int, first revision) *sim {
-	s := &sim{t: t, spec: first, maxNodes: 1, crash: func() bool { return false }}
+	s := &sim{t: t, spec: first, maxNodes: 1, evicted: map[string]bool{}, crash: func() bool { return false }}
 	for i := range nodes {
 		s.nodes = append(s.nodes, &simNode{name: string(rune('a' + i))})
 	}
@@ -176,7 +184,7 @@ func (s *sim) handingOver(p *simPod) bool {
 }
 
 func (s *sim) observe() State {
-	state := State{Revision: s.spec.name, Port: s.spec.port, MaxNodes: s.maxNodes, Paused: s.paused}
+	state := State{Revision: s.spec.name, Port: s.spec.port, MaxNodes: s.maxNodes, Paused: s.paused, Now: time.Unix(int64(s.ticks), 0)}
 	for _, set := range s.sets {
 		if set.name != s.spec.name {
 			state.Superseded = append(state.Superseded, set.name)
@@ -189,8 +197,10 @@ func (s *sim) observe() State {
 				continue
 			}
 			pod := Pod{Name: p.id, Revision: p.name, Host: p.host, Port: p.port, Running: p.running, Ready: p.ready, Terminating: p.terminating, Labels: p.labels}
-			if p.running && !p.silent && !n.dead {
+			pod.Exits, pod.Unschedulable = p.exits, !p.scheduled && s.crowded(n)
+			if p.running && !p.silent && (!n.dead || n.kubeletOnly) {
 				pod.Report = &Report{Role: p.role(), Ready: !p.draining, Connections: p.clients, HandingOver: s.handingOver(p), Incompatible: p.refused}
+				pod.Report.TakeoverFailed = p.failed
 			}
 			node.Pods = append(node.Pods, pod)
 		}
@@ -204,6 +214,9 @@ func (s *sim) operate() {
 	s.t.Helper()
 	if !slices.Contains(s.sets, s.spec) && (!s.paused || len(s.sets) == 0) {
 		s.sets = append(s.sets, s.spec)
+	}
+	for _, n := range s.nodes {
+		delete(s.evicted, s.spec.name+n.name)
 	}
 	s.plan = Next(s.observe())
 	s.port = s.plan.Port
@@ -233,6 +246,14 @@ func (s *sim) operate() {
 			p.obey(order.Role)
 		}
 	}
+	for _, id := range s.plan.Evict {
+		if s.crash() {
+			return
+		}
+		p := s.find(func(p *simPod) bool { return p.id == id })
+		s.evicted[p.name+p.node.name] = true
+		s.remove(p)
+	}
 	for _, name := range s.plan.Delete {
 		if s.crash() {
 			return
@@ -240,13 +261,18 @@ func (s *sim) operate() {
 		s.sets = slices.DeleteFunc(s.sets, func(r revision) bool { return r.name == name })
 		for _, p := range s.pods {
 			if p.name == name && !p.terminating {
-				if p.clients > 0 && !p.node.dead {
-					s.failf("%s was deleted with %d clients", p.id, p.clients)
-				}
-				p.terminate()
+				s.remove(p)
 			}
 		}
 	}
+}
+
+func (s *sim) remove(p *simPod) {
+	s.t.Helper()
+	if p.clients > 0 && (!p.node.dead || p.node.kubeletOnly) {
+		s.failf("%s was deleted with %d clients", p.id, p.clients)
+	}
+	p.terminate()
 }
 
 func (p *simPod) obey(role Role) {
@@ -264,6 +290,9 @@ func (p *simPod) terminate() {
 // kill ends a gateway's process. The kubelet starts it again.
 func (s *sim) kill(p *simPod) {
 	s.homeless += p.clients
+	if !p.node.dead { // What a reboot ends does not count.
+		p.exits++
+	}
 	p.running, p.holds, p.draining, p.takeover, p.refused, p.from, p.clients = false, false, false, false, false, nil, 0
 	for _, q := range s.pods {
 		if q.from == p {
@@ -272,20 +301,29 @@ func (s *sim) kill(p *simPod) {
 	}
 }
 
+func (s *sim) crowded(n *simNode) bool {
+	scheduled := 0
+	for _, p := range s.pods {
+		if p.node == n && p.scheduled {
+			scheduled++
+		}
+	}
+	return n.room > 0 && scheduled >= n.room
+}
+
 func (s *sim) runKubernetes() {
 	s.pods = slices.DeleteFunc(s.pods, func(p *simPod) bool {
 		return p.terminating && !p.node.dead && !p.holds && p.clients == 0 && !s.handingOver(p)
 	})
 	for _, p := range s.pods {
 		p.ready = p.running && !p.draining && !p.node.dead // a tick behind the gateway
-		crowded := p.node.full && s.find(func(q *simPod) bool { return q.node == p.node && q.scheduled }) != nil
 		p.running = p.scheduled && !p.broken
-		p.scheduled = p.scheduled || !crowded
+		p.scheduled = p.scheduled || !s.crowded(p.node)
 	}
 	for i, set := range s.sets {
 		endpoint := !slices.ContainsFunc(s.sets[:i], func(r revision) bool { return r.host && set.host && r.port == set.port })
 		for _, n := range s.nodes {
-			if set.targets(n) && !n.dead && s.pod(n.name, set.name) == nil {
+			if set.targets(n) && !n.dead && !s.evicted[set.name+n.name] && s.pod(n.name, set.name) == nil {
 				s.serial++
 				id := fmt.Sprintf("%s-%s-%d", set.name, n.name, s.serial)
 				s.pods = append(s.pods, &simPod{revision: set, id: id, node: n, labels: Labels{Endpoint: endpoint}})
@@ -297,6 +335,9 @@ func (s *sim) runKubernetes() {
 func (s *sim) runGateway(p *simPod) {
 	holder := s.holder(p)
 	switch {
+	case p.diesWithClients && p.clients >= clientsPerTick:
+		s.crashes++
+		s.kill(p)
 	case p.from != nil:
 		n := min(p.from.clients, clientsPerTick)
 		p.clients, p.from.clients = p.clients+n, p.from.clients-n
@@ -317,7 +358,9 @@ func (s *sim) runGateway(p *simPod) {
 		p.holds, p.takeover, p.refused = true, false, false
 	case p.takeover && !s.handingOver(holder):
 		p.takeover, p.refused = false, p.incompatible != holder.incompatible
-		if !p.refused && !p.cannotTakeOver {
+		p.failed = p.cannotTakeOver
+		s.takeovers++
+		if !p.refused && !p.failed {
 			p.holds, holder.holds, p.from = true, false, holder
 		}
 	}
