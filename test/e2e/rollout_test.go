@@ -57,16 +57,16 @@ func testHostNetwork(t *testing.T, operator operator) {
 		crash := operator.prepareCrash(t)
 		// A handover is quick: keep the rollout from finishing before the blow lands.
 		release := c.allowOneMorePod(t)
-		c.setGatewayImage(t, "")
+		c.setGatewayImage(t, "-3")
 		await(t, "the first order to take over", func() error {
-			if !slices.ContainsFunc(c.gateways(t, ""), hasRole("serving")) {
+			if !slices.ContainsFunc(c.gateways(t, "-3"), hasRole("serving")) {
 				return errors.New("no new pod has been told to serve")
 			}
 			return nil
 		})
 		crash()
 		release()
-		c.awaitOnly(t, "")
+		c.awaitOnly(t, "-3")
 		finishUnbroken(t, chat)
 	})
 
@@ -181,6 +181,9 @@ func hasRole(role string) func(corev1.Pod) bool {
 
 func (c imcluster) setGatewayImage(t *testing.T, suffix string) {
 	t.Helper()
+	if c.get(t).Spec.Gateway.Image == image("holdfast", suffix) {
+		t.Fatal("the gateways have that image already, so nothing would roll out")
+	}
 	c.patch(t, "{gateway: {image: %q}}", image("holdfast", suffix))
 }
 
