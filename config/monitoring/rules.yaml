@@ -1,0 +1,141 @@
+# Each alert has a section in docs/operations.md and a case in test/monitoring/testdata/alerts.yaml.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: holdfast
+spec:
+  groups:
+    - name: holdfast
+      rules:
+        - alert: HoldfastNoGatewayServing
+          expr: |-
+            count by (namespace, imcluster) (up{job=~"holdfast-(gateway|stateserver)"})
+            unless sum by (namespace, imcluster) (holdfast_gateway_role{role="serving"}) > 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No gateway of {{ $labels.namespace }}/{{ $labels.imcluster }} takes new clients.
+            runbook: docs/operations.md#holdfastnogatewayserving
+
+        - alert: HoldfastNoStateServer
+          expr: holdfast_gateway_stateservers == 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: Gateway {{ $labels.namespace }}/{{ $labels.pod }} reaches no StateServer.
+            runbook: docs/operations.md#holdfastnostateserver
+
+        - alert: HoldfastRedisUnavailable
+          expr: sum by (namespace, imcluster) (rate(holdfast_stateserver_redis_errors_total{reason="unavailable"}[2m])) > 0
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: Calls to the Redis of {{ $labels.namespace }}/{{ $labels.imcluster }} are failing.
+            runbook: docs/operations.md#holdfastredisunavailable
+
+        - alert: HoldfastRedisFull
+          expr: sum by (namespace, imcluster) (increase(holdfast_stateserver_redis_errors_total{reason="full"}[5m])) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: The Redis of {{ $labels.namespace }}/{{ $labels.imcluster }} is full, and refuses messages.
+            runbook: docs/operations.md#holdfastredisfull
+
+        - alert: HoldfastWritesUnconfirmed
+          expr: sum by (namespace, imcluster) (rate(holdfast_stateserver_redis_errors_total{reason="unconfirmed"}[2m])) > 0
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: Too few Redis replicas confirm the writes of {{ $labels.namespace }}/{{ $labels.imcluster }}.
+            runbook: docs/operations.md#holdfastwritesunconfirmed
+
+        - alert: HoldfastHistoryLost
+          expr: |-
+            sum by (namespace, imcluster) (increase(holdfast_stateserver_continuity_lost_total{reason="diverged"}[15m])) > 0
+            or sum by (namespace, imcluster) (increase(holdfast_stateserver_continuity_lost_total{reason="new_epoch"}[15m])) > 100
+          labels: {severity: warning}
+          annotations:
+            summary: Clients of {{ $labels.namespace }}/{{ $labels.imcluster }} have seen messages that Redis no longer has.
+            runbook: docs/operations.md#holdfasthistorylost
+
+        - alert: HoldfastCommandsUnavailable
+          expr: sum by (namespace, imcluster) (rate(holdfast_gateway_unavailable_total[2m])) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Commands to {{ $labels.namespace }}/{{ $labels.imcluster }} go unserved.
+            runbook: docs/operations.md#holdfastcommandsunavailable
+
+        - alert: HoldfastSlowCommands
+          expr: histogram_quantile(0.99, sum by (namespace, imcluster, le) (rate(holdfast_gateway_command_duration_seconds_bucket[5m]))) > 1
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: One command in 100 to {{ $labels.namespace }}/{{ $labels.imcluster }} takes over a second.
+            runbook: docs/operations.md#holdfastslowcommands
+
+        - alert: HoldfastSlowDelivery
+          expr: histogram_quantile(0.99, sum by (namespace, imcluster, le) (rate(holdfast_gateway_delivery_lag_seconds_bucket[5m]))) > 1
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: One push in 100 in {{ $labels.namespace }}/{{ $labels.imcluster }} takes over a second.
+            runbook: docs/operations.md#holdfastslowdelivery
+
+        - alert: HoldfastHookFailing
+          expr: |-
+            sum by (namespace, imcluster, hook) (rate(holdfast_stateserver_hook_calls_total{outcome="failed"}[2m]))
+            / sum by (namespace, imcluster, hook) (rate(holdfast_stateserver_hook_calls_total[2m])) > 0.05
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The {{ $labels.hook }} hook of {{ $labels.namespace }}/{{ $labels.imcluster }} fails {{ $value | humanizePercentage }} of its calls.
+            runbook: docs/operations.md#holdfasthookfailing
+
+        - alert: HoldfastGatewayNearlyFull
+          expr: holdfast_gateway_connections / holdfast_gateway_max_connections > 0.9
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Gateway {{ $labels.namespace }}/{{ $labels.pod }} holds {{ $value | humanizePercentage }} of the clients that it may.
+            runbook: docs/operations.md#holdfastgatewaynearlyfull
+
+        - alert: HoldfastClientsTurnedAway
+          expr: |-
+            sum by (namespace, imcluster, pod) (rate(holdfast_gateway_closes_total{reason="overloaded"}[2m])) > 0
+            or sum by (namespace, imcluster, pod) (rate(holdfast_gateway_accept_errors_total[2m])) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Gateway {{ $labels.namespace }}/{{ $labels.pod }} is turning clients away.
+            runbook: docs/operations.md#holdfastclientsturnedaway
+
+        - alert: HoldfastLinksBreaking
+          expr: rate(holdfast_gateway_link_errors_total[5m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The links between gateway {{ $labels.namespace }}/{{ $labels.pod }} and StateServers keep breaking.
+            runbook: docs/operations.md#holdfastlinksbreaking
+
+        - alert: HoldfastHandoverFailed
+          expr: increase(holdfast_gateway_handover_errors_total[15m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A handover to or from gateway {{ $labels.namespace }}/{{ $labels.pod }} failed.
+            runbook: docs/operations.md#holdfasthandoverfailed
+
+        - alert: HoldfastDrainStuck
+          expr: holdfast_gateway_connections > 0 and ignoring (role) holdfast_gateway_role{role="draining"} == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Gateway {{ $labels.namespace }}/{{ $labels.pod }} has been draining for 15 minutes, and still has clients.
+            runbook: docs/operations.md#holdfastdrainstuck
+
+        - alert: HoldfastPodDown
+          expr: up{job=~"holdfast-(gateway|stateserver)"} == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Prometheus cannot scrape {{ $labels.namespace }}/{{ $labels.pod }}.
+            runbook: docs/operations.md#holdfastpoddown
