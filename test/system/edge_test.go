@@ -133,7 +133,7 @@ func TestCrowdThatReconnectsAtOnceGetsIn(t *testing.T) {
 	g := cluster.Gateway()
 	chatting := chat(t, cluster, crowd, 0, g)
 	g.Kill()
-	g = cluster.LaunchGateway(g.Addr)
+	cluster.LaunchGateway(g.Addr)
 	testenv.EventuallyWithin(t, 5*time.Minute, "everyone to be back", func() error {
 		if back := len(chatting.Progress().Reconnects); back < crowd {
 			return fmt.Errorf("%d are", back)

@@ -74,7 +74,7 @@ func proxyHeaderV2(buf []byte) (source netip.Addr, n int, err error) {
 		return source, 0, nil
 	}
 
-	size := 0
+	var size int
 	switch {
 	case command == v2Proxy && family == v2TCPOverV4:
 		size = 4

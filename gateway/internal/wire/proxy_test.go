@@ -43,7 +43,7 @@ func FuzzProxyHeader(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, whole []byte) {
 		wantSource, wantN, wantErr := ProxyHeader(whole)
-		for cut := range len(whole) {
+		for cut := range whole {
 			source, n, err := ProxyHeader(whole[:cut])
 			if (n > 0 || err != nil) && (source != wantSource || n != wantN || (err == nil) != (wantErr == nil)) {
 				t.Fatalf("%d bytes give %v, %d, %v; all give %v, %d, %v", cut, source, n, err, wantSource, wantN, wantErr)
