@@ -45,7 +45,8 @@ func (c imcluster) addresses(t *testing.T) []string {
 	return slices.Compact(addrs)
 }
 
-// reachable adds a node port if this machine has no other way to the Service.
+// reachable returns the addresses once they work, which is a moment after the
+// pods are ready. It adds a node port if this machine has no other way in.
 func (c imcluster) reachable(t *testing.T) []string {
 	t.Helper()
 	if len(c.addresses(t)) == 0 {
@@ -53,15 +54,27 @@ func (c imcluster) reachable(t *testing.T) []string {
 		c.awaitReady(t)
 	}
 	addrs := c.addresses(t)
-	for _, addr := range addrs {
-		await(t, "kube-proxy to route "+addr, func() error {
+	var conns []net.Conn
+	defer func() {
+		for _, conn := range conns {
+			conn.Close()
+		}
+	}()
+	await(t, "kube-proxy to lead to every gateway", func() error {
+		for _, addr := range addrs {
 			conn, err := net.DialTimeout("tcp", addr, time.Second)
 			if err != nil {
 				return err
 			}
-			return conn.Close()
-		})
-	}
+			conns = append(conns, conn)
+		}
+		for _, pod := range c.pods(t, "gateway") {
+			if c.connections(t, pod) == 0 {
+				return fmt.Errorf("no connection has reached %s", pod.Name)
+			}
+		}
+		return nil
+	})
 	return addrs
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -228,7 +229,12 @@ func (c imcluster) clientsOn(t *testing.T, suffix string) (n int) {
 // allowOneMorePod holds the next rollout after its first node, by a quota.
 func (c imcluster) allowOneMorePod(t *testing.T) (release func()) {
 	t.Helper()
-	release = func() { c.kubectl(t, "delete", "quota", "hold", "--ignore-not-found") }
+	release = sync.OnceFunc(func() {
+		c.kubectl(t, "delete", "quota", "hold", "--ignore-not-found")
+		// Any change makes the DaemonSet controller try again, whose backoff may have reached minutes.
+		_, _ = try(t, "kubectl", "--namespace", c.name, "annotate", "daemonsets", "--all", "--overwrite", // one may be gone by now
+			"e2e.holdfast.im/released="+time.Now().Format(time.RFC3339Nano))
+	})
 	t.Cleanup(release)
 	pods := len(c.list(t, nil))
 	c.kubectl(t, "create", "quota", "hold", fmt.Sprintf("--hard=pods=%d", pods+1))
