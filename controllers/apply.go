@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,6 +51,11 @@ func (p *pass) apply(ctx context.Context, obj client.Object) error {
 		if covers(have, want) {
 			return runtime.DefaultUnstructuredConverter.FromUnstructured(have, obj)
 		}
+		if service, ok := obj.(*corev1.Service); ok {
+			if err := p.renumberPorts(ctx, live.(*corev1.Service), service); err != nil {
+				return err
+			}
+		}
 	}
 
 	applied := &unstructured.Unstructured{Object: want}
@@ -59,6 +65,24 @@ func (p *pass) apply(ctx context.Context, obj client.Object) error {
 		return writeError("apply "+what, err)
 	}
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(applied.Object, obj)
+}
+
+// renumberPorts corrects the numbers of a Service's ports. Server-side apply
+// knows a port by its number, so it would add ours beside one that someone has
+// renumbered, and be refused for having two of one name.
+func (p *pass) renumberPorts(ctx context.Context, live, want *corev1.Service) error {
+	fixed := live.DeepCopy()
+	for i := range fixed.Spec.Ports {
+		for _, port := range want.Spec.Ports {
+			if have := &fixed.Spec.Ports[i]; have.Name == port.Name || have.Port == port.Port {
+				have.Name, have.Port, have.Protocol = port.Name, port.Port, port.Protocol
+			}
+		}
+	}
+	if reflect.DeepEqual(fixed, live) {
+		return nil
+	}
+	return p.patch(ctx, live, fixed)
 }
 
 func annotate(obj client.Object, key, value string) {
@@ -122,8 +146,8 @@ func writeError(action string, err error) error {
 
 // covers reports whether the JSON value have holds all that want does. It may
 // hold more, since the API server fills in defaults and others may add fields.
-// A selector or a list of words means something else with an addition, so those
-// must be equal.
+// A selector, a policy's rules or a list of words means something else with an
+// addition, so those must be equal.
 func covers(have, want any) bool {
 	switch want := want.(type) {
 	case nil:
@@ -131,8 +155,8 @@ func covers(have, want any) bool {
 	case map[string]any:
 		have, _ := have.(map[string]any)
 		for key, value := range want {
-			exact := key == "selector" || key == "nodeSelector"
-			if !covers(have[key], value) || exact && !covers(value, have[key]) {
+			exact := key == "selector" || key == "nodeSelector" || key == "podSelector" || key == "ingress"
+			if !covers(have[key], value) || exact && !reflect.DeepEqual(value, have[key]) {
 				return false
 			}
 		}

@@ -16,6 +16,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,6 +49,7 @@ import (
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/status,verbs=update
 // +kubebuilder:rbac:groups=apps,resources=daemonsets;deployments;statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch
@@ -58,6 +60,9 @@ import (
 type Options struct {
 	// RedisImage runs the built-in Redis of IMClusters that name no image for it.
 	RedisImage string
+	// Namespace is where the operator's pods run, so that network policies can
+	// admit them. It is empty outside a cluster.
+	Namespace string
 	// Manager has the usual settings. Its Scheme and Cache are replaced.
 	Manager manager.Options
 
@@ -101,6 +106,7 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 		live:       mgr.GetAPIReader(),
 		events:     mgr.GetEventRecorder(objects.Manager),
 		redisImage: options.RedisImage,
+		namespace:  options.Namespace,
 		poll:       defaultPoll,
 	}
 	if options.poll != nil {
@@ -113,6 +119,7 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 		Owns(&appsv1.StatefulSet{}).
 		Owns(&corev1.Service{}).
 		Owns(&policyv1.PodDisruptionBudget{}).
+		Owns(&networkingv1.NetworkPolicy{}).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(clusterOfPod)).
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(r.allClusters), builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
 		WithOptions(controller.Options{
@@ -133,6 +140,7 @@ type reconciler struct {
 	live       client.Reader // reads from the API server
 	events     events.EventRecorder
 	redisImage string
+	namespace  string // the operator's own
 	poll       pollIntervals
 
 	// hostPorts is held from looking at the ports in use until the DaemonSet
@@ -147,8 +155,12 @@ type pass struct {
 	// next is the status being gathered. It starts as the old one, so a step
 	// that fails leaves its figures as they were.
 	next v1alpha1.IMClusterStatus
-	// warnings are what StateServers find wrong but can work with.
+	// warnings are what is wrong but does not stand in the way of Ready.
 	warnings []string
+	// draining counts the clients of gateways that are to drain.
+	draining int64
+	// secrets are those that the pass has read.
+	secrets objects.Secrets
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -165,7 +177,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if failure != nil && worst == nil {
 		return reconcile.Result{}, failure // Nothing is known to be wrong, nor to be right.
 	}
-	status := conclude(cluster, p.next, worst, p.warnings, time.Now())
+	p.redact(worst)
+	status := p.conclude(worst, time.Now())
 	if err := p.report(ctx, status); apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: r.poll.reconciling}, nil // The cache is behind.
 	} else if err = errors.Join(failure, client.IgnoreNotFound(err)); err != nil {
@@ -181,10 +194,11 @@ func (p *pass) run(ctx context.Context) []error {
 	if err != nil {
 		return []error{err}
 	}
-	secrets := objects.Secrets{keys.Name: keys.Data}
+	p.secrets = objects.Secrets{keys.Name: keys.Data}
 	return []error{
-		p.reconcileRedis(ctx, secrets),
-		p.reconcileStateServers(ctx, secrets),
+		p.reconcileNetworkPolicies(ctx), // before the pods that they guard
+		p.reconcileRedis(ctx, p.secrets),
+		p.reconcileStateServers(ctx, p.secrets),
 		p.reconcileGateways(ctx, keys),
 	}
 }

@@ -41,9 +41,12 @@ func TestOperator(t *testing.T) {
 		"drift":                  testDrift,
 		"business settings":      testBusinessSettings,
 		"own keys":               testOwnKeys,
+		"lost keys":              testLostKeys,
 		"deleted and made again": testRecreate,
 		"orphans are adopted":    testAdoption,
 		"external Redis":         testExternalRedis,
+		"network policy":         testNetworkPolicy,
+		"no secret is quoted":    testNoSecretIsQuoted,
 		"name taken":             testNameTaken,
 		"refused by Kubernetes":  testRejected,
 		"scale":                  testScale,
@@ -51,6 +54,10 @@ func TestOperator(t *testing.T) {
 		"host network rollout":   testHostRollout,
 		"change of port":         testPortChange,
 		"broken image":           testBrokenImage,
+		"crash in a rollout":     testCrash,
+		"full node":              testFullNode,
+		"unreachable gateway":    testUnreachable,
+		"Service refused":        testServiceRefused,
 		"paused":                 testPaused,
 		"cordon":                 testCordon,
 		"dead node":              testDeadNode,
@@ -113,7 +120,8 @@ func testNoIdleWrites(w *world) {
 	w.allowHostNetwork()
 	w.launch(onHost)
 	// Values that the API server rewrites or completes.
-	w.change(`{"gateway":{"service":{"type":"LoadBalancer"}},"stateServer":{
+	w.change(`{"networkPolicy":{"enabled":true,"adminFrom":[{"namespaceSelector":{}},{"ipBlock":{"cidr":"10.0.0.0/8"}}]},
+		"gateway":{"service":{"type":"LoadBalancer"}},"stateServer":{
 		"resources":{"limits":{"cpu":"0.5","memory":"1024Mi"}},
 		"tolerations":[{"operator":"Exists"}],
 		"env":[{"name":"EMPTY"},{"name":"POD","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}]}}`)
@@ -138,7 +146,7 @@ func testDrift(w *world) {
 	check(w.t, w.Delete(w.ctx, get[policyv1.PodDisruptionBudget](w, "chat-stateserver")))
 	w.patch(&appsv1.Deployment{}, "chat-stateserver", `{"spec":{"replicas":7}}`)
 	w.patch(&appsv1.DaemonSet{}, daemonSet, `{"spec":{"updateStrategy":{"type":"RollingUpdate"}}}`)
-	w.patch(&corev1.Service{}, "chat-gateway", `{"spec":{"selector":{"matches":"nothing"}}}`)
+	w.patch(&corev1.Service{}, "chat-gateway", `{"spec":{"selector":{"matches":"nothing"},"ports":[{"name":"clients","port":81,"targetPort":81}]}}`)
 	w.patch(&corev1.Service{}, "chat-api", `{"metadata":{"labels":null,"annotations":{"theirs":"stays"}}}`)
 
 	w.until("repairs", func() error {
@@ -147,10 +155,15 @@ func testDrift(w *world) {
 			expect(*get[appsv1.Deployment](w, "chat-stateserver").Spec.Replicas, 2),
 			expect(get[appsv1.DaemonSet](w, daemonSet).Spec.UpdateStrategy.Type, "OnDelete"),
 			expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"),
+			expect(w.servicePorts(), "8002>8002"),
 			expect(get[corev1.Service](w, "chat-api").Labels[v1alpha1.LabelInstance], "chat"))
 	})
 	check(w.t, expect(get[corev1.Service](w, "chat-api").Annotations["theirs"], "stays"))
 	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
+
+	w.change(`{"gateway":{"service":{"port":80}}}`)
+	w.ready()
+	check(w.t, expect(w.servicePorts(), "80>8002"))
 
 	// What leaves the spec leaves the children.
 	w.change(`{"gateway":{"service":{"annotations":{"ours":"x"}}}}`)
@@ -194,7 +207,7 @@ func testOwnKeys(w *world) {
 	w.putSecret("chat-keys", map[string]string{"jwt-secret": "mine", "cluster-key": "short"})
 	w.create()
 	w.verdict("Stalled", "SecretInvalid", "cluster-key", "chat-keys", "at least 16")
-	w.patch(&corev1.Secret{}, "chat-keys", `{"data":{"cluster-key":null}}`)
+	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+strings.Repeat("k", 64)+`"}}`)
 	w.ready()
 
 	keys := w.keys()
@@ -202,6 +215,19 @@ func testOwnKeys(w *world) {
 	for _, key := range []string{"cluster-key", "api-key", "hook-secret", "redis-password"} {
 		check(w.t, expect(len(keys[key]), 64))
 	}
+}
+
+func testLostKeys(w *world) {
+	w.launch()
+	clusterKey := string(w.keys()["cluster-key"])
+	w.patch(&corev1.Secret{}, "chat-keys", `{"data":{"cluster-key":null,"hook-secret":null}}`)
+	w.verdict("Stalled", "SecretMissing", "chat-keys has lost cluster-key, which")
+	check(w.t, expect(len(w.keys()["cluster-key"]), 0))
+
+	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+clusterKey+`"}}`)
+	w.ready()
+	check(w.t, expect(len(w.keys()["hook-secret"]), 64)) // No pod used it.
+	w.moved(0, 0)
 }
 
 func testRecreate(w *world) {
@@ -257,6 +283,26 @@ func testExternalRedis(w *world) {
 	before := generation()
 	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"url":"redis://:hunter2@two.example.com"}}`)
 	w.until("a new URL to roll the StateServers", func() error { return expect(generation(), before+1) })
+
+	check(w.t, expect(w.cluster().Spec.Redis.External.Mode, v1alpha1.RedisSingle))
+	w.change(`{"redis":{"external":{"mode":"Sentinel","waitReplicas":1,
+		"caSecret":{"name":"managed","key":"ca"},"sentinelPasswordSecret":{"name":"managed","key":"sentinel"}}}}`)
+	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"sentinel":"hunter2"}}`)
+	w.verdict("Stalled", "SecretMissing", "spec.redis.external.caSecret")
+	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"ca":"one authority"}}`)
+	w.ready()
+	args := get[appsv1.Deployment](w, "chat-stateserver").Spec.Template.Spec.Containers[0].Args
+	for _, want := range []string{
+		"--redis-mode=sentinel", "--redis-wait-replicas=1",
+		"--redis-ca-file=/etc/holdfast/redis-ca", "--redis-sentinel-password-file=/etc/holdfast/redis-sentinel-password",
+	} {
+		if !slices.Contains(args, want) {
+			w.t.Errorf("StateServers lack %s in %q", want, args)
+		}
+	}
+	before = generation()
+	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"ca":"another authority"}}`)
+	w.until("a new CA to roll the StateServers", func() error { return expect(generation(), before+1) })
 
 	w.locked(func() { w.health.Redis = "connection refused\x1b[2J" })
 	w.verdict("Reconciling", "RedisUnreachable", "connection refused [2J", "Secret managed")

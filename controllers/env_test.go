@@ -110,6 +110,7 @@ func (s *apiServer) startOperator(t *testing.T) *operator {
 	const poll = 200 * time.Millisecond
 	mgr, err := NewManager(restConfig, Options{
 		RedisImage: "redis:test",
+		Namespace:  "holdfast-system",
 		Manager: manager.Options{
 			Metrics:                       metricsserver.Options{BindAddress: "0"},
 			Controller:                    config.Controller{SkipNameValidation: new(true)},

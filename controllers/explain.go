@@ -25,6 +25,11 @@ func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error 
 	if superseded {
 		summary += fmt.Sprintf(", with %d connections left to move", progress.ConnectionsLeft)
 	}
+	if len(progress.Crashed) > 0 {
+		return stalled(reasonGatewayCrashed, "%s: pod %s crashed after it was ready, so no more nodes move. "+
+			"See `kubectl logs --previous` and its memory limit, then revert or correct the spec, or delete the pod to try again",
+			summary, progress.Crashed[0])
+	}
 	if superseded && spec.Rollout.Paused {
 		return &problem{reason: reasonPaused, message: summary + ": spec.gateway.rollout.paused is set"}
 	}
@@ -35,6 +40,17 @@ func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error 
 		}
 	}
 	return waiting(reasonGatewaysNotReady, "%s: %s", summary, f.holdUp(c, progress))
+}
+
+// unreached warns of gateways that Kubernetes finds ready and that do not answer us.
+func (f *fleet) unreached() []string {
+	for _, g := range f.gateways {
+		if g.err != nil && podReady(g.Pod) && !f.doomed(g) {
+			return []string{fmt.Sprintf("the operator cannot reach gateway %s on port %d, so it can neither count nor move its clients",
+				g.Name, objects.PortsOf(&g.ObjectMeta).Push)}
+		}
+	}
+	return nil
 }
 
 // holdUp names the first thing that the rollout is waiting for.

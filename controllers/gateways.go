@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -46,7 +46,8 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 	refused := p.applyRevision(ctx, f.sets, f.nodes)
 
 	defer f.hangUp()
-	f.probe(ctx, keyring)
+	f.probe(ctx, keyring, objects.Revision(p.cluster.Spec.Gateway))
+	p.warnings = append(p.warnings, f.unreached()...)
 	plan := rollout.Next(f.state(p.cluster))
 	failed := p.carryOut(ctx, f, plan)
 
@@ -62,6 +63,7 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 		NodesMoving:     int32(len(plan.Progress.Moving)),
 		ConnectionsLeft: int64(plan.Progress.ConnectionsLeft),
 	}
+	p.draining = int64(plan.Progress.ConnectionsDraining)
 	return errors.Join(refused, failed, f.explain(p.cluster, plan.Progress))
 }
 
@@ -86,17 +88,38 @@ func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
 	return f, nil
 }
 
-// probe asks the gateways that run on Ready nodes for their status.
-func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring) {
-	ready := map[string]bool{}
-	for i := range f.nodes {
-		ready[f.nodes[i].Name] = nodeReady(&f.nodes[i])
+// probe asks the running gateways for their status. If time runs out, those
+// left unasked are the ones that the rollout needs least. On a node that is not
+// Ready only a superseded gateway is asked, lest it be deleted with clients.
+func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision string) {
+	const moving, hasWork, notReady = -2, -1, 1 // and 0 for a node that is done
+	urgency := map[string]int{}
+	for _, g := range f.gateways {
+		switch node, role := g.Spec.NodeName, labelsOf(g).Role; {
+		case revisionOf(g) == revision && role != rollout.Draining:
+		case role == rollout.Serving:
+			urgency[node] = min(urgency[node], hasWork)
+		default:
+			urgency[node] = moving
+		}
 	}
+	for i := range f.nodes {
+		if !nodeReady(&f.nodes[i]) {
+			urgency[f.nodes[i].Name] = notReady
+		}
+	}
+	asked := slices.DeleteFunc(slices.Clone(f.gateways), func(g *gateway) bool {
+		return !g.running() || urgency[g.Spec.NodeName] == notReady && (revisionOf(g) == revision || f.doomed(g))
+	})
+	slices.SortStableFunc(asked, func(a, b *gateway) int {
+		return cmp.Or(cmp.Compare(urgency[a.Spec.NodeName], urgency[b.Spec.NodeName]), cmp.Compare(a.Spec.NodeName, b.Spec.NodeName))
+	})
+
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	inParallel(f.gateways, func(_ int, g *gateway) {
-		if ready[g.Spec.NodeName] && g.running() {
-			g.probe(ctx, keys)
+	inParallel(asked, func(_ int, g *gateway) {
+		if g.probe(ctx, keys); urgency[g.Spec.NodeName] == notReady {
+			g.err = nil // No answer was to be expected.
 		}
 	})
 }
@@ -115,6 +138,7 @@ func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 		Port:     spec.Port,
 		MaxNodes: int(spec.Rollout.MaxNodes),
 		Paused:   spec.Rollout.Paused,
+		Now:      time.Now(),
 	}
 	for i := range f.sets {
 		if revision := revisionOf(&f.sets[i]); revision != s.Revision {
@@ -125,16 +149,20 @@ func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 	pods := map[string][]rollout.Pod{}
 	for _, g := range f.gateways {
 		node := nodeOf(g.Pod)
+		_, noRoom := unschedulable(g.Pod)
+		exits, _ := exitsOf(g.Pod)
 		pods[node] = append(pods[node], rollout.Pod{
-			Name:        g.Name,
-			Revision:    revisionOf(g),
-			Host:        g.Spec.HostNetwork,
-			Port:        objects.PortsOf(&g.ObjectMeta).Client,
-			Running:     g.running(),
-			Ready:       podReady(g.Pod),
-			Terminating: f.doomed(g),
-			Labels:      labelsOf(g),
-			Report:      g.report(),
+			Name:          g.Name,
+			Revision:      revisionOf(g),
+			Host:          g.Spec.HostNetwork,
+			Port:          objects.PortsOf(&g.ObjectMeta).Client,
+			Running:       g.running(),
+			Ready:         podReady(g.Pod),
+			Terminating:   f.doomed(g),
+			Unschedulable: noRoom,
+			Exits:         exits,
+			Labels:        labelsOf(g),
+			Report:        g.report(),
 		})
 	}
 	wanted := &objects.GatewayDaemonSet(c, objects.Ports{}, false).Spec.Template.Spec
@@ -159,22 +187,32 @@ func (f *fleet) doomed(g *gateway) bool {
 		owner != nil && !slices.ContainsFunc(f.sets, func(ds appsv1.DaemonSet) bool { return ds.UID == owner.UID })
 }
 
-func labelsOf(g *gateway) rollout.Labels {
-	return rollout.Labels{Role: rollout.Role(g.Labels[v1alpha1.LabelRole]), Endpoint: g.Labels[objects.LabelEndpoint] == "true"}
+func (p *pass) carryOut(ctx context.Context, f *fleet, plan rollout.Plan) error {
+	service := objects.GatewayService(p.cluster, plan.Port)
+	refused := p.apply(ctx, service)
+	if refused != nil {
+		// Clients may be moved only if the Service still leads where they should go.
+		var live corev1.Service
+		err := p.client.Get(ctx, client.ObjectKeyFromObject(service), &live)
+		if err != nil || !maps.Equal(live.Spec.Selector, service.Spec.Selector) {
+			return refused
+		}
+	}
+	return errors.Join(refused, p.moveClients(ctx, f, plan))
 }
 
-func (p *pass) carryOut(ctx context.Context, f *fleet, plan rollout.Plan) error {
-	// A Service that cannot be written may still lead only to the old port, so
-	// no client is moved away from there.
-	if err := p.apply(ctx, objects.GatewayService(p.cluster, plan.Port)); err != nil {
-		return err
-	}
+func (p *pass) moveClients(ctx context.Context, f *fleet, plan rollout.Plan) error {
 	errs := make([]error, len(plan.Nodes))
 	inParallel(plan.Nodes, func(i int, node rollout.NodePlan) { errs[i] = p.changeNode(ctx, f, node) })
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 
+	for _, pod := range plan.Evict {
+		if err := p.evict(ctx, f, f.gateway(pod)); err != nil {
+			return err
+		}
+	}
 	for i := range f.sets {
 		if ds := &f.sets[i]; slices.Contains(plan.Delete, revisionOf(ds)) {
 			if err := p.remove(ctx, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: ds.Namespace, Name: ds.Name}}); err != nil {
@@ -189,12 +227,8 @@ func (p *pass) carryOut(ctx context.Context, f *fleet, plan rollout.Plan) error 
 func (p *pass) changeNode(ctx context.Context, f *fleet, plan rollout.NodePlan) error {
 	for _, change := range plan.Labels {
 		g := f.gateway(change.Pod)
-		labels := map[string]string{objects.LabelEndpoint: strconv.FormatBool(change.Labels.Endpoint)}
-		if change.Labels.Role != "" {
-			labels[v1alpha1.LabelRole] = string(change.Labels.Role)
-		}
 		pod := g.DeepCopy()
-		maps.Copy(pod.Labels, labels)
+		record(pod, change.Labels)
 		if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
 			return writeError("label pod "+g.Name, err)
 		}

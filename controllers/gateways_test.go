@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -225,4 +226,85 @@ func testHostPortConflict(w *world) {
 	if sets := w.daemonSets(); portsOf(&sets[0]).Push == portsOf(&sets[1]).Push {
 		w.t.Errorf("both IMClusters have the internal ports %v", portsOf(&sets[0]))
 	}
+}
+
+func (w *world) servicePorts() string {
+	var ports []string
+	for _, p := range get[corev1.Service](w, "chat-gateway").Spec.Ports {
+		ports = append(ports, fmt.Sprint(p.Port, ">", p.TargetPort.IntValue()))
+	}
+	return strings.Join(ports, " ")
+}
+
+// gatewayOn returns the pod with an image on a node, or nil.
+func (w *world) gatewayOn(node int, image string) *corev1.Pod {
+	for _, pod := range w.pods(client.MatchingLabels{v1alpha1.LabelComponent: "gateway"}) {
+		if pod.Spec.NodeName == w.nodes[node].Name && pod.Spec.Containers[0].Image == image {
+			return &pod
+		}
+	}
+	return nil
+}
+
+func (w *world) editStatus(pod *corev1.Pod, edit func(*corev1.PodStatus)) {
+	before := pod.DeepCopy()
+	edit(&pod.Status)
+	check(w.t, w.Status().Patch(w.ctx, pod, client.MergeFrom(before)))
+}
+
+func testCrash(w *world) {
+	w.launch()
+	w.beginRollout()
+	restart := func(count int32, reason string) {
+		w.editStatus(w.gatewayOn(0, "holdfast:2"), func(s *corev1.PodStatus) {
+			s.ContainerStatuses[0].RestartCount = count
+			s.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: reason}
+		})
+	}
+
+	restart(1, "Unknown") // as after a reboot
+	w.passes(3)
+	w.verdict("Reconciling", "GatewaysNotReady")
+
+	restart(2, "OOMKilled")
+	w.verdict("Stalled", "GatewayCrashed", w.gatewayOn(0, "holdfast:2").Name)
+	w.until("the old gateway to take its place", func() error {
+		return expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b, holdfast:2 on b")
+	})
+
+	w.stopPod(w.gatewayOn(0, "holdfast:2"))
+	w.finishRollout()
+}
+
+func testFullNode(w *world) {
+	w.launch()
+	w.change(`{"gateway":{"image":"` + brokenImage + `"}}`)
+	w.verdict("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
+	w.editStatus(w.gatewayOn(0, brokenImage), func(s *corev1.PodStatus) {
+		s.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "Insufficient memory"}}
+	})
+	w.verdict("Reconciling", "GatewaysNotReady", "Insufficient memory", "cordon")
+
+	w.run(w.t, "kubectl", "cordon", w.nodes[0].Name)
+	w.until("the old gateway to make room", func() error { return expect(w.gatewayOn(0, "holdfast:1"), nil) })
+	w.run(w.t, "kubectl", "uncordon", w.nodes[0].Name)
+
+	w.change(`{"gateway":{"image":"holdfast:1"}}`)
+	w.ready()
+	check(w.t, expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
+	w.moved(100, 100)
+}
+
+func testUnreachable(w *world) {
+	w.launch()
+	pod := w.gatewayOn(0, "holdfast:1")
+	w.locked(func() { w.gateways[pod.Name].silent = true })
+	w.verdict("Ready", "RolledOut", "Warning: the operator cannot reach gateway "+pod.Name)
+}
+
+func testServiceRefused(w *world) {
+	w.launch()
+	w.change(`{"gateway":{"image":"holdfast:2","service":{"labels":{"not a label":"x"}}}}`)
+	w.verdict("Stalled", "Rejected", "Service chat-gateway")
+	w.until("the rollout to go on", func() error { return expect(w.endpoints(), "holdfast:2 on a, holdfast:2 on b") })
 }

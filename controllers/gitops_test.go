@@ -171,7 +171,7 @@ func TestChart(t *testing.T) {
 		check(t, expect(strings.Contains(out, "PodSecurity"), false))
 
 		pod := server.run(t, "kubectl", "get", "deployment/holdfast-operator", "-n", "holdfast-system", "-o", "jsonpath={.spec.template.spec}")
-		for _, want := range []string{`"example.com/operator:2"`, `"--redis-image=example.com/redis:8"`, `{"pool":"system"}`} {
+		for _, want := range []string{`"example.com/operator:2"`, `"--redis-image=example.com/redis:8"`, `{"kubernetes.io/os":"linux","pool":"system"}`} {
 			if !strings.Contains(pod, want) {
 				t.Errorf("the operator's pod lacks %s: %s", want, pod)
 			}

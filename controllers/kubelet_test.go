@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/state"
@@ -51,7 +50,7 @@ func (w *world) step() {
 
 	for _, ds := range sets.Items {
 		for _, node := range w.nodes {
-			if labels.SelectorFromSet(ds.Spec.Template.Spec.NodeSelector).Matches(labels.Set(node.Labels)) {
+			if targets(&ds.Spec.Template.Spec, node) {
 				ensure(&ds, "DaemonSet", node.Name, node.Name, ds.Spec.Template)
 			}
 		}

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +34,12 @@ func nodeReady(node *corev1.Node) bool {
 	})
 }
 
+// conditionTaints are listed by name, because users have taints with the same prefix.
+var conditionTaints = []string{
+	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeNetworkUnavailable,
+	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure,
+}
+
 // targets reports whether a DaemonSet with this pod spec belongs on a node. The
 // taints that mirror a node's conditions do not count: DaemonSets tolerate most,
 // and the rest pass, so they are no reason to drain the gateway that is there.
@@ -42,7 +47,7 @@ func targets(spec *corev1.PodSpec, node *corev1.Node) bool {
 	// Affinity that does not parse matches nothing, as in the scheduler.
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec}).Match(node)
 	_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, spec.Tolerations, func(t *corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(t.Key, "node.kubernetes.io/")
+		return t.Effect != corev1.TaintEffectPreferNoSchedule && !slices.Contains(conditionTaints, t.Key)
 	}, true)
 	return matches && !repelled
 }

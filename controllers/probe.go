@@ -85,10 +85,11 @@ func (g *gateway) report() *rollout.Report {
 		return nil
 	}
 	report := &rollout.Report{
-		Ready:        g.status.GetReady(),
-		Connections:  int(g.status.GetConnections()),
-		HandingOver:  g.status.GetHandingOver(),
-		Incompatible: g.status.GetObstacle() == state.Obstacle_OBSTACLE_HANDOVER_INCOMPATIBLE,
+		Ready:          g.status.GetReady(),
+		Connections:    int(g.status.GetConnections()),
+		HandingOver:    g.status.GetHandingOver(),
+		Incompatible:   g.status.GetObstacle() == state.Obstacle_OBSTACLE_HANDOVER_INCOMPATIBLE,
+		TakeoverFailed: g.status.GetObstacle() == state.Obstacle_OBSTACLE_HANDOVER_FAILED,
 	}
 	for role, wire := range wireRoles {
 		if wire == g.status.GetRole() {

@@ -47,6 +47,9 @@ func (p *pass) applyRevision(ctx context.Context, sets []appsv1.DaemonSet, nodes
 	older := sets
 	if current >= 0 {
 		older = sets[:current]
+		if err := p.readmit(ctx, &sets[current]); err != nil {
+			return err
+		}
 	} else if spec.Rollout.Paused && len(sets) > 0 {
 		return nil
 	}

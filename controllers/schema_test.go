@@ -55,6 +55,19 @@ func testSchema(t *testing.T, server *apiServer) {
 		{"admin port", `spec: {gateway: {port: 8005}}`, "spec.gateway.port"},
 		{"proxy that is no range", `spec: {gateway: {trustedProxies: [example.com]}}`, "spec.gateway.trustedProxies[0]"},
 		{"PROXY protocol from anyone", `spec: {gateway: {proxyProtocol: true}}`, "spec.gateway.proxyProtocol"},
+		{"origin without scheme", `spec: {gateway: {allowedOrigins: [example.com]}}`, "spec.gateway.allowedOrigins[0]"},
+		{"origin with a path", `spec: {gateway: {allowedOrigins: ["https://example.com/chat"]}}`, "spec.gateway.allowedOrigins[0]"},
+		{"socket as origin", `spec: {gateway: {allowedOrigins: ["wss://example.com"]}}`, "origin of the page"},
+		{"message beyond a batch", `spec: {gateway: {maxMessageSize: 3Mi}}`, "must be from 1Ki to 2Mi"},
+		{"the same in bytes", `spec: {gateway: {maxMessageSize: 2097153}}`, "must be from 1Ki to 2Mi"},
+		{"negative cap", `spec: {gateway: {maxConnections: -1}}`, "spec.gateway.maxConnections"},
+		{"negative cap for an address", `spec: {gateway: {maxConnectionsPerAddress: -1}}`, "spec.gateway.maxConnectionsPerAddress"},
+		{"no room for input", `spec: {gateway: {maxUnfinishedBytes: 64m}}`, "spec.gateway.maxUnfinishedBytes"},
+		{"unknown Redis mode", `spec: {redis: {external: {urlSecret: {name: a, key: b}, mode: ring}}}`, "spec.redis.external.mode"},
+		{"negative wait", `spec: {redis: {external: {urlSecret: {name: a, key: b}, waitReplicas: -1}}}`, "spec.redis.external.waitReplicas"},
+		{"password of no sentinel", `spec: {redis: {external: {urlSecret: {name: a, key: b}, sentinelPasswordSecret: {name: a, key: c}}}}`, "needs mode Sentinel"},
+		{"empty peer", `spec: {networkPolicy: {apiFrom: [{}]}}`, "spec.networkPolicy.apiFrom[0]"},
+		{"peer of both kinds", `spec: {networkPolicy: {adminFrom: [{podSelector: {}, ipBlock: {cidr: 10.0.0.0/8}}]}}`, "spec.networkPolicy.adminFrom[0]"},
 		{"no drain rate", `spec: {gateway: {rollout: {drainRate: 0}}}`, "spec.gateway.rollout.drainRate"},
 		{"negative lead", `spec: {gateway: {rollout: {drainLead: -1s}}}`, "spec.gateway.rollout.drainLead"},
 		{"node port on ClusterIP", `spec: {gateway: {service: {nodePort: 30000}}}`, "spec.gateway.service.nodePort"},
@@ -79,6 +92,10 @@ func testSchema(t *testing.T, server *apiServer) {
 		})
 	}
 
+	t.Run("origins", func(t *testing.T) {
+		const origins = `["*", "null", "https://*.Example.com/", "http://localhost:3000", "http://[::1]:8080", "capacitor://localhost"]`
+		check(t, w.Create(t.Context(), minimal(t, `spec: {gateway: {allowedOrigins: `+origins+`}}`), client.DryRunAll))
+	})
 	t.Run("samples", func(t *testing.T) {
 		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml"} {
 			w.run(t, "kubectl", "apply", "--dry-run=server", "-n", w.namespace, "-f", filepath.Join("config/samples", name))
@@ -100,6 +117,10 @@ func testSchema(t *testing.T, server *apiServer) {
 				t.Errorf("changing %s gave %q", patch, out)
 			}
 		}
+	})
+	t.Run("storage is free while Redis is external", func(*testing.T) {
+		w.change(`{"redis":{"external":{"urlSecret":{"name":"a","key":"b"}}}}`)
+		w.change(`{"redis":{"external":null,"storage":{"size":"8Gi","storageClassName":"fast"}}}`)
 	})
 }
 

@@ -6,17 +6,20 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
 // ensureKeys returns the Secret NAME-keys, after adding the values that it
-// lacks. It never changes one that is there, so users may bring their own.
+// lacks. It never changes one that is there, so users may bring their own, and
+// never replaces one that pods use, which would void every token signed with it.
 func (p *pass) ensureKeys(ctx context.Context) (*corev1.Secret, error) {
 	secret := &corev1.Secret{}
 	err := p.live.Get(ctx, client.ObjectKeyFromObject(objects.KeysSecret(p.cluster)), secret)
@@ -39,13 +42,20 @@ func (p *pass) ensureKeys(ctx context.Context) (*corev1.Secret, error) {
 		}
 	}
 
-	// Either write fails if someone else has written since the read.
-	switch owner := client.FieldOwner(objects.Manager); {
-	case len(added) == 0:
+	if len(added) == 0 {
 		return secret, nil
-	case absent:
+	}
+	if lost, err := p.mountedKeys(ctx, secret.Name, added); err != nil {
+		return nil, err
+	} else if len(lost) > 0 {
+		return nil, stalled(reasonSecretMissing, "Secret %s has lost %s, which pods use: restore the old values, or put new ones there yourself",
+			secret.Name, strings.Join(lost, ", "))
+	}
+
+	// Either write fails if someone else has written since the read.
+	if owner := client.FieldOwner(objects.Manager); absent {
 		err = p.client.Create(ctx, secret, owner)
-	default:
+	} else {
 		err = p.client.Patch(ctx, secret, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), owner)
 	}
 	names := strings.Join(added, ", ")
@@ -54,6 +64,19 @@ func (p *pass) ensureKeys(ctx context.Context) (*corev1.Secret, error) {
 	}
 	p.event(secret, corev1.EventTypeNormal, "KeysGenerated", "Generated %s in Secret %s", names, secret.Name)
 	return secret, nil
+}
+
+// mountedKeys returns those of a Secret's keys that a pod of the cluster reads.
+func (p *pass) mountedKeys(ctx context.Context, secret string, keys []string) ([]string, error) {
+	var pods corev1.PodList
+	if err := p.client.List(ctx, &pods, client.InNamespace(p.cluster.Namespace), client.MatchingLabels{v1alpha1.LabelInstance: p.cluster.Name}); err != nil {
+		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		return !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+			return pod.DeletionTimestamp.IsZero() && objects.Mounts(&pod.Spec, secret, key)
+		})
+	}), nil
 }
 
 // randomKey returns 256 bits as text, which survives shells and HTTP headers.

@@ -64,11 +64,13 @@ func redisAdvice(c *v1alpha1.IMCluster) string {
 	if external == nil {
 		return "Check the log of pod " + objects.Name(c, objects.Redis) + "-0"
 	}
-	names := []string{external.URLSecret.Name}
-	if external.PasswordSecret != nil {
-		names = slices.Compact(append(names, external.PasswordSecret.Name))
+	var names []string
+	for _, ref := range []*v1alpha1.SecretKeyRef{&external.URLSecret, external.PasswordSecret, external.SentinelPasswordSecret, external.CASecret} {
+		if ref != nil && !slices.Contains(names, ref.Name) {
+			names = append(names, ref.Name)
+		}
 	}
-	return "Check that it is running, and the URL and password in Secret " + strings.Join(names, " and ")
+	return "Check that it is running, spec.redis.external.mode, and the values in Secret " + strings.Join(names, " and ")
 }
 
 func diagnoseDeployment(d *appsv1.Deployment, pods []corev1.Pod) string {

@@ -31,12 +31,13 @@ const (
 	reasonRedisNotReady        = "RedisNotReady"
 	reasonRedisUnreachable     = "RedisUnreachable"
 	reasonStateServersNotReady = "StateServersNotReady"
+	reasonGatewayCrashed       = "GatewayCrashed"
 	reasonGatewaysNotReady     = "GatewaysNotReady"
 )
 
 // problem is something that keeps an IMCluster from being ready, in words for
 // its owner. Any other error is the operator's own, and is retried.
-type problem struct { //nolint:errname // It is the word that the docs use.
+type problem struct {
 	condition       string // the one that is true because of it, if any
 	reason, message string
 }
@@ -71,8 +72,9 @@ func judge(errs []error) (worst *problem, failure error) {
 	return worst, failure
 }
 
-// conclude completes the figures in next with conditions.
-func conclude(c *v1alpha1.IMCluster, next v1alpha1.IMClusterStatus, worst *problem, warnings []string, now time.Time) v1alpha1.IMClusterStatus {
+// conclude completes the figures that the pass has gathered with conditions.
+func (p *pass) conclude(worst *problem, now time.Time) v1alpha1.IMClusterStatus {
+	c, next := p.cluster, p.next
 	next.ObservedGeneration = c.Generation
 	next.Progress = nil
 	verdict := problem{v1alpha1.ConditionReady, reasonRolledOut, "Every tier is up to date and ready"}
@@ -80,13 +82,13 @@ func conclude(c *v1alpha1.IMCluster, next v1alpha1.IMClusterStatus, worst *probl
 		verdict = *worst
 	}
 	if verdict.condition == v1alpha1.ConditionReconciling {
-		next.Progress = progressClock(c, next, now)
+		next.Progress = p.progressClock(now)
 		if deadline := c.Spec.Gateway.Rollout.ProgressDeadline.Duration; now.Sub(next.Progress.Time.Time) > deadline {
 			verdict.condition = v1alpha1.ConditionStalled
 			verdict.message = fmt.Sprintf("No progress for %v. %s", deadline, verdict.message)
 		}
 	}
-	for _, warning := range warnings {
+	for _, warning := range p.warnings {
 		verdict.message += ". Warning: " + warning
 	}
 
@@ -107,23 +109,34 @@ func conclude(c *v1alpha1.IMCluster, next v1alpha1.IMClusterStatus, worst *probl
 	return next
 }
 
-// progressClock restarts when the spec changes or the cluster comes closer to it.
-func progressClock(c *v1alpha1.IMCluster, next v1alpha1.IMClusterStatus, now time.Time) *v1alpha1.Progress {
-	spec := c.Spec
+// progressClock restarts when the spec changes, or the cluster comes closer to
+// it than it has been before. Figures that merely go up and down, as clients
+// come and go or a pod keeps crashing, do not restart it.
+func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
+	spec := p.cluster.Spec
 	spec.StateServer.Replicas = nil
-	clock := &v1alpha1.Progress{Time: metav1.NewTime(now), SpecDigest: objects.Digest(spec)}
+	best := p.cluster.Status.Progress.DeepCopy()
+	advanced := false
+	if digest := objects.Digest(spec); best == nil || best.SpecDigest != digest {
+		best, advanced = &v1alpha1.Progress{SpecDigest: digest}, true
+	}
 
-	last := c.Status
-	if last.Progress == nil || last.Progress.SpecDigest != clock.SpecDigest {
-		return clock
+	if done := p.next.Gateway.NodesDone; done > best.NodesDone {
+		best.NodesDone, best.ConnectionsDraining, advanced = done, 0, true
 	}
-	advanced := next.Gateway.NodesDone > last.Gateway.NodesDone ||
-		next.Gateway.NodesMoving > 0 && next.Gateway.ConnectionsLeft < last.Gateway.ConnectionsLeft ||
-		next.StateServer.Replicas > next.StateServer.UpdatedReplicas && next.StateServer.UpdatedReplicas > last.StateServer.UpdatedReplicas
+	// 0 is no mark, as it is also what a gateway that did not answer counts for.
+	if p.draining > 0 && (best.ConnectionsDraining == 0 || p.draining < best.ConnectionsDraining) {
+		best.ConnectionsDraining, advanced = p.draining, true
+	}
+	// Old replicas tell a rollout from scaling.
+	if s := p.next.StateServer; s.Replicas > s.UpdatedReplicas && s.UpdatedReplicas > best.UpdatedReplicas {
+		best.UpdatedReplicas, advanced = s.UpdatedReplicas, true
+	}
+
 	if advanced {
-		return clock
+		best.Time = metav1.NewTime(now)
 	}
-	return last.Progress
+	return best
 }
 
 // maxMessage is the API server's limit on an event's note, in bytes.

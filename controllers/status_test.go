@@ -20,36 +20,43 @@ import (
 )
 
 func TestProgressDeadline(t *testing.T) {
-	type status = v1alpha1.IMClusterStatus
+	// early happens after 1 s and late after 62 s, with a deadline of 60 s.
 	for _, tt := range []struct {
-		name   string
-		change func(*v1alpha1.IMClusterSpec, *status)
-		want   string
+		name        string
+		early, late func(*pass)
+		want        string
 	}{
-		{"nothing happens", func(*v1alpha1.IMClusterSpec, *status) {}, "Stalled"},
-		{"a node is done", func(_ *v1alpha1.IMClusterSpec, s *status) { s.Gateway.NodesDone++ }, "Reconciling"},
-		{"a drain goes on", func(_ *v1alpha1.IMClusterSpec, s *status) {
-			s.Gateway.NodesMoving, s.Gateway.ConnectionsLeft = 1, 99
-		}, "Reconciling"},
-		{"a client happens to leave", func(_ *v1alpha1.IMClusterSpec, s *status) { s.Gateway.ConnectionsLeft-- }, "Stalled"},
-		{"a StateServer is replaced", func(_ *v1alpha1.IMClusterSpec, s *status) { s.StateServer.UpdatedReplicas++ }, "Reconciling"},
-		{"an autoscaler scales", func(spec *v1alpha1.IMClusterSpec, s *status) {
-			spec.StateServer.Replicas = new(int32(9))
-			s.StateServer.Replicas, s.StateServer.UpdatedReplicas = 9, 9
-		}, "Stalled"},
-		{"the spec is corrected", func(spec *v1alpha1.IMClusterSpec, _ *status) { spec.Gateway.Image = "fixed" }, "Reconciling"},
+		{name: "nothing happens", want: "Stalled"},
+		{name: "a node is done", late: func(p *pass) { p.next.Gateway.NodesDone++ }, want: "Reconciling"},
+		{name: "a node is done again", want: "Stalled",
+			early: func(p *pass) { p.next.Gateway.NodesDone-- }, late: func(p *pass) { p.next.Gateway.NodesDone++ }},
+		{name: "a drain goes on", late: func(p *pass) { p.draining-- }, want: "Reconciling"},
+		{name: "clients come and go on a draining gateway", want: "Stalled",
+			early: func(p *pass) { p.draining += 10 }, late: func(p *pass) { p.draining -= 5 }},
+		{name: "a draining gateway does not answer", late: func(p *pass) { p.draining = 0 }, want: "Stalled"},
+		{name: "a client happens to leave", late: func(p *pass) { p.next.Gateway.ConnectionsLeft-- }, want: "Stalled"},
+		{name: "a StateServer is replaced", late: func(p *pass) { p.next.StateServer.UpdatedReplicas++ }, want: "Reconciling"},
+		{name: "an autoscaler scales", want: "Stalled", late: func(p *pass) {
+			p.cluster.Spec.StateServer.Replicas = new(int32(9))
+			p.next.StateServer.Replicas, p.next.StateServer.UpdatedReplicas = 9, 9
+		}},
+		{name: "the spec is corrected", late: func(p *pass) { p.cluster.Spec.Gateway.Image = "fixed" }, want: "Reconciling"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			start := time.Unix(1e9, 0)
-			slow := &problem{v1alpha1.ConditionReconciling, reasonGatewaysNotReady, "slow"}
-			c := &v1alpha1.IMCluster{}
-			c.Spec.Gateway.Rollout.ProgressDeadline = &metav1.Duration{Duration: time.Minute}
-			c.Status.Gateway.ConnectionsLeft, c.Status.StateServer.Replicas = 100, 3
-			c.Status = conclude(c, c.Status, slow, nil, start)
-
-			next := *c.Status.DeepCopy()
-			tt.change(&c.Spec, &next)
-			check(t, expect(verdictOf(conclude(c, next, slow, nil, start.Add(61*time.Second))).Type, tt.want))
+			p := &pass{cluster: &v1alpha1.IMCluster{}, draining: 50}
+			p.cluster.Spec.Gateway.Rollout.ProgressDeadline = &metav1.Duration{Duration: time.Minute}
+			p.next.Gateway = v1alpha1.GatewayStatus{NodesDone: 1, NodesMoving: 1, ConnectionsLeft: 100}
+			p.next.StateServer.Replicas = 3
+			after := func(seconds int64, change func(*pass)) {
+				if change != nil {
+					change(p)
+				}
+				p.cluster.Status = p.conclude(&problem{v1alpha1.ConditionReconciling, reasonGatewaysNotReady, "slow"}, time.Unix(1e9+seconds, 0))
+			}
+			after(0, nil)
+			after(1, tt.early)
+			after(62, tt.late)
+			check(t, expect(verdictOf(p.cluster.Status).Type, tt.want))
 		})
 	}
 }
@@ -142,6 +149,7 @@ func TestTargets(t *testing.T) {
 		{name: "tainted", taint: corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}},
 		{name: "tolerated", taint: corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}, want: true,
 			spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: "gpu", Operator: corev1.TolerationOpExists}}}},
+		{name: "a user's, with the same prefix", taint: corev1.Taint{Key: "node.kubernetes.io/lifecycle", Effect: corev1.TaintEffectNoSchedule}},
 		{name: "only a preference", taint: corev1.Taint{Key: "gpu", Effect: corev1.TaintEffectPreferNoSchedule}, want: true},
 		{name: "just back from the dead", taint: corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule}, want: true},
 	} {

@@ -49,7 +49,7 @@ func newWorld(t *testing.T, server *apiServer, o *operator) *world {
 	}}))
 	for _, suffix := range []string{"-a", "-b"} {
 		node := &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: w.namespace + suffix, Labels: map[string]string{"pool": w.namespace, "side": suffix[1:]}},
+			ObjectMeta: metav1.ObjectMeta{Name: w.namespace + suffix, Labels: map[string]string{"pool": w.namespace, "side": suffix[1:], corev1.LabelOSStable: "linux"}},
 			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 		}
 		check(t, w.Create(w.ctx, node))

@@ -79,7 +79,7 @@ type GatewaySpec struct {
 
 	// MaxMessageSize is the largest WebSocket message that a client may send.
 	// The gateway's default is 256Ki.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 : !quantity(self).isLessThan(quantity('1Ki'))",message="must be at least 1Ki"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 && self <= 2097152 : !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('2Mi'))",message="must be from 1Ki to 2Mi"
 	// +optional
 	MaxMessageSize *resource.Quantity `json:"maxMessageSize,omitempty"`
 
@@ -91,7 +91,10 @@ type GatewaySpec struct {
 
 	// AllowedOrigins are the web pages that may connect, such as
 	// https://*.example.com. Without any, all may.
-	// +kubebuilder:validation:items:Pattern=`^[^\s,"]+$`
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=300
+	// +kubebuilder:validation:items:Pattern=`^(\*|null|[A-Za-z][-+.A-Za-z0-9]*://((\*\.)?[-._A-Za-z0-9]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/?)$`
+	// +kubebuilder:validation:items:XValidation:rule="!self.lowerAscii().startsWith('ws')",message="must be the origin of the page, such as https://example.com, not the address of the socket"
 	// +listType=atomic
 	// +optional
 	AllowedOrigins []string `json:"allowedOrigins,omitempty"`
@@ -108,6 +111,25 @@ type GatewaySpec struct {
 	// in place of X-Forwarded-For.
 	// +optional
 	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+
+	// MaxConnections is the most clients that one gateway lets in. By default,
+	// or with 0, it is what the limit on open files allows.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxConnections int32 `json:"maxConnections,omitempty"`
+
+	// MaxConnectionsPerAddress is the most clients of one IPv4 address or IPv6
+	// /64 on one gateway. By default, or with 0, there is no such cap. Set it only
+	// where gateways see clients' own addresses.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxConnectionsPerAddress int32 `json:"maxConnectionsPerAddress,omitempty"`
+
+	// MaxUnfinishedBytes is the most memory that one gateway spends on partly
+	// received messages. Keep it well above maxMessageSize. The gateway's default is 64Mi.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1048576 : !quantity(self).isLessThan(quantity('1Mi'))",message="must be at least 1Mi"
+	// +optional
+	MaxUnfinishedBytes *resource.Quantity `json:"maxUnfinishedBytes,omitempty"`
 
 	// TerminationGracePeriodSeconds is how long a gateway whose pod is deleted
 	// has to drain its clients. It closes them faster than drainRate if it must.

@@ -80,6 +80,11 @@ type IMClusterSpec struct {
 	// +kubebuilder:default={}
 	// +optional
 	Limits LimitsSpec `json:"limits,omitzero"`
+
+	// NetworkPolicy restricts who may connect to the pods. It is off by default,
+	// and a change to it replaces no pod.
+	// +optional
+	NetworkPolicy NetworkPolicySpec `json:"networkPolicy,omitzero"`
 }
 
 // PodSettings are the settings that the pods of every tier have.
@@ -99,7 +104,7 @@ type PodSettings struct {
 	// +optional
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 
-	// NodeSelector keeps the pods to nodes with these labels.
+	// NodeSelector keeps the pods to Linux nodes with these labels.
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 

@@ -101,4 +101,17 @@ type Progress struct {
 	// ignores scaling, so that an autoscaler cannot hide a stall.
 	// +required
 	SpecDigest string `json:"specDigest"`
+
+	// NodesDone is the most nodes that have been done.
+	// +optional
+	NodesDone int32 `json:"nodesDone,omitempty"`
+
+	// ConnectionsDraining is the fewest clients that draining gateways have had
+	// since NodesDone last rose.
+	// +optional
+	ConnectionsDraining int64 `json:"connectionsDraining,omitempty"`
+
+	// UpdatedReplicas is the most StateServers that have been replaced.
+	// +optional
+	UpdatedReplicas int32 `json:"updatedReplicas,omitempty"`
 }

@@ -23,7 +23,8 @@ resources:
   requests:
     cpu: 20m
     memory: 64Mi
-nodeSelector: {}
+nodeSelector:
+  kubernetes.io/os: linux
 tolerations: []
 affinity: {}
 priorityClassName: ""

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -21,6 +22,12 @@ import (
 
 func main() {
 	os.Exit(cli.Run(command()))
+}
+
+// ownNamespace is empty outside a pod.
+func ownNamespace() string {
+	name, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	return strings.TrimSpace(string(name))
 }
 
 func command() *cobra.Command {
@@ -54,6 +61,7 @@ func command() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("find the cluster: %w", err)
 		}
+		options.Namespace = ownNamespace()
 		mgr, err := controllers.NewManager(restConfig, options)
 		if err != nil {
 			return err

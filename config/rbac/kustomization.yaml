@@ -5,3 +5,4 @@ resources:
   - role_binding.yaml
   - service_account.yaml
   - leader_election.yaml
+  - user_roles.yaml

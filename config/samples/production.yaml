@@ -10,6 +10,8 @@ spec:
       example.com/pool: edge
     resources:
       requests: {cpu: 500m, memory: 512Mi}
+    allowedOrigins: ["https://*.example.com"]
+    maxConnections: 50000
     rollout:
       maxNodes: 2
       drainRate: 1000
@@ -22,7 +24,9 @@ spec:
     replicas: 3
   redis:
     external:
+      mode: Sentinel
       urlSecret: {name: chat-redis-url, key: url}
+      waitReplicas: 1
   auth:
     jwksURL: https://login.example.com/.well-known/jwks.json
     issuer: https://login.example.com/
@@ -41,3 +45,11 @@ spec:
   limits:
     senderQuota: 64Mi
     maxDevices: 5
+  networkPolicy:
+    enabled: true
+    apiFrom:
+      - namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: backend}
+    adminFrom:
+      - namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: monitoring}

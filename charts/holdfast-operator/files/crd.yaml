@@ -1058,8 +1058,14 @@ spec:
                       AllowedOrigins are the web pages that may connect, such as
                       https://*.example.com. Without any, all may.
                     items:
-                      pattern: ^[^\s,"]+$
+                      maxLength: 300
+                      pattern: ^(\*|null|[A-Za-z][-+.A-Za-z0-9]*://((\*\.)?[-._A-Za-z0-9]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/?)$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be the origin of the page, such as https://example.com,
+                          not the address of the socket
+                        rule: '!self.lowerAscii().startsWith(''ws'')'
+                    maxItems: 256
                     type: array
                     x-kubernetes-list-type: atomic
                   commandRate:
@@ -1308,6 +1314,21 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
                       rule: duration(self) >= duration('1s')
+                  maxConnections:
+                    description: |-
+                      MaxConnections is the most clients that one gateway lets in. By default,
+                      or with 0, it is what the limit on open files allows.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  maxConnectionsPerAddress:
+                    description: |-
+                      MaxConnectionsPerAddress is the most clients of one IPv4 address or IPv6
+                      /64 on one gateway. By default, or with 0, there is no such cap. Set it only
+                      where gateways see clients' own addresses.
+                    format: int32
+                    minimum: 0
+                    type: integer
                   maxMessageSize:
                     anyOf:
                     - type: integer
@@ -1318,8 +1339,21 @@ spec:
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 1Ki
-                      rule: 'type(self) == int ? self >= 1024 : !quantity(self).isLessThan(quantity(''1Ki''))'
+                    - message: must be from 1Ki to 2Mi
+                      rule: 'type(self) == int ? self >= 1024 && self <= 2097152 :
+                        !quantity(self).isLessThan(quantity(''1Ki'')) && !quantity(self).isGreaterThan(quantity(''2Mi''))'
+                  maxUnfinishedBytes:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnfinishedBytes is the most memory that one gateway spends on partly
+                      received messages. Keep it well above maxMessageSize. The gateway's default is 64Mi.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be at least 1Mi
+                      rule: 'type(self) == int ? self >= 1048576 : !quantity(self).isLessThan(quantity(''1Mi''))'
                   network:
                     default: Pod
                     description: |-
@@ -1333,7 +1367,8 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector keeps the pods to nodes with these labels.
+                    description: NodeSelector keeps the pods to Linux nodes with these
+                      labels.
                     type: object
                   podAnnotations:
                     additionalProperties:
@@ -1769,6 +1804,302 @@ spec:
                     x-kubernetes-validations:
                     - message: must be at least 0
                       rule: 'type(self) == int ? self >= 0 : !quantity(self).isLessThan(quantity(''0''))'
+                type: object
+              networkPolicy:
+                description: |-
+                  NetworkPolicy restricts who may connect to the pods. It is off by default,
+                  and a change to it replaces no pod.
+                properties:
+                  adminFrom:
+                    description: |-
+                      AdminFrom are the peers, such as Prometheus, that may reach the admin
+                      ports besides the operator.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must have either an ipBlock or selectors
+                        rule: has(self.ipBlock) != (has(self.podSelector) || has(self.namespaceSelector))
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  apiFrom:
+                    description: |-
+                      APIFrom are the peers that may reach the backend API. Without any, the
+                      pods of the IMCluster's namespace may.
+                    items:
+                      description: |-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                        fields are allowed
+                      properties:
+                        ipBlock:
+                          description: |-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: |-
+                                cidr is a string representing the IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: |-
+                                except is a slice of CIDRs that should not be included within an IPBlock
+                                Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                Except values will be rejected if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                            standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the namespaces selected by namespaceSelector.
+                            Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label
+                            selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                            the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                            Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must have either an ipBlock or selectors
+                        rule: has(self.ipBlock) != (has(self.podSelector) || has(self.namespaceSelector))
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  enabled:
+                    description: |-
+                      Enabled has the operator keep a NetworkPolicy for each tier. Gateways on
+                      the Host network are beyond its reach, and while there are any, the
+                      StateServers' command port is guarded by mutual TLS alone.
+                    type: boolean
                 type: object
               redis:
                 default: {}
@@ -2862,6 +3193,33 @@ spec:
                       External is a Redis that you run. With it the other fields here have no
                       effect, and the built-in Redis is stopped; its volume stays. No data is copied.
                     properties:
+                      caSecret:
+                        description: |-
+                          CASecret holds PEM certificates, which are then the only authorities that
+                          are trusted for Redis. It needs a rediss:// URL.
+                        properties:
+                          key:
+                            description: Key is the key in the Secret.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          name:
+                            description: Name is the Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      mode:
+                        default: Single
+                        description: Mode is Single, Sentinel or Cluster.
+                        enum:
+                        - Single
+                        - Sentinel
+                        - Cluster
+                        type: string
                       passwordSecret:
                         description: PasswordSecret holds the password, if the URL
                           does not.
@@ -2880,8 +3238,9 @@ spec:
                         - key
                         - name
                         type: object
-                      urlSecret:
-                        description: URLSecret holds the redis:// or rediss:// URL.
+                      sentinelPasswordSecret:
+                        description: SentinelPasswordSecret holds the sentinels' password,
+                          if the URL does not.
                         properties:
                           key:
                             description: Key is the key in the Secret.
@@ -2897,9 +3256,40 @@ spec:
                         - key
                         - name
                         type: object
+                      urlSecret:
+                        description: |-
+                          URLSecret holds the redis:// or rediss:// URL. With Sentinel it names a
+                          sentinel and has ?master_name=NAME. Further sentinels or Cluster nodes are
+                          given as addr=HOST:PORT.
+                        properties:
+                          key:
+                            description: Key is the key in the Secret.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          name:
+                            description: Name is the Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      waitReplicas:
+                        description: |-
+                          WaitReplicas is how many replicas must have a write before it is
+                          acknowledged. Sends fail while fewer confirm. The default is 0.
+                        format: int32
+                        minimum: 0
+                        type: integer
                     required:
                     - urlSecret
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .sentinelPasswordSecret
+                      message: needs mode Sentinel
+                      rule: '!has(self.sentinelPasswordSecret) || self.mode == ''Sentinel'''
                   extraArgs:
                     description: |-
                       ExtraArgs follow the arguments that the operator sets, for flags that
@@ -2958,7 +3348,8 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector keeps the pods to nodes with these labels.
+                    description: NodeSelector keeps the pods to Linux nodes with these
+                      labels.
                     type: object
                   podAnnotations:
                     additionalProperties:
@@ -3057,22 +3448,12 @@ spec:
                         x-kubernetes-validations:
                         - message: must be at least 64Mi
                           rule: 'type(self) == int ? self >= 67108864 : !quantity(self).isLessThan(quantity(''64Mi''))'
-                        - message: 'cannot be changed: expand the PersistentVolumeClaim
-                            itself, and raise maxMemory'
-                          rule: quantity(string(self)).compareTo(quantity(string(oldSelf)))
-                            == 0
                       storageClassName:
                         description: StorageClassName is the claim's StorageClass.
                           Without it the default class is used.
                         maxLength: 253
                         type: string
                     type: object
-                    x-kubernetes-validations:
-                    - fieldPath: .storageClassName
-                      message: cannot be changed
-                      rule: has(self.storageClassName) == has(oldSelf.storageClassName)
-                        && (!has(self.storageClassName) || self.storageClassName ==
-                        oldSelf.storageClassName)
                   tolerations:
                     description: Tolerations let the pods run on tainted nodes.
                     items:
@@ -3115,6 +3496,18 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .storage.storageClassName
+                  message: 'cannot be changed: delete the IMCluster and pvc/data-NAME-redis-0,
+                    with any messages in it, and apply again'
+                  rule: '!has(self.storage) || has(oldSelf.external) || has(self.storage.storageClassName)
+                    == has(oldSelf.storage.storageClassName) && (!has(self.storage.storageClassName)
+                    || self.storage.storageClassName == oldSelf.storage.storageClassName)'
+                - fieldPath: .storage.size
+                  message: 'cannot be changed: expand the PersistentVolumeClaim itself,
+                    and raise maxMemory'
+                  rule: '!has(self.storage) || has(oldSelf.external) || quantity(string(self.storage.size)).compareTo(quantity(string(oldSelf.storage.size)))
+                    == 0'
               stateServer:
                 description: StateServer is the tier that runs commands. Replacing
                   it closes no connection.
@@ -4254,7 +4647,8 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector keeps the pods to nodes with these labels.
+                    description: NodeSelector keeps the pods to Linux nodes with these
+                      labels.
                     type: object
                   podAnnotations:
                     additionalProperties:
@@ -4709,6 +5103,16 @@ spec:
                   Progress is the clock for the progress deadline. It is absent while the
                   IMCluster is Ready.
                 properties:
+                  connectionsDraining:
+                    description: |-
+                      ConnectionsDraining is the fewest clients that draining gateways have had
+                      since NodesDone last rose.
+                    format: int64
+                    type: integer
+                  nodesDone:
+                    description: NodesDone is the most nodes that have been done.
+                    format: int32
+                    type: integer
                   specDigest:
                     description: |-
                       SpecDigest identifies the spec being rolled out. Unlike the generation it
@@ -4718,6 +5122,11 @@ spec:
                     description: Time is when the IMCluster last came closer to Ready.
                     format: date-time
                     type: string
+                  updatedReplicas:
+                    description: UpdatedReplicas is the most StateServers that have
+                      been replaced.
+                    format: int32
+                    type: integer
                 required:
                 - specDigest
                 - time

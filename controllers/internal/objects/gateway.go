@@ -99,6 +99,9 @@ func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
 	if spec.ProxyProtocol {
 		a = append(a, "--proxy-protocol")
 	}
+	a.positive("max-connections", spec.MaxConnections)
+	a.positive("max-connections-per-address", spec.MaxConnectionsPerAddress)
+	a.bytes("max-unfinished-bytes", spec.MaxUnfinishedBytes)
 
 	// These three govern a drain on SIGTERM; the operator's orders carry their
 	// own pace. The margin lets the gateway exit before the kubelet kills it.

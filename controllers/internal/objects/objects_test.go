@@ -49,6 +49,14 @@ func TestRevision(t *testing.T) {
 		`gateway: {image: "holdfast:2"}`:                         true,
 		`gateway: {network: Host}`:                               true,
 		`gateway: {port: 9000}`:                                  true,
+		`gateway: {allowedOrigins: ["https://example.com"]}`:     true,
+		`gateway: {trustedProxies: [10.0.0.0/8]}`:                true,
+		`gateway: {proxyProtocol: true}`:                         true,
+		`gateway: {maxConnections: 1}`:                           true,
+		`gateway: {maxConnectionsPerAddress: 1}`:                 true,
+		`gateway: {maxUnfinishedBytes: 1Gi}`:                     true,
+		`gateway: {maxConnections: 0, allowedOrigins: []}`:       false,
+		`networkPolicy: {enabled: true}`:                         false,
 		`gateway: {commandRate: 0}`:                              true,
 		`gateway: {podAnnotations: {restart: "1"}}`:              true,
 		`gateway: {nodeSelector: {pool: edge}}`:                  true,
@@ -76,9 +84,11 @@ func TestFlagsExist(t *testing.T) {
 		"minimal": "",
 		"everything": `
 gateway: {network: Host, idleTimeout: 1m, loginTimeout: 5s, maxMessageSize: 1Mi, commandRate: 0, logLevel: warn,
-  allowedOrigins: ["https://a.example.com", "https://b.example.com"], trustedProxies: [10.0.0.0/8], proxyProtocol: true}
+  allowedOrigins: ["https://a.example.com", "https://b.example.com"], trustedProxies: [10.0.0.0/8], proxyProtocol: true,
+  maxConnections: 1, maxConnectionsPerAddress: 1, maxUnfinishedBytes: 1Gi}
 stateServer: {logLevel: debug, trustedCA: {name: a, key: ca}}
-redis: {external: {urlSecret: {name: a, key: url}, passwordSecret: {name: a, key: password}}}
+redis: {external: {urlSecret: {name: a, key: url}, passwordSecret: {name: a, key: password},
+  mode: Sentinel, sentinelPasswordSecret: {name: a, key: sentinel}, caSecret: {name: a, key: ca}, waitReplicas: 1}}
 auth: {jwksURL: "https://example.com/keys", issuer: i, audience: a}
 hooks:
   beforeSend: {url: "https://example.com/b", timeout: 1s, onFailure: Allow}
@@ -96,6 +106,20 @@ limits: {senderQuota: 0, maxDevices: 1}`,
 				}
 			}
 		})
+	}
+}
+
+func TestEdgeFlags(t *testing.T) {
+	c := cluster(t, `gateway: {allowedOrigins: ["https://a.example.com", "https://*.example.org"], trustedProxies: [10.0.0.0/8, "fd00::/8"],
+  proxyProtocol: true, maxConnections: 9000, maxConnectionsPerAddress: 20, maxUnfinishedBytes: 2Mi}`)
+	args := GatewayDaemonSet(c, Ports{}, true).Spec.Template.Spec.Containers[0].Args
+	for _, want := range []string{
+		"--allowed-origins=https://a.example.com,https://*.example.org", "--trusted-proxies=10.0.0.0/8,fd00::/8", "--proxy-protocol",
+		"--max-connections=9000", "--max-connections-per-address=20", "--max-unfinished-bytes=2097152",
+	} {
+		if !slices.Contains(args, want) {
+			t.Errorf("%q lacks %q", args, want)
+		}
 	}
 }
 

@@ -46,7 +46,7 @@ func podTemplate(c *v1alpha1.IMCluster, s v1alpha1.PodSettings, user int64, file
 			Containers:                   []corev1.Container{container},
 			Volumes:                      []corev1.Volume{secretsVolume(files)},
 			ImagePullSecrets:             s.ImagePullSecrets,
-			NodeSelector:                 s.NodeSelector,
+			NodeSelector:                 merge(map[string]string{corev1.LabelOSStable: "linux"}, s.NodeSelector),
 			Tolerations:                  s.Tolerations,
 			Affinity:                     s.Affinity,
 			PriorityClassName:            s.PriorityClassName,
@@ -85,6 +85,16 @@ func secretsVolume(files []SecretFile) corev1.Volume {
 		}})
 	}
 	return corev1.Volume{Name: "secrets", VolumeSource: corev1.VolumeSource{Projected: projected}}
+}
+
+// Mounts reports whether a pod that was built here reads a key of a Secret.
+func Mounts(pod *corev1.PodSpec, secret, key string) bool {
+	return slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
+		return v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
+			return s.Secret != nil && s.Secret.Name == secret &&
+				slices.ContainsFunc(s.Secret.Items, func(item corev1.KeyToPath) bool { return item.Key == key })
+		})
+	})
 }
 
 func readiness(adminPort int32) *corev1.Probe {
@@ -127,6 +137,12 @@ func (a *args) listen(flag string, port int32) {
 func (a *args) count(flag string, n *int32) {
 	if n != nil {
 		a.add(flag, *n)
+	}
+}
+
+func (a *args) positive(flag string, n int32) {
+	if n > 0 {
+		a.add(flag, n)
 	}
 }
 

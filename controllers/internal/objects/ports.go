@@ -14,6 +14,10 @@ const (
 	annotationPushPort  = "holdfast.im/push-port"
 	annotationAdminPort = "holdfast.im/admin-port"
 
+	// On the pod network every revision has the same ports.
+	gatewayPushPort  = 8004
+	gatewayAdminPort = 8005
+
 	// internalPorts is the length of the range that spec.gateway.internalPortBase begins.
 	internalPorts = 100
 )
@@ -49,7 +53,7 @@ func (p Ports) record(pod *metav1.ObjectMeta) {
 // the lowest pair that no gateway in taken uses, and reports false if there is none.
 func ChoosePorts(spec v1alpha1.GatewaySpec, taken []Ports) (Ports, bool) {
 	if spec.Network != v1alpha1.NetworkHost {
-		return Ports{Client: spec.Port, Push: 8004, Admin: 8005}, true
+		return Ports{Client: spec.Port, Push: gatewayPushPort, Admin: gatewayAdminPort}, true
 	}
 	used := map[int32]bool{spec.Port: true}
 	for _, p := range taken {

@@ -89,16 +89,19 @@ func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 		files = append(files, SecretFile{file: caDir + "/ca.crt"}.or(ca, "spec.stateServer.trustedCA").readOnce())
 	}
 
-	password := generated(c, redisPassword).readOnce()
 	external := c.Spec.Redis.External
 	if external == nil {
-		return append(files, password)
+		return append(files, generated(c, redisPassword).readOnce())
 	}
-	url := SecretFile{file: "redis-url", flag: "redis-url-file"}
-	files = append(files, url.or(&external.URLSecret, "spec.redis.external.urlSecret").readOnce())
-	if external.PasswordSecret != nil {
-		files = append(files, password.or(external.PasswordSecret, "spec.redis.external.passwordSecret"))
+	add := func(file string, ref *v1alpha1.SecretKeyRef, field string) {
+		if ref != nil {
+			files = append(files, SecretFile{file: file, flag: file + "-file"}.or(ref, "spec.redis.external."+field).readOnce())
+		}
 	}
+	add("redis-url", &external.URLSecret, "urlSecret")
+	add(redisPassword, external.PasswordSecret, "passwordSecret")
+	add("redis-sentinel-password", external.SentinelPasswordSecret, "sentinelPasswordSecret")
+	add("redis-ca", external.CASecret, "caSecret")
 	return files
 }
 

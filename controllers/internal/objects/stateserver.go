@@ -124,8 +124,11 @@ func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 	a.listen("admin-listen", stateServerAdminPort)
 	a.add("log-format", "json")
 	a.add("log-level", spec.StateServer.LogLevel)
-	if spec.Redis.External == nil {
+	if external := spec.Redis.External; external == nil {
 		a.add("redis", fmt.Sprint("redis://", host(c, Redis), ":", redisPort))
+	} else {
+		a.add("redis-mode", strings.ToLower(string(external.Mode)))
+		a.positive("redis-wait-replicas", external.WaitReplicas)
 	}
 	for _, f := range files {
 		if f.flag != "" {

@@ -1,0 +1,83 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+// annotationEvicted marks a DaemonSet whose affinity evict has narrowed.
+const annotationEvicted = "holdfast.im/evicted"
+
+// evict removes a superseded gateway from its node. Deleting the pod would only
+// bring another, so the node is taken out of its DaemonSet, which deletes it.
+func (p *pass) evict(ctx context.Context, f *fleet, g *gateway) error {
+	i := slices.IndexFunc(f.sets, func(ds appsv1.DaemonSet) bool { return revisionOf(&ds) == revisionOf(g) })
+	node := nodeOf(g.Pod)
+	if i < 0 {
+		return nil
+	}
+	ds := &f.sets[i]
+	before := ds.DeepCopy()
+	if !avoidNode(&ds.Spec.Template.Spec, node) {
+		return nil
+	}
+	annotate(ds, annotationEvicted, "true")
+	if err := p.patch(ctx, before, ds); err != nil {
+		return err
+	}
+	p.event(g.Pod, corev1.EventTypeNormal, "MakingRoom", "Removed gateway %s, which has no clients, to make room on node %s", g.Name, node)
+	return nil
+}
+
+// readmit undoes evict for a revision that the spec has gone back to.
+func (p *pass) readmit(ctx context.Context, ds *appsv1.DaemonSet) error {
+	if !metav1.HasAnnotation(ds.ObjectMeta, annotationEvicted) {
+		return nil
+	}
+	before := ds.DeepCopy()
+	delete(ds.Annotations, annotationEvicted)
+	ds.Spec.Template.Spec.Affinity = objects.GatewayDaemonSet(p.cluster, objects.Ports{}, false).Spec.Template.Spec.Affinity.DeepCopy()
+	return p.patch(ctx, before, ds)
+}
+
+// avoidNode makes a pod spec refuse a node, and reports whether that changed it.
+func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
+	if spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{}
+	}
+	if spec.Affinity.NodeAffinity == nil {
+		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	affinity := spec.Affinity.NodeAffinity
+	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
+	}
+
+	avoid := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
+	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	for i := range terms { // A node need match only one term.
+		if !slices.ContainsFunc(terms[i].MatchFields, func(r corev1.NodeSelectorRequirement) bool {
+			return r.Operator == avoid.Operator && slices.Equal(r.Values, avoid.Values)
+		}) {
+			terms[i].MatchFields, changed = append(terms[i].MatchFields, avoid), true
+		}
+	}
+	return changed
+}
+
+// patch writes the difference between before and after, unless the object has
+// changed since it was read. Unlike apply, it replaces lists whole.
+func (p *pass) patch(ctx context.Context, before, after client.Object) error {
+	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	if err := p.client.Patch(ctx, after, patch, client.FieldOwner(objects.Manager)); err != nil {
+		return writeError("patch "+after.GetName(), err)
+	}
+	return nil
+}

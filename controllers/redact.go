@@ -1,0 +1,68 @@
+package controllers
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+const (
+	redacted = "[redacted]"
+	// shortestSecret keeps a password like "is" from garbling every message.
+	shortestSecret = 6
+)
+
+var (
+	urlUserinfo = regexp.MustCompile(`(://)[^\s"]*@`)
+	urlQuery    = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`)
+)
+
+// redact cleans all that a pass has for the status and its events.
+func (p *pass) redact(worst *problem) {
+	if worst != nil {
+		worst.message = redact(worst.message, p.cluster, p.secrets)
+	}
+	for i, warning := range p.warnings {
+		p.warnings[i] = redact(warning, p.cluster, p.secrets)
+	}
+}
+
+// redact takes a cluster's secrets, and any URL's credentials, out of a message.
+// The operator's own words have none, but it quotes admission webhooks, kubelets
+// and custom StateServers, to people who may have no right to read Secrets.
+func redact(message string, c *v1alpha1.IMCluster, secrets objects.Secrets) string {
+	for _, secret := range confidential(c, secrets) {
+		message = strings.ReplaceAll(message, secret, redacted)
+	}
+	message = urlUserinfo.ReplaceAllString(message, "${1}"+redacted+"@")
+	return urlQuery.ReplaceAllString(message, "${1}"+redacted)
+}
+
+// confidential returns the longest first, so that none breaks up one that contains it.
+func confidential(c *v1alpha1.IMCluster, secrets objects.Secrets) []string {
+	// A hook's URL may have a token anywhere, even in its path.
+	values := []string{string(c.Spec.Auth.JWKSURL)}
+	hooks := c.Spec.Hooks
+	for _, hook := range []*v1alpha1.Hook{hooks.Authenticate, hooks.Offline, &cmp.Or(hooks.BeforeSend, &v1alpha1.BeforeSendHook{}).Hook} {
+		if hook != nil {
+			values = append(values, string(hook.URL))
+		}
+	}
+	for _, f := range objects.StateServerSecrets(c) {
+		for line := range strings.Lines(string(secrets[f.Name][f.Key])) {
+			line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+			values = append(values, line)
+			if u, err := url.Parse(line); err == nil {
+				password, _ := u.User.Password()
+				values = append(values, password, u.Query().Get("password"))
+			}
+		}
+	}
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	return slices.DeleteFunc(values, func(v string) bool { return len(v) < shortestSecret })
+}

@@ -1,0 +1,57 @@
+package controllers
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	eventsv1 "k8s.io/api/events/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+)
+
+func TestRedact(t *testing.T) {
+	c := &v1alpha1.IMCluster{}
+	c.Name = "chat"
+	c.Spec.Hooks.Offline = &v1alpha1.Hook{URL: "https://example.com/hook/in-the-path"}
+	c.Spec.Redis.External = &v1alpha1.ExternalRedis{URLSecret: v1alpha1.SecretKeyRef{Name: "redis", Key: "url"}}
+	secrets := objects.Secrets{
+		"chat-keys": {"api-key": []byte("\ufeffnew-key \r\nold-key\r\n"), "jwt-secret": []byte("is")},
+		"redis":     {"url": []byte("redis://:p%40ss-one@sentinel?master_name=m&password=pass-two\n"), "host": []byte("sentinel")},
+	}
+	for _, tt := range []struct{ name, message, want string }{
+		{"ordinary words", "sentinel is down: see https://example.com/help", "sentinel is down: see https://example.com/help"},
+		{"each line of a key file", "new-key or old-key", "[redacted] or [redacted]"},
+		{"the Redis URL", "dial redis://:p%40ss-one@sentinel?master_name=m&password=pass-two failed", "dial [redacted] failed"},
+		{"its passwords", "AUTH p@ss-one, AUTH pass-two", "AUTH [redacted], AUTH [redacted]"},
+		{"a hook's URL", `denied "--offline-hook-url=https://example.com/hook/in-the-path"`, `denied "--offline-hook-url=[redacted]"`},
+		{"another URL", `"https://u:a/b@c@proxy/x?token=t" failed`, `"https://[redacted]@proxy/x?[redacted]" failed`},
+	} {
+		t.Run(tt.name, func(t *testing.T) { check(t, expect(redact(tt.message, c, secrets), tt.want)) })
+	}
+}
+
+// testNoSecretIsQuoted has a StateServer, and then Kubernetes, repeat secrets to the operator.
+func testNoSecretIsQuoted(w *world) {
+	const redisURL, hookURL = "redis://:hunter2@redis.example.com", "https://example.com/hunter3"
+	w.putSecret("managed", map[string]string{"url": redisURL})
+	w.launch(func(c *v1alpha1.IMCluster) {
+		c.Spec.Redis.External = &v1alpha1.ExternalRedis{URLSecret: v1alpha1.SecretKeyRef{Name: "managed", Key: "url"}}
+		c.Spec.Hooks.Offline = &v1alpha1.Hook{URL: hookURL}
+	})
+	apiKey := string(w.keys()["api-key"])
+
+	w.locked(func() { w.health = stateServerHealth{Redis: "no " + redisURL, Warnings: []string{"hunter2 " + apiKey}} })
+	w.verdict("Reconciling", "RedisUnreachable", "no [redacted]", "Warning: [redacted] [redacted]")
+	w.change(`{"stateServer":{"podLabels":{"hook":"` + hookURL + `"}}}`)
+	w.verdict("Stalled", "Rejected", `"[redacted]"`)
+	w.sawEvents("RedisUnreachable", "Rejected")
+
+	var events eventsv1.EventList
+	check(w.t, w.List(w.ctx, &events, client.InNamespace(w.namespace)))
+	if said := fmt.Sprint(events.Items, w.cluster().Status); strings.Contains(said, "hunter") || strings.Contains(said, apiKey) {
+		w.t.Errorf("a secret is in an event or the status: %s", said)
+	}
+}
