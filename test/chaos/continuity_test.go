@@ -1,8 +1,10 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,12 +20,10 @@ func TestLostContinuityIsAnnounced(t *testing.T) {
 	const retained = 150
 	redis := testenv.Redis(t)
 	w := newWorld(t, retained, "--redis", redis.URL)
-	people := newCrowd(w, *seed, casting{talkers: 8, topics: 1, rate: 200, nap: 10 * time.Second})
+	people := newCrowd(w, *seed, casting{talkers: 8, topics: 1, rate: 200, nap: 4 * time.Second})
 	stopTalking := people.talk()
 
-	// The sleeper's naps outlast the topic's history.
-	sleeper := people.clients[len(people.clients)-1:]
-	people.awaitBegin(sleeper, protocol.BeginReason_TRIMMED)
+	people.outsleepHistory(people.talkers[0], retained)
 
 	redis.Do("FLUSHALL")
 	people.awaitBegin(people.talkers, protocol.BeginReason_NEW_EPOCH)
@@ -44,6 +44,32 @@ func TestLostContinuityIsAnnounced(t *testing.T) {
 	if report.Begins[protocol.BeginReason_DIVERGED] == 0 {
 		t.Error("no client was told that Redis had gone back in time")
 	}
+}
+
+// outsleepHistory has a new reader of a talker's topic stay away until what follows its cursor is trimmed.
+func (c *crowd) outsleepHistory(talker *client, retained uint64) {
+	c.t.Helper()
+	topic := talker.record.Follows[1]
+	absentee := c.add("absentee", []string{c.world.survivor.Addr}, topic)
+	reaches := func(seq uint64) func(*client) error {
+		return func(cl *client) error {
+			if at := cl.at[topic].Seq; at < seq {
+				return fmt.Errorf("%s is at %d of %d", cl.record.User, at, seq)
+			}
+			return nil
+		}
+	}
+
+	ctx, leave := context.WithCancel(c.online)
+	var visit sync.WaitGroup
+	visit.Go(func() { absentee.run(ctx) })
+	c.await("a first entry", []*client{absentee}, reaches(1))
+	leave()
+	visit.Wait()
+
+	c.await("the topic to move on", []*client{talker}, reaches(absentee.at[topic].Seq+retained+1))
+	c.connect([]*client{absentee})
+	c.awaitBegin([]*client{absentee}, protocol.BeginReason_TRIMMED)
 }
 
 func (c *crowd) awaitBegin(clients []*client, reason protocol.BeginReason) {

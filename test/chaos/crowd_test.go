@@ -18,7 +18,7 @@ import (
 // news is a quiet topic that the bystanders follow.
 const news = "topic:news"
 
-// settleLimit is how long clients may take to catch up once nothing is broken.
+// settleLimit is how long a client may stand still once nothing is broken.
 // It is the bound on a lost push, and as much again for a busy machine.
 const settleLimit = 2 * lostPushBound
 
@@ -122,27 +122,30 @@ func each(clients []*client, do func(*client)) {
 	}
 }
 
-// poll returns nil once ready does for every client, or its error after settleLimit.
-func poll(clients []*client, ready func(*client) error) (err error) {
-	for deadline := time.Now().Add(settleLimit); time.Now().Before(deadline); time.Sleep(tick / 2) {
-		err = nil
+// await waits until ready returns nil for every client. A starved machine is slow
+// and not stuck, so it gives up only when the error has stayed the same for
+// settleLimit, or after five times that. The test then fails but goes on, so that
+// the checker has its say.
+func (c *crowd) await(what string, clients []*client, ready func(*client) error) {
+	c.t.Helper()
+	began := time.Now()
+	for last, changed := "", began; ; time.Sleep(tick / 2) {
+		var err error
 		each(clients, func(cl *client) {
 			if err == nil {
 				err = ready(cl)
 			}
 		})
 		if err == nil {
-			break
+			return
 		}
-	}
-	return err
-}
-
-// await fails the test but lets it go on, so that the checker has its say.
-func (c *crowd) await(what string, clients []*client, ready func(*client) error) {
-	c.t.Helper()
-	if err := poll(clients, ready); err != nil {
-		c.t.Errorf("gave up after %v waiting for %s: %v", settleLimit, what, err)
+		if err.Error() != last {
+			last, changed = err.Error(), time.Now()
+		}
+		if time.Since(changed) > settleLimit || time.Since(began) > 5*settleLimit {
+			c.t.Errorf("gave up after %v waiting for %s: %v", time.Since(began).Round(time.Second), what, err)
+			return
+		}
 	}
 }
 
