@@ -6,11 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/holdfast-im/holdfast/internal/child"
 )
 
 // Process is a child of the test. It is killed when the test ends. The end of
@@ -19,7 +20,7 @@ type Process struct {
 	t    testing.TB
 	cmd  *exec.Cmd
 	log  logBuffer
-	done chan struct{} // closed once the process has been reaped and its output read
+	done <-chan struct{} // closed once the process has been reaped and its output read
 }
 
 // Start runs a program.
@@ -32,7 +33,7 @@ func Start(t testing.TB, path string, args ...string) *Process {
 // set. Output that the caller has not redirected goes to the process's log.
 func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: cmd, done: make(chan struct{})}
+	p := &Process{t: t, cmd: cmd}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.log
 	}
@@ -40,22 +41,9 @@ func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 		cmd.Stderr = &p.log
 	}
 	cmd.WaitDelay = 5 * time.Second // a grandchild may hold the pipes open
-	dieWithParent(cmd)
 
-	started := make(chan error)
-	go func() {
-		// To the kernel the parent is the thread that forked, so that thread
-		// must live as long as the child.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(p.done)
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait() // the outcome is in ProcessState
-		}
-	}()
-	if err := <-started; err != nil {
+	var err error
+	if p.done, err = child.Start(cmd); err != nil {
 		t.Fatalf("start %s: %v", cmd.Path, err)
 	}
 	t.Cleanup(p.finish)

@@ -124,3 +124,12 @@ func raceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
+
+// dieWithParentPrefix returns the words that tie a shell command's life to its
+// parent's, where util-linux is installed.
+func dieWithParentPrefix() string {
+	if exec.Command("setpriv", "--pdeathsig", "KILL", "true").Run() != nil {
+		return ""
+	}
+	return "setpriv --pdeathsig KILL"
+}

@@ -12,13 +12,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-im/holdfast/internal/child"
 )
 
 // patience bounds the waits that only a broken run sees the end of.
@@ -29,29 +29,17 @@ type process struct {
 	role  string // what its figures are filed under
 	admin string // the address of its HTTP port, if it has one
 	cmd   *exec.Cmd
-	done  chan struct{} // closed once it has been reaped
+	done  <-chan struct{} // closed once it has been reaped
 }
 
 func startProcess(role string, cmd *exec.Cmd) (*process, error) {
-	p := &process{role: role, cmd: cmd, done: make(chan struct{})}
 	// An inherited GOGC or HOLDFAST_* would change a result and leave no trace.
 	cmd.Env = []string{}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread() // Pdeathsig follows the thread that forked.
-		defer runtime.UnlockOSThread()
-		defer close(p.done)
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait() // the outcome is in ProcessState
-		}
-	}()
-	if err := <-started; err != nil {
+	done, err := child.Start(cmd)
+	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", role, err)
 	}
-	return p, nil
+	return &process{role: role, cmd: cmd, done: done}, nil
 }
 
 func (p *process) kill() {
