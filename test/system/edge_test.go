@@ -130,10 +130,12 @@ func TestCrowdThatReconnectsAtOnceGetsIn(t *testing.T) {
 	const crowd = 15000
 	cluster := rig.New(t)
 	cluster.StateServer()
-	g := cluster.Gateway()
+	// The clients share one process, which can take long to get round to a socket that it has opened.
+	patient := []string{"--login-timeout", "5m"}
+	g := cluster.Gateway(patient...)
 	chatting := chat(t, cluster, crowd, 0, g)
 	g.Kill()
-	cluster.LaunchGateway(g.Addr)
+	cluster.LaunchGateway(g.Addr, patient...)
 	testenv.EventuallyWithin(t, 5*time.Minute, "everyone to be back", func() error {
 		if back := len(chatting.Progress().Reconnects); back < crowd {
 			return fmt.Errorf("%d are", back)
