@@ -11,7 +11,7 @@ import (
 const (
 	// A batch of renewals is sent when it has so many sessions or streams, so many
 	// bytes of sessions, or is so old.
-	renewBatchSize  = 256
+	renewBatchSize  = 64
 	renewBatchBytes = 256 << 10
 	renewBatchAge   = 250 * time.Millisecond
 

@@ -113,6 +113,9 @@ func (l *loop) restore(c *conn, saved *state.SavedConnection) {
 	for _, sub := range saved.GetSubscriptions() {
 		if s := c.subscribe(sub.GetCursor().GetStream()); s != nil {
 			s.Subscription = follow.Restore(sub)
+			if len(s.stream.subscribers) == 1 {
+				s.stream.renewedAt = l.now // Opening it registers the route.
+			}
 			c.hasEnded = c.hasEnded || s.Ended()
 			s.attend(0)
 		}

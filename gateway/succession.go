@@ -10,8 +10,15 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 )
 
-// keepAlive is how often a successor hears from us while we wait for requests.
-const keepAlive = time.Second
+const (
+	// keepAlive is how often a successor hears from us while we wait for requests.
+	keepAlive = time.Second
+
+	// A successor asks for the next batch once it has no more than fewReads to
+	// make, or after readsLimit.
+	fewReads   = 64
+	readsLimit = 100 * time.Millisecond
+)
 
 // meet checks a process that has called on the Unix socket, and passes it to the
 // steward if it asks for the port. It may run beside the steward.
@@ -115,6 +122,7 @@ func (s *steward) takeOver(ctx context.Context, holder *handover.Conn) error {
 		s.g.thaw(batch)
 		s.g.metrics.moved.WithLabelValues("in").Add(float64(len(batch.Sockets)))
 		moved += len(batch.Sockets)
+		s.g.awaitReads()
 		return nil
 	})
 	if err != nil {
@@ -123,4 +131,18 @@ func (s *steward) takeOver(ctx context.Context, holder *handover.Conn) error {
 	}
 	s.hold(p)
 	return nil
+}
+
+// awaitReads paces a takeover. A moved connection gets no delivery until its
+// subscriptions are open again, so it is better off waiting with its old gateway.
+func (g *Gateway) awaitReads() {
+	for began := time.Now(); time.Since(began) < readsLimit; time.Sleep(time.Millisecond) {
+		reads := 0
+		for _, l := range g.loops {
+			l.do(func() { reads += len(l.catchUp.waiting) + l.catchUp.inFlight })
+		}
+		if reads <= fewReads {
+			return
+		}
+	}
 }
