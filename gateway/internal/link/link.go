@@ -22,7 +22,7 @@ const (
 
 	// linger is the least time between batches while earlier calls are unanswered.
 	// A batch costs both sides far more than a call within it does.
-	linger = 500 * time.Microsecond
+	linger = time.Millisecond
 	// batchBytes is where a batch is cut; one more call still fits the receiver's limit.
 	batchBytes = state.MaxBatchBytes / 8
 )

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"runtime"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -148,6 +149,7 @@ func (l *link) write() error {
 			if !open {
 				return nil
 			}
+			runtime.Gosched() // The calls that shared its pipeline are about to finish.
 			batch.Answers = l.gather(answer)
 		case <-pulse.C:
 		case <-leaving:

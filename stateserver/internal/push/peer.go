@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
@@ -124,6 +125,7 @@ func (p *peer) pump(stream state.Gateway_PushClient) error {
 		}
 		select {
 		case <-p.wake:
+			runtime.Gosched() // The sends that shared its pipeline are about to add theirs.
 		case <-p.hub.closing:
 			done = true
 		case <-idle.C:

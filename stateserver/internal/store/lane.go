@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -83,6 +84,7 @@ func (l *lane) work() {
 	for {
 		select {
 		case c := <-l.queue:
+			runtime.Gosched() // The calls that came in with it are about to be queued.
 			if batch = l.gather(batch, c); len(batch) > 0 {
 				l.send(batch)
 			}

@@ -99,9 +99,9 @@ func newScripts(limits Limits, confirm bool) scripts {
 // start queues a script, and does not wait for it.
 func (s *Store) start(ctx context.Context, sc *script, keys []string, args ...any) *call {
 	command := make([]any, 0, 4+len(keys)+len(args))
-	command = append(command, "evalsha", sc.hash, len(keys))
-	for _, key := range keys {
-		command = append(command, key)
+	command = append(command, "evalsha", &sc.hash, len(keys))
+	for i := range keys {
+		command = append(command, &keys[i]) // Unlike a string, a pointer fits an interface without allocating.
 	}
 	command = append(command, s.now().UnixMilli())
 	return s.pipe.start(ctx, sc, keys[0], append(command, args...))

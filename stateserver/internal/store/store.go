@@ -116,17 +116,23 @@ func (s *Store) slot(name string) slot {
 
 type slot string
 
+// keys makes the keys parts of one string, as a send has five and is the hottest path.
 func (s slot) keys(suffixes ...string) []string {
+	var all strings.Builder
+	all.Grow(len(suffixes) * (len(s) + len(keyDedupeOlder)))
 	keys := make([]string, len(suffixes))
 	for i, suffix := range suffixes {
-		keys[i] = string(s) + suffix
+		start := all.Len()
+		all.WriteString(string(s))
+		all.WriteString(suffix)
+		keys[i] = all.String()[start:]
 	}
 	return keys
 }
 
 // stream returns the keys that lua/lib/stream.lua expects, and then more.
 func (s slot) stream(more ...string) []string {
-	return s.keys(append([]string{keyMeta, keyLog, keyRoutes}, more...)...)
+	return s.keys(append(append(make([]string, 0, 8), keyMeta, keyLog, keyRoutes), more...)...)
 }
 
 // The ends of the keys. The scripts describe their contents.
