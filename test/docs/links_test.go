@@ -26,9 +26,6 @@ var (
 	notOurs = []string{".git", "bin", "build", "dist", "node_modules", "target"}
 )
 
-// unwritten is the one page that may be linked to before it exists.
-const unwritten = "docs/sizing.md"
-
 func TestLinksLeadSomewhere(t *testing.T) {
 	checked, dead := checkLinks(t, os.DirFS("../.."))
 	if checked == 0 {
@@ -74,7 +71,6 @@ func checkLinks(t *testing.T, tree fs.FS) (checked int, dead []string) {
 				file = path.Join(path.Dir(page), target.Path)
 			}
 			switch _, err := fs.Stat(tree, file); {
-			case err != nil && file == unwritten:
 			case err != nil:
 				dead = append(dead, fmt.Sprintf("%s: %s: no such file", page, match[1]))
 			case target.Fragment != "" && !slices.Contains(anchors(prose(t, tree, file)), target.Fragment):
