@@ -30,14 +30,9 @@ if mode == 'repeat' then
   return { 'new' }
 end
 
-if RANGES and not s then
-  return { 'no group' }
-end
-if RANGES and member ~= '' then
-  local joined, removed = range_of(RANGES, member)
-  if not joined or removed > 0 then
-    return { 'no member' }
-  end
+local refusal = RANGES and sender_refusal(RANGES, s, member)
+if refusal then
+  return { refusal }
 end
 
 -- The first write needs memory, so a full Redis stops us with nothing changed.

@@ -8,13 +8,8 @@
 local RANGES, member = KEYS[4], ARGV[2]
 
 local m = redis.call('HMGET', META, 'epoch', 'changed')
-if RANGES and not m[1] then
-  return { 'no group' }
-end
-if RANGES and member ~= '' then
-  local joined, removed = range_of(RANGES, member)
-  if not joined or removed > 0 then
-    return { 'no member' }
-  end
+local refusal = RANGES and sender_refusal(RANGES, m[1], member)
+if refusal then
+  return { refusal }
 end
 return { 'ok', m[1] or '', tonumber(m[2] or '0'), followers() }

@@ -169,3 +169,16 @@ local function range_of(ranges, user)
   local joined, removed, version = string.match(record, '^(%d+) (%d+) (%d+)$')
   return tonumber(joined), tonumber(removed), tonumber(version)
 end
+
+-- Returns why a user may not send to a group, or nil. The user '' is the application.
+local function sender_refusal(ranges, exists, user)
+  if not exists then
+    return 'no group'
+  elseif user ~= '' then
+    local joined, removed = range_of(ranges, user)
+    if not joined or removed > 0 then
+      return 'no member'
+    end
+  end
+  return nil
+end
