@@ -24,22 +24,21 @@ const (
 func (p *Pool) discover(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	complain := p.complainer()
 	for _, address := range p.config.Addresses {
-		wg.Go(func() { p.follow(ctx, address, complain) })
+		wg.Go(func() { p.follow(ctx, address) })
 	}
 }
 
 // follow keeps a link to each IP address of one name. When an IP address is no
 // longer listed its link is left to finish, as the StateServer says when to go.
-func (p *Pool) follow(ctx context.Context, address string, complain func(string, error)) {
+func (p *Pool) follow(ctx context.Context, address string) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	listed := map[string]context.CancelFunc{}
 	for {
 		found, err := resolve(ctx, address)
 		if err != nil {
-			complain(address, err)
+			p.complain(address, err)
 		} else {
 			for addr, unlist := range listed {
 				if !found[addr] {
@@ -52,7 +51,7 @@ func (p *Pool) follow(ctx context.Context, address string, complain func(string,
 			if listed[addr] == nil {
 				whileListed, unlist := context.WithCancel(ctx)
 				listed[addr] = unlist
-				wg.Go(func() { p.redial(ctx, whileListed, addr, complain) })
+				wg.Go(func() { p.redial(ctx, whileListed, addr) })
 			}
 		}
 		if !sleep(ctx, resolveInterval) {
@@ -76,11 +75,11 @@ func resolve(ctx context.Context, address string) (map[string]bool, error) {
 	return found, err
 }
 
-func (p *Pool) redial(ctx, whileListed context.Context, addr string, complain func(string, error)) {
+func (p *Pool) redial(ctx, whileListed context.Context, addr string) {
 	for pause := minRedialPause; ; pause = min(2*pause, maxRedialPause) {
 		started := time.Now()
 		if err := p.connect(ctx, addr); err != nil {
-			complain(addr, err)
+			p.complain(addr, err)
 		}
 		if time.Since(started) > maxRedialPause {
 			pause = minRedialPause
@@ -91,21 +90,11 @@ func (p *Pool) redial(ctx, whileListed context.Context, addr string, complain fu
 	}
 }
 
-// complainer returns a function that logs failures to connect. They are routine
-// during a deploy, and so matter only while there is no link at all.
-func (p *Pool) complainer() func(addr string, err error) {
-	var (
-		mu   sync.Mutex
-		next time.Time
-	)
-	return func(addr string, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if errors.Is(err, context.Canceled) || p.stopped.Load() || p.Servers() > 0 || time.Now().Before(next) {
-			return
-		}
-		next = time.Now().Add(complainInterval)
-		p.config.Log.Warn("no StateServer can be reached", "address", addr, "error", err)
+// complain logs a failure to connect. Those are routine during a deploy, and so
+// matter only while there is no link at all.
+func (p *Pool) complain(addr string, err error) {
+	if !errors.Is(err, context.Canceled) && !p.stopped.Load() && p.Servers() == 0 {
+		p.complaints.Do(func() { p.config.Log.Warn("no StateServer can be reached", "address", addr, "error", err) })
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 )
@@ -54,9 +56,10 @@ type Config struct {
 
 // Pool is the links to all StateServers. Its callers bound the number of calls.
 type Pool struct {
-	config  Config
-	lastID  atomic.Uint64
-	stopped atomic.Bool
+	config     Config
+	lastID     atomic.Uint64
+	stopped    atomic.Bool
+	complaints rate.Sometimes
 
 	mu    sync.Mutex
 	links []*link // that take calls, oldest first
@@ -64,7 +67,9 @@ type Pool struct {
 }
 
 // NewPool returns a pool that has no link until it runs.
-func NewPool(config Config) *Pool { return &Pool{config: config} }
+func NewPool(config Config) *Pool {
+	return &Pool{config: config, complaints: rate.Sometimes{Interval: complainInterval}}
+}
 
 // Run keeps the links until ctx ends. Calls fail from then on.
 func (p *Pool) Run(ctx context.Context) {
