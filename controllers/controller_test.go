@@ -186,7 +186,7 @@ func testBusinessSettings(w *world) {
 		"hooks":{"offline":{"url":"http://push.example.com/"}},
 		"history":{"size":5},
 		"limits":{"senderQuota":0,"maxDevices":1}}`)
-	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"api-key":"changed","redis-password":"changed"}}`)
+	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"api-key":"changed to another key","redis-password":"changed"}}`)
 	w.ready()
 
 	args := get[appsv1.Deployment](w, "chat-stateserver").Spec.Template.Spec.Containers[0].Args
@@ -208,10 +208,12 @@ func testOwnKeys(w *world) {
 	w.create()
 	w.verdict("Stalled", "SecretInvalid", "cluster-key", "chat-keys", "at least 16")
 	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+strings.Repeat("k", 64)+`"}}`)
+	w.verdict("Stalled", "SecretInvalid", "jwt-secret", "chat-keys", "line 1 has 4 bytes")
+	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"jwt-secret":"mine, and long enough"}}`)
 	w.ready()
 
 	keys := w.keys()
-	check(w.t, expect(string(keys["jwt-secret"]), "mine"))
+	check(w.t, expect(string(keys["jwt-secret"]), "mine, and long enough"))
 	for _, key := range []string{"cluster-key", "api-key", "hook-secret", "redis-password"} {
 		check(w.t, expect(len(keys[key]), 64))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+	"github.com/holdfast-im/holdfast/internal/secretfile"
 )
 
 // ensureKeys returns the Secret NAME-keys, after adding the values that it
@@ -86,7 +87,7 @@ func randomKey() []byte {
 	return hex.AppendEncode(nil, key[:])
 }
 
-// readSecrets adds the Secrets that files name to secrets, and fails if a value is missing.
+// readSecrets adds the Secrets that files name to secrets, and fails if a value is missing or unfit.
 func (p *pass) readSecrets(ctx context.Context, secrets objects.Secrets, files []objects.SecretFile) error {
 	for _, f := range files {
 		if _, known := secrets[f.Name]; !known {
@@ -100,8 +101,12 @@ func (p *pass) readSecrets(ctx context.Context, secrets objects.Secrets, files [
 			}
 			secrets[f.Name] = secret.Data
 		}
-		if len(bytes.TrimSpace(secrets[f.Name][f.Key])) == 0 {
+		value := secrets[f.Name][f.Key]
+		if len(bytes.TrimSpace(value)) == 0 {
 			return stalled(reasonSecretMissing, "Secret %s has no value for the key %s: add it, or correct %s", f.Name, f.Key, f.Field)
+		}
+		if err := secretfile.CheckKeys(value); err != nil && !f.ReadOnce {
+			return stalled(reasonSecretInvalid, "Correct %s in Secret %s: %v", f.Key, f.Name, err)
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 )
 
 // reconcileStateServers runs the StateServers. While a Secret that they need is
-// missing it leaves the Deployment as it is.
+// missing or unfit it leaves the Deployment as it is.
 func (p *pass) reconcileStateServers(ctx context.Context, secrets objects.Secrets) error {
 	p.next.StateServer.Selector = labels.FormatLabels(objects.Selector(p.cluster, objects.StateServer))
 

@@ -194,6 +194,7 @@ func (f *flags) readSecrets() error {
 		}
 		return file
 	}
+	watchKeys := func(path string) (*secretfile.File, error) { return secretfile.WatchKeys(path, f.Logger) }
 
 	if file := open(secretfile.Watch, "redis-url-file", f.redisURLFile); file != nil {
 		f.Redis.URL = string(file.Value())
@@ -210,13 +211,13 @@ func (f *flags) readSecrets() error {
 			errs = append(errs, fmt.Errorf("--redis-ca-file: %w", err))
 		}
 	}
-	if file := open(secretfile.WatchKeys, "api-key-file", f.apiKeyFile); file != nil {
+	if file := open(watchKeys, "api-key-file", f.apiKeyFile); file != nil {
 		f.APIKeys = file.Lines
 	}
-	if file := open(secretfile.WatchKeys, "hook-secret-file", f.hookSecretFile); file != nil {
+	if file := open(watchKeys, "hook-secret-file", f.hookSecretFile); file != nil {
 		f.HookSecrets = file.Lines
 	}
-	if file := open(secretfile.WatchKeys, "jwt-secret-file", f.jwtSecretFile); file != nil {
+	if file := open(watchKeys, "jwt-secret-file", f.jwtSecretFile); file != nil {
 		f.jwt.Keys = auth.Secrets(file.Lines)
 	} else {
 		f.jwt.Keys = auth.NewJWKS(f.jwksURL, f.Logger)
@@ -224,7 +225,7 @@ func (f *flags) readSecrets() error {
 	f.Auth = f.jwt
 
 	var err error
-	if f.Keys, err = clusterkey.Load(f.clusterKeyFile); err != nil {
+	if f.Keys, err = clusterkey.Load(f.clusterKeyFile, f.Logger); err != nil {
 		errs = append(errs, fmt.Errorf("--cluster-key-file: %w", err))
 	}
 	return errors.Join(errs...)

@@ -56,10 +56,10 @@ func gatewayCommand() *cobra.Command {
 		if *keyFile == "" || len(config.StateServers) == 0 {
 			return errors.New("--stateserver and --cluster-key-file are required; to try Holdfast without them, run `holdfast dev`")
 		}
-		if config.Keys, err = clusterkey.Load(*keyFile); err != nil {
+		config.MaxMessageBytes, config.Log = int(maxMessage), logger()
+		if config.Keys, err = clusterkey.Load(*keyFile, config.Log); err != nil {
 			return err
 		}
-		config.MaxMessageBytes, config.Log = int(maxMessage), logger()
 		return runGateway(cmd.Context(), config, *adminListen, *pprof)
 	}
 	return cmd

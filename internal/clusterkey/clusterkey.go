@@ -16,6 +16,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/big"
 	"slices"
 	"time"
@@ -29,8 +30,8 @@ type Keyring struct {
 }
 
 // Load returns a keyring that follows a key file as it changes, except to contents that are unfit for keys.
-func Load(path string) (*Keyring, error) {
-	file, err := secretfile.WatchKeys(path)
+func Load(path string, log *slog.Logger) (*Keyring, error) {
+	file, err := secretfile.WatchKeys(path, log)
 	if err != nil {
 		return nil, fmt.Errorf("read cluster key: %w", err)
 	}

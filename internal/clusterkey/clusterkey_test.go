@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"encoding/hex"
 	"errors"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -99,7 +100,7 @@ func TestKeyringFollowsItsFileButNotToAShortKey(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 		write(keyA)
-		k, err := Load(path)
+		k, err := Load(path, slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"unicode/utf8"
 )
 
@@ -11,8 +12,9 @@ import (
 const minKeyBytes = 16
 
 // WatchKeys is [Watch] for a file in which each line is a key that grants
-// access. Contents that fail [CheckKeys] count as unreadable.
-func WatchKeys(path string) (*File, error) { return watch(path, ReadKeys) }
+// access. Contents that fail [CheckKeys] count as unreadable, and that is logged:
+// whoever made the change may believe that they have revoked a key.
+func WatchKeys(path string, log *slog.Logger) (*File, error) { return watch(path, ReadKeys, log) }
 
 // ReadKeys is [Read] for a file that must pass [CheckKeys].
 func ReadKeys(path string) ([]byte, error) {

@@ -1,6 +1,7 @@
 package secretfile
 
 import (
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,18 +24,25 @@ func TestWeakKeysAreRefused(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				path := filepath.Join(t.TempDir(), "keys")
 				write(t, path, "\ufeff"+goodKey+"\r\n")
-				running, err := WatchKeys(path)
+				var logged strings.Builder
+				log := slog.New(slog.NewTextHandler(&logged, nil))
+				running, err := WatchKeys(path, log)
 				if err != nil {
 					t.Fatal(err)
 				}
 
 				write(t, path, tt.text)
-				if _, err := WatchKeys(path); err == nil || !strings.Contains(err.Error(), tt.want) || !strings.Contains(err.Error(), "openssl rand") {
+				if _, err := WatchKeys(path, log); err == nil || !strings.Contains(err.Error(), tt.want) || !strings.Contains(err.Error(), "openssl rand") {
 					t.Errorf("at start got %v, want %q and the remedy", err, tt.want)
 				}
-				time.Sleep(maxAge)
-				if got := running.Value(); string(got) != goodKey {
-					t.Errorf("after a reread the keys are %q, want the last good one", got)
+				for range 2 {
+					time.Sleep(maxAge)
+					if got := running.Value(); string(got) != goodKey {
+						t.Errorf("after a reread the keys are %q, want the last good one", got)
+					}
+				}
+				if got := logged.String(); strings.Count(got, tt.want) != 1 || strings.Contains(got, goodKey[1:]) {
+					t.Errorf("the log is %q, want the cause once and no key", got)
 				}
 			})
 		})

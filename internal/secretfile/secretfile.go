@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"sync"
 	"time"
@@ -23,23 +24,25 @@ const (
 type File struct {
 	path string
 	read func(path string) ([]byte, error)
+	log  *slog.Logger
 
-	mu     sync.Mutex
-	value  []byte
-	lines  [][]byte
-	readAt time.Time
+	mu      sync.Mutex
+	value   []byte
+	lines   [][]byte
+	readAt  time.Time
+	failure string // of the last reading
 }
 
 // Watch reads the file, which must not be empty. If it later becomes empty or
 // unreadable, the last good value stays in use.
-func Watch(path string) (*File, error) { return watch(path, Read) }
+func Watch(path string) (*File, error) { return watch(path, Read, slog.New(slog.DiscardHandler)) }
 
-func watch(path string, read func(string) ([]byte, error)) (*File, error) {
+func watch(path string, read func(string) ([]byte, error), log *slog.Logger) (*File, error) {
 	value, err := read(path)
 	if err != nil {
 		return nil, err
 	}
-	return &File{path: path, read: read, value: value, lines: Split(value), readAt: time.Now()}, nil
+	return &File{path: path, read: read, log: log, value: value, lines: Split(value), readAt: time.Now()}, nil
 }
 
 // Value returns the whole secret.
@@ -58,12 +61,20 @@ func (f *File) current() ([]byte, [][]byte) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if time.Since(f.readAt) >= maxAge {
-		f.readAt = time.Now()
-		if value, err := f.read(f.path); err == nil {
-			f.value, f.lines = value, Split(value)
-		}
+		f.reread()
 	}
 	return f.value, f.lines
+}
+
+func (f *File) reread() {
+	f.readAt = time.Now()
+	switch value, err := f.read(f.path); {
+	case err == nil:
+		f.value, f.lines, f.failure = value, Split(value), ""
+	case err.Error() != f.failure:
+		f.failure = err.Error()
+		f.log.Error("a key file is unusable, so its earlier keys stay in use", "error", err)
+	}
 }
 
 // Read returns the secret in a file, once.

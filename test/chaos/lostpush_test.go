@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -43,7 +44,7 @@ func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 	server := cluster.StateServer()
 	g := cluster.Gateway("--advertise-host", proxyHost)
 
-	keys, err := clusterkey.Load(cluster.ClusterKeyFile)
+	keys, err := clusterkey.Load(cluster.ClusterKeyFile, slog.Default())
 	must(t, err)
 	listener, err := net.Listen("tcp", onHost(proxyHost, g.PushAddr))
 	must(t, err)

@@ -7,6 +7,7 @@ package rig
 import (
 	"context"
 	"crypto/rand"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -152,7 +153,7 @@ func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
 		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(c.dialled, ","), "--drain-lead", "0s",
 	}, flags)
 
-	keys, err := clusterkey.Load(c.ClusterKeyFile)
+	keys, err := clusterkey.Load(c.ClusterKeyFile, slog.Default())
 	check(c.t, err)
 	conn, err := mesh.Dial(pushAddr, keys)
 	check(c.t, err)

@@ -39,7 +39,8 @@ type SecretFile struct {
 	v1alpha1.SecretKeyRef
 	// Field is the part of the spec that names the value; empty if it is generated.
 	Field string
-	// ReadOnce means that a process has to be restarted to see a new value.
+	// ReadOnce means that a process has to be restarted to see a new value. The
+	// others are key files, which it follows.
 	ReadOnce bool
 
 	file string // below secretsDir
