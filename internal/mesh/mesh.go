@@ -3,6 +3,8 @@
 package mesh
 
 import (
+	"context"
+	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/rawio"
 )
 
 const (
@@ -27,7 +30,7 @@ const (
 // NewServer returns a server that admits only holders of the cluster key.
 func NewServer(keys *clusterkey.Keyring) *grpc.Server {
 	return grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(keys.ServerTLS())),
+		grpc.Creds(rawTLS{credentials.NewTLS(keys.ServerTLS())}),
 		grpc.ConnectionTimeout(dialTimeout),
 		grpc.MaxRecvMsgSize(state.MaxBatchBytes),
 		grpc.StaticStreamWindowSize(window),
@@ -41,7 +44,7 @@ func NewServer(keys *clusterkey.Keyring) *grpc.Server {
 // on first use, and never through an HTTP proxy.
 func Dial(addr string, keys *clusterkey.Keyring) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+addr,
-		grpc.WithTransportCredentials(credentials.NewTLS(keys.ClientTLS())),
+		grpc.WithTransportCredentials(rawTLS{credentials.NewTLS(keys.ClientTLS())}),
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(state.MaxBatchBytes)),
 		grpc.WithStaticStreamWindowSize(window),
@@ -52,4 +55,21 @@ func Dial(addr string, keys *clusterkey.Keyring) (*grpc.ClientConn, error) {
 			MinConnectTimeout: dialTimeout,
 		}),
 	)
+}
+
+// rawTLS puts TLS on top of [rawio]. gRPC itself keeps the plain connection, to set its options.
+type rawTLS struct {
+	credentials.TransportCredentials
+}
+
+func (t rawTLS) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return t.TransportCredentials.ClientHandshake(ctx, authority, rawio.Wrap(conn))
+}
+
+func (t rawTLS) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return t.TransportCredentials.ServerHandshake(rawio.Wrap(conn))
+}
+
+func (t rawTLS) Clone() credentials.TransportCredentials {
+	return rawTLS{t.TransportCredentials.Clone()}
 }

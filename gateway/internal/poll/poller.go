@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-im/holdfast/internal/rawio"
 )
 
 // Events is a set of conditions on a socket. They are level-triggered.
@@ -95,12 +97,9 @@ func (p *Poller) Wait(deadline time.Time) error {
 }
 
 func (p *Poller) collect(uintptr) (done bool) {
-	n, err := unix.EpollWait(p.fd, p.events[:], 0)
-	p.count = max(n, 0)
-	if err != nil && !errors.Is(err, unix.EINTR) {
-		p.err = os.NewSyscallError("epoll_wait", err)
-	}
-	return n != 0
+	n, err := settle(rawio.Poll(uintptr(p.fd), p.events[:]))
+	p.count, p.err = n, os.NewSyscallError("epoll_wait", err)
+	return n > 0 || err != nil
 }
 
 // Ready yields the token and events of each socket that the last Wait found.

@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-im/holdfast/internal/rawio"
 )
 
 // Socket is a non-blocking descriptor. It has one owner, who closes it.
@@ -12,7 +14,7 @@ type Socket int
 
 // Read returns 0 if nothing has arrived, and io.EOF once the peer has finished.
 func (s Socket) Read(buf []byte) (int, error) {
-	n, err := unix.Read(int(s), buf)
+	n, err := rawio.Recv(uintptr(s), buf)
 	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
@@ -20,7 +22,7 @@ func (s Socket) Read(buf []byte) (int, error) {
 }
 
 // Write returns how much the kernel took, which may be nothing.
-func (s Socket) Write(buf []byte) (int, error) { return settle(unix.Write(int(s), buf)) }
+func (s Socket) Write(buf []byte) (int, error) { return settle(rawio.Send(uintptr(s), buf)) }
 
 // CloseWrite ends the stream for the peer, whoever else has a copy of the socket.
 func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) }
