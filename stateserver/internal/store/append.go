@@ -3,7 +3,10 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
@@ -63,27 +66,40 @@ func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
 	if kind, _ := split(m.Stream); kind != protocol.KindGroup {
 		suffixes = suffixes[:2]
 	}
+	tag := newTag()
 	r, err := refusal(s.run(ctx, s.scripts.append, s.slot(m.Stream).stream(suffixes...),
-		newEpoch(), newTag(), newRecord(m.Time, kindMessage, m.Data), m.Digest[:], m.Member, string(m.Mode)))
+		newEpoch(), tag, newRecord(m.Time, kindMessage, m.Data), m.Digest[:], m.Member, string(m.Mode)))
 	if err != nil {
 		return Appended{}, err
 	}
-	if r.str(0) == "new" {
+	switch r.str(0) {
+	case "new":
 		return Appended{}, ErrNoRepeat
+	case "repeat":
+		return repeated(m.Stream, r), nil
+	default:
+		return stored(m, binary.BigEndian.Uint32(tag), r.str(0)), nil
 	}
+}
 
+func stored(m Message, tag uint32, text string) Appended {
+	lines := strings.Split(text[tagBytes:], "\n")
+	seq, _ := strconv.ParseUint(lines[1], 10, 64)
+	cursor := &protocol.Cursor{Stream: m.Stream, Epoch: lines[0], Seq: seq, Tag: tag}
+	entry := &Entry{Cursor: cursor, PreviousTag: decodeTag(text), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
+	return Appended{Cursor: cursor, News: News{Entry: entry, Gateways: lines[2:]}}
+}
+
+func repeated(stream string, r reply) Appended {
 	a := Appended{
-		Cursor: &protocol.Cursor{Stream: m.Stream, Epoch: r.str(1), Seq: r.seq(2), Tag: r.tag(3)},
-		Repeat: r.str(0) == "repeat",
+		Cursor: &protocol.Cursor{Stream: stream, Epoch: r.str(1), Seq: r.seq(2), Tag: r.tag(3)},
+		Repeat: true,
 		News:   News{Gateways: r.strings(5)},
 	}
-	switch {
-	case !a.Repeat:
-		a.Entry = &Entry{Cursor: a.Cursor, PreviousTag: r.tag(4), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
-	case r.str(4) != "":
-		a.Entry = decodeEntry(m.Stream, r.str(1), r.seq(2), r.str(4))
+	if r.str(4) != "" {
+		a.Entry = decodeEntry(stream, r.str(1), r.seq(2), r.str(4))
 	}
-	return a, nil
+	return a
 }
 
 // Audience is who may get an ephemeral message.

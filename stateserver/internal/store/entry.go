@@ -17,7 +17,7 @@ import (
 // A stored entry is its tag (4 bytes), the previous tag (4), the time in Unix
 // ms (6), a kind (1) and a body. Numbers are big-endian. A record is an entry
 // from its time onwards: the part that is known before it has a place.
-const entryHeader = 15
+const tagBytes, entryHeader = 4, 15
 
 // The kinds of entry. The body of a membership change is the user IDs, one on
 // each line, in a group's stream; and the group's ID in an inbox.

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"google.golang.org/grpc/codes"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
@@ -58,6 +60,23 @@ func streamOn(c *testenv.Cluster, s *testenv.Shard) string {
 		if stream := fmt.Sprint("topic:", i); c.ShardOf(stream) == s {
 			return stream
 		}
+	}
+}
+
+func TestClosedIdleConnectionsFailNoCall(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	f := newFixture(t, connect(t, server.URL+"?max_retries=-1"), limits)
+	for round := range 3 {
+		var senders errgroup.Group
+		for i := range 200 {
+			senders.Go(func() error {
+				_, err := f.Append(t.Context(), f.message("topic:t", fmt.Sprint(round, "-", i), ""))
+				return err
+			})
+		}
+		f.ok(senders.Wait())
+		server.Do("CLIENT", "KILL", "TYPE", "normal")
 	}
 }
 

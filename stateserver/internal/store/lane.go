@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -137,20 +139,33 @@ func (l *lane) send(batch []*call) {
 	}
 }
 
-// exec passes on all calls but those whose script Redis does not know.
-func (l *lane) exec(ctx context.Context, batch []*call) (missed []*call) {
+// exchange sends one pipeline. failure is the first error of any command in it.
+func (l *lane) exchange(ctx context.Context, batch []*call) (commands []*redis.Cmd, wait *redis.Cmd, failure error) {
 	pipeline := l.client.Pipeline()
-	commands := make([]*redis.Cmd, len(batch))
+	commands = make([]*redis.Cmd, len(batch))
 	for i, c := range batch {
 		commands[i] = redis.NewCmd(ctx, c.command...)
 		_ = pipeline.Process(ctx, commands[i]) // only queues it
 	}
-	var wait *redis.Cmd
 	if l.replicas > 0 {
 		// In the same pipeline it is on the same connection, and so covers them all.
 		wait = pipeline.Do(ctx, "wait", l.replicas, replicaTimeout.Milliseconds())
 	}
-	_, failure := pipeline.Exec(ctx)
+	_, failure = pipeline.Exec(ctx)
+	return commands, wait, failure
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// exec passes on all calls but those whose script Redis does not know.
+func (l *lane) exec(ctx context.Context, batch []*call) (missed []*call) {
+	commands, wait, failure := l.exchange(ctx, batch)
+	// Redis may have closed any of the pooled connections while it was idle, and only using one shows that.
+	for pooled := 2 * pipelines; pooled > 0 && hungUp(failure); pooled-- {
+		commands, wait, failure = l.exchange(ctx, batch)
+	}
 	_, answered := errors.AsType[redis.Error](failure)
 	l.silent.Store(failure != nil && !answered)
 	unconfirmed := l.confirmation(wait)
@@ -166,7 +181,9 @@ func (l *lane) exec(ctx context.Context, batch []*call) (missed []*call) {
 		}
 		switch {
 		case err == nil:
-			c.reply, _ = value.([]any)
+			if c.reply, _ = value.([]any); c.reply == nil {
+				c.reply = reply{value}
+			}
 			close(c.done)
 		case redis.HasErrorPrefix(err, "NOSCRIPT") && c.command[0] == "evalsha":
 			missed = append(missed, c)

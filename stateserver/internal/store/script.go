@@ -4,8 +4,11 @@ import (
 	"context"
 	"embed"
 	"encoding/binary"
-	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -21,7 +24,21 @@ type script struct {
 }
 
 func newScript(source string, confirm bool) *script {
+	source = prune(source)
 	return &script{source, redis.NewScript(source).Hash(), confirm}
+}
+
+var luaFunction = regexp.MustCompile(`(?ms)^local function (\w+\().*?^end\n`)
+
+// prune takes out the functions that are never called, since Redis would make
+// them anew for every call. A Lua function can only be called below itself.
+func prune(source string) string {
+	for _, at := range slices.Backward(luaFunction.FindAllStringSubmatchIndex(source, -1)) {
+		if call, below := source[at[2]:at[3]], source[at[1]:]; !strings.Contains(below, call) {
+			source = source[:at[0]] + below
+		}
+	}
+	return source
 }
 
 func lua(names ...string) string {
@@ -48,28 +65,28 @@ type scripts struct {
 // newScripts writes the limits into the scripts, so that no call has to carry them.
 func newScripts(limits Limits, confirm bool) scripts {
 	period := DedupeWindow + clockSkew
-	var settings strings.Builder
-	fmt.Fprintf(&settings, "local MAX_COUNT, MAX_BYTES, MAX_AGE, MAX_DEVICES = %d, %d, %d, %d\n",
-		limits.HistorySize, limits.HistoryBytes, limits.HistoryTTL.Milliseconds(), limits.MaxDevices)
-	fmt.Fprintf(&settings, "local DEDUPE_PERIOD, CLOCK_SKEW, RENEW_TTL, TOMBSTONE_TTL = %d, %d, %d, %d\n",
-		period.Milliseconds(), clockSkew.Milliseconds(), state.RenewTTL.Milliseconds(), tombstoneTTL.Milliseconds())
-	// The log's TTL is set only once a period, so it must last a period longer.
-	fmt.Fprintf(&settings, "local LOG_TTL, META_TTL = '%d', '%d'\n",
-		(limits.HistoryTTL + period).Milliseconds(), (limits.HistoryTTL + idleStreamTTL).Milliseconds())
+	ms := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	settings := strings.NewReplacer(
+		"MAX_COUNT", strconv.Itoa(limits.HistorySize), "MAX_BYTES", strconv.FormatInt(limits.HistoryBytes, 10),
+		"MAX_AGE", ms(limits.HistoryTTL), "MAX_DEVICES", strconv.Itoa(limits.MaxDevices),
+		"DEDUPE_PERIOD", ms(period), "CLOCK_SKEW", ms(clockSkew), "RENEW_TTL", ms(state.RenewTTL), "TOMBSTONE_TTL", ms(tombstoneTTL),
+		// The log's TTL is set only once a period, so it must last a period longer.
+		"LOG_TTL", "'"+ms(limits.HistoryTTL+period)+"'", "META_TTL", "'"+ms(limits.HistoryTTL+idleStreamTTL)+"'",
+	)
 
 	join := func(names ...string) *script {
-		return newScript(settings.String()+lua("lib/common")+lua(names...), false)
+		return newScript(settings.Replace(lua("lib/common")+lua(names...)), false)
 	}
 	// Gateways restore sessions, routes and leases. Nobody restores what these write.
 	durable := func(names ...string) *script {
 		if !confirm {
 			return join(names...)
 		}
-		return newScript(settings.String()+lua("lib/common")+"local function run()\n"+lua(names...)+"end\n"+lua("lib/confirm"), true)
+		return newScript(settings.Replace(lua("lib/common")+"local run = function()\n"+lua(names...)+"end\n"+lua("lib/confirm")), true)
 	}
 	const stream, session = "lib/stream", "lib/session"
 	return scripts{
-		append:         durable(stream, "append"),
+		append:         durable("append_usual", stream, "append"),
 		audience:       join(stream, "audience"),
 		open:           join(stream, "open"),
 		fetch:          join(stream, "fetch"),
@@ -111,7 +128,7 @@ func (s *Store) run(ctx context.Context, sc *script, keys []string, args ...any)
 	return s.start(ctx, sc, keys, args...).wait()
 }
 
-// reply is the array that a script returns. What is absent reads as zero.
+// reply is the array that a script returns, or holds its one value. What is absent reads as zero.
 type reply []any
 
 func element[T any](r reply, i int) (value T) {
@@ -153,7 +170,7 @@ func encodeSeq(seq uint64) uint64 { return min(seq, 1<<53) }
 func encodeTag(tag uint32) []byte { return binary.BigEndian.AppendUint32(nil, tag) }
 
 func decodeTag(text string) uint32 {
-	var tag [4]byte
+	var tag [tagBytes]byte
 	copy(tag[:], text)
 	return binary.BigEndian.Uint32(tag[:])
 }

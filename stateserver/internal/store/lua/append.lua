@@ -5,7 +5,8 @@
 -- KEYS[6] ranges, only for a group
 -- ARGV: epoch to mint, tag, record, digest, the user who must be a member or '',
 --   mode ('', 'force': even if Redis is full, 'repeat': store nothing new)
--- Reply: {'stored', epoch, seq, tag, previous tag, gateways},
+-- Reply: if stored, a string of the previous tag (4 bytes) and then lines: epoch,
+--   seq, each gateway. Otherwise
 --   {'repeat', epoch, seq, tag, the entry or '' if trimmed, gateways},
 --   {'new'}, {'no group'} or {'no member'}
 -- Repeated: 'repeat', for at least DEDUPE_PERIOD.
@@ -61,4 +62,4 @@ else
   keep(s)
   retire(s)
 end
-return { 'stored', s.epoch, s.head, tag, previous, followers() }
+return previous .. table.concat({ s.epoch, int(s.head), unpack(followers()) }, '\n')

@@ -1,4 +1,5 @@
--- Heads every script, after the settings in capitals that script.go writes.
+-- Heads every script. script.go fills in the settings, which are named in
+-- capitals, and leaves out the functions that a script does not call.
 --
 -- ARGV[1] of every script is the caller's clock, and the headers of the scripts
 -- leave it out. Times are Unix ms and durations are ms.
