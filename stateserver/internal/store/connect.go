@@ -14,6 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/holdfast-im/holdfast/internal/rawio"
 )
 
 // The ways in which Redis is run.
@@ -84,6 +86,8 @@ func (c Connection) sentinel() (redis.UniversalClient, error) {
 	// only if that times out, twice, before the dial as a whole does.
 	o.ReadTimeout, o.MaxRetries = cmp.Or(o.ReadTimeout, lookupTimeout), -1
 	o.DialTimeout = 5 * max(o.DialTimeout, o.ReadTimeout, dialTimeout)
+	// Each dial that runs beside another would leave a connection to the sentinel open for good.
+	o.MaxConcurrentDials = cmp.Or(o.MaxConcurrentDials, 1)
 	return redis.NewFailoverClient(o), nil
 }
 
@@ -106,7 +110,10 @@ func (c Connection) cluster() (redis.UniversalClient, error) {
 func (c Connection) dialer(shared *tls.Config, timeout time.Duration) func(context.Context, string, string) (net.Conn, error) {
 	plain := &net.Dialer{Timeout: cmp.Or(timeout, dialTimeout)}
 	if shared == nil {
-		return plain.DialContext
+		return func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := plain.DialContext(ctx, network, addr)
+			return rawio.Wrap(conn), err
+		}
 	}
 	shared.RootCAs = c.Authorities
 	own := shared.Clone()

@@ -77,6 +77,16 @@ func TestDocumentedACL(t *testing.T) {
 		inspect(server)
 		behave(t, connect(t, withUser(server.URL, password)))
 	})
+	for _, rule := range [][]any{{"-evalsha"}, {"-eval"}, {"resetkeys", "~hf1:another:*"}} {
+		t.Run(fmt.Sprint("not with ", rule), func(t *testing.T) {
+			t.Parallel()
+			server := testenv.Redis(t)
+			createUser(t, 0, server)
+			server.Do(append([]any{"ACL", "SETUSER", "holdfast"}, rule...)...)
+			f := newFixture(t, connect(t, withUser(server.URL, password)), limits)
+			f.equal("reached", f.reports("check its access rules").Reached, false)
+		})
+	}
 	t.Run("sentinel", func(t *testing.T) {
 		t.Parallel()
 		set := testenv.RedisSentinel(t)

@@ -19,6 +19,8 @@ type Health struct {
 	Warnings []string
 }
 
+var probe = redis.NewScript("return 0")
+
 // Check asks every master how it is.
 func (s *Store) Check(ctx context.Context) Health {
 	if s.pipe.only != nil {
@@ -59,6 +61,13 @@ func (s *Store) checkMaster(ctx context.Context, name string, client *redis.Clie
 	defer cancel()
 	if err := client.Ping(ctx).Err(); err != nil {
 		return Health{Problem: problem(name, err)}
+	}
+	// Redis checks access before it looks for the script or the slot, so any other error is a pass.
+	key := []string{s.prefix + "{health}"}
+	for _, run := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{probe.Eval, probe.EvalSha} {
+		if err := run(ctx, client, key).Err(); redis.HasErrorPrefix(err, "NOPERM") {
+			return Health{Problem: fmt.Sprintf("%s does not let this user run scripts on the keys %s*; check its access rules", name, s.prefix)}
+		}
 	}
 
 	// Unlike CONFIG, managed services allow INFO. Without it there is nothing to say.
