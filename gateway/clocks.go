@@ -48,6 +48,9 @@ func (c *conn) pingAt() time.Duration {
 }
 
 func (c *conn) nextTick() time.Duration {
+	if c.waitsForStep() {
+		return c.loop.now
+	}
 	next := min(c.deadlineAt(), c.idleAt(), c.pingAt(), c.renewAt)
 	if c.attendAt > c.loop.now {
 		next = min(next, c.attendAt)

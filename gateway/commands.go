@@ -18,7 +18,7 @@ func (c *conn) awaitsAnswer() bool { return c.request != nil || c.admitting }
 // forward sends the waiting commands on. Having one request in flight at a time
 // is what keeps them in order, whichever StateServer gets it.
 func (c *conn) forward() {
-	if c.phase > finishing || len(c.commands) == 0 || c.awaitsAnswer() || c.out.Size() >= backlogBytes || c.loop.settling {
+	if c.phase > finishing || len(c.commands) == 0 || c.awaitsAnswer() || c.out.Size() >= backlogBytes || c.loop.settling || c.waitsForStep() {
 		return
 	}
 	c.pausedAt = c.loop.now
@@ -28,6 +28,14 @@ func (c *conn) forward() {
 		return
 	}
 	c.sendRequest()
+}
+
+// waitsForStep reports whether all that a quiet connection has to say is a heartbeat.
+// Those go together at the wheel's next step: a batch of one costs ten times as much.
+func (c *conn) waitsForStep() bool {
+	const quiet, heartbeatBytes = 5 * time.Second, 32
+	return c.phase == open && c.user != "" && !c.loop.stepped && c.loop.now-c.pausedAt > quiet && !c.awaitsAnswer() &&
+		len(c.commands) == 1 && c.commandBytes <= heartbeatBytes && readEnvelope(c.commands[0]).GetType() == protocol.CommandType_HEARTBEAT
 }
 
 func (c *conn) loggingIn() bool {

@@ -62,6 +62,8 @@ type conn struct {
 	renewAt  time.Duration
 	attendAt time.Duration // when its subscriptions are next looked at
 
+	unfinishedAt time.Duration // when its unfinished input began
+
 	unfinished int32 // the memory behind unparsed and partial, as last counted
 	watched    poll.Events
 	reads      uint8  // opens and fetches in flight
@@ -69,6 +71,7 @@ type conn struct {
 	phase      phase
 	touched    bool
 	seated     bool // it counts against the caps, under peer
+	proxied    bool // a PROXY header has named peer
 	admitting  bool // it is in loop.logins
 	hasEnded   bool // some subscription may have
 	adopted    bool // from another process, and not renewed here yet

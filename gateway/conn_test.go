@@ -225,3 +225,29 @@ func TestIdleConnectionsCostLittle(t *testing.T) {
 		t.Errorf("%d connections took %d bytes each and %d goroutines", count, each, goroutines-goroutinesBefore)
 	}
 }
+
+func TestOnlyTheHeartbeatOfAQuietConnectionWaitsForAStep(t *testing.T) {
+	beat, other := []byte(envelope(protocol.CommandType_HEARTBEAT, "")), []byte(envelope(protocol.CommandType_MESSAGE, ""))
+	for name, tt := range map[string]struct {
+		commands [][]byte
+		quietFor time.Duration
+		waits    bool
+	}{
+		"a heartbeat":                {[][]byte{beat}, time.Minute, true},
+		"another command":            {[][]byte{other}, time.Minute, false},
+		"a heartbeat and a command":  {[][]byte{beat, other}, time.Minute, false},
+		"a busy client's heartbeats": {[][]byte{beat}, time.Second, false},
+	} {
+		l := newLoop(&Gateway{config: DefaultConfig()}, nil)
+		l.now = tt.quietFor
+		c := &conn{loop: l, phase: open, user: "alice", commands: tt.commands, heardAt: l.now, deadline: never, renewAt: never}
+		c.forward()
+		if waits := c.request == nil; waits != tt.waits || waits != (c.nextTick() == l.now) {
+			t.Errorf("%s: waits is %t, and its timer is set %v ahead", name, waits, c.nextTick()-l.now)
+		}
+		l.stepped = true
+		if c.forward(); len(l.calls) != 1 {
+			t.Errorf("%s: %d calls after a step", name, len(l.calls))
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -63,35 +64,38 @@ func (g *Gateway) accept(socket poll.Socket, peer netip.Addr) {
 
 func (l *loop) accept(socket poll.Socket, peer netip.Addr) {
 	c := &conn{id: rand.Uint64(), socket: socket, peer: peer, heardAt: l.now, deadline: l.now + l.g.config.LoginTimeout}
-	// A client that never finishes its handshake counts too, if we know whose it is.
-	if door := l.g.door; !door.proxies.Trust(peer) {
-		if c.seated = door.seats.Take(peer) == nil; !c.seated {
-			c.deadline = min(c.deadline, l.now+refusalLimit)
-		}
-	}
 	l.add(c)
+	if c.phase == handshaking && !l.g.door.proxies.Trust(peer) {
+		c.seatEarly()
+	}
 	l.g.arriving.Add(-1)
 }
 
-// upgrade returns the length of all that precedes the first frame, once it is
-// complete. Until then it takes nothing, and so leaves no state but the bytes.
+// seatEarly counts a client from when we know whose it is, since it may never finish its handshake.
+func (c *conn) seatEarly() {
+	if c.seated = c.loop.g.door.seats.Take(c.peer) == nil; !c.seated {
+		c.deadline = min(c.deadline, c.loop.now+refusalLimit)
+	}
+}
+
+// upgrade takes in what precedes the first frame, and returns the length of the
+// parts that were complete: the PROXY header, if one is due, and the handshake.
 func (c *conn) upgrade(buf []byte) int {
-	door, client, start := c.loop.g.door, c.peer, 0
+	door, config, start := c.loop.g.door, &c.loop.g.config, 0
 	refuse := func(response []byte) int {
 		c.finish(&farewell{reason: reasonHandshake, last: response})
 		return 0
 	}
-	if c.loop.g.config.ProxyProtocol && door.proxies.Trust(c.peer) {
+	if config.ProxyProtocol && !c.proxied && door.proxies.Trust(c.peer) {
 		source, n, err := wire.ProxyHeader(buf)
 		if err != nil {
 			return refuse(wire.Refusal(http.StatusBadRequest, err.Error()))
 		}
-		if start = n; n == 0 {
+		if n == 0 {
 			return 0
 		}
-		if source.IsValid() {
-			client = source
-		}
+		start, c.proxied, c.peer = n, true, cmp.Or(source, c.peer)
+		c.seatEarly()
 	}
 
 	handshake, err := wire.Upgrade(buf[start:])
@@ -99,14 +103,18 @@ func (c *conn) upgrade(buf []byte) int {
 	case err != nil:
 		return refuse(handshake.Response)
 	case handshake.Length == 0:
-		return 0
+		return start
 	case !door.origins.Allow(handshake.Origin):
 		return refuse(wire.Refusal(http.StatusForbidden, "This page's origin is not among the allowed origins."))
 	}
 	c.write(handshake.Response)
 	c.phase, c.heardAt, c.paidTo = open, c.loop.now, c.loop.now-burst
-	if !c.seated {
-		c.seat(door.proxies.Client(client, handshake.ForwardedFor))
+	switch {
+	case c.seated:
+	case c.proxied: // A TCP load balancer passes on whatever X-Forwarded-For the client wrote.
+		c.seat(c.peer)
+	default:
+		c.seat(door.proxies.Client(c.peer, handshake.ForwardedFor))
 	}
 	return start + handshake.Length
 }

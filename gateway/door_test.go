@@ -5,11 +5,14 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gobwas/ws"
 
 	"github.com/holdfast-im/holdfast/api/state"
 )
+
+const proxyHeader = "PROXY TCP4 192.0.2.1 192.0.2.9 1234 443\r\n"
 
 func withHeader(header string) string {
 	return strings.Replace(handshake, "Host", header+"\r\nHost", 1)
@@ -28,7 +31,6 @@ func TestOnlyAllowedOriginsConnect(t *testing.T) {
 
 func TestClientAddressComesOnlyFromTrustedProxies(t *testing.T) {
 	t.Parallel()
-	const proxyHeader = "PROXY TCP4 192.0.2.1 192.0.2.9 1234 443\r\n"
 	forwarded := withHeader("X-Forwarded-For: 192.0.2.2")
 	tests := map[string]struct {
 		trusted       string
@@ -39,6 +41,8 @@ func TestClientAddressComesOnlyFromTrustedProxies(t *testing.T) {
 		"header from a proxy":         {trusted: "127.0.0.0/8", request: forwarded, want: "192.0.2.2"},
 		"header from anyone else":     {trusted: "10.0.0.0/8", request: forwarded, want: "127.0.0.1"},
 		"PROXY, and a forged header":  {trusted: "127.0.0.1", proxyProtocol: true, request: proxyHeader + forwarded, want: "192.0.2.1"},
+		"PROXY from a trusted range":  {trusted: "0.0.0.0/0", proxyProtocol: true, request: proxyHeader + forwarded, want: "192.0.2.1"},
+		"a second PROXY header":       {trusted: "0.0.0.0/0", proxyProtocol: true, request: proxyHeader + proxyHeader + handshake, refusal: "not expected"},
 		"PROXY is missing":            {trusted: "127.0.0.1", proxyProtocol: true, request: handshake, refusal: "is required"},
 		"PROXY from anyone else":      {trusted: "10.0.0.0/8", proxyProtocol: true, request: proxyHeader + handshake, refusal: "not expected"},
 		"direct, beside a PROXY user": {trusted: "10.0.0.0/8", proxyProtocol: true, request: handshake, want: "127.0.0.1"},
@@ -88,6 +92,40 @@ func TestUnfinishedHandshakesCountAgainstTheirAddress(t *testing.T) {
 	g.dial()
 	g.awaitRole(state.Role_ROLE_SERVING, 1)
 	g.connect().expect("close 1013 too many connections from this address")
+}
+
+func TestUnfinishedHandshakesCountAgainstTheAddressInTheirPROXYHeader(t *testing.T) {
+	t.Parallel()
+	g := start(t, newFakeServer(t), func(c *Config) {
+		c.MaxConnectionsPerAddress, c.TrustedProxies, c.ProxyProtocol = 1, []string{"127.0.0.1"}, true
+	})
+	slow, second := g.dial(), g.dial()
+	slow.write(proxyHeader)
+	g.awaitConn("the header to be read", func(c *conn) bool { return c.proxied })
+	second.write(proxyHeader + handshake)
+	second.expectHTTP(http.StatusSwitchingProtocols, "")
+	second.expect("close 1013 too many connections from this address")
+
+	slow.write(handshake)
+	slow.expectHTTP(http.StatusSwitchingProtocols, "")
+	slow.expectAlive()
+}
+
+func TestStalledMessagesAreShedBeforeALargerOneThatIsOnItsWay(t *testing.T) {
+	stalled := &conn{unfinished: 30000, unfinishedAt: time.Second}
+	arriving := &conn{unfinished: 60000, unfinishedAt: 5 * time.Second}
+	if now := 5*time.Second + 100*time.Millisecond; stalled.burden(now) <= arriving.burden(now) {
+		t.Error("the message that has only just begun would be shed first")
+	}
+}
+
+func TestCommandsThatWaitForUsAreNotUnfinished(t *testing.T) {
+	l := newLoop(&Gateway{config: DefaultConfig()}, nil)
+	c := &conn{loop: l, phase: open, paidTo: -burst}
+	c.parse([]byte(strings.Repeat(echo("pipelined"), 2*maxCommands)))
+	if held := l.unfinished.Load(); len(c.unparsed) == 0 || held != 0 {
+		t.Errorf("of %d bytes held back, %d count as unfinished", len(c.unparsed), held)
+	}
 }
 
 func TestLargestUnfinishedMessagesMakeWay(t *testing.T) {

@@ -66,7 +66,11 @@ func (c *conn) mayParse() bool {
 }
 
 func (c *conn) mayQueue() bool {
-	return len(c.commands) < maxCommands && c.commandBytes < maxCommandBytes && c.out.Size() < backlogBytes
+	return !c.commandsFull() && c.out.Size() < backlogBytes
+}
+
+func (c *conn) commandsFull() bool {
+	return len(c.commands) >= maxCommands || c.commandBytes >= maxCommandBytes
 }
 
 func (c *conn) receive(frame wire.Frame) {
@@ -81,6 +85,7 @@ func (c *conn) receive(frame wire.Frame) {
 
 	switch frame.Kind {
 	case wire.Message:
+		c.unfinishedAt = c.loop.now // Whatever is left is of the next message.
 		c.queueCommand(frame.Payload)
 	case wire.Ping:
 		c.write(wire.PongFrame(frame.Payload))

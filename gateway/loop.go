@@ -43,6 +43,7 @@ type loop struct {
 	// Only the loop's goroutine uses the rest.
 	origin  time.Time
 	now     time.Duration // since origin, as of this turn
+	stepped bool          // the wheel has advanced in this turn
 	wheel   *wheel.Wheel[*conn]
 	decoder wire.Decoder
 	scratch []byte
@@ -124,7 +125,7 @@ func (l *loop) takeIn() {
 		}
 	}
 	l.openMail()
-	if l.now >= l.wheel.NextStep() {
+	if l.stepped = l.now >= l.wheel.NextStep(); l.stepped {
 		l.wheel.Advance(l.now, (*conn).tick)
 		l.forgetRecent()
 	}

@@ -45,6 +45,7 @@ func (c *conn) save() *state.SavedConnection {
 	saved := &state.SavedConnection{
 		Session:       c.describeSession(),
 		ClientAddress: c.peer.String(),
+		Proxied:       c.proxied,
 		Upgraded:      c.phase == open,
 		Unparsed:      c.unparsed,
 		Fragmented:    c.partial.Started,
@@ -85,6 +86,7 @@ func (l *loop) restore(c *conn, saved *state.SavedConnection) {
 	session := saved.GetSession()
 	c.id, c.user, c.session = session.GetConnectionId(), session.GetUid(), session.GetSession()
 	c.peer, _ = netip.ParseAddr(saved.GetClientAddress())
+	c.proxied = saved.GetProxied()
 	if saved.GetUpgraded() {
 		c.phase, c.heldBack = open, len(saved.GetUnparsed()) > 0
 	}

@@ -123,7 +123,7 @@ func randomState(rng *rand.Rand) *state.SavedConnection {
 	flip := func() bool { return rng.IntN(2) == 0 }
 	saved := &state.SavedConnection{
 		Session: &state.Session{ConnectionId: rng.Uint64(), Uid: "alice", Session: []byte(text())}, ClientAddress: "2001:db8::1",
-		Upgraded: true, Unparsed: []byte(text()), Fragmented: flip(), Fragments: []byte(text()), Unwritten: []byte(text()),
+		Proxied: flip(), Upgraded: true, Unparsed: []byte(text()), Fragmented: flip(), Fragments: []byte(text()), Unwritten: []byte(text()),
 		TimeLeft: durationpb.New(time.Duration(rng.Int64N(1e12))), SilentFor: durationpb.New(time.Duration(rng.Int64N(1e12))),
 	}
 	for i := range rng.IntN(4) {

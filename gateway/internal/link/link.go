@@ -20,8 +20,8 @@ const (
 	// answerLimit is how long a live StateServer may sit on one call.
 	answerLimit = time.Minute
 
-	// linger is the least time between batches while earlier calls are unanswered.
-	// A batch costs both sides far more than a call within it does.
+	// linger is the least time between batches while calls overlap, and so never
+	// delays a lone client. A batch costs both sides far more than a call within it does.
 	linger = time.Millisecond
 	// batchBytes is where a batch is cut; one more call still fits the receiver's limit.
 	batchBytes = state.MaxBatchBytes / 8
@@ -125,6 +125,7 @@ func (l *link) enqueue(calls []*Call) {
 // send writes batches until the link ends. If a write fails, so does receive.
 func (l *link) send(ctx context.Context) {
 	var lastSent time.Time
+	var crowded bool // the last batch had several calls
 	for {
 		select {
 		case <-ctx.Done():
@@ -135,14 +136,14 @@ func (l *link) send(ctx context.Context) {
 			return
 		case <-l.queued:
 		}
-		if wait := linger - time.Since(lastSent); wait > 0 && l.busy() {
+		if wait := linger - time.Since(lastSent); wait > 0 && (crowded || l.busy()) {
 			time.Sleep(wait)
 		}
 		for batch := l.nextBatch(); len(batch) > 0; batch = l.nextBatch() {
 			if l.stream.Send(&state.CallBatch{Calls: batch}) != nil {
 				return
 			}
-			lastSent = time.Now()
+			lastSent, crowded = time.Now(), len(batch) > 1
 		}
 	}
 }
