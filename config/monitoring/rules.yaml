@@ -1,4 +1,5 @@
 # Each alert has a section in docs/operations.md and a case in test/monitoring/testdata/alerts.yaml.
+# A rate stays above 0 for its whole window after the last error, so the trouble has lasted at least `for` less that window.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -27,7 +28,7 @@ spec:
 
         - alert: HoldfastRedisUnavailable
           expr: sum by (namespace, imcluster) (rate(holdfast_stateserver_redis_errors_total{reason="unavailable"}[2m])) > 0
-          for: 3m
+          for: 5m
           labels: {severity: critical}
           annotations:
             summary: Calls to the Redis of {{ $labels.namespace }}/{{ $labels.imcluster }} are failing.
@@ -42,7 +43,7 @@ spec:
 
         - alert: HoldfastWritesUnconfirmed
           expr: sum by (namespace, imcluster) (rate(holdfast_stateserver_redis_errors_total{reason="unconfirmed"}[2m])) > 0
-          for: 3m
+          for: 5m
           labels: {severity: critical}
           annotations:
             summary: Too few Redis replicas confirm the writes of {{ $labels.namespace }}/{{ $labels.imcluster }}.

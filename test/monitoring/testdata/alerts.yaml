@@ -57,8 +57,16 @@ tests:
     input_series:
       - {series: 'holdfast_stateserver_redis_errors_total{namespace="prod", imcluster="chat", pod="g", reason="unavailable"}', values: 0+10x30}
     promql_expr_test:
-      - {expr: *fired, eval_time: 3m, exp_samples: []}
-      - {expr: *fired, eval_time: 4m, exp_samples: [{labels: '{alertname="HoldfastRedisUnavailable"}', value: 1}]}
+      - {expr: *fired, eval_time: 5m, exp_samples: []}
+      - {expr: *fired, eval_time: 6m, exp_samples: [{labels: '{alertname="HoldfastRedisUnavailable"}', value: 1}]}
+
+  - name: Redis is back after two minutes
+    interval: 30s
+    input_series:
+      - {series: 'holdfast_stateserver_redis_errors_total{namespace="prod", imcluster="chat", pod="g", reason="unavailable"}', values: 0+10x4 40x30}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 4m, exp_samples: []}
+      - {expr: *fired, eval_time: 6m, exp_samples: []}
 
   - name: Redis refuses one message
     interval: 1m
@@ -73,8 +81,8 @@ tests:
     input_series:
       - {series: 'holdfast_stateserver_redis_errors_total{namespace="prod", imcluster="chat", pod="g", reason="unconfirmed"}', values: 0+10x30}
     promql_expr_test:
-      - {expr: *fired, eval_time: 3m, exp_samples: []}
-      - {expr: *fired, eval_time: 4m, exp_samples: [{labels: '{alertname="HoldfastWritesUnconfirmed"}', value: 1}]}
+      - {expr: *fired, eval_time: 5m, exp_samples: []}
+      - {expr: *fired, eval_time: 6m, exp_samples: [{labels: '{alertname="HoldfastWritesUnconfirmed"}', value: 1}]}
 
   - name: Redis went back in time
     interval: 1m
