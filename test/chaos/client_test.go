@@ -212,7 +212,7 @@ func (c *client) hear(s *session, payload []byte) {
 		return
 	}
 
-	e := check.Event{Stream: intern(command.GetCursor().GetStream()), At: position(command.GetCursor())}
+	e := check.Event{Time: time.Since(c.began), Stream: intern(command.GetCursor().GetStream()), At: position(command.GetCursor())}
 	var begin protocol.Begin
 	switch kind := command.GetType(); {
 	case command.IsDelivery():

@@ -102,7 +102,7 @@ func (c *client) send(s *session, u *unsettled) {
 	o.writes++
 	write := o.writes
 	if send := &c.record.Sends[u.n]; send.First == 0 {
-		send.First = write
+		send.First, send.Time = write, time.Since(c.began)
 	}
 	u.inFlight = true
 	s.request(protocol.CommandType_MESSAGE, u.message, func(reply *protocol.Command) {

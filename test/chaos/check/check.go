@@ -74,6 +74,7 @@ func Check(h *History) Report {
 		c.merge(client)
 	}
 	for _, s := range c.streams {
+		slices.Sort(s.sent)
 		c.trace(s)
 		c.checkEntries(s)
 	}

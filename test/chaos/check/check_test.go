@@ -170,6 +170,16 @@ func TestCheckCatchesWhatIsPlanted(t *testing.T) {
 			r.Retained = 1
 			r.topic = slices.Concat(r.read(topic, 1), []Event{begin(topic, protocol.BeginReason_TRIMMED, at(2))}, r.deliver(topic, 3))
 		}, nil},
+		{"a gap called TRIMMED before history was full", func(r *run) {
+			r.Retained, r.sends[2].Time = 1, time.Minute
+			r.topic = slices.Concat(r.read(topic, 1), []Event{begin(topic, protocol.BeginReason_TRIMMED, at(2))}, r.deliver(topic, 3))
+		}, []Rule{Misled}},
+		{"a first BEGIN past what is retained", func(r *run) {
+			r.topic = append([]Event{begin(topic, protocol.BeginReason_FRESH, at(2))}, r.deliver(topic, 3)...)
+		}, []Rule{Misled}},
+		{"a first BEGIN at the reader's joining", func(r *run) {
+			r.group = append([]Event{begin(group, protocol.BeginReason_FRESH, at(4))}, r.deliver(group, 5, 6)...)
+		}, nil},
 		{"a reader led across a fork", func(r *run) { r.topic = append(r.fork(), r.deliver(topic, 3)...) }, []Rule{Disagreed}},
 		{"a reader told of a fork", func(r *run) {
 			r.topic = slices.Concat(r.fork(), []Event{begin(topic, protocol.BeginReason_DIVERGED, at(0))}, r.deliver(topic, 1, 2, 3))

@@ -46,10 +46,11 @@ func (m Message) String() string { return fmt.Sprintf("message %d of %s", m.N, m
 type Send struct {
 	Stream  string // the receiver's
 	Sum     uint32
-	First   int      // the write that first carried it
-	Acked   int      // the write that was acknowledged, or 0
-	At      Position // from the acknowledgement
-	Refusal int32    // the code of a final refusal, or 0
+	First   int           // the write that first carried it
+	Time    time.Duration // of that write
+	Acked   int           // the write that was acknowledged, or 0
+	At      Position      // from the acknowledgement
+	Refusal int32         // the code of a final refusal, or 0
 }
 
 // Conn is one WebSocket connection.
@@ -98,6 +99,7 @@ const (
 type Event struct {
 	Kind   Kind
 	Reason protocol.BeginReason
+	Time   time.Duration
 	Stream string
 	At     Position
 	Content

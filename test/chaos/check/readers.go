@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
@@ -36,7 +37,7 @@ func (c *checker) checkReader(client *Client) {
 				}
 				p.at = e.At
 			case End:
-				if !c.endIsTrue(p) {
+				if !c.endIsTrue(p, e.Time) {
 					c.violate(Misled, "%s was at %s %v, and got END", p.user, p.name, p.at)
 				}
 			case Delivery:
@@ -73,29 +74,35 @@ func (c *checker) checkReader(client *Client) {
 func (c *checker) beginIsTrue(p *place, begin Event) bool {
 	from, to := p.at, begin.At
 	onwards := from.Epoch == to.Epoch && from.Seq < to.Seq
+	trimmed := c.mayBeTrimmed(p.stream, to.Seq, begin.Time)
 	switch begin.Reason {
 	case protocol.BeginReason_RESUMED:
 		return from == to
 	case protocol.BeginReason_FRESH:
-		return from == Position{}
+		return from == Position{} && (to.Seq == 0 || trimmed || p.joinsAfter(to))
 	case protocol.BeginReason_NEW_EPOCH:
 		return from != Position{} && from.Epoch != to.Epoch
 	case protocol.BeginReason_DIVERGED:
 		e := p.entries[from]
 		return from.Epoch == to.Epoch && from.Seq > 0 && (e == nil || !e.kept)
 	case protocol.BeginReason_TRIMMED:
-		return onwards && c.mayBeTrimmed(p.name, to.Seq)
+		return onwards && trimmed
 	case protocol.BeginReason_REJOINED:
 		// History may have been trimmed past the joining.
-		next := p.keptAfter(to.Seq)
-		return onwards && isGroup(p.name) && (len(next) > 0 && next[0].adds(p.user) || p.joinsAfter(to) || c.mayBeTrimmed(p.name, to.Seq))
+		return onwards && isGroup(p.name) && (trimmed || p.joinsAfter(to))
 	default:
 		return false
 	}
 }
 
-// joinsAfter searches the lost entries too.
+// joinsAfter reports whether the next entry, kept or lost, adds the reader to a group.
 func (p *place) joinsAfter(after Position) bool {
+	if !isGroup(p.name) {
+		return false
+	}
+	if next := p.keptAfter(after.Seq); len(next) > 0 && next[0].adds(p.user) {
+		return true
+	}
 	for _, e := range p.entries {
 		if e.previous == after && e.adds(p.user) {
 			return true
@@ -106,7 +113,7 @@ func (p *place) joinsAfter(after Position) bool {
 
 // endIsTrue reports whether the reader has been delivered its removal, or cannot
 // be any more: the removal is trimmed, or the reader is on a branch that was lost.
-func (c *checker) endIsTrue(p *place) bool {
+func (c *checker) endIsTrue(p *place, when time.Duration) bool {
 	if !isGroup(p.name) {
 		return false
 	}
@@ -114,12 +121,12 @@ func (c *checker) endIsTrue(p *place) bool {
 		return true
 	}
 	return slices.ContainsFunc(p.keptAfter(p.at.Seq), func(e *entry) bool {
-		return e.removes(p.user) && c.mayBeTrimmed(p.name, e.at.Seq)
+		return e.removes(p.user) && c.mayBeTrimmed(p.stream, e.at.Seq, when)
 	})
 }
 
-func (c *checker) mayBeTrimmed(stream string, seq uint64) bool {
-	return c.Forgetful || seq+c.Retained <= c.Heads[stream].Seq
+func (c *checker) mayBeTrimmed(s *stream, seq uint64, when time.Duration) bool {
+	return c.Forgetful || seq+c.Retained <= min(c.Heads[s.name].Seq, s.mostAt(when))
 }
 
 // checkRight checks that the reader may see an entry: in a group, one from its

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
@@ -15,6 +16,8 @@ type stream struct {
 	entries map[Position]*entry
 	kept    []*entry           // the path to the final head, oldest first
 	stored  map[Message]*entry // the messages on that path
+	sent    []time.Duration    // when each message for it was first written, in order
+	changes int                // how many of entries are membership changes
 }
 
 type entry struct {
@@ -38,8 +41,14 @@ func (c *checker) stream(name string) *stream {
 	return s
 }
 
-// merge adds a reader's deliveries to the trees, and checks that each follows the one before.
+// merge adds a client's sends and deliveries to the streams, and checks that each delivery follows the one before.
 func (c *checker) merge(client *Client) {
+	for _, send := range client.Sends {
+		for _, name := range slices.Compact([]string{send.Stream, send.replyStream(client.User)}) {
+			s := c.stream(name)
+			s.sent = append(s.sent, send.Time)
+		}
+	}
 	for _, conn := range client.Conns {
 		begun := map[string]Position{}
 		for _, e := range conn.Events {
@@ -72,6 +81,9 @@ func (c *checker) add(user string, e Event, previous Position) {
 	switch known := s.entries[e.At]; {
 	case known == nil:
 		s.entries[e.At] = &entry{Content: e.Content, at: e.At, previous: previous}
+		if e.Change != nil {
+			s.changes++
+		}
 	case !known.equal(e.Content):
 		c.violate(Disagreed, "%s got other content at %s %v than an earlier reader", user, e.Stream, e.At)
 	case known.previous != previous:
@@ -131,6 +143,12 @@ func (c *checker) trace(s *stream) {
 			}
 		}
 	}
+}
+
+// mostAt is the highest seq that the stream can have had at a time.
+func (s *stream) mostAt(when time.Duration) uint64 {
+	written, _ := slices.BinarySearch(s.sent, when+1)
+	return uint64(written + s.changes)
 }
 
 // keptAfter returns the kept entries beyond a seq.
