@@ -65,3 +65,15 @@ func TestMetersShareAQuota(t *testing.T) {
 		}
 	})
 }
+
+func TestCountingAMessageAllocatesNothing(t *testing.T) {
+	ctx, m := t.Context(), quota.New(&ledger{}, 1<<30)
+	if allocs := testing.AllocsPerRun(100, func() {
+		if err := m.Check(ctx, "alice", 200); err != nil {
+			t.Fatal(err)
+		}
+		m.Add(ctx, "alice", 200)
+	}); allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
