@@ -12,24 +12,26 @@ import (
 // MinSize is the size in bytes of the smallest message: a stamp, in hex.
 const MinSize = 32
 
-// A stamp heads the content of each message.
+// A stamp makes up the content of each message.
 type stamp struct {
 	flow, number uint32        // numbers start from 0 in each flow
 	due          time.Duration // on the fleet's clock
 }
 
-// put overwrites the first MinSize bytes of content.
+// put fills content with the stamp, repeated, so that no part of one message can pass for part of another.
 func (s stamp) put(content []byte) {
 	var raw [MinSize / 2]byte
 	binary.BigEndian.PutUint32(raw[0:], s.flow)
 	binary.BigEndian.PutUint32(raw[4:], s.number)
 	binary.BigEndian.PutUint64(raw[8:], uint64(s.due))
-	hex.Encode(content, raw[:])
+	for n := hex.Encode(content, raw[:]); n < len(content); {
+		n += copy(content[n:], content[:n])
+	}
 }
 
-// readStamp fails unless content is a stamp and then the filler.
-func readStamp(content, filler []byte) (stamp, bool) {
-	if len(content) < MinSize || !bytes.Equal(content[MinSize:], filler) {
+// readStamp fails unless content is a stamp, repeated to the given size.
+func readStamp(content []byte, size int) (stamp, bool) {
+	if len(content) != size || !bytes.Equal(content[MinSize:], content[:size-MinSize]) {
 		return stamp{}, false
 	}
 	var raw [MinSize / 2]byte

@@ -61,7 +61,7 @@ func TestQuantilesAreWithinOnePercent(t *testing.T) {
 func TestAMessageCostsNoAllocation(t *testing.T) {
 	f := NewFleet(Config{Dialect: Holdfast(), MessageBytes: 128}, Topics, 1)
 	message := f.flows[0].envelope
-	message.Content = append(make([]byte, MinSize), f.filler...)
+	message.Content = make([]byte, f.MessageBytes)
 	buffer := make([]byte, 0, 512)
 	if n := testing.AllocsPerRun(10, func() { f.Dialect.AppendSend(buffer, message) }); n != 0 {
 		t.Errorf("encoding allocates %v times", n)

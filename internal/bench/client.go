@@ -39,6 +39,7 @@ type link struct {
 	live    chan struct{} // closed when every stream has been replayed
 	done    chan struct{} // closed when the reader has returned
 	leaving atomic.Bool
+	asked   atomic.Int64 // commands without a reply
 }
 
 func (c *client) expect(f *flow) {
@@ -120,6 +121,13 @@ func (l *link) read() {
 	}
 }
 
+// ask writes commands, each of which the server must acknowledge.
+func (l *link) ask(frames []byte, commands int) {
+	l.asked.Add(int64(commands))
+	l.fleet.owedAcks.Add(int64(commands))
+	l.write(frames)
+}
+
 // write leaves a broken connection to the reader, which may find out why it broke.
 func (l *link) write(frames []byte) {
 	if err := l.socket.write(frames); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -160,7 +168,7 @@ func (l *link) Live(name []byte) {
 
 func (l *link) Deliver(name []byte, seq uint64, tag uint32, content []byte) {
 	f := l.fleet
-	stamp, intact := readStamp(content, f.filler)
+	stamp, intact := readStamp(content, f.MessageBytes)
 	s, t := l.find(name), l.trackers[stamp.flow]
 	if !intact || s == nil || t == nil || stamp.number >= f.flows[stamp.flow].sent.Load() {
 		f.fault(&f.faults.Corrupt)
@@ -187,7 +195,14 @@ func (l *link) Deliver(name []byte, seq uint64, tag uint32, content []byte) {
 	f.receive(&f.owedDeliveries)
 }
 
-func (l *link) Acknowledge() { l.fleet.receive(&l.fleet.owedAcks) }
+func (l *link) Acknowledge() {
+	if l.asked.Add(-1) < 0 {
+		l.asked.Add(1) // An extra acknowledgement must not make up for a missing one.
+		l.fleet.fault(&l.fleet.faults.Repeated)
+		return
+	}
+	l.fleet.receive(&l.fleet.owedAcks)
+}
 
 func (l *link) Answer(payload []byte) { l.write(appendFrame(nil, ws.OpBinary, payload)) }
 

@@ -29,7 +29,7 @@ type Listener interface {
 	// Live says that a stream's replay is over.
 	Live(stream []byte)
 	Deliver(stream []byte, seq uint64, tag uint32, content []byte)
-	// Acknowledge says that a message has been stored.
+	// Acknowledge says that a message has been stored, or a heartbeat answered.
 	Acknowledge()
 	// Topic names the stream that the connection has subscribed to, if any.
 	Topic() []byte

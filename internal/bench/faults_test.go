@@ -33,6 +33,7 @@ type batch struct {
 	deliveries []*protocol.MessageCommand
 	firstSeq   uint64 // Deliveries are numbered after they are spoilt, as a faulty server would.
 	hangUp     bool
+	deaf       bool // to heartbeats
 	delay      time.Duration
 }
 
@@ -72,6 +73,10 @@ func (r *relay) handle(conn *websocket.Conn, command *protocol.Command) {
 		var login protocol.LoginCommand
 		_ = proto.Unmarshal(command.GetData(), &login)
 		begin("user:" + login.GetToken())
+	case protocol.CommandType_HEARTBEAT:
+		if !r.batch.deaf {
+			write(conn, &protocol.Command{Type: command.GetType(), RequestId: command.GetRequestId()})
+		}
 	case protocol.CommandType_SUBSCRIBE:
 		var subscribe protocol.SubscribeCommand
 		_ = proto.Unmarshal(command.GetData(), &subscribe)
@@ -129,6 +134,13 @@ func TestPlantedFaultsFailTheRun(t *testing.T) {
 			b.deliveries[2].Content = content[:at] + with + content[at+len(with):]
 		}
 	}
+	restamp := func(at int, with string) func(*batch) {
+		return func(b *batch) {
+			for ; at < 128; at += MinSize {
+				rewrite(at, with)(b)
+			}
+		}
+	}
 	// Not t.Parallel, which would wait out the timeouts only GOMAXPROCS at a time.
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -145,10 +157,12 @@ func TestPlantedFaultsFailTheRun(t *testing.T) {
 		"a repeat stands in":        {deliver(0, 1, 1), Faults{Repeated: 1, Lost: 1}, "lost 1, repeated 1"},
 		"a swap":                    {deliver(1, 0, 2), Faults{Reordered: 1}, "reordered 1"},
 		"damaged content":           {rewrite(100, "y"), Faults{Corrupt: 1, Lost: 1}, "corrupt 1"},
-		"another flow's message":    {rewrite(0, "f"), Faults{Corrupt: 1, Lost: 1}, "corrupt 1"},
-		"a message never sent":      {rewrite(8, "f"), Faults{Corrupt: 1, Lost: 1}, "corrupt 1"},
+		"another flow's message":    {restamp(0, "f"), Faults{Corrupt: 1, Lost: 1}, "corrupt 1"},
+		"a message never sent":      {restamp(8, "f"), Faults{Corrupt: 1, Lost: 1}, "corrupt 1"},
 		"a jump in the seq":         {func(b *batch) { b.firstSeq = 2 }, Faults{Discontinuities: 1}, "discontinuities 1"},
 		"a missing acknowledgement": {func(b *batch) { b.acks = b.acks[1:] }, Faults{Unacknowledged: 1}, "unacknowledged 1"},
+		"an extra acknowledgement":  {func(b *batch) { b.acks = append(b.acks, b.acks[0]) }, Faults{Repeated: 1}, "repeated 1"},
+		"an unanswered heartbeat":   {func(b *batch) { b.deaf = true }, Faults{Unacknowledged: 1}, "unacknowledged 1"},
 		"a refusal":                 {func(b *batch) { b.acks[0].Code, b.acks[0].Msg = 8, "full\n" }, Faults{}, `ResourceExhausted: "full\n"`},
 		"a close":                   {func(b *batch) { b.hangUp = true }, Faults{Dropped: 1}, `1012 "bye\x1b[2J"`},
 	} {

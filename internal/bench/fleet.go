@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -41,17 +40,18 @@ type Fleet struct {
 	Config
 	clients []*client
 	flows   []*flow
-	filler  []byte
 	origin  time.Time
 
 	nextFlow, nextHeartbeat int
+	heartbeatDue            time.Duration
 
 	connections              atomic.Int64
 	owedAcks, owedDeliveries atomic.Int64
 	// The goroutine that runs the phases is woken once no more than wakeAt is owed.
-	wakeAt atomic.Int64
-	wake   chan struct{}
-	tally  atomic.Pointer[tally]
+	wakeAt   atomic.Int64
+	wake     chan struct{}
+	patience *time.Timer
+	tally    atomic.Pointer[tally]
 
 	aborted context.Context // ends, with the cause, when carrying on is pointless
 	abort   context.CancelCauseFunc
@@ -85,10 +85,10 @@ type Result struct {
 // start with "bench-" and a random word, so that fleets never meet.
 func NewFleet(config Config, layout Layout, size int) *Fleet {
 	f := &Fleet{
-		Config: config,
-		filler: bytes.Repeat([]byte{'x'}, config.MessageBytes-MinSize),
-		origin: time.Now(),
-		wake:   make(chan struct{}, 1),
+		Config:   config,
+		origin:   time.Now(),
+		wake:     make(chan struct{}, 1),
+		patience: time.NewTimer(config.Timeout),
 	}
 	f.aborted, f.abort = context.WithCancelCause(context.Background())
 	f.tally.Store(&tally{began: f.origin})
@@ -131,21 +131,14 @@ func (f *Fleet) connect(ctx context.Context, wanted func(*client) bool) (Result,
 	})
 }
 
-// Hold keeps the connections open for a while, with their heartbeats evenly spread.
+// Hold keeps the connections open for a while.
 func (f *Fleet) Hold(ctx context.Context, duration time.Duration) (Result, error) {
-	return f.phase(ctx, func(ctx context.Context, t *tally) error {
-		gap := heartbeatInterval / time.Duration(len(f.clients))
-		ticker := time.NewTicker(max(gap, time.Millisecond))
+	return f.phase(ctx, func(ctx context.Context, _ *tally) error {
+		ticker := time.NewTicker(max(f.heartbeatGap(), time.Millisecond))
 		defer ticker.Stop()
-		end := time.After(duration)
-		for due := time.Duration(0); ; {
-			for ; due <= time.Since(t.began); due += gap {
-				c := f.clients[f.nextHeartbeat%len(f.clients)]
-				f.nextHeartbeat++
-				if beat := f.Dialect.AppendHeartbeat(nil); len(beat) > 0 && c.link != nil {
-					c.link.write(appendFrame(nil, ws.OpBinary, beat))
-				}
-			}
+		f.heartbeatDue = f.now()
+		for end := time.After(duration); ; {
+			f.beat()
 			select {
 			case <-ticker.C:
 			case <-end:
@@ -155,6 +148,21 @@ func (f *Fleet) Hold(ctx context.Context, duration time.Duration) (Result, error
 			}
 		}
 	})
+}
+
+func (f *Fleet) heartbeatGap() time.Duration {
+	return heartbeatInterval / time.Duration(len(f.clients))
+}
+
+// beat sends the heartbeats that are due. They are evenly spread over the clients.
+func (f *Fleet) beat() {
+	for ; f.heartbeatDue <= f.now(); f.heartbeatDue += f.heartbeatGap() {
+		c := f.clients[f.nextHeartbeat%len(f.clients)]
+		f.nextHeartbeat++
+		if beat := f.Dialect.AppendHeartbeat(nil); len(beat) > 0 && c.link != nil {
+			c.link.ask(appendFrame(nil, ws.OpBinary, beat), 1)
+		}
+	}
 }
 
 // DropReceivers resets the connections of all but the senders.
@@ -202,6 +210,7 @@ func (f *Fleet) phase(ctx context.Context, work func(context.Context, *tally) er
 
 	t := &tally{began: time.Now()}
 	f.tally.Store(t)
+	f.heartbeatDue = f.now() + f.heartbeatGap()
 	err := work(ctx, t)
 	if err == nil {
 		err = f.awaitOwed(ctx, 0)
@@ -221,11 +230,12 @@ var errStalled = errors.New("the server has stopped answering")
 func (f *Fleet) awaitOwed(ctx context.Context, limit int64) error {
 	f.wakeAt.Store(limit)
 	for owed := f.owed(); owed > limit; owed = f.owed() {
+		f.patience.Reset(f.Timeout)
 		select {
 		case <-f.wake:
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(f.Timeout):
+		case <-f.patience.C:
 			if f.owed() == owed {
 				return errStalled
 			}
@@ -238,10 +248,7 @@ func (f *Fleet) owed() int64 { return f.owedAcks.Load() + f.owedDeliveries.Load(
 
 // receive takes one off a count of what the server owes.
 func (f *Fleet) receive(count *atomic.Int64) {
-	if count.Add(-1) < 0 {
-		count.Add(1) // An extra acknowledgement must not make up for a lost delivery.
-		f.fault(&f.faults.Repeated)
-	}
+	count.Add(-1)
 	if f.owed() <= f.wakeAt.Load() {
 		select {
 		case f.wake <- struct{}{}:

@@ -63,6 +63,8 @@ func (o Options) check() error {
 	require(o.Rate == 0 || (o.Rate >= 0.001 && !math.IsInf(o.Rate, 1)), "--rate must be 0, or a number from 0.001")
 	require(o.Burst >= 1 && o.Burst <= 1000, "--burst must be from 1 to 1000")
 	require(o.InFlight >= 0, "--in-flight must not be negative")
+	require(o.InFlight == 0 || o.Rate == 0, "--in-flight needs --rate 0")
+	require(o.Signer.Secret != nil || o.Signer.Issuer+o.Signer.Audience == "", "--jwt-issuer and --jwt-audience need --jwt-secret-file")
 	require(o.Duration > 0, "--duration must be above 0")
 	require(o.Warmup >= 0, "--warmup must not be negative")
 	require(o.Timeout > 0, "--timeout must be above 0")

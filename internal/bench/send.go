@@ -16,7 +16,8 @@ type Load struct {
 	// Burst is how many messages of one flow are written together. 0 means 1.
 	Burst int
 
-	// Sending ends at the first of these limits that is set.
+	// Sending ends at the first of these limits that is set. A schedule that is
+	// running late may overrun Duration by the fleet's Timeout.
 	Duration time.Duration
 	Messages int
 	Stop     <-chan struct{} `json:"-"`
@@ -36,7 +37,7 @@ func (f *Fleet) Send(ctx context.Context, load Load) (Result, error) {
 	defer alarm.close()
 
 	return f.phase(ctx, func(ctx context.Context, t *tally) error {
-		w := writer{fleet: f, content: append(make([]byte, MinSize), f.filler...)}
+		w := writer{fleet: f, content: make([]byte, f.MessageBytes)}
 		start := f.now()
 		for sent := 0; load.Messages == 0 || sent < load.Messages; sent += load.Burst {
 			flow := f.flows[f.nextFlow%len(f.flows)]
@@ -52,7 +53,7 @@ func (f *Fleet) Send(ctx context.Context, load Load) (Result, error) {
 				}
 				due = f.now()
 			}
-			if load.Duration > 0 && sent > 0 && due-start >= load.Duration {
+			if load.Duration > 0 && sent > 0 && (due-start >= load.Duration || f.now()-start >= load.Duration+f.Timeout) {
 				return f.sleepUntil(ctx, alarm, start+load.Duration) // so that a rate comes out as it was set
 			}
 			if err := f.sleepUntil(ctx, alarm, due); err != nil {
@@ -65,7 +66,6 @@ func (f *Fleet) Send(ctx context.Context, load Load) (Result, error) {
 			}
 
 			f.nextFlow++
-			f.owedAcks.Add(int64(load.Burst))
 			f.owedDeliveries.Add(int64(load.Burst) * listening)
 			t.sent.Add(int64(load.Burst))
 			t.lag.add(f.now() - due)
@@ -77,6 +77,7 @@ func (f *Fleet) Send(ctx context.Context, load Load) (Result, error) {
 
 func (f *Fleet) sleepUntil(ctx context.Context, alarm *alarm, due time.Duration) error {
 	for ctx.Err() == nil {
+		f.beat()
 		wait := due - f.now()
 		if wait <= 0 {
 			return nil
@@ -113,5 +114,5 @@ func (w *writer) write(flow *flow, count int, due time.Duration) {
 		w.payload = w.fleet.Dialect.AppendSend(w.payload[:0], message)
 		w.frames = appendFrame(w.frames, ws.OpBinary, w.payload)
 	}
-	flow.sender.link.write(w.frames)
+	flow.sender.link.ask(w.frames, count)
 }

@@ -71,11 +71,11 @@ func invented() *run {
 func TestTableJudgesMedians(t *testing.T) {
 	table := invented().markdown()
 	for _, line := range []string{
-		"| CPU for a direct message, saturated | 10 µs | 20 µs | 2× | ≥ 2× | met |",
-		"| p99 latency at 5,000 a second | 10 ms | 20 ms | 2× | ≥ 3× | **missed** |",
-		"| p50 latency at 5,000 a second | 10 ms | 20 ms | 2× |  |  |",
-		"| Gateway upgrade: longest pause | 10 ms |  |  | ≤ 100 ms | met |",
-		"| Gateway upgrade: time until all have moved | 10 s |  |  | ≤ 3 s | **missed** |",
+		"| CPU for a direct message, saturated | 10 µs | 20 µs | 2× | 0.2–20 | ≥ 2× | met |",
+		"| p99 latency at 5,000 a second | 10 ms | 20 ms | 2× | 0.2–20 | ≥ 3× | **missed** |",
+		"| p50 latency at 5,000 a second | 10 ms | 20 ms | 2× | 0.2–20 |  |  |",
+		"| Gateway upgrade: longest pause of any round | 100 ms |  |  |  | ≤ 100 ms | met |",
+		"| Gateway upgrade: time until all have moved | 10 s |  |  |  | ≤ 3 s | **missed** |",
 		"| CPU for a direct message | 10 µs | 10 µs (+0%) | 10 µs (+0%) | ≤ +20% a step | met |",
 		"| CPU for a login | 10 µs | 10 µs (+0%) | 12.5 µs (+25%) | ≤ +20% a step | **missed** |",
 	} {

@@ -101,14 +101,19 @@ func describe(ctx context.Context, s settings) (*run, error) {
 	return r, errors.Join(append(errs, err)...)
 }
 
-// median returns a figure's median over the rounds, and false if no round has it.
-func (r *run) median(p product, trial, figure string) (float64, bool) {
-	var values []float64
+// rounds returns a figure from each round that has it, in order.
+func (r *run) rounds(p product, trial, figure string) (values []float64) {
 	for _, s := range r.Samples {
 		if value, ok := s.Figures[figure]; ok && s.Product == p && s.Trial == trial {
 			values = append(values, value)
 		}
 	}
+	return values
+}
+
+// median returns a figure's median over the rounds, and false if no round has it.
+func (r *run) median(p product, trial, figure string) (float64, bool) {
+	values := r.rounds(p, trial, figure)
 	if len(values) == 0 {
 		return 0, false
 	}

@@ -17,6 +17,7 @@ type row struct {
 	// The target, if there is one: the peer's figure is at least times ours, or ours is at most limit.
 	times float64
 	limit *float64
+	worst bool // ours is that of the worst round, since the target says "never"
 }
 
 var rows = []row{
@@ -27,14 +28,15 @@ var rows = []row{
 	{label: "CPU for a direct message, saturated", trial: "direct", figure: "message", unit: micros, times: 2},
 	{label: "CPU for a message at 5,000 a second", trial: "paced", figure: "message", unit: micros, times: 1},
 	{label: "p50 latency at 5,000 a second", trial: "paced", figure: "p50", unit: millis},
+	{label: "p99 of the generator's own lag, which is part of the next", trial: "paced", figure: "lag.p99", unit: millis},
 	{label: "p99 latency at 5,000 a second", trial: "paced", figure: "p99", unit: millis, times: 3},
 	{label: "CPU for a delivery to 5,000 subscribers, paced", trial: "fanout", figure: "single", unit: micros, times: 1.2},
 	{label: "CPU for a delivery to 5,000, in bursts of 20", trial: "fanout", figure: "burst", unit: micros, times: 10},
 	{label: "CPU to connect, log in and resume", trial: "resume", figure: "resume", unit: micros, times: 2},
 	{label: "Redis memory for a stored message", trial: "storage", figure: "message", unit: bytes, limit: new(350.0)},
 	{label: "Redis memory for an offline user with one message", trial: "storage", figure: "offline", unit: bytes, limit: new(1500.0)},
-	{label: "Gateway upgrade, 15,000 connections: dropped", trial: "handover", figure: "dropped", unit: plain, limit: new(0.0)},
-	{label: "Gateway upgrade: longest pause", trial: "handover", figure: "pause", unit: millis, limit: new(100.0)},
+	{label: "Gateway upgrade, 15,000 connections: dropped in the worst round", trial: "handover", figure: "dropped", unit: plain, limit: new(0.0), worst: true},
+	{label: "Gateway upgrade: longest pause of any round", trial: "handover", figure: "pause", unit: millis, limit: new(100.0), worst: true},
 	{label: "Gateway upgrade: time until all have moved", trial: "handover", figure: "moved", unit: seconds, limit: new(3.0)},
 }
 
@@ -97,6 +99,9 @@ type comparison struct {
 func (r *run) compare(rows []row) (measured []comparison) {
 	for _, row := range rows {
 		if ours, ok := r.median(holdfast, row.trial, row.figure); ok {
+			if row.worst {
+				ours = slices.Max(r.rounds(holdfast, row.trial, row.figure))
+			}
 			theirs, compared := r.median(centrifugo, row.trial, row.figure)
 			measured = append(measured, comparison{row, ours, theirs, compared})
 		}
@@ -105,6 +110,18 @@ func (r *run) compare(rows []row) (measured []comparison) {
 }
 
 func (c comparison) ratio() string { return number(c.theirs/c.ours) + "×" }
+
+// spread gives the least and the greatest ratio of a round, in which the two ran back to back.
+func (r *run) spread(row row) string {
+	ratios, ours := r.rounds(centrifugo, row.trial, row.figure), r.rounds(holdfast, row.trial, row.figure)
+	if len(ratios) < 2 || len(ratios) != len(ours) {
+		return ""
+	}
+	for i := range ratios {
+		ratios[i] /= ours[i]
+	}
+	return number(slices.Min(ratios)) + "–" + number(slices.Max(ratios))
+}
 
 // judge returns the target and the result, where there are any.
 func (c comparison) judge() (target, result string) {
@@ -135,9 +152,9 @@ func (r *run) markdown() string {
 			theirs, ratio = c.unit.format(c.theirs), c.ratio()
 		}
 		target, result := c.judge()
-		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, target, result})
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(c.row), target, result})
 	}
-	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "Target", "Result"}, lines)
+	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "By round", "Target", "Result"}, lines)
 	writeTable(&out, []string{"Growth", "1,500 connections", "15,000", "60,000 on four gateways", "Target", "Result"}, r.growthLines())
 
 	lines = nil

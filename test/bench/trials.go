@@ -44,7 +44,7 @@ func trialNames() (names []string) {
 	return names
 }
 
-// idle measures over one whole cycle of pings, heartbeats and renewals, from the
+// idle measures over about one cycle of pings, heartbeats and renewals, from the
 // time at which both products start on them. RSS is the mean over that cycle, as it
 // swings with the garbage collector.
 func idle(s *stage) {
@@ -68,14 +68,14 @@ func idle(s *stage) {
 	s.recordRSS("rss", mean.minus(empty), connections)
 }
 
-// traffic connects 1,000 pairs, warms up and measures a load.
-func traffic(s *stage, layout bench.Layout, load bench.Load) {
+// traffic connects 1,000 pairs, warms up and measures a load, each for so many seconds.
+func traffic(s *stage, layout bench.Layout, load bench.Load, warmup, window float64) {
 	fleet := s.fleet(layout, s.count(1000))
 	s.connect(fleet)
-	load.Duration = s.seconds(1)
+	load.Duration = s.seconds(warmup)
 	s.send(fleet, load)
 
-	load.Duration = s.seconds(4)
+	load.Duration = s.seconds(window)
 	s.cpu("message", load.Duration, func() float64 {
 		result := s.send(fleet, load)
 		s.figures["rate"] = float64(result.Sent) / result.Seconds
@@ -85,10 +85,11 @@ func traffic(s *stage, layout bench.Layout, load bench.Load) {
 }
 
 func saturated(layout bench.Layout) func(*stage) {
-	return func(s *stage) { traffic(s, layout, bench.Load{InFlight: s.count(1000)}) }
+	return func(s *stage) { traffic(s, layout, bench.Load{InFlight: s.count(1000)}, 2, 5) }
 }
 
-func paced(s *stage) { traffic(s, bench.Topics, bench.Load{Rate: float64(s.count(5000))}) }
+// paced has the window of idle, since at this rate the cost of liveness shows.
+func paced(s *stage) { traffic(s, bench.Topics, bench.Load{Rate: float64(s.count(5000))}, 15, 30) }
 
 // fanout sends a message, or a burst, when the last has reached everyone. So no
 // product can save writes by falling behind, and the faster is sent no more.
@@ -100,7 +101,7 @@ func fanout(s *stage) {
 		return float64(s.send(fleet, bench.Load{Messages: 15}).Delivered)
 	})
 	s.cpu("burst", s.seconds(1), func() float64 {
-		return float64(s.send(fleet, bench.Load{Messages: 3 * 20, Burst: 20}).Delivered)
+		return float64(s.send(fleet, bench.Load{Messages: 10 * 20, Burst: 20}).Delivered)
 	})
 }
 
@@ -174,6 +175,7 @@ func (s *stage) replaceGateway(connections int) (time.Duration, error) {
 		return 0, err
 	}
 	if err := next.await(s.ctx, "the connections", func() error {
+		s.pause(75 * time.Millisecond) // Scraping without a rest would take more CPU than the handover.
 		metrics, err := next.get(s.ctx, "/metrics")
 		if err != nil {
 			return err
