@@ -39,7 +39,7 @@ type link struct {
 	live    chan struct{} // closed when every stream has been replayed
 	done    chan struct{} // closed when the reader has returned
 	leaving atomic.Bool
-	asked   atomic.Int64 // commands without a reply
+	asked   atomic.Int64 // messages without a reply
 }
 
 func (c *client) expect(f *flow) {
@@ -121,13 +121,6 @@ func (l *link) read() {
 	}
 }
 
-// ask writes commands, each of which the server must acknowledge.
-func (l *link) ask(frames []byte, commands int) {
-	l.asked.Add(int64(commands))
-	l.fleet.owedAcks.Add(int64(commands))
-	l.write(frames)
-}
-
 // write leaves a broken connection to the reader, which may find out why it broke.
 func (l *link) write(frames []byte) {
 	if err := l.socket.write(frames); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -203,6 +196,8 @@ func (l *link) Acknowledge() {
 	}
 	l.fleet.receive(&l.fleet.owedAcks)
 }
+
+func (l *link) Beat() { l.fleet.receive(&l.fleet.owedBeats) }
 
 func (l *link) Answer(payload []byte) { l.write(appendFrame(nil, ws.OpBinary, payload)) }
 

@@ -29,8 +29,10 @@ type Listener interface {
 	// Live says that a stream's replay is over.
 	Live(stream []byte)
 	Deliver(stream []byte, seq uint64, tag uint32, content []byte)
-	// Acknowledge says that a message has been stored, or a heartbeat answered.
+	// Acknowledge says that a message has been stored.
 	Acknowledge()
+	// Beat says that a heartbeat has been answered.
+	Beat()
 	// Topic names the stream that the connection has subscribed to, if any.
 	Topic() []byte
 	// Answer writes a WebSocket message to the server.

@@ -47,6 +47,7 @@ type Fleet struct {
 
 	connections              atomic.Int64
 	owedAcks, owedDeliveries atomic.Int64
+	owedBeats                atomic.Int64 // A server may take its time over these, so they hold up no message.
 	// The goroutine that runs the phases is woken once no more than wakeAt is owed.
 	wakeAt   atomic.Int64
 	wake     chan struct{}
@@ -160,7 +161,8 @@ func (f *Fleet) beat() {
 		c := f.clients[f.nextHeartbeat%len(f.clients)]
 		f.nextHeartbeat++
 		if beat := f.Dialect.AppendHeartbeat(nil); len(beat) > 0 && c.link != nil {
-			c.link.ask(appendFrame(nil, ws.OpBinary, beat), 1)
+			f.owedBeats.Add(1)
+			c.link.write(appendFrame(nil, ws.OpBinary, beat))
 		}
 	}
 }
@@ -213,11 +215,11 @@ func (f *Fleet) phase(ctx context.Context, work func(context.Context, *tally) er
 	f.heartbeatDue = f.now() + f.heartbeatGap()
 	err := work(ctx, t)
 	if err == nil {
-		err = f.awaitOwed(ctx, 0)
+		err = f.await(ctx, 0, func() int64 { return f.owed() + f.owedBeats.Load() })
 	}
 	if errors.Is(err, errStalled) {
 		f.mu.Lock()
-		f.faults.Lost, f.faults.Unacknowledged = f.owedDeliveries.Load(), f.owedAcks.Load()
+		f.faults.Lost, f.faults.Unacknowledged = f.owedDeliveries.Load(), f.owedAcks.Load()+f.owedBeats.Load()
 		f.mu.Unlock()
 	}
 	// What aborted the fleet is the cause of whatever else went wrong.
@@ -226,17 +228,17 @@ func (f *Fleet) phase(ctx context.Context, work func(context.Context, *tally) er
 
 var errStalled = errors.New("the server has stopped answering")
 
-// awaitOwed waits until the server owes at most limit acknowledgements and deliveries.
-func (f *Fleet) awaitOwed(ctx context.Context, limit int64) error {
+// await waits until a count of what the server owes is at most limit.
+func (f *Fleet) await(ctx context.Context, limit int64, count func() int64) error {
 	f.wakeAt.Store(limit)
-	for owed := f.owed(); owed > limit; owed = f.owed() {
+	for owed := count(); owed > limit; owed = count() {
 		f.patience.Reset(f.Timeout)
 		select {
 		case <-f.wake:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-f.patience.C:
-			if f.owed() == owed {
+			if count() == owed {
 				return errStalled
 			}
 		}

@@ -92,7 +92,9 @@ func (holdfast) Decode(payload []byte, to Listener) error {
 		to.Begin(stream, cursor[cursorEpoch].Bytes, seq, tag)
 	case kind == protocol.CommandType_LIVE:
 		to.Live(stream)
-	case kind == protocol.CommandType_HEARTBEAT, kind == protocol.CommandType_MESSAGE && command[commandRequestID].Uint != 0:
+	case kind == protocol.CommandType_HEARTBEAT:
+		to.Beat()
+	case kind == protocol.CommandType_MESSAGE && command[commandRequestID].Uint != 0:
 		to.Acknowledge()
 	case kind == protocol.CommandType_MESSAGE:
 		to.Deliver(stream, seq, tag, r.Fields(command[commandData].Bytes)[messageContent].Bytes)

@@ -48,7 +48,7 @@ func (f *Fleet) Send(ctx context.Context, load Load) (Result, error) {
 				due = start + time.Duration(float64(sent)/load.Rate*float64(time.Second))
 			} else {
 				room := int64(max(load.InFlight-load.Burst, 0))
-				if err := f.awaitOwed(ctx, room*(1+listening)); err != nil {
+				if err := f.await(ctx, room*(1+listening), f.owed); err != nil {
 					return err
 				}
 				due = f.now()
@@ -66,6 +66,7 @@ func (f *Fleet) Send(ctx context.Context, load Load) (Result, error) {
 			}
 
 			f.nextFlow++
+			f.owedAcks.Add(int64(load.Burst))
 			f.owedDeliveries.Add(int64(load.Burst) * listening)
 			t.sent.Add(int64(load.Burst))
 			t.lag.add(f.now() - due)
@@ -114,5 +115,6 @@ func (w *writer) write(flow *flow, count int, due time.Duration) {
 		w.payload = w.fleet.Dialect.AppendSend(w.payload[:0], message)
 		w.frames = appendFrame(w.frames, ws.OpBinary, w.payload)
 	}
-	flow.sender.link.ask(w.frames, count)
+	flow.sender.link.asked.Add(int64(count))
+	flow.sender.link.write(w.frames)
 }

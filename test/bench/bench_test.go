@@ -148,6 +148,7 @@ func (t *transcript) Deliver(stream []byte, seq uint64, _ uint32, content []byte
 }
 func (t *transcript) Live(stream []byte)    { t.note("live %s", stream) }
 func (t *transcript) Acknowledge()          { t.note("acknowledge") }
+func (t *transcript) Beat()                 { t.note("beat") }
 func (t *transcript) Answer(payload []byte) { t.note("answer %x", payload) }
 func (t *transcript) Topic() []byte         { return []byte("room:a") }
 

@@ -76,6 +76,7 @@ func TestClosedIdleConnectionsFailNoCall(t *testing.T) {
 			})
 		}
 		f.ok(senders.Wait())
+		f.equal("health", f.Check(t.Context()), store.Health{Reached: true})
 		server.Do("CLIENT", "KILL", "TYPE", "normal")
 	}
 }

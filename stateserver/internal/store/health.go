@@ -59,7 +59,11 @@ func (s *Store) Check(ctx context.Context) Health {
 func (s *Store) checkMaster(ctx context.Context, name string, client *redis.Client) Health {
 	ctx, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
-	if err := client.Ping(ctx).Err(); err != nil {
+	err := client.Ping(ctx).Err()
+	if hungUp(err) { // perhaps only on a connection that had been idle
+		err = client.Ping(ctx).Err()
+	}
+	if err != nil {
 		return Health{Problem: problem(name, err)}
 	}
 	// Redis checks access before it looks for the script or the slot, so any other error is a pass.
