@@ -15,8 +15,9 @@ const (
 	keepAlive = time.Second
 
 	// A successor asks for the next batch once it has no more than fewReads to
-	// make, or after readsLimit.
-	fewReads   = 64
+	// make, or after readsLimit. Taking longer than slowReads is a sign of overload.
+	fewReads   = 16
+	slowReads  = 10 * time.Millisecond
 	readsLimit = 100 * time.Millisecond
 )
 
@@ -135,6 +136,7 @@ func (s *steward) takeOver(ctx context.Context, holder *handover.Conn) error {
 
 // awaitReads paces a takeover. A moved connection gets no delivery until its
 // subscriptions are open again, so it is better off waiting with its old gateway.
+// Under overload it also rests, so that clients' own commands do not queue behind ours.
 func (g *Gateway) awaitReads() {
 	for began := time.Now(); time.Since(began) < readsLimit; time.Sleep(time.Millisecond) {
 		reads := 0
@@ -142,6 +144,7 @@ func (g *Gateway) awaitReads() {
 			l.do(func() { reads += len(l.catchUp.waiting) + l.catchUp.inFlight })
 		}
 		if reads <= fewReads {
+			time.Sleep(2 * (time.Since(began) - slowReads))
 			return
 		}
 	}
