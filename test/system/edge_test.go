@@ -1,6 +1,7 @@
 package system
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"net/http"
@@ -36,18 +37,21 @@ func TestAbusiveClientsPayOnlyForThemselves(t *testing.T) {
 		cluster.Login(g, fmt.Sprint("deaf", i)).Must(subscribe, &protocol.SubscribeCommand{Stream: "topic:firehose"})
 	}
 	publish(t, server, "topic:firehose", 1, 100, 50000)
+	// In large writes, or this process would be too busy flooding to time its other clients.
+	flood := bytes.Repeat(ws.MustCompileFrame(ws.MaskFrame(ws.NewBinaryFrame(fields{1: int(heartbeat)}.encode()))), 100000)
 	for i := range 10 {
-		conn := cluster.Login(g, fmt.Sprint("flooder", i)).Conn
+		conn := cluster.Login(g, fmt.Sprint("flooder", i)).Conn.NetConn()
 		go func() { // until the test closes the connection
-			for command := (fields{1: int(heartbeat)}).encode(); conn.WriteMessage(websocket.BinaryMessage, command) == nil; {
+			for err := error(nil); err == nil; {
+				_, err = conn.Write(flood)
 			}
 		}()
 	}
 
 	chatting := chat(t, cluster, 20, 0, g)
 	chatting.goOn()
-	grown := liveHeap(t, g) - before
 	chatting.finishUnbroken()
+	grown := liveHeap(t, g) - before
 	t.Logf("the gateway's heap grew by %.0f MB", grown/1e6)
 	if grown > 70e6 {
 		t.Error("that is too much")
