@@ -189,12 +189,9 @@ func (l *link) Deliver(name []byte, seq uint64, tag uint32, content []byte) {
 }
 
 func (l *link) Acknowledge() {
-	if l.asked.Add(-1) < 0 {
-		l.asked.Add(1) // An extra acknowledgement must not make up for a missing one.
-		l.fleet.fault(&l.fleet.faults.Repeated)
-		return
+	if l.fleet.countOff(&l.asked) {
+		l.fleet.receive(&l.fleet.owedAcks)
 	}
-	l.fleet.receive(&l.fleet.owedAcks)
 }
 
 func (l *link) Beat() { l.fleet.receive(&l.fleet.owedBeats) }

@@ -162,6 +162,7 @@ func TestPlantedFaultsFailTheRun(t *testing.T) {
 		"a jump in the seq":         {func(b *batch) { b.firstSeq = 2 }, Faults{Discontinuities: 1}, "discontinuities 1"},
 		"a missing acknowledgement": {func(b *batch) { b.acks = b.acks[1:] }, Faults{Unacknowledged: 1}, "unacknowledged 1"},
 		"an extra acknowledgement":  {func(b *batch) { b.acks = append(b.acks, b.acks[0]) }, Faults{Repeated: 1}, "repeated 1"},
+		"an extra heartbeat reply":  {func(b *batch) { b.acks = append(b.acks, &protocol.Command{Type: protocol.CommandType_HEARTBEAT}) }, Faults{Repeated: 1}, "repeated 1"},
 		"an unanswered heartbeat":   {func(b *batch) { b.deaf = true }, Faults{Unacknowledged: 1}, "unacknowledged 1"},
 		"a refusal":                 {func(b *batch) { b.acks[0].Code, b.acks[0].Msg = 8, "full\n" }, Faults{}, `ResourceExhausted: "full\n"`},
 		"a close":                   {func(b *batch) { b.hangUp = true }, Faults{Dropped: 1}, `1012 "bye\x1b[2J"`},

@@ -248,9 +248,20 @@ func (f *Fleet) await(ctx context.Context, limit int64, count func() int64) erro
 
 func (f *Fleet) owed() int64 { return f.owedAcks.Load() + f.owedDeliveries.Load() }
 
+// countOff takes one off a count of what is expected, and reports whether any was.
+// An extra reply is a fault, and must not make up for something that is missing.
+func (f *Fleet) countOff(count *atomic.Int64) bool {
+	if count.Add(-1) >= 0 {
+		return true
+	}
+	count.Add(1)
+	f.fault(&f.faults.Repeated)
+	return false
+}
+
 // receive takes one off a count of what the server owes.
 func (f *Fleet) receive(count *atomic.Int64) {
-	count.Add(-1)
+	f.countOff(count)
 	if f.owed() <= f.wakeAt.Load() {
 		select {
 		case f.wake <- struct{}{}:
