@@ -63,11 +63,11 @@ func (g *Gateway) accept(socket poll.Socket, peer netip.Addr) {
 }
 
 func (l *loop) accept(socket poll.Socket, peer netip.Addr) {
-	c := &conn{id: rand.Uint64(), socket: socket, peer: peer, heardAt: l.now, deadline: l.now + l.g.config.LoginTimeout}
-	l.add(c)
-	if c.phase == handshaking && !l.g.door.proxies.Trust(peer) {
+	c := &conn{loop: l, id: rand.Uint64(), socket: socket, peer: peer, heardAt: l.now, deadline: l.now + l.g.config.LoginTimeout}
+	if !l.g.door.proxies.Trust(peer) {
 		c.seatEarly()
 	}
+	l.add(c)
 	l.g.arriving.Add(-1)
 }
 
