@@ -51,6 +51,7 @@ local function mint(epoch, ttl)
 end
 
 -- Appends an entry, given from its time onwards, and trims by count and bytes.
+-- append_usual.lua repeats this and followers, so change them together.
 local function push(s, tag, record)
   local entry = tag .. s.tag .. record
   local count = redis.call('RPUSH', LOG, entry)
