@@ -20,7 +20,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/internal/mesh"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

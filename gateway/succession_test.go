@@ -18,7 +18,7 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/handover"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func standbyOn(addr string) func(*Config) {

@@ -12,8 +12,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func TestFailedLoginLeavesNothing(t *testing.T) {

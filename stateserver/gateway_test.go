@@ -19,7 +19,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/mesh"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // gateway speaks a gateway's side of both services, and leaves every decision to the test.

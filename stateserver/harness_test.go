@@ -26,8 +26,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // application serves hooks. It checks each call's signature and leaves the answer to the test.

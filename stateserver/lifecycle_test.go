@@ -15,8 +15,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/internal/mesh"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func TestShutdownFinishesWhatItHas(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func (g *gateway) tryLogin(token string) (*client, error) {

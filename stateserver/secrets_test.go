@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // private is in every password, bad token, bad key and message of this test.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/chat"
 	"github.com/holdfast-im/holdfast/internal/bench"
-	"github.com/holdfast-im/holdfast/internal/chat"
 	"github.com/holdfast-im/holdfast/internal/cli"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
 	"github.com/holdfast-im/holdfast/internal/secretfile"

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast-im/holdfast/internal/chat"
+	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/chat"
 )
 
 func chatCommand() *cobra.Command {

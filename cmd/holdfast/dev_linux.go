@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/dev"
 	"github.com/holdfast-im/holdfast/internal/cli"
-	"github.com/holdfast-im/holdfast/internal/dev"
 )
 
 func devCommand() *cobra.Command {

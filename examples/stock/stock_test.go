@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // shop is "holdfast dev" on a real Redis, and a database for consumers.

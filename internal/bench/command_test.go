@@ -15,8 +15,8 @@ import (
 	"github.com/holdfast-im/holdfast/internal/bench"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
 	"github.com/holdfast-im/holdfast/internal/secretfile"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // command runs `holdfast bench`.

@@ -18,9 +18,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/holdfast-im/holdfast/api/backend"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // cuttingProxy forwards to addr, and cuts each connection after a random number of bytes in either direction.

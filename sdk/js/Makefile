@@ -1,9 +1,9 @@
 # `make test` checks everything; `make generate` rewrites the two generated files.
 
 ROOT      := $(abspath ../..)
-BUNDLE    := $(ROOT)/internal/demo/static/app.js
+BUNDLE    := $(ROOT)/cmd/holdfast/internal/demo/static/app.js
 INSTALLED := node_modules/.package-lock.json
-PAGE      := $(addprefix $(ROOT)/internal/demo/static/,index.html style.css)
+PAGE      := $(addprefix $(ROOT)/cmd/holdfast/internal/demo/static/,index.html style.css)
 BANNER    := // Generated from sdk/js/demo by make -C sdk/js generate. DO NOT EDIT. \
 	Includes @bufbuild/protobuf, (c) Buf Technologies, Inc. and Google Inc., under Apache-2.0 AND BSD-3-Clause.
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Redis loses acknowledged messages here, under traffic, so that seqs which

@@ -8,8 +8,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // fault is one way of breaking things. inject must not wait for anything that

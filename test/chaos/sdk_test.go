@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
 	"github.com/holdfast-im/holdfast/test/sdk"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // driver is an SDK's process that plays a client, under the orders that package

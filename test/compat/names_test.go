@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // The parts of Cobra's help. A flag's line has its names, its type, and any default at the end.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Gateways of both versions stay throughout, so each meets either StateServer alone, and both at once.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 type labels = map[string]string

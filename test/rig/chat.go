@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/load"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Chat is clients who chat throughout a test.

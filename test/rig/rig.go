@@ -25,7 +25,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/internal/mesh"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // slots is how many StateServers a cluster can have at once. Gateways are given

@@ -3,7 +3,7 @@ package rig
 import (
 	"testing"
 
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Version is a state of Holdfast's source that programs are built from.

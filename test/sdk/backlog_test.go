@@ -11,8 +11,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func TestSlowApplicationDownloadsItsBacklogOnce(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var clients = []string{"go", "java", "js"}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // History keeps 5 of 20 changes, and the snapshot is at the second.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/holdfast-im/holdfast/api/backend"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Without the replica that it waits for, a StateServer stores and delivers a

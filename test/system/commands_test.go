@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func run(t *testing.T, stdin string, args ...string) (string, error) {

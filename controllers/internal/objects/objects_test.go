@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // defaulted is the part of a minimal spec, after defaulting, that the builders need.

@@ -1,4 +1,5 @@
-// The page that `holdfast dev` serves. Its HTML and CSS are in internal/demo/static, and so is this script, bundled.
+// The page that `holdfast dev` serves. Its HTML, its CSS and the bundle of this script are in
+// cmd/holdfast/internal/demo/static.
 
 import { Chat } from "./chat.js";
 import { find } from "./dom.js";

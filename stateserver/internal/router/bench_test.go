@@ -15,13 +15,13 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
 	"github.com/holdfast-im/holdfast/stateserver/internal/router"
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var secret = []byte("a secret for the benchmark")

@@ -5,8 +5,8 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // TestPrintedAddresses connects with each form that Valkey or a managed service prints.

@@ -18,8 +18,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var roomy = store.Limits{HistorySize: 10000, HistoryBytes: 16 << 20, HistoryTTL: time.Hour}

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var save = flag.String("save", "", "save what this version stores as `testdata/NAME`.redis and .read")

@@ -18,8 +18,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/internal/testenv"
 	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var limits = store.Limits{HistorySize: 100, HistoryBytes: 1 << 20, HistoryTTL: time.Hour, MaxDevices: 3}

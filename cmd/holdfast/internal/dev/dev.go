@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/demo"
 	"github.com/holdfast-im/holdfast/gateway"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
-	"github.com/holdfast-im/holdfast/internal/demo"
 	"github.com/holdfast-im/holdfast/stateserver/devserver"
 )
 

@@ -16,9 +16,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/holdfast-im/holdfast/internal/chat"
-	"github.com/holdfast-im/holdfast/internal/testenv"
+	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/chat"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // output is what a run has printed, without the times of day.
