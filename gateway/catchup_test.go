@@ -17,7 +17,7 @@ func TestInboxDoesNotWaitForItsTurn(t *testing.T) {
 			a.GetReceive().Changes = append(a.GetReceive().Changes, &state.SubscriptionChange{Cursor: &protocol.Cursor{Stream: fmt.Sprint("s", i)}})
 		}
 	}
-	start(t, server).connect().write(command(protocol.CommandType_LOGIN, "alice"))
+	start(t, server).connect().write(commandFrame(protocol.CommandType_LOGIN, "alice"))
 	server.awaitCall("s49")
 	server.locked(func() {
 		first := slices.IndexFunc(server.calls, func(c *state.Call) bool { return c.GetOpen() != nil })

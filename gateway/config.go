@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec/protobuf"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/plain"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 )
 
@@ -70,9 +75,11 @@ type Config struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 
-	// settleLimit is how long a handover waits for requests in flight, before the
-	// successor runs them again. It is above the time that a handler gets.
-	settleLimit time.Duration
+	// handoverWait is how long a handover waits for requests in flight, before the new gateway runs them again.
+	// It is above the time that a handler gets.
+	handoverWait time.Duration
+	transport    transport.Transport
+	codecs       []*codec.Codec // the default last
 }
 
 // DefaultConfig returns all settings but StateServers and Keys.
@@ -89,8 +96,17 @@ func DefaultConfig() Config {
 		MaxUnfinishedBytes: 64 << 20,
 		DrainRate:          500,
 		DrainLead:          5 * time.Second,
-		settleLimit:        10 * time.Second,
+		handoverWait:       10 * time.Second,
 		GracePeriod:        30 * time.Second,
+	}
+}
+
+// fillDefaults sets what a Config need not have. It is the one place that names the transports and the codecs.
+func (c *Config) fillDefaults() {
+	c.MaxHandshakeBytes = cmp.Or(c.MaxHandshakeBytes, DefaultConfig().MaxHandshakeBytes)
+	c.codecs = append(c.codecs, protobuf.Codec)
+	if c.transport == nil {
+		c.transport = plain.Open
 	}
 }
 
@@ -129,7 +145,7 @@ func (c *Config) check() error {
 // that stay quiet for 30 s or more.
 func (c *Config) pingInterval() time.Duration { return min(25*time.Second, c.IdleTimeout/3) }
 
-// heartbeatInterval is what clients are asked for. With the default idle
+// heartbeatInterval is how often clients are asked to send a heartbeat. With the default idle
 // timeout, two heartbeats may go missing.
 func (c *Config) heartbeatInterval() time.Duration {
 	return max(time.Second, min(time.Minute, c.IdleTimeout/3))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gobwas/ws"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
@@ -18,7 +19,7 @@ import (
 func TestInputMayComeInAnyPieces(t *testing.T) {
 	t.Parallel()
 	g := start(t, newFakeServer(t))
-	message := envelope(protocol.FirstApplicationType, "in parts")
+	message := encoded(protocol.FirstApplicationType, "in parts")
 	input := handshake + frame(ws.OpBinary, false, message[:4]) + frame(ws.OpPing, true, "hi") + frame(ws.OpContinuation, true, message[4:])
 	for _, size := range []int{1, 7, len(input)} {
 		c := g.dial()
@@ -98,7 +99,7 @@ func TestClocks(t *testing.T) {
 	release := server.hold("kept waiting")
 	waiting, waitingLogin := g.login("waiting"), g.connect()
 	waiting.write(echo("kept waiting"))
-	waitingLogin.write(command(protocol.CommandType_LOGIN, "kept waiting"))
+	waitingLogin.write(commandFrame(protocol.CommandType_LOGIN, "kept waiting"))
 
 	answering := g.login("immortal")
 	for time.Since(began) < timeout+time.Second {
@@ -132,13 +133,13 @@ func TestRatesSlowCommandsDownAndFailNone(t *testing.T) {
 	t.Parallel()
 	g := start(t, newFakeServer(t), func(c *Config) { c.CommandRate, c.LoginRate = 100, 10 })
 	began := time.Now()
-	var crowd []*client
+	var clients []*client
 	for range 12 {
 		c := g.connect()
-		c.write(command(protocol.CommandType_LOGIN, "alice"))
-		crowd = append(crowd, c)
+		c.write(commandFrame(protocol.CommandType_LOGIN, "alice"))
+		clients = append(clients, c)
 	}
-	for _, c := range crowd {
+	for _, c := range clients {
 		c.expect("LOGIN")
 	}
 	if took := time.Since(began); took < 900*time.Millisecond {
@@ -147,10 +148,10 @@ func TestRatesSlowCommandsDownAndFailNone(t *testing.T) {
 
 	began = time.Now()
 	for i := range 300 {
-		crowd[0].write(echo(fmt.Sprint(i)))
+		clients[0].write(echo(fmt.Sprint(i)))
 	}
 	for i := range 300 {
-		crowd[0].expect(fmt.Sprint("1000 ", i))
+		clients[0].expect(fmt.Sprint("1000 ", i))
 	}
 	if took := time.Since(began); took < 900*time.Millisecond {
 		t.Errorf("300 commands at 100 a second, 200 of them at once, took only %v", took)
@@ -170,10 +171,10 @@ func TestClientThatOnlyWritesIsNoLongerRead(t *testing.T) {
 	}()
 
 	g.awaitConn("reading to stop", func(c *conn) bool {
-		if held := c.out.Size() + c.commandBytes + len(c.unparsed); held > 1<<20 {
+		if held := proto.Size(c.save()); held > 1<<20 {
 			t.Errorf("a connection holds %d bytes", held)
 		}
-		return c.blocked && !c.mayQueue() && c.request == nil
+		return c.output.Blocked() && !c.mayQueue() && !c.commands.InFlight()
 	})
 	bystander.expectAlive()
 	for range count {
@@ -188,10 +189,10 @@ func TestEvictionClosesTheNamedConnection(t *testing.T) {
 	alice, bob := g.login("alice"), g.login("bob")
 	eviction := &state.Eviction{Disconnect: &state.Disconnect{Code: protocol.CloseKicked, Reason: "kicked"}}
 	g.awaitConn("alice", func(c *conn) bool {
-		if c.user == "alice" {
-			eviction.ConnectionId = c.id
+		if c.User() == "alice" {
+			eviction.ConnectionId = c.session.ID()
 		}
-		return c.user == "alice"
+		return c.User() == "alice"
 	})
 	g.push(&state.PushBatch{Evictions: []*state.Eviction{eviction}})
 	alice.expect("close 4003 kicked")
@@ -227,7 +228,7 @@ func TestIdleConnectionsCostLittle(t *testing.T) {
 }
 
 func TestOnlyTheHeartbeatOfAQuietConnectionWaitsForAStep(t *testing.T) {
-	beat, other := []byte(envelope(protocol.CommandType_HEARTBEAT, "")), []byte(envelope(protocol.CommandType_MESSAGE, ""))
+	beat, other := []byte(encoded(protocol.CommandType_HEARTBEAT, "")), []byte(encoded(protocol.CommandType_MESSAGE, ""))
 	for name, tt := range map[string]struct {
 		commands [][]byte
 		quietFor time.Duration
@@ -238,12 +239,13 @@ func TestOnlyTheHeartbeatOfAQuietConnectionWaitsForAStep(t *testing.T) {
 		"a heartbeat and a command":  {[][]byte{beat, other}, time.Minute, false},
 		"a busy client's heartbeats": {[][]byte{beat}, time.Second, false},
 	} {
-		l := newLoop(&Gateway{config: DefaultConfig()}, nil)
-		l.now = tt.quietFor
-		c := &conn{loop: l, phase: open, user: "alice", commands: tt.commands, heardAt: l.now, deadline: never, renewAt: never}
+		l := newIdleLoop(t)
+		l.clock.Now = tt.quietFor
+		c := l.newOpenConn("alice")
+		c.commands.Restore(&state.SavedConnection{Commands: tt.commands})
 		c.forward()
-		if waits := c.request == nil; waits != tt.waits || waits != (c.nextTick() == l.now) {
-			t.Errorf("%s: waits is %t, and its timer is set %v ahead", name, waits, c.nextTick()-l.now)
+		if waits := !c.commands.InFlight(); waits != tt.waits || waits != (c.nextDue() == l.clock.Now) {
+			t.Errorf("%s: waits is %t, and its timer is set %v ahead", name, waits, c.nextDue()-l.clock.Now)
 		}
 		l.stepped = true
 		if c.forward(); len(l.calls) != 1 {

@@ -7,9 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/gateway/internal/session"
 )
 
 func TestReorderedPushesNeedNoFetch(t *testing.T) {
@@ -53,15 +57,15 @@ func TestSubscribersShareAFetch(t *testing.T) {
 	server := newFakeServer(t)
 	g := start(t, server)
 	var clients []*client
-	for range 10 * len(g.loops) {
+	for range 10 * len(g.group.loops) {
 		clients = append(clients, g.login("alice", "s"))
 	}
 	g.push(batchOf(server.add("s", 2, 10)[1]))
 	for _, c := range clients {
 		c.expectEntries("s", 1, 2)
 	}
-	if n := server.count("fetch"); n > len(g.loops) {
-		t.Errorf("%d fetches for %d loops", n, len(g.loops))
+	if n := server.count("fetch"); n > len(g.group.loops) {
+		t.Errorf("%d fetches for %d loops", n, len(g.group.loops))
 	}
 }
 
@@ -96,12 +100,18 @@ func TestLostLastPushIsFound(t *testing.T) {
 			g := start(t, server)
 			c := g.login("alice", "s")
 			g.awaitConn("the renewal to be planned", func(c *conn) bool {
-				planned := c.renewAt <= c.loop.now+state.RenewInterval
-				if c.renewAt = never; sign == nil {
-					c.renewAt = c.loop.now
+				now := c.loop.clock.Now
+				planned := c.session.RenewalDue(now + state.RenewInterval)
+				// The session is replaced with one whose routine renewal is far off, or else overdue.
+				loggedInAt := now + time.Hour
+				if sign == nil {
+					loggedInAt = now - state.RenewInterval
 				}
+				c.session = session.New(c.session.ID(), now, clock.Never)
+				c.session.Open(now)
+				c.session.Update(loggedInAt, &state.ReceiveMessageResponse{BoundUserId: "alice"})
 				server.add("s", 1, 10)
-				c.touch()
+				c.Touch()
 				return planned
 			})
 			if sign != nil {
@@ -123,7 +133,7 @@ func TestSlowReaderCostsLittleAndMissesNothing(t *testing.T) {
 		fast.expectEntries("s", round*each+1, (round+1)*each)
 	}
 	for _, user := range []string{"slow", "latest"} {
-		g.awaitConn(user+" to be blocked", func(c *conn) bool { return c.user == user && c.blocked && c.out.Size() < backlogBytes })
+		g.awaitConn(user+" to be blocked", func(c *conn) bool { return c.User() == user && c.output.Blocked() && !c.output.Backlogged() })
 	}
 
 	slow.expectEntries("s", 1, rounds*each)
@@ -148,18 +158,18 @@ func TestRemovalEndsAStreamAtItsMark(t *testing.T) {
 			case cursor.GetStream() == "inbox":
 				a.GetOpen().AlsoFollow = []string{"group"}
 			case cursor.GetStream() == "group" && removed:
-				a.GetOpen().End = encode(&protocol.Command{Type: protocol.CommandType_END, Cursor: cursor})
+				a.GetOpen().End = envelope.Marshal(&protocol.Command{Type: protocol.CommandType_END, Cursor: cursor})
 			case cursor.GetStream() == "group" && cursor.GetSeq() == 2:
 				rejoin := cursorAt("group", 5)
 				a.Response = &state.Answer_Open{Open: &state.OpenResponse{
-					Begin: encode(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: rejoin}), Cursor: rejoin,
+					Begin: envelope.Marshal(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: rejoin}), Cursor: rejoin,
 					Page: server.page(rejoin, false, 1000), CheckedSeq: 6,
 				}}
 			}
 		}
 	})
 
-	ephemeral := &state.Push{Stream: "group", Epoch: "e", Ephemeral: true, Entry: &state.Entry{Seq: 2, Payload: []byte(envelope(1000, "typing"))}}
+	ephemeral := &state.Push{Stream: "group", Epoch: "e", Ephemeral: true, Entry: &state.Entry{Seq: 2, Payload: []byte(encoded(1000, "typing"))}}
 	g.push(batchOf(slices.Concat(server.add("group", 1, 10), server.add("group", 1, 10, "alice"), server.add("group", 3, 10), []*state.Push{ephemeral})...))
 	alice.expect("MESSAGE group@1", "MESSAGE group@2", "END group@2")
 	bob.expectEntries("group", 1, 5)
@@ -176,21 +186,21 @@ func TestStreamLimit(t *testing.T) {
 	server := newFakeServer(t)
 	g := start(t, server)
 	c, long := g.login("alice"), strings.Repeat("x", 100000)
-	c.write(command(protocol.CommandType_SUBSCRIBE, long))
+	c.write(commandFrame(protocol.CommandType_SUBSCRIBE, long))
 	c.expect("SUBSCRIBE", "END "+long+"@0 error 3 the stream's name is too long")
 	for i := range protocol.MaxStreams {
-		c.write(command(protocol.CommandType_SUBSCRIBE, fmt.Sprint("s", i)))
+		c.write(commandFrame(protocol.CommandType_SUBSCRIBE, fmt.Sprint("s", i)))
 	}
 	for live := 0; live < protocol.MaxStreams; {
 		if strings.HasPrefix(c.next(), "LIVE") {
 			live++
 		}
 	}
-	c.write(command(protocol.CommandType_SUBSCRIBE, "more"))
+	c.write(commandFrame(protocol.CommandType_SUBSCRIBE, "more"))
 	c.expect("SUBSCRIBE error 8 a connection may follow 1000 streams")
-	c.write(command(protocol.CommandType_SUBSCRIBE, "s1"))
+	c.write(commandFrame(protocol.CommandType_SUBSCRIBE, "s1"))
 	c.expect("SUBSCRIBE", "BEGIN s1@0", "LIVE s1@0")
-	c.write(command(protocol.CommandType_UNSUBSCRIBE, "s1"), command(protocol.CommandType_SUBSCRIBE, "more"))
+	c.write(commandFrame(protocol.CommandType_UNSUBSCRIBE, "s1"), commandFrame(protocol.CommandType_SUBSCRIBE, "more"))
 	c.expect("UNSUBSCRIBE", "SUBSCRIBE", "BEGIN more@0", "LIVE more@0")
 
 	g.push(batchOf(server.add("s1", 1, 10)[0], server.add("more", 1, 10)[0]))

@@ -16,6 +16,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -82,7 +84,7 @@ func (s *fakeServer) add(stream string, n, size int, marks ...string) (pushes []
 		cursor := cursorAt(stream, uint64(len(s.streams[stream])+1))
 		entry := &state.Entry{
 			Seq: cursor.GetSeq(), Tag: cursor.GetTag(), PreviousTag: cursor.GetTag() - 1, Marks: marks,
-			Payload: encode(&protocol.Command{Type: protocol.CommandType_MESSAGE, Cursor: cursor, Data: make([]byte, size)}),
+			Payload: envelope.Marshal(&protocol.Command{Type: protocol.CommandType_MESSAGE, Cursor: cursor, Data: make([]byte, size)}),
 		}
 		s.streams[stream] = append(s.streams[stream], entry)
 		pushes = append(pushes, &state.Push{Stream: stream, Epoch: "e", Entry: entry})
@@ -131,7 +133,7 @@ func (s *fakeServer) Exchange(stream state.StateServer_ExchangeServer) error {
 	var pulse, calls sync.WaitGroup
 	ctx, cancel := context.WithCancel(stream.Context())
 	pulse.Go(func() {
-		for ; ctx.Err() == nil; pause(ctx, 50*time.Millisecond, nil) {
+		for ; ctx.Err() == nil; clock.Sleep(ctx, 50*time.Millisecond, nil) {
 			send(&state.AnswerBatch{})
 		}
 	})
@@ -163,7 +165,7 @@ func (s *fakeServer) answer(ctx context.Context, call *state.Call) *state.Answer
 		cursor := cursorAt(request.Open.GetCursor().GetStream(), request.Open.GetCursor().GetSeq())
 		page := s.page(cursor, request.Open.GetLatestOnly(), request.Open.GetMaxBytes())
 		answer.Response = &state.Answer_Open{Open: &state.OpenResponse{
-			Begin:  encode(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: cursor}),
+			Begin:  envelope.Marshal(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: cursor}),
 			Cursor: cursor, Resumed: request.Open.GetCursor().GetEpoch() == "e", Page: page, CheckedSeq: page.GetHeadSeq(),
 		}}
 	case *state.Call_Fetch:
@@ -194,7 +196,7 @@ func (s *fakeServer) receive(ctx context.Context, request *state.ReceiveMessageR
 		data, reply := string(command.GetData()), &protocol.Command{Type: command.GetType()}
 		var gate chan struct{}
 		if s.locked(func() { gate = s.held[data] }); gate != nil {
-			pause(ctx, time.Hour, gate)
+			clock.Sleep(ctx, time.Hour, gate)
 		}
 		if kind := command.GetType(); kind == protocol.CommandType_LOGIN {
 			response.BoundUserId, response.Session = data, []byte("the session of "+data)
@@ -205,7 +207,7 @@ func (s *fakeServer) receive(ctx context.Context, request *state.ReceiveMessageR
 		} else {
 			reply.Data = command.GetData()
 		}
-		response.ResponsePayload = append(response.ResponsePayload, encode(reply))
+		response.ResponsePayload = append(response.ResponsePayload, envelope.Marshal(reply))
 	}
 	return response
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,56 +10,37 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/lease"
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+	"github.com/holdfast-im/holdfast/gateway/internal/role"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 )
 
 // Gateway is one gateway. Its methods are safe for concurrent use.
 type Gateway struct {
-	config  Config
-	id      string
-	log     *slog.Logger
-	metrics *metrics
-	door    *door
-
+	log          *slog.Logger
 	pushListener net.Listener
-	pool         *link.Pool
-	lease        *lease
-	steward      *steward
-	logins       *rate.Limiter
-	loops        []*loop
-	lastLoop     atomic.Uint32
-	arriving     atomic.Int32 // sockets accepted and not yet in a loop
+	group        *loopGroup
+	lease        *lease.Lease
+	role         *role.Manager
 }
 
 // New binds the gateway's ports, except that with Standby or Takeover the
 // client port is left to Run. Only Run releases them.
 func New(config Config) (_ *Gateway, err error) {
-	config.MaxHandshakeBytes = cmp.Or(config.MaxHandshakeBytes, DefaultConfig().MaxHandshakeBytes)
-	door, err := newDoor(&config)
-	if err := errors.Join(config.check(), err); err != nil {
+	group, err := newLoopGroup(config)
+	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{
-		door:    door,
-		metrics: newMetrics(config.Metrics),
-		config:  config,
-		id:      rand.Text()[:12],
-		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		logins:  rate.NewLimiter(rate.Inf, 0),
-	}
-	if config.LoginRate > 0 {
-		g.logins = rate.NewLimiter(rate.Limit(config.LoginRate), config.LoginRate/10+1)
-	}
+	g := &Gateway{log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), group: group, lease: lease.New()}
+	group.ready = g.Ready
 	defer func() {
 		if err != nil {
 			g.closeUnstarted()
@@ -75,18 +55,17 @@ func New(config Config) (_ *Gateway, err error) {
 		if err != nil {
 			return nil, err
 		}
-		g.loops = append(g.loops, newLoop(g, poller))
+		group.loops = append(group.loops, newLoop(group, poller))
 	}
-	g.lease = newLease(g)
-	g.pool = link.NewPool(link.Config{
-		Addresses: config.StateServers, Keys: config.Keys, Hello: g.hello(), Broken: g.lease.linkFailed, Log: g.log,
+	group.pool = link.NewPool(link.Config{
+		Addresses: config.StateServers, Keys: config.Keys, Hello: g.hello(), Broken: g.linkFailed, Log: g.log,
 	})
-	if g.steward, err = newSteward(g); err != nil {
+	if g.role, err = role.New(g.roleConfig(), group); err != nil {
 		return nil, err
 	}
 	g.registerGauges(config.Metrics)
-	if door.seats.Max < config.MaxConnections {
-		g.log.Warn("the limit on open files allows fewer connections than were asked for", "connections", door.seats.Max)
+	if limit := group.policy.Limit.Max; limit < config.MaxConnections {
+		g.log.Warn("the limit on open files allows fewer connections than were asked for", "connections", limit)
 	}
 	return g, nil
 }
@@ -95,19 +74,37 @@ func (g *Gateway) closeUnstarted() {
 	if g.pushListener != nil {
 		_ = g.pushListener.Close()
 	}
-	for _, l := range g.loops {
+	for _, l := range g.group.loops {
 		_ = l.poller.Close()
 	}
 }
 
+func (g *Gateway) roleConfig() role.Config {
+	config, m := &g.group.config, g.group.metrics
+	return role.Config{
+		Listen: config.Listen, Standby: config.Standby, Takeover: config.Takeover, Keys: config.Keys,
+		Drain:       role.Order{Rate: config.DrainRate, Lead: config.DrainLead},
+		GracePeriod: config.GracePeriod - min(2*lease.SurrenderLimit, config.GracePeriod/10), // Run needs the rest.
+		RequestWait: config.handoverWait, Leased: g.lease.Held(), Log: g.log,
+		AcceptErrors: m.acceptErrors, HandoverErrors: m.handoverErrors, MovedIn: m.movedIn, MovedOut: m.movedOut,
+	}
+}
+
+// linkFailed is called when a link to or from a StateServer has broken or has dropped pushes.
+func (g *Gateway) linkFailed() {
+	g.group.metrics.linkErrors.Inc()
+	g.lease.PushesLost()
+}
+
 func (g *Gateway) hello() *state.Hello {
+	config := &g.group.config
 	bound, _ := g.pushListener.Addr().(*net.TCPAddr)
-	host := cmp.Or(strings.Trim(g.config.AdvertiseHost, "[]"), bound.IP.String())
+	host := cmp.Or(strings.Trim(config.AdvertiseHost, "[]"), bound.IP.String())
 	return &state.Hello{
-		GatewayId:        g.id,
+		GatewayId:        g.group.id,
 		PushAddress:      net.JoinHostPort(host, strconv.Itoa(bound.Port)),
-		HeartbeatSeconds: uint32(g.config.heartbeatInterval() / time.Second),
-		MaxSendBytes:     uint32(g.config.MaxMessageBytes),
+		HeartbeatSeconds: uint32(config.heartbeatInterval() / time.Second),
+		MaxSendBytes:     uint32(config.MaxMessageBytes),
 		TakesTails:       true,
 	}
 }
@@ -121,7 +118,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	defer stop()
 	var links, loops errgroup.Group
 
-	server := mesh.NewServer(g.config.Keys)
+	server := mesh.NewServer(g.group.config.Keys)
 	state.RegisterGatewayServer(server, &service{g: g})
 	links.Go(func() error {
 		defer stop()
@@ -130,28 +127,31 @@ func (g *Gateway) Run(ctx context.Context) error {
 		}
 		return nil
 	})
-	links.Go(func() error { g.pool.Run(linksCtx); return nil })
-	loops.Go(func() error { g.lease.keep(loopsCtx); return nil })
-	for _, l := range g.loops {
+	links.Go(func() error { g.group.pool.Run(linksCtx); return nil })
+	loops.Go(func() error {
+		g.lease.Keep(loopsCtx, g.group.pool, func() { g.group.broadcast((*loop).renewAll) })
+		return nil
+	})
+	for _, l := range g.group.loops {
 		loops.Go(func() error {
 			defer stop()
 			return l.run(loopsCtx)
 		})
 	}
 
-	g.log.Info("gateway started", "id", g.id, "listen", g.Addr(), "push", g.PushAddr())
-	err := g.steward.run(ctx)
+	g.log.Info("gateway started", "id", g.group.id, "listen", g.Addr(), "push", g.PushAddr())
+	err := g.role.Run(ctx)
 
 	stopLoops()
 	err = errors.Join(err, loops.Wait())
-	g.lease.surrender(linksCtx)
+	lease.Surrender(linksCtx, g.group.pool)
 	server.Stop()
 	stopLinks()
 	return errors.Join(err, links.Wait())
 }
 
 // Addr returns the address for clients.
-func (g *Gateway) Addr() string { return g.steward.addr.String() }
+func (g *Gateway) Addr() string { return g.role.Addr().String() }
 
 // PushAddr returns the address for StateServers and the operator.
 func (g *Gateway) PushAddr() string { return g.pushListener.Addr().String() }
@@ -159,32 +159,4 @@ func (g *Gateway) PushAddr() string { return g.pushListener.Addr().String() }
 // Ready returns why load balancers should send no clients here, or nil. Once it
 // is ready a gateway stays so whatever becomes of the StateServers, because load
 // balancers cut the connections of unready targets.
-func (g *Gateway) Ready() error {
-	status := g.steward.status()
-	switch {
-	case status.GetReady():
-		return nil
-	case status.GetRole() == state.Role_ROLE_DRAINING:
-		return errors.New("draining")
-	default:
-		return errors.New(cmp.Or(status.GetDetail(), "starting"))
-	}
-}
-
-// connections returns the number of open client sockets.
-func (g *Gateway) connections() int {
-	n := 0
-	for _, l := range g.loops {
-		n += int(l.sockets.Load())
-	}
-	return n
-}
-
-func (g *Gateway) nextLoop() *loop { return g.loops[g.lastLoop.Add(1)%uint32(len(g.loops))] }
-
-// broadcast has every loop run f.
-func (g *Gateway) broadcast(f func(*loop)) {
-	for _, l := range g.loops {
-		l.post(func() { f(l) })
-	}
-}
+func (g *Gateway) Ready() error { return g.role.Ready() }

@@ -99,7 +99,7 @@ func TestProbesAreNotCounted(t *testing.T) {
 				c := g.dial()
 				c.write(header, bytes)
 				g.awaitConn("the bytes to be read", func(c *conn) bool {
-					return c.proxied == (header != "") && (c.phase > handshaking || len(c.unparsed) == len(bytes))
+					return c.save().GetProxied() == (header != "") && (c.phase > handshaking || len(c.input.Unparsed()) == len(bytes))
 				})
 				if reset {
 					check(t, c.conn.(*net.TCPConn).SetLinger(0))
@@ -124,19 +124,16 @@ func TestProbesAreNotCounted(t *testing.T) {
 
 func TestHandshakeAfterAPROXYHeaderMayBeSplitAnywhere(t *testing.T) {
 	t.Parallel()
-	config := DefaultConfig()
-	behindProxy(&config)
-	door, err := newDoor(&config)
-	check(t, err)
-	l := newLoop(&Gateway{config: config, door: door}, nil)
+	l := newIdleLoop(t, behindProxy)
 	for _, header := range []string{proxyHeaders["v1"], proxyHeaders["v2"]} {
 		input := []byte(header + "\r\n" + handshake)
 		for cut := range input {
-			c := &conn{loop: l, peer: netip.MustParseAddr("127.0.0.1")}
+			c := l.newConn(-1, nil)
+			c.client = l.group.policy.Accept(netip.MustParseAddr("127.0.0.1"))
 			c.parse(input[:cut])
 			c.parse(input[cut:])
-			if c.phase != open || len(c.unparsed) > 0 || c.peer.String() != "192.0.2.1" {
-				t.Fatalf("cut after %q: phase %d, peer %v, %q left over", input[:cut], c.phase, c.peer, c.unparsed)
+			if c.phase != open || len(c.input.Unparsed()) > 0 || c.client.Addr().String() != "192.0.2.1" {
+				t.Fatalf("cut after %q: phase %d, peer %v, %q left over", input[:cut], c.phase, c.client.Addr(), c.input.Unparsed())
 			}
 		}
 	}
@@ -161,15 +158,15 @@ func TestHandshakeLimit(t *testing.T) {
 	}
 }
 
-func TestStalledHandshakesMakeWay(t *testing.T) {
+func TestStalledHandshakesAreShed(t *testing.T) {
 	t.Parallel()
 	const share, size = 1 << 20, 60000
 	g := start(t, newFakeServer(t), func(c *Config) { c.MaxUnfinishedBytes = 1 })
-	for range 2 * len(g.loops) * share / size {
+	for range 2 * len(g.group.loops) * share / size {
 		g.dial().write(withCookies(size)[:size])
 	}
-	g.awaitConn("one to be refused", func(c *conn) bool { return c.farewell != nil && c.farewell.reason == reasonOverloaded })
-	g.await("the memory to be freed", func(*state.GatewayStatus) bool { return g.unfinishedBytes() <= int64(len(g.loops)*share) })
+	g.awaitConn("one to be refused", func(c *conn) bool { return c.cause != nil && c.cause.reason == reasonOverloaded })
+	g.await("the memory to be freed", func(*state.GatewayStatus) bool { return g.group.unfinishedBytes() <= int64(len(g.group.loops)*share) })
 	g.request(withCookies(20000), http.StatusSwitchingProtocols, "").expectAlive()
 }
 
@@ -187,7 +184,7 @@ func TestLargeHandshakeIsHandedOverHalfway(t *testing.T) {
 			old := start(t, server)
 			c := old.dial()
 			c.write(large[:cut])
-			old.awaitConn("most of the handshake", func(c *conn) bool { return len(c.unparsed) == cut })
+			old.awaitConn("most of the handshake", func(c *conn) bool { return len(c.input.Unparsed()) == cut })
 			next := launch(t, server, func(c *Config) { c.Listen, c.Takeover, c.MaxHandshakeBytes = old.Addr(), true, tt.limit })
 			next.awaitRole(state.Role_ROLE_SERVING, 1)
 			c.write(large[cut:])

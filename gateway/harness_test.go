@@ -18,6 +18,8 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/test/testenv"
@@ -43,7 +45,7 @@ func launch(t *testing.T, server *fakeServer, adjust ...func(*Config)) *running 
 	config.Listen, config.PushListen = testenv.FreeAddr(t), "127.0.0.1:0"
 	config.Keys, config.StateServers = testKeys, []string{server.addr}
 	config.CommandRate, config.DrainLead, config.GracePeriod = 0, 0, 5*time.Second
-	config.LoginTimeout, config.settleLimit = time.Minute, time.Second
+	config.LoginTimeout, config.handoverWait = time.Minute, time.Second
 	config.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
 	for _, f := range adjust {
 		f(&config)
@@ -103,8 +105,8 @@ func (r *running) awaitRole(role state.Role, connections uint32) {
 func (r *running) awaitConn(what string, ok func(*conn) bool) {
 	r.t.Helper()
 	testenv.Eventually(r.t, what, func() error {
-		err := fmt.Errorf("none of %d connections", r.connections())
-		for _, l := range r.loops {
+		err := fmt.Errorf("none of %d connections", r.group.Count())
+		for _, l := range r.group.loops {
 			l.do(func() {
 				for _, c := range l.conns {
 					if ok(c) {
@@ -129,12 +131,39 @@ func (r *running) push(batches ...*state.PushBatch) {
 	check(r.t, err)
 }
 
+// newIdleLoop returns a loop that does not run, for tests that call a connection's methods themselves.
+func newIdleLoop(tb testing.TB, adjust ...func(*Config)) *loop {
+	tb.Helper()
+	config := DefaultConfig()
+	config.Keys, config.StateServers = testKeys, []string{"127.0.0.1:1"}
+	for _, f := range adjust {
+		f(&config)
+	}
+	group, err := newLoopGroup(config)
+	check(tb, err)
+	poller, err := poll.New()
+	check(tb, err)
+	l := newLoop(group, poller)
+	tb.Cleanup(l.stop)
+	return l
+}
+
+// newOpenConn returns a connection of a user, without a socket and outside the loop's table.
+func (l *loop) newOpenConn(user string) *conn {
+	c := l.newConn(-1, nil)
+	c.phase = open
+	c.input.Start(l.clock.Now)
+	c.session.Open(l.clock.Now)
+	c.session.Update(l.clock.Now, &state.ReceiveMessageResponse{BoundUserId: user, Session: []byte(user)})
+	return c
+}
+
 func batchOf(pushes ...*state.Push) *state.PushBatch { return &state.PushBatch{Pushes: pushes} }
 
-func check(t *testing.T, err error) {
-	t.Helper()
+func check(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -174,10 +203,10 @@ func (r *running) connect() *client {
 func (r *running) login(user string, streams ...string) *client {
 	r.t.Helper()
 	c := r.connect()
-	c.write(command(protocol.CommandType_LOGIN, user))
+	c.write(commandFrame(protocol.CommandType_LOGIN, user))
 	c.expect("LOGIN")
 	for _, stream := range streams {
-		c.write(command(protocol.CommandType_SUBSCRIBE, stream))
+		c.write(commandFrame(protocol.CommandType_SUBSCRIBE, stream))
 		c.expect("SUBSCRIBE", "BEGIN "+stream+"@0", "LIVE "+stream+"@0")
 	}
 	return c
@@ -187,16 +216,16 @@ func frame(op ws.OpCode, fin bool, payload string) string {
 	return string(ws.MustCompileFrame(ws.MaskFrame(ws.NewFrame(op, fin, []byte(payload)))))
 }
 
-func envelope(kind protocol.CommandType, data string) string {
-	return string(encode(&protocol.Command{Type: kind, Data: []byte(data)}))
+func encoded(kind protocol.CommandType, data string) string {
+	return string(envelope.Marshal(&protocol.Command{Type: kind, Data: []byte(data)}))
 }
 
-func command(kind protocol.CommandType, data string) string {
-	return frame(ws.OpBinary, true, envelope(kind, data))
+func commandFrame(kind protocol.CommandType, data string) string {
+	return frame(ws.OpBinary, true, encoded(kind, data))
 }
 
 // echo is a command that the fake server answers with "1000 TEXT".
-func echo(text string) string { return command(protocol.FirstApplicationType, text) }
+func echo(text string) string { return commandFrame(protocol.FirstApplicationType, text) }
 
 func (c *client) write(bytes ...string) {
 	c.t.Helper()
@@ -230,6 +259,10 @@ func (c *client) next() string {
 	}
 	if header.OpCode.IsControl() {
 		return map[ws.OpCode]string{ws.OpPing: "ping", ws.OpPong: "pong "}[header.OpCode] + string(payload)
+	}
+
+	if header.OpCode == ws.OpText {
+		return "text " + string(payload)
 	}
 
 	var got protocol.Command

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/session"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -16,7 +17,7 @@ import (
 func (r *running) awaitServers(n int) {
 	r.t.Helper()
 	testenv.Eventually(r.t, fmt.Sprint(n, " StateServers"), func() error {
-		if got := r.pool.Servers(); got != n {
+		if got := r.group.pool.Servers(); got != n {
 			return fmt.Errorf("there are %d", got)
 		}
 		return nil
@@ -151,7 +152,7 @@ func TestFailedRenewalIsRepeatedLater(t *testing.T) {
 		server.locked(func() {
 			if len(times) < 2 {
 				err = fmt.Errorf("there were %d", len(times))
-			} else if gap := times[1].Sub(times[0]); gap < renewAgainAfter {
+			} else if gap := times[1].Sub(times[0]); gap < session.RetryAfter {
 				t.Errorf("it came after only %v", gap)
 			}
 		})

@@ -4,83 +4,83 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
+	"github.com/holdfast-im/holdfast/gateway/internal/command"
+	"github.com/holdfast-im/holdfast/gateway/internal/delivery"
+	"github.com/holdfast-im/holdfast/gateway/internal/input"
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
+	"github.com/holdfast-im/holdfast/gateway/internal/output"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+	"github.com/holdfast-im/holdfast/gateway/internal/session"
 	"github.com/holdfast-im/holdfast/gateway/internal/wheel"
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
 
 const (
-	// step is the precision of all of a connection's clocks.
-	step = 50 * time.Millisecond
-	// wheelSlots makes a revolution longer than any quiet connection's next deadline.
+	// wheelSlots makes a revolution of the wheel longer than the time to any quiet connection's next deadline.
 	wheelSlots = 1024
-
 	// mailboxSize is how many functions may wait for a loop. Posting more blocks.
 	mailboxSize = 1024
 	// scratchBytes is the most that one read or write moves.
 	scratchBytes = 64 << 10
 )
 
-// loop owns a share of the connections. It works in turns: first it takes in all
-// that has happened, which only changes state and marks connections as touched;
-// then it serves each of those once. So whatever a turn has for one client goes
-// out in one write, and all of its calls go out in one batch.
+// loop owns a share of the connections. It works in turns: first it takes in all that has happened, which only
+// changes state and marks connections as touched; then it serves each of those once. So whatever a turn has for
+// one client goes out in one write, and all of its calls go out in one batch.
 type loop struct {
-	g       *Gateway
+	group   *loopGroup
 	poller  *poll.Poller
 	mailbox chan func()
-	closing sync.RWMutex  // held for writing to wait out those who are posting
-	stopped chan struct{} // closed when it takes no more mail
-
-	// The loop writes these, and others may read them.
-	sockets    atomic.Int32 // len(conns)
-	unfinished atomic.Int64 // the sum of theirs
+	posting sync.RWMutex  // held for reading during a post, so that stop can wait for those
+	stopped chan struct{} // closed when the mailbox takes no more
+	sockets atomic.Int32  // len(conns), for other goroutines
 
 	// Only the loop's goroutine uses the rest.
-	origin  time.Time
-	now     time.Duration // since origin, as of this turn
-	stepped bool          // the wheel has advanced in this turn
-	wheel   *wheel.Wheel[*conn]
-	decoder wire.Decoder
-	scratch []byte
+	clock        *clock.Clock
+	wheel        *wheel.Wheel[*conn]
+	stepped      bool // the wheel has advanced in this turn
+	conns        map[uint64]*conn
+	touched      []*conn
+	calls        []*link.Call // to submit at the end of this turn
+	holdRequests bool         // a handover is waiting for the last requests, so no new one is sent
 
-	conns   map[uint64]*conn
-	streams map[string]*stream
-	touched []*conn
-	calls   []*link.Call // to submit at the end of this turn
-
-	settling bool    // a handover is waiting for the last requests, so no new one is sent
-	logins   []*conn // wait for admission, oldest first
-	catchUp  catchUp
-	renewals renewals
-	pacer    pacer
+	// These are what each part of a connection shares with the same part of the others.
+	parser   input.Parser
+	logins   command.Logins
+	timeouts session.Timeouts
+	renewer  session.Renewer
+	streams  *delivery.Streams
+	writer   output.Writer
 }
 
-func newLoop(g *Gateway, poller *poll.Poller) *loop {
-	return &loop{
-		g:       g,
-		poller:  poller,
-		mailbox: make(chan func(), mailboxSize),
-		stopped: make(chan struct{}),
-		origin:  time.Now(),
-		wheel:   wheel.New[*conn](step, wheelSlots),
-		decoder: wire.Decoder{MaxMessageBytes: g.config.MaxMessageBytes},
-		scratch: make([]byte, scratchBytes),
-		conns:   map[uint64]*conn{},
-		streams: map[string]*stream{},
-		catchUp: catchUp{fetches: map[fetchKey]*fetch{}},
+func newLoop(g *loopGroup, poller *poll.Poller) *loop {
+	config, c := &g.config, clock.New()
+	l := &loop{
+		group: g, poller: poller, mailbox: make(chan func(), mailboxSize), stopped: make(chan struct{}),
+		clock: c, wheel: wheel.New[*conn](clock.Step, wheelSlots), conns: map[uint64]*conn{},
+
+		parser:   input.Parser{Clock: c, Rate: config.CommandRate, Decoder: wire.Decoder{MaxMessageBytes: config.MaxMessageBytes}},
+		logins:   command.Logins{Limiter: g.loginRate},
+		timeouts: session.Timeouts{Login: config.LoginTimeout, Idle: config.IdleTimeout, Ping: config.pingInterval()},
+		writer:   output.Writer{Clock: c, Scratch: make([]byte, scratchBytes)},
 	}
+	call := func(request *state.Call, answered func(*state.Answer)) { l.submit(request, answered) }
+	l.streams = delivery.NewStreams(c, output.FullBytes, call)
+	l.renewer = session.Renewer{Clock: c, Call: call, CallLimit: link.RetryLimit, Renewed: func(r *state.RenewResponse) {
+		l.hear(r.GetHeads(), r.GetEvictions())
+	}}
+	return l
 }
 
-// post has the loop run f, and reports false if it never will. The loop itself
-// must not call it.
+// post has the loop run f, and reports false if it never will. The loop itself must not call it.
 func (l *loop) post(f func()) bool {
-	l.closing.RLock()
-	defer l.closing.RUnlock()
+	l.posting.RLock()
+	defer l.posting.RUnlock()
 	select {
 	case <-l.stopped:
 		return false
@@ -109,10 +109,10 @@ func (l *loop) run(ctx context.Context) error {
 	defer l.stop()
 	defer context.AfterFunc(ctx, l.poller.Wake)()
 	for ctx.Err() == nil {
-		if err := l.poller.Wait(l.origin.Add(min(l.wheel.NextStep(), l.pacer.nextWrite()))); err != nil {
+		if err := l.poller.Wait(l.clock.Time(min(l.wheel.NextStep(), l.writer.NextPace()))); err != nil {
 			return err
 		}
-		l.now = time.Since(l.origin)
+		l.clock.Now = l.clock.Read()
 		l.takeIn()
 		l.serve()
 	}
@@ -125,14 +125,14 @@ func (l *loop) takeIn() {
 			c.ready(events)
 		}
 	}
-	l.openMail()
-	if l.stepped = l.now >= l.wheel.NextStep(); l.stepped {
-		l.wheel.Advance(l.now, (*conn).tick)
-		l.forgetRecent()
+	l.runPosted()
+	if l.stepped = l.clock.Now >= l.wheel.NextStep(); l.stepped {
+		l.wheel.Advance(l.clock.Now, (*conn).tick)
+		l.streams.ExpireEarly()
 	}
 }
 
-func (l *loop) openMail() {
+func (l *loop) runPosted() {
 	for range len(l.mailbox) {
 		(<-l.mailbox)()
 	}
@@ -140,7 +140,7 @@ func (l *loop) openMail() {
 
 func (l *loop) serve() {
 	l.shedUnfinished()
-	l.writePaced()
+	l.writer.Pace()
 	for _, c := range l.touched {
 		c.serve()
 		c.touched = false
@@ -148,53 +148,67 @@ func (l *loop) serve() {
 	clear(l.touched)
 	l.touched = l.touched[:0]
 
-	l.admitLogins()
-	l.startReads()
-	l.flushRenewals()
-	l.g.pool.Submit(l.calls...)
+	l.logins.Admit(l.clock.Time(l.clock.Now))
+	l.streams.StartReads()
+	l.renewer.Flush()
+	l.group.pool.Submit(l.calls...)
 	clear(l.calls)
 	l.calls = l.calls[:0]
 }
 
-// stop runs the last mail, which may own sockets, and then closes every socket.
+// stop runs the last posted functions, which may own sockets, and then closes every socket.
 func (l *loop) stop() {
 	close(l.stopped)
-	l.closing.Lock()
-	l.openMail()
-	l.closing.Unlock()
+	l.posting.Lock()
+	l.runPosted()
+	l.posting.Unlock()
 	for _, c := range l.conns {
 		c.drop(reasonDraining)
 	}
 	_ = l.poller.Close()
 }
 
-// call asks a StateServer at the end of this turn. The loop runs answered in a later one.
-func (l *loop) call(request *state.Call, answered func(*state.Answer)) *link.Call {
+// submit asks a StateServer at the end of this turn. The loop runs answered in a later one.
+func (l *loop) submit(request *state.Call, answered func(*state.Answer)) *link.Call {
+	if request.GetFetch() != nil {
+		l.group.metrics.fetches.Inc()
+	}
 	call := &link.Call{Request: request, Done: func(a *state.Answer) { l.post(func() { answered(a) }) }}
 	l.calls = append(l.calls, call)
 	return call
 }
 
-// add makes the loop the owner of a connection and its socket.
-func (l *loop) add(c *conn) {
-	c.loop, c.timer.Owner, c.watched = l, c, poll.Readable
-	c.renewAt, c.attendAt = never, never
-	l.conns[c.id] = c
-	l.sockets.Add(1)
-	if err := l.poller.Add(c.socket, c.id, c.watched); err != nil {
-		c.drop(reasonOverloaded)
-	}
-	c.touch()
+// newConn returns a connection whose client and session are still to be set. saved is nil for a new client.
+func (l *loop) newConn(socket poll.Socket, saved *state.SavedConnection) *conn {
+	c := &conn{loop: l, codec: codec.Choose(l.group.config.codecs)}
+	c.transport.Stream, c.subscriptions, c.timer.Owner = l.group.config.transport(socket, saved), l.streams.Subscriptions(c), c
+	return c
 }
 
-// remove makes the loop forget a connection, and leaves its socket open.
-func (l *loop) remove(c *conn) {
-	_ = l.poller.Remove(c.socket) // fails only if Add did
-	c.timer.Stop()
-	c.unsubscribeAll()
-	c.abandonRequest()
-	c.leaveSeat()
-	c.forgetInput()
-	delete(l.conns, c.id)
-	l.sockets.Add(-1)
+// add makes the loop the owner of a connection and its socket.
+func (l *loop) add(c *conn) {
+	l.conns[c.session.ID()] = c
+	l.sockets.Add(1)
+	if c.transport.Register(l.poller, c.session.ID()) != nil {
+		c.drop(reasonOverloaded)
+	}
+	c.Touch()
+}
+
+// push takes in a StateServer's pushes. Every loop is given the same batch, and only reads it.
+func (l *loop) push(batch *state.PushBatch) {
+	for _, push := range batch.GetPushes() {
+		l.streams.Push(push)
+	}
+	l.hear(batch.GetHeads(), batch.GetEvictions())
+}
+
+// hear acts on the heads and evictions that a push or a renewal has brought.
+func (l *loop) hear(heads []*protocol.Cursor, evictions []*state.Eviction) {
+	l.streams.HearHeads(heads)
+	for _, e := range evictions {
+		if c := l.conns[e.GetConnectionId()]; c != nil {
+			c.disconnect(e.GetDisconnect())
+		}
+	}
 }

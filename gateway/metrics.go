@@ -7,16 +7,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
 
 const metricPrefix = "holdfast_gateway_"
 
 // metrics is what is counted as it happens. Gauges are worked out at each scrape.
 type metrics struct {
-	closes, moved                                                *prometheus.CounterVec
-	unavailable, linkErrors, acceptErrors, handoverErrors, pages prometheus.Counter
-	commandSeconds, lagSeconds                                   prometheus.Histogram
+	closes                                         *prometheus.CounterVec
+	unavailable, linkErrors, acceptErrors, fetches prometheus.Counter
+	handoverErrors, movedIn, movedOut              prometheus.Counter
+	commandSeconds, lagSeconds                     prometheus.Histogram
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -28,18 +28,20 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		buckets := []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
 		return with.NewHistogram(prometheus.HistogramOpts{Name: metricPrefix + name, Help: help, Buckets: buckets})
 	}
+	moved := with.NewCounterVec(prometheus.CounterOpts{
+		Name: metricPrefix + "handover_connections_total", Help: "Connections handed over, by direction.",
+	}, []string{"direction"})
 	m := &metrics{
 		closes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: metricPrefix + "closes_total", Help: "Connections closed, by reason.",
 		}, []string{"reason"}),
-		moved: with.NewCounterVec(prometheus.CounterOpts{
-			Name: metricPrefix + "handover_connections_total", Help: "Connections handed over, by direction.",
-		}, []string{"direction"}),
+		movedIn:        moved.WithLabelValues("in"),
+		movedOut:       moved.WithLabelValues("out"),
 		unavailable:    counter("unavailable_total", "Commands answered UNAVAILABLE because no StateServer served them in time."),
 		linkErrors:     counter("link_errors_total", "Links to or from a StateServer that broke, or dropped pushes."),
 		acceptErrors:   counter("accept_errors_total", "Failures to accept a connection, as when descriptors run out."),
 		handoverErrors: counter("handover_errors_total", "Handovers that this gateway took part in and that failed."),
-		pages:          counter("fetches_total", "Pages fetched for subscriptions that were behind."),
+		fetches:        counter("fetches_total", "Pages fetched for subscriptions that were behind."),
 		commandSeconds: histogram("command_duration_seconds", "Time from forwarding commands to their replies, retries included."),
 		lagSeconds:     histogram("delivery_lag_seconds", "Time from a StateServer taking a message in to its push arriving, across two clocks."),
 	}
@@ -50,8 +52,6 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	for _, r := range []reason{reasonClient, reasonLost, reasonHandshake, reasonOther} {
 		m.closes.WithLabelValues(string(r))
 	}
-	m.moved.WithLabelValues("in")
-	m.moved.WithLabelValues("out")
 	return m
 }
 
@@ -61,15 +61,15 @@ func (g *Gateway) registerGauges(registerer prometheus.Registerer) {
 			prometheus.GaugeOpts{Name: metricPrefix + name, Help: help, ConstLabels: labels},
 			func() float64 { return float64(value()) })
 	}
-	gauge("connections", "Open client connections.", nil, g.connections)
-	gauge("max_connections", "The most clients that are let in.", nil, func() int { return g.door.seats.Max })
-	gauge("stateservers", "StateServers that take this gateway's calls.", nil, g.pool.Servers)
-	gauge("subscriptions_behind", "Subscriptions that are waiting for a page or for their reader.", nil, g.subscriptionsBehind)
-	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() int { return int(g.unfinishedBytes()) })
-	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf(g.steward.status().GetHandingOver()) })
+	gauge("connections", "Open client connections.", nil, g.group.Count)
+	gauge("max_connections", "The most clients that are let in.", nil, func() int { return g.group.policy.Limit.Max })
+	gauge("stateservers", "StateServers that take this gateway's calls.", nil, g.group.pool.Servers)
+	gauge("subscriptions_behind", "Subscriptions that are waiting for a page or for their reader.", nil, g.group.subscriptionsBehind)
+	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() int { return int(g.group.unfinishedBytes()) })
+	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf(g.role.Status().GetHandingOver()) })
 	for _, role := range []state.Role{state.Role_ROLE_SERVING, state.Role_ROLE_STANDBY, state.Role_ROLE_DRAINING} {
 		labels := prometheus.Labels{"role": strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_"))}
-		gauge("role", "1 for the role that the gateway is in.", labels, func() int { return oneIf(g.steward.status().GetRole() == role) })
+		gauge("role", "1 for the role that the gateway is in.", labels, func() int { return oneIf(g.role.Status().GetRole() == role) })
 	}
 }
 
@@ -80,20 +80,11 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-func (g *Gateway) subscriptionsBehind() (n int) {
-	for _, l := range g.loops {
-		l.do(func() {
-			for _, c := range l.conns {
-				if c.attendAt == never && c.reads == 0 {
-					continue
-				}
-				for _, s := range c.subscriptions {
-					if s.Calling() || s.Need() != follow.Nothing {
-						n++
-					}
-				}
-			}
-		})
-	}
+func (g *loopGroup) subscriptionsBehind() (n int) {
+	g.each(func(l *loop) {
+		for _, c := range l.conns {
+			n += c.subscriptions.Behind()
+		}
+	})
 	return n
 }

@@ -30,11 +30,11 @@ var writeFixture = flag.String("write-fixture", "", "save the state of a handove
 
 // The message that the fixture's second client is in the middle of.
 var (
-	fixtureMessage = envelope(protocol.FirstApplicationType, "whole again")
+	fixtureMessage = encoded(protocol.FirstApplicationType, "whole again")
 	fixtureRest    = string(ws.MustCompileFrame(ws.MaskFrameWith(ws.NewFrame(ws.OpContinuation, true, []byte(fixtureMessage[5:])), [4]byte{1, 2, 3, 4})))
 )
 
-// TestSavedStateCarriesOn freezes real connections and thaws them on new sockets.
+// TestSavedStateCarriesOn saves real connections and restores them on new sockets.
 func TestSavedStateCarriesOn(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)
@@ -45,26 +45,27 @@ func TestSavedStateCarriesOn(t *testing.T) {
 	}
 	g := start(t, server)
 	var batch handover.Batch
-	freeze := func(what string, ok func(*conn) bool) {
+	save := func(what string, ok func(*conn) bool) {
 		g.awaitConn(what, func(c *conn) bool {
 			if !ok(c) {
 				return false
 			}
 			if c.phase == open { // as if the kernel had taken all of a pong but this
-				c.out.Push([]byte("\x8a\x04left"))
+				c.output.Push([]byte("\x8a\x04left"))
 			}
-			c.loop.freeze(&batch, true)
+			c.loop.save(&batch, true)
 			return true
 		})
 	}
 	g.dial().write(handshake[:20])
-	freeze("half a handshake", func(c *conn) bool { return len(c.unparsed) == 20 })
+	save("half a handshake", func(c *conn) bool { return len(c.input.Unparsed()) == 20 })
 	c := g.login("alice", "s")
 	g.push(batchOf(server.add("s", 2, 10)...))
 	server.hold("unanswered")
 	c.write(echo("unanswered"), frame(ws.OpBinary, false, fixtureMessage[:5]), fixtureRest[:8])
-	freeze("half a frame", func(c *conn) bool {
-		return c.partial.Started && len(c.unparsed) == 8 && c.subscriptions[0].Position().Seq == 2 && c.out.Size() == 0
+	save("half a frame", func(c *conn) bool {
+		return c.save().GetFragmented() && len(c.input.Unparsed()) == 8 && c.output.Empty() &&
+			c.save().GetSubscriptions()[0].GetCursor().GetSeq() == 2
 	})
 	batch.Close()
 
@@ -97,7 +98,7 @@ func carryOn(t *testing.T, saved []byte) {
 		batch.Sockets, clients = append(batch.Sockets, socket), append(clients, newClient(t, conn))
 	}
 	release := server.hold("unanswered")
-	g.thaw(batch)
+	g.group.Restore(batch)
 
 	clients[0].write(handshake[20:])
 	clients[0].expectHTTP(http.StatusSwitchingProtocols, "")
@@ -106,7 +107,7 @@ func carryOn(t *testing.T, saved []byte) {
 	clients[1].write(fixtureRest[8:])
 	clients[1].expect("1000 unanswered", "1000 whole again")
 	server.awaitCall("the session of alice")
-	g.awaitConn("the token's expiry", func(c *conn) bool { return c.user == "alice" && c.deadline < c.loop.now+time.Hour })
+	g.awaitConn("the token's expiry", func(c *conn) bool { return c.User() == "alice" && c.session.Deadline() < c.loop.clock.Now+time.Hour })
 }
 
 func socketPair(t *testing.T) (poll.Socket, net.Conn) {
@@ -149,43 +150,35 @@ func FuzzSavedState(f *testing.F) {
 		if proto.Unmarshal(data, given) != nil {
 			return
 		}
-		config := DefaultConfig()
-		door, err := newDoor(&config)
-		check(t, err)
-		poller, err := poll.New()
-		check(t, err)
-		l := newLoop(&Gateway{config: config, door: door, metrics: newMetrics(nil)}, poller)
-		defer l.stop()
+		l := newIdleLoop(t)
 		socket, peer := socketPair(t)
 		defer peer.Close()
 
 		move := func(from *state.SavedConnection) *state.SavedConnection {
 			var batch handover.Batch
-			l.restore(&conn{socket: socket}, proto.CloneOf(from))
-			l.freeze(&batch, true)
+			l.restore(socket, proto.CloneOf(from))
+			l.save(&batch, true)
 			return batch.Saved[0]
 		}
 		once := move(given)
 		if diff := cmp.Diff(once, move(once), protocmp.Transform()); diff != "" {
 			t.Errorf("(-once +twice):\n%s", diff)
 		}
-		c := &conn{socket: socket}
-		l.restore(c, once)
-		c.serve()
+		l.restore(socket, once).serve()
 	})
 }
 
 func TestRestoreLosesNothing(t *testing.T) {
 	t.Parallel()
 	g := start(t, newFakeServer(t))
-	l := g.loops[0]
+	l := g.group.loops[0]
 	for seed := range uint64(100) {
 		want := randomState(rand.New(rand.NewPCG(seed, 0)))
 		socket, peer := socketPair(t)
 		var batch handover.Batch
 		l.do(func() {
-			l.restore(&conn{socket: socket}, proto.CloneOf(want))
-			l.freeze(&batch, true)
+			l.restore(socket, proto.CloneOf(want))
+			l.save(&batch, true)
 		})
 		batch.Close()
 		check(t, peer.Close())

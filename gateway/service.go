@@ -8,11 +8,13 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/role"
 )
 
-// service is the gateway's side of the push port.
+// service is the gRPC service on the push port, where StateServers push and the operator sets the role.
 type service struct {
 	state.UnimplementedGatewayServer
 	g *Gateway
@@ -24,16 +26,16 @@ func (s *service) Push(stream state.Gateway_PushServer) error {
 		if errors.Is(err, io.EOF) {
 			return stream.SendAndClose(&state.PushResponse{})
 		}
-		if id := batch.GetGatewayId(); id != "" && id != s.g.id {
+		if id := batch.GetGatewayId(); id != "" && id != s.g.group.id {
 			return status.Error(codes.NotFound, "another gateway has this address now")
 		}
 		if err != nil || batch.GetDropped() {
-			s.g.lease.linkFailed()
+			s.g.linkFailed()
 		}
 		if err != nil {
 			return err
 		}
-		s.g.broadcast(func(l *loop) { l.receive(batch) })
+		s.g.group.broadcast(func(l *loop) { l.push(batch) })
 		s.observeLag(batch)
 	}
 }
@@ -42,28 +44,30 @@ func (s *service) observeLag(batch *state.PushBatch) {
 	now := time.Now()
 	for _, push := range batch.GetPushes() {
 		if at := push.GetEntry().GetAcceptedAt(); at != 0 {
-			s.g.metrics.lagSeconds.Observe(max(now.Sub(time.UnixMilli(at)), 0).Seconds())
+			s.g.group.metrics.lagSeconds.Observe(max(now.Sub(time.UnixMilli(at)), 0).Seconds())
 		}
 	}
 }
 
 func (s *service) GetStatus(context.Context, *state.GetStatusRequest) (*state.GatewayStatus, error) {
-	return s.g.steward.status(), nil
+	reply := proto.CloneOf(s.g.role.Status())
+	reply.GatewayId, reply.Connections = s.g.group.id, uint32(s.g.group.Count())
+	return reply, nil
 }
 
-func (s *service) SetRole(_ context.Context, request *state.SetRoleRequest) (*state.GatewayStatus, error) {
-	o := order{role: request.GetRole(), rate: s.g.config.DrainRate, lead: s.g.config.DrainLead}
-	if _, known := state.Role_name[int32(o.role)]; !known || o.role == state.Role_ROLE_UNSPECIFIED {
-		return nil, status.Errorf(codes.InvalidArgument, "unknown role %d", o.role)
+func (s *service) SetRole(ctx context.Context, request *state.SetRoleRequest) (*state.GatewayStatus, error) {
+	o := role.Order{Role: request.GetRole(), Rate: s.g.group.config.DrainRate, Lead: s.g.group.config.DrainLead}
+	if _, known := state.Role_name[int32(o.Role)]; !known || o.Role == state.Role_ROLE_UNSPECIFIED {
+		return nil, status.Errorf(codes.InvalidArgument, "unknown role %d", o.Role)
 	}
 	if rate := request.GetDrainRate(); rate > 0 {
-		o.rate = int(rate)
+		o.Rate = int(rate)
 	}
 	if lead := request.GetDrainLead(); lead != nil {
-		o.lead = lead.AsDuration()
+		o.Lead = lead.AsDuration()
 	}
-	if err := s.g.steward.give(o); err != nil {
+	if err := s.g.role.Order(o); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
-	return s.g.steward.status(), nil
+	return s.GetStatus(ctx, nil)
 }

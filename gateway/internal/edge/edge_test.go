@@ -33,11 +33,11 @@ func TestClientAddress(t *testing.T) {
 	}
 }
 
-func TestSeats(t *testing.T) {
-	s := Seats{Max: 3, MaxPerAddress: 2}
+func TestLimit(t *testing.T) {
+	s := Limit{Max: 3, MaxPerAddress: 2}
 	take := func(addr string, want error) {
 		t.Helper()
-		if err := s.Take(netip.MustParseAddr(addr)); !errors.Is(err, want) {
+		if err := s.acquire(netip.MustParseAddr(addr)); !errors.Is(err, want) {
 			t.Fatalf("%s: got %v, want %v", addr, err, want)
 		}
 	}
@@ -46,7 +46,7 @@ func TestSeats(t *testing.T) {
 	take("2001:db8::3", ErrAddressFull)
 	take("192.0.2.1", nil)
 	take("192.0.2.2", ErrFull)
-	s.Leave(netip.MustParseAddr("192.0.2.1"))
+	s.add(netip.MustParseAddr("192.0.2.1"), -1)
 	if len(s.byAddress) != 1 {
 		t.Errorf("it remembers %v", s.byAddress)
 	}

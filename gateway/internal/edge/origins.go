@@ -1,5 +1,3 @@
-// Package edge decides who may connect: from which pages, from which addresses
-// and how many. It does no I/O, and is safe for concurrent use.
 package edge
 
 import (

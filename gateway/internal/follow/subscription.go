@@ -1,9 +1,9 @@
 // Package follow decides what one subscriber may be sent, and what must be
 // asked of a StateServer for it. It does no I/O.
 //
-// A subscription is a cursor, and takes only the entry that succeeds it. Any
-// other news leaves it behind, which a fetch mends. So resuming, reordered and
-// lost pushes, slow readers and handover are one case, and none needs a queue.
+// A subscription is a cursor, and takes only the entry that comes next after it. Any other push or head shows
+// that it is behind, and a fetch then catches it up. So resuming, reordered and lost pushes, slow readers and
+// handover are one case, and none needs a queue. A Subscription is for one goroutine.
 package follow
 
 import (
@@ -44,28 +44,28 @@ type phase uint8
 
 const (
 	halted    phase = iota // takes nothing until a StateServer has opened it
-	following              // takes each successor
+	following              // takes each next entry
 	ended                  // kept for its cursor, in case the user is let back in
 	paused                 // by the client, which alone restarts it
 	failed                 // by a fault in the store, and to be opened again later
 )
 
-// Ticket ties an answer to the call that it is for.
+// Ticket is the number of a call, by which a late answer to an earlier call is told apart.
 type Ticket uint32
 
 // Subscription is one connection's place in one stream. The zero value has no
 // position, and needs opening.
 type Subscription struct {
 	at      Position // of the last entry written, or of BEGIN
-	checked uint64   // marks up to here do not halt, in the page that came with the opening
-	head    uint64   // at the last page; LIVE is due there
+	checked uint64   // the opening checked the rights up to this seq, so marks in its page do not halt
+	head    uint64   // the stream's last seq when the last page was read; LIVE is due there
 	heard   uint64   // the highest seq pushed since the last call
 	ticket  Ticket   // of the call in flight
 
 	phase      phase
 	latestOnly bool
 	calling    bool
-	doubt      bool // news since the last call does not fit the cursor
+	doubt      bool // a push or head since the last call does not fit the cursor, so a fetch must check it
 	asked      bool // the client awaits BEGIN or END
 	begun      bool // the client has had BEGIN, and no END since
 	replaying  bool // the client awaits LIVE
@@ -175,7 +175,7 @@ func (s *Subscription) End() (tell bool) {
 	return tell
 }
 
-// Fail follows End where the cause is a fault. It is to go on from its position once that is mended.
+// Fail marks a subscription that End has just stopped as stopped by a fault, so that it is opened again later.
 func (s *Subscription) Fail() { s.phase = failed }
 
 // Paged takes note of a fetched page, whose entries the caller then offers to TakePaged.

@@ -1,6 +1,6 @@
-// Package handover moves sockets between two gateway processes, by the protocol
-// that holdfast/state/v1/handover.proto describes. It decides who owns a socket
-// after each step, and knows nothing of what is on them. A Conn is for one goroutine.
+// Package handover moves sockets from one gateway process, the giver, to another, the taker, by the protocol that
+// holdfast/state/v1/handover.proto describes. It decides who owns a socket after each step, and knows nothing of
+// what is on it. A Conn is for one goroutine.
 package handover
 
 import (
@@ -24,7 +24,7 @@ const (
 	maxMessageBytes = 64 << 20
 )
 
-var errShortOfDescriptors = errors.New("the successor has run out of file descriptors")
+var errShortOfDescriptors = errors.New("the new gateway has run out of file descriptors")
 
 // Conn is a connection to a process that has proved the cluster key.
 type Conn struct {

@@ -30,10 +30,10 @@ var (
 	// ErrIncompatible means that the two gateways have no version in common.
 	ErrIncompatible = errors.New("the two gateways have no handover version in common")
 	// ErrInDoubt means that the taker may or may not be using what was sent, so the giver must not.
-	ErrInDoubt = errors.New("no receipt from the successor")
+	ErrInDoubt = errors.New("no receipt from the new gateway")
 )
 
-// Batch is frozen connections: Saved[i] belongs to Sockets[i].
+// Batch is connections that have been taken out of their loops: Saved[i] belongs to Sockets[i].
 type Batch struct {
 	Sockets []poll.Socket
 	Saved   []*state.SavedConnection
@@ -54,11 +54,11 @@ func (b *Batch) Full() bool { return len(b.Sockets) >= batchSockets || b.bytes >
 func (b *Batch) Close() { closeAll(b.Sockets) }
 
 // Offer lends the taker the listeners. They are its own only after Finish.
-func (c *Conn) Offer(clients, successors poll.Socket, connections int) error {
+func (c *Conn) Offer(clients, takers poll.Socket, connections int) error {
 	if !slices.Contains(c.versions, version) {
 		return errors.Join(ErrIncompatible, c.write(&state.HandoverOffer{}))
 	}
-	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, successors)
+	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, takers)
 }
 
 // Send passes on copies of a batch. The connections are still the giver's if it
@@ -88,7 +88,7 @@ func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
 
 // Request asks for the port, and returns copies of the listeners. The caller
 // must close them unless Receive then succeeds.
-func (c *Conn) Request() (clients, successors poll.Socket, err error) {
+func (c *Conn) Request() (clients, takers poll.Socket, err error) {
 	if err := c.write(&state.TakeoverRequest{Versions: []uint32{version}}); err != nil {
 		return 0, 0, err
 	}
@@ -150,7 +150,7 @@ func checkDescriptors(connections int) error {
 	}
 	open, _ := os.ReadDir("/proc/self/fd") // Without /proc, the batches will tell.
 	if need := len(open) + connections + spareDescriptors; uint64(need) > limit.Cur {
-		return fmt.Errorf("the successor needs %d file descriptors and may open %d", need, limit.Cur)
+		return fmt.Errorf("the new gateway needs %d file descriptors and may open %d", need, limit.Cur)
 	}
 	return nil
 }

@@ -2,9 +2,8 @@ package link
 
 import "time"
 
-// serverClock is what a gateway knows of a StateServer's clock. It never
-// guesses too high, so the two clocks need not agree on anything but their rate.
-// The zero value knows nothing.
+// serverClock is a lower bound on a StateServer's clock, worked out from the readings in its answers.
+// The two machines' clocks need agree only on their rate. The zero value has had no reading.
 type serverClock struct {
 	reading int64     // in ms
 	heardAt time.Time // the clock showed at least reading by then

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
 )
 
 const (
@@ -16,8 +18,8 @@ const (
 	minRedialPause = 50 * time.Millisecond
 	maxRedialPause = time.Second
 
-	// complainInterval spaces the warnings about having no StateServer.
-	complainInterval = 30 * time.Second
+	// warnInterval spaces the warnings about having no StateServer.
+	warnInterval = 30 * time.Second
 )
 
 // discover follows each configured address until ctx ends.
@@ -38,7 +40,7 @@ func (p *Pool) follow(ctx context.Context, address string) {
 	for {
 		found, err := resolve(ctx, address)
 		if err != nil {
-			p.complain(address, err)
+			p.warn(address, err)
 		} else {
 			for addr, unlist := range listed {
 				if !found[addr] {
@@ -54,7 +56,7 @@ func (p *Pool) follow(ctx context.Context, address string) {
 				wg.Go(func() { p.redial(ctx, whileListed, addr) })
 			}
 		}
-		if !sleep(ctx, resolveInterval) {
+		if !clock.Sleep(ctx, resolveInterval, nil) {
 			return
 		}
 	}
@@ -79,31 +81,21 @@ func (p *Pool) redial(ctx, whileListed context.Context, addr string) {
 	for pause := minRedialPause; ; pause = min(2*pause, maxRedialPause) {
 		started := time.Now()
 		if err := p.connect(ctx, addr); err != nil {
-			p.complain(addr, err)
+			p.warn(addr, err)
 		}
 		if time.Since(started) > maxRedialPause {
 			pause = minRedialPause
 		}
-		if !sleep(whileListed, pause) {
+		if !clock.Sleep(whileListed, pause, nil) {
 			return
 		}
 	}
 }
 
-// complain logs a failure to connect. Those are routine during a deploy, and so
+// warn logs a failure to connect. Those are routine during a deploy, and so
 // matter only while there is no link at all.
-func (p *Pool) complain(addr string, err error) {
+func (p *Pool) warn(addr string, err error) {
 	if !errors.Is(err, context.Canceled) && !p.stopped.Load() && p.Servers() == 0 {
-		p.complaints.Do(func() { p.config.Log.Warn("no StateServer can be reached", "address", addr, "error", err) })
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+		p.warnings.Do(func() { p.config.Log.Warn("no StateServer can be reached", "address", addr, "error", err) })
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 )
 
@@ -18,13 +19,13 @@ const (
 	// answerLimit is how long a live StateServer may sit on one call.
 	answerLimit = time.Minute
 
-	// linger is the least time between batches while calls overlap, and so never
-	// delays a lone client. A batch costs both sides far more than a call within it does.
-	linger = time.Millisecond
+	// batchInterval is the least time between batches while calls overlap, so it never delays a lone client.
+	// Waiting pays because a batch costs both sides far more than a call within it does.
+	batchInterval = time.Millisecond
 
-	// startWindow is how long a StateServer has to start a call. After a crash the
-	// retry has to wait it out. A batch with a call that has been failing gets that
-	// much longer, up to silenceLimit, in case the call failed by being late.
+	// startWindow is how long a StateServer has to start a call. After a crash a retry waits until it is over,
+	// so that both attempts cannot start. If a call in a batch has been failing, the window grows by the time
+	// for which it has, up to silenceLimit, in case it failed by being late.
 	startWindow = time.Second
 	// startMargin covers the commands of a request that start after the first.
 	startMargin = 100 * time.Millisecond
@@ -59,7 +60,7 @@ func (p *Pool) connect(ctx context.Context, addr string) error {
 	watchdog := time.AfterFunc(silenceLimit, func() { cancel(errSilent) })
 	defer watchdog.Stop()
 
-	l, err := p.greet(ctx, state.NewStateServerClient(conn))
+	l, err := p.hello(ctx, state.NewStateServerClient(conn))
 	if err != nil {
 		return cause(ctx, err)
 	}
@@ -95,7 +96,7 @@ func cause(ctx context.Context, err error) error {
 	return err
 }
 
-func (p *Pool) greet(ctx context.Context, client state.StateServerClient) (*link, error) {
+func (p *Pool) hello(ctx context.Context, client state.StateServerClient) (*link, error) {
 	stream, err := client.Exchange(ctx)
 	if err != nil {
 		return nil, err
@@ -126,20 +127,13 @@ func (l *link) enqueue(calls []*Call) {
 	l.mu.Lock()
 	l.queue.add(calls)
 	l.mu.Unlock()
-	l.wakeSender()
-}
-
-func (l *link) wakeSender() {
-	select {
-	case l.queued <- struct{}{}:
-	default:
-	}
+	clock.Wake(l.queued)
 }
 
 // send writes batches until the link ends. If a write fails, so does receive.
 func (l *link) send(ctx context.Context) {
 	var lastSent time.Time
-	var crowded bool // the last batch had several calls
+	var overlapping bool // the last batch had several calls
 	pulse := time.NewTicker(state.PulseInterval / 2)
 	defer pulse.Stop()
 	for {
@@ -157,19 +151,19 @@ func (l *link) send(ctx context.Context) {
 			return
 		case <-l.queued:
 		}
-		if wait := linger - time.Since(lastSent); wait > 0 && (crowded || l.busy()) {
+		if wait := batchInterval - time.Since(lastSent); wait > 0 && (overlapping || l.busy()) {
 			time.Sleep(wait)
 		}
 		for batch := l.nextBatch(); batch != nil; batch = l.nextBatch() {
 			if l.stream.Send(batch) != nil {
 				return
 			}
-			lastSent, crowded = time.Now(), len(batch.GetCalls()) > 1
+			lastSent, overlapping = time.Now(), len(batch.GetCalls()) > 1
 		}
 	}
 }
 
-// pulse returns an empty batch, if the StateServer needs to hear that we still wait for its answers.
+// pulse returns an empty batch if calls are in flight, which tells the StateServer that we still wait for them.
 func (l *link) pulse() *state.CallBatch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -218,7 +212,7 @@ func (l *link) nextBatch() *state.CallBatch {
 
 // receive completes calls until the stream ends.
 func (l *link) receive(watchdog *time.Timer) error {
-	leaving, sweptAt := false, time.Now()
+	leaving, checkedAt := false, time.Now()
 	for {
 		watchdog.Reset(silenceLimit)
 		batch, err := l.stream.Recv()
@@ -240,14 +234,14 @@ func (l *link) receive(watchdog *time.Timer) error {
 		for _, answer := range batch.GetAnswers() {
 			l.complete(answer)
 		}
-		if time.Since(sweptAt) > answerLimit/4 {
-			sweptAt = time.Now()
-			l.sweep()
+		if time.Since(checkedAt) > answerLimit/4 {
+			checkedAt = time.Now()
+			l.retryUnanswered()
 		}
 	}
 }
 
-// shareTails gives each answer that names another's tail that very memory.
+// shareTails fills in the tails that were sent only once, so that those answers share one copy.
 func shareTails(answers []*state.Answer) {
 	tails := map[uint64][]byte{}
 	for _, a := range answers {
@@ -259,12 +253,12 @@ func shareTails(answers []*state.Answer) {
 	}
 }
 
-// takeBack returns the call with an ID, if it is in flight, and ends its flight. The caller has the lock.
+// takeBack removes the call with an ID from those in flight, and returns it or nil. The caller has the lock.
 func (l *link) takeBack(id uint64) *Call {
 	c := l.inFlight[id]
 	delete(l.inFlight, id)
 	if c != nil && l.queue.done(c) {
-		l.wakeSender()
+		clock.Wake(l.queued)
 	}
 	return c
 }
@@ -286,8 +280,8 @@ func (l *link) complete(answer *state.Answer) {
 	}
 }
 
-// sweep takes back the calls that the StateServer seems to have forgotten.
-func (l *link) sweep() {
+// retryUnanswered repeats the calls that the StateServer seems to have forgotten.
+func (l *link) retryUnanswered() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, c := range l.inFlight {

@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	// Patience is for how long a call is repeated after its first failure.
-	Patience = 10 * time.Second
+	// RetryLimit is for how long a call is repeated after its first failure.
+	RetryLimit = 10 * time.Second
 
 	minPause = 25 * time.Millisecond
 	maxPause = 500 * time.Millisecond
 )
 
-// Call is a question on its way to an answer.
+// Call is one request to a StateServer, from Submit until it is answered or given up.
 type Call struct {
 	// Request must not be modified once it is submitted. Its Id is set by the pool.
 	Request *state.Call
@@ -36,12 +36,12 @@ type Call struct {
 	Done func(*state.Answer)
 
 	abandoned atomic.Bool
-	failedAt  time.Time // first
-	sentAt    time.Time // last
-	avoid     *link
+	failedAt  time.Time // of the first failure
+	sentAt    time.Time // of the last attempt
+	avoid     *link     // on which it last failed
 
 	bytes         int       // of Request
-	mayStartUntil time.Time // the last attempt, as far as the StateServer heeds start_by
+	mayStartUntil time.Time // when the StateServer will no longer start the last attempt
 }
 
 // Abandon stops the call from being sent, or sent again. It may still be answered.
@@ -60,10 +60,10 @@ type Config struct {
 
 // Pool is the links to all StateServers. Its callers bound the number of calls.
 type Pool struct {
-	config     Config
-	lastID     atomic.Uint64
-	stopped    atomic.Bool
-	complaints rate.Sometimes
+	config   Config
+	lastID   atomic.Uint64
+	stopped  atomic.Bool
+	warnings rate.Sometimes
 
 	mu    sync.Mutex
 	links []*link // that take calls, oldest first
@@ -72,7 +72,7 @@ type Pool struct {
 
 // NewPool returns a pool that has no link until it runs.
 func NewPool(config Config) *Pool {
-	return &Pool{config: config, complaints: rate.Sometimes{Interval: complainInterval}}
+	return &Pool{config: config, warnings: rate.Sometimes{Interval: warnInterval}}
 }
 
 // Run keeps the links until ctx ends. Calls fail from then on.
@@ -87,7 +87,7 @@ func (p *Pool) Servers() int {
 	defer p.mu.Unlock()
 	n := 0
 	for i := range p.links {
-		if !p.isSpare(i) {
+		if !p.isDuplicate(i) {
 			n++
 		}
 	}
@@ -134,22 +134,22 @@ func (p *Pool) dispatch(calls ...*Call) {
 	}
 }
 
-// choose returns the link with the fewest unanswered calls, which soon stops
-// being one that has frozen. It returns avoid only if there is no other.
+// choose returns the link with the fewest unanswered calls, and avoid only if there is no other.
+// Calls pile up on a frozen StateServer, so it soon gets no more.
 func (p *Pool) choose(avoid *link) (best *link) {
 	p.turn++
 	for i := range p.links {
 		i = (i + p.turn) % len(p.links)
 		l := p.links[i]
-		if !p.isSpare(i) && (best == nil || best == avoid || l != avoid && l.load() < best.load()) {
+		if !p.isDuplicate(i) && (best == nil || best == avoid || l != avoid && l.load() < best.load()) {
 			best = l
 		}
 	}
 	return best
 }
 
-// isSpare reports whether an older link leads to the same process as link i.
-func (p *Pool) isSpare(i int) bool {
+// isDuplicate reports whether an older link leads to the same process as link i.
+func (p *Pool) isDuplicate(i int) bool {
 	return slices.ContainsFunc(p.links[:i], func(l *link) bool { return l.server == p.links[i].server })
 }
 
@@ -163,7 +163,7 @@ func (p *Pool) retry(c *Call, failed *link, reason string) {
 	pause := min(max(failing/2, minPause), maxPause)
 	pause = pause/2 + rand.N(pause/2)
 	time.AfterFunc(pause, func() {
-		if failing+pause >= Patience || c.abandoned.Load() || p.stopped.Load() {
+		if failing+pause >= RetryLimit || c.abandoned.Load() || p.stopped.Load() {
 			c.Done(&state.Answer{Response: &state.Answer_Unavailable{Unavailable: reason}})
 		} else {
 			p.dispatch(c)

@@ -16,9 +16,9 @@ const (
 	largeWindowBytes = 8 << 20
 )
 
-// queue is the calls that wait for a link. It keeps clients who send much from
-// filling the StateServer's memory, or the way to it. A connection has one
-// request at a time, so those clients take turns. The zero value is empty.
+// queue is the calls that wait for a link. Large commands wait apart, so that they can fill neither the link nor
+// the StateServer's memory. Their senders take turns, as a connection has one request at a time.
+// The zero value is empty.
 type queue struct {
 	small, large  []*Call // oldest first
 	largeInFlight int     // bytes

@@ -18,7 +18,7 @@ import (
 // Events is a set of conditions on a socket. They are level-triggered.
 type Events uint32
 
-// Broken is reported whether or not it was asked for.
+// The events. Broken is reported whether or not it was asked for.
 const (
 	Readable Events = unix.EPOLLIN
 	Writable Events = unix.EPOLLOUT
@@ -58,7 +58,7 @@ func New() (*Poller, error) {
 	return p, nil
 }
 
-// Close leaves the sockets open.
+// Close closes the epoll instance, and leaves the sockets open.
 func (p *Poller) Close() error { return p.file.Close() }
 
 // Add watches a socket. Its events name token rather than the descriptor, whose
@@ -97,7 +97,7 @@ func (p *Poller) Wait(deadline time.Time) error {
 }
 
 func (p *Poller) collect(uintptr) (done bool) {
-	n, err := settle(rawio.Poll(uintptr(p.fd), p.events[:]))
+	n, err := ignoreRetry(rawio.Poll(uintptr(p.fd), p.events[:]))
 	p.count, p.err = n, os.NewSyscallError("epoll_wait", err)
 	return n > 0 || err != nil
 }

@@ -18,11 +18,11 @@ func (s Socket) Read(buf []byte) (int, error) {
 	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
-	return settle(n, err)
+	return ignoreRetry(n, err)
 }
 
 // Write returns how much the kernel took, which may be nothing.
-func (s Socket) Write(buf []byte) (int, error) { return settle(rawio.Send(uintptr(s), buf)) }
+func (s Socket) Write(buf []byte) (int, error) { return ignoreRetry(rawio.Send(uintptr(s), buf)) }
 
 // CloseWrite ends the stream for the peer, whoever else has a copy of the socket.
 func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) }
@@ -30,7 +30,8 @@ func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) 
 // Close drops this process's copy. Linux frees the descriptor whatever it returns.
 func (s Socket) Close() { _ = unix.Close(int(s)) }
 
-func settle(n int, err error) (int, error) {
+// ignoreRetry turns the errors that only mean "try again" into a count of 0.
+func ignoreRetry(n int, err error) (int, error) {
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
 		err = nil
 	}

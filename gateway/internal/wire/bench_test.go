@@ -10,7 +10,7 @@ func BenchmarkDecode128(b *testing.B) {
 	decoder, input := Decoder{MaxMessageBytes: testLimit}, []byte(masked(ws.OpBinary, true, long[:128]))
 	b.ReportAllocs()
 	for b.Loop() {
-		decoder.Next(input, new(Partial))
+		decoder.Next(input, ws.OpBinary, new(Partial))
 	}
 }
 
@@ -28,7 +28,7 @@ func TestOnlyAPayloadIsAllocated(t *testing.T) {
 	decoder, message := Decoder{MaxMessageBytes: testLimit}, masked(ws.OpBinary, true, long[:128])
 	for input, want := range map[string]float64{message: 1, message[:50]: 0, masked(ws.OpPong, true, ""): 0} {
 		buf := []byte(input)
-		if got := testing.AllocsPerRun(100, func() { decoder.Next(buf, new(Partial)) }); got != want {
+		if got := testing.AllocsPerRun(100, func() { decoder.Next(buf, ws.OpBinary, new(Partial)) }); got != want {
 			t.Errorf("%v allocations for %q, want %v", got, input, want)
 		}
 	}

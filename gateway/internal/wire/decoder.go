@@ -16,7 +16,7 @@ type Kind uint8
 const (
 	Incomplete Kind = iota // more bytes are needed
 	Fragment               // a part of a message, kept until the last
-	Message                // a whole binary message
+	Message                // a whole message
 	Ping
 	Pong
 	Close
@@ -51,9 +51,9 @@ type Decoder struct {
 	scratch [ws.MaxHeaderSize]byte
 }
 
-// Next decodes the frame at the start of buf, which it leaves as it is, and
-// returns the frame's length. Fragments gather in partial.
-func (d *Decoder) Next(buf []byte, partial *Partial) (Frame, int, *Violation) {
+// Next decodes the frame at the start of buf, which it leaves as it is, and returns the frame's length.
+// Messages must be of type op, binary or text. Fragments gather in partial.
+func (d *Decoder) Next(buf []byte, op ws.OpCode, partial *Partial) (Frame, int, *Violation) {
 	d.source.Reset(buf)
 	header, err := ws.ReadHeaderBuffer(&d.source, d.scratch[:])
 	start := len(buf) - d.source.Len()
@@ -64,7 +64,7 @@ func (d *Decoder) Next(buf []byte, partial *Partial) (Frame, int, *Violation) {
 	if err != nil {
 		return Frame{}, 0, &Violation{ws.StatusProtocolError, err.Error()}
 	}
-	if v := d.check(header, partial); v != nil {
+	if v := d.check(header, op, partial); v != nil {
 		return Frame{}, 0, v
 	}
 	end := start + int(header.Length)
@@ -85,7 +85,7 @@ func (d *Decoder) Next(buf []byte, partial *Partial) (Frame, int, *Violation) {
 	return Frame{Kind: Message, Payload: payload}, end, nil
 }
 
-func (d *Decoder) check(header ws.Header, partial *Partial) *Violation {
+func (d *Decoder) check(header ws.Header, op ws.OpCode, partial *Partial) *Violation {
 	state := ws.StateServerSide
 	if partial.Started {
 		state |= ws.StateFragmented
@@ -93,8 +93,10 @@ func (d *Decoder) check(header ws.Header, partial *Partial) *Violation {
 	switch err := ws.CheckHeader(header, state); {
 	case err != nil:
 		return &Violation{ws.StatusProtocolError, err.Error()}
-	case header.OpCode == ws.OpText:
+	case header.OpCode == ws.OpText && op != ws.OpText:
 		return &Violation{ws.StatusUnsupportedData, "text frame: send each Command as a binary message"}
+	case header.OpCode == ws.OpBinary && op != ws.OpBinary:
+		return &Violation{ws.StatusUnsupportedData, "binary frame: send each Command as a text message"}
 	case header.OpCode.IsData() && header.Length > int64(d.MaxMessageBytes-len(partial.Payload)):
 		return &Violation{ws.StatusMessageTooBig, fmt.Sprintf("message is over %d bytes", d.MaxMessageBytes)}
 	}

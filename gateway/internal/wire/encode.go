@@ -11,14 +11,6 @@ import (
 // PingFrame is a ping without a payload. It must not be modified.
 var PingFrame = encode(ws.OpPing, nil)
 
-// BinaryFrame returns payload as one binary message.
-func BinaryFrame(payload []byte) []byte { return encode(ws.OpBinary, payload) }
-
-// BinaryFrameHead returns the start of a binary message: the rest, of tailBytes, is the caller's to write.
-func BinaryFrameHead(head []byte, tailBytes int) []byte {
-	return encodeHead(ws.OpBinary, head, tailBytes)
-}
-
 // PongFrame returns the answer to a ping.
 func PongFrame(payload []byte) []byte { return encode(ws.OpPong, payload) }
 
@@ -33,11 +25,11 @@ func CloseFrame(code ws.StatusCode, reason string) []byte {
 	return encode(ws.OpClose, ws.NewCloseFrameBody(code, reason))
 }
 
-func encode(op ws.OpCode, payload []byte) []byte { return encodeHead(op, payload, 0) }
+func encode(op ws.OpCode, payload []byte) []byte { return FrameStart(op, payload, 0) }
 
-// encodeHead writes the header of RFC 6455, section 5.2, itself: the library's
-// writer would cost a second allocation for every frame.
-func encodeHead(op ws.OpCode, head []byte, tailBytes int) []byte {
+// FrameStart returns a frame up to the end of head. The caller writes the rest of its payload, of tailBytes.
+// It writes the header (RFC 6455, 5.2) itself, since the library's writer would cost a second allocation.
+func FrameStart(op ws.OpCode, head []byte, tailBytes int) []byte {
 	const fin = 0x80
 	size := len(head) + tailBytes
 	frame := make([]byte, 0, ws.HeaderSize(ws.Header{Length: int64(size)})+len(head))

@@ -29,16 +29,17 @@ var healthMethods = []string{http.MethodGet, http.MethodHead, http.MethodOptions
 // ErrRefused means that a request is neither a valid opening handshake nor a health check.
 var ErrRefused = errors.New("handshake refused")
 
-// Handshake is a connection's opening request, and the answer to it.
+// Handshake is a connection's opening request.
 type Handshake struct {
-	Length       int // 0 while it is incomplete
-	Response     []byte
+	Length       int    // 0 while it is incomplete
+	Refusal      []byte // the response, with ErrRefused
+	Subprotocols []string
 	Origin       string // all such headers, joined by commas
 	ForwardedFor string // likewise
 
 	// HealthCheck is set for a load balancer's check, whose answer is HealthResponse.
 	HealthCheck bool
-	method      string
+	method, key string
 }
 
 // HealthResponse answers a health check.
@@ -49,8 +50,8 @@ func (h Handshake) HealthResponse(ready bool) []byte {
 	return response(h.method, http.StatusServiceUnavailable, "This gateway is starting or draining.")
 }
 
-// Upgrade answers the request at the start of buf, which may be up to limit bytes
-// long. With ErrRefused, there is only the response, which says why.
+// Upgrade reads the request at the start of buf, which may be up to limit bytes
+// long. With ErrRefused, there is only the refusal, which says why.
 //
 // An earlier call has found the first seen bytes incomplete. They are not searched
 // again, so a request that trickles in costs time in proportion to its length.
@@ -85,14 +86,15 @@ func Upgrade(buf []byte, seen, limit int) (Handshake, error) {
 	}
 	return Handshake{
 		Length:       end,
-		Response:     acceptance(r.key()),
+		Subprotocols: r.list("Sec-WebSocket-Protocol"),
+		key:          r.key(),
 		Origin:       strings.Join(r.list("Origin"), ","),
 		ForwardedFor: strings.Join(r.list("X-Forwarded-For"), ","),
 	}, nil
 }
 
 func refuse(method string, status int, reason string) (Handshake, error) {
-	return Handshake{Response: response(method, status, reason)}, ErrRefused
+	return Handshake{Refusal: response(method, status, reason)}, ErrRefused
 }
 
 func (r request) isHealthCheck() bool {
@@ -136,9 +138,12 @@ func (r request) key() string {
 	return key
 }
 
-// acceptance returns the response that opens the WebSocket.
-func acceptance(key string) []byte {
-	sum := sha1.Sum([]byte(key + keySuffix))
-	return fmt.Appendf(nil, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n\r\n",
-		base64.StdEncoding.EncodeToString(sum[:]))
+// Acceptance returns the response that opens the WebSocket, with one of the offered subprotocols or "".
+func (h Handshake) Acceptance(subprotocol string) []byte {
+	if subprotocol != "" {
+		subprotocol = "Sec-WebSocket-Protocol: " + subprotocol + "\r\n"
+	}
+	sum := sha1.Sum([]byte(h.key + keySuffix))
+	return fmt.Appendf(nil, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n%s\r\n",
+		base64.StdEncoding.EncodeToString(sum[:]), subprotocol)
 }

@@ -102,8 +102,10 @@ func TestUpgrade(t *testing.T) {
 	for name, tt := range handshakes {
 		t.Run(name, func(t *testing.T) {
 			h, err := upgradeInPieces([]byte(tt.request+"a frame"), func() int { return 1 })
-			response := h.Response
-			if h.HealthCheck {
+			response := h.Acceptance("")
+			if err != nil {
+				response = h.Refusal
+			} else if h.HealthCheck {
 				response = h.HealthResponse(true)
 			}
 			if !strings.Contains(string(response), tt.want) {
@@ -135,7 +137,7 @@ func TestOnlyHEADIsAnsweredWithoutABody(t *testing.T) {
 	for _, method := range healthMethods {
 		check, _ := Upgrade([]byte(method+" /healthz HTTP/1.1\r\n\r\n"), 0, handshakeLimit)
 		refused, _ := Upgrade([]byte(method+" / HTTP/1.1\r\n\r\n"), 0, handshakeLimit)
-		for _, raw := range [][]byte{check.HealthResponse(true), check.HealthResponse(false), refused.Response} {
+		for _, raw := range [][]byte{check.HealthResponse(true), check.HealthResponse(false), refused.Refusal} {
 			in := bufio.NewReader(bytes.NewReader(raw))
 			response, err := http.ReadResponse(in, &http.Request{Method: method})
 			if err != nil {

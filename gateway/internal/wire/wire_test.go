@@ -58,7 +58,7 @@ func decode(input []byte, next func() int) (events []string) {
 	decoder := Decoder{MaxMessageBytes: testLimit}
 	var partial Partial
 	for start, end := 0, 0; ; {
-		frame, n, violation := decoder.Next(input[start:end], &partial)
+		frame, n, violation := decoder.Next(input[start:end], ws.OpBinary, &partial)
 		if violation != nil {
 			return append(events, fmt.Sprint("violation ", violation.Code))
 		}
@@ -113,7 +113,7 @@ func FuzzDecoder(f *testing.F) {
 func TestEncodedFramesMatchTheLibrarys(t *testing.T) {
 	for _, size := range []int{0, 125, 126, 65535, 65536} {
 		payload := []byte(long[:size])
-		if !bytes.Equal(BinaryFrame(payload), ws.MustCompileFrame(ws.NewBinaryFrame(payload))) {
+		if !bytes.Equal(FrameStart(ws.OpBinary, payload, 0), ws.MustCompileFrame(ws.NewBinaryFrame(payload))) {
 			t.Errorf("frames of %d bytes differ", size)
 		}
 	}
@@ -123,31 +123,5 @@ func TestCloseReasonIsCutBetweenCharacters(t *testing.T) {
 	frame := CloseFrame(4001, strings.Repeat("é", 100))
 	if code, reason := ws.ParseCloseFrameData(frame[2:]); code != 4001 || len(reason) != 122 || !utf8.ValidString(reason) {
 		t.Errorf("got %d %q", code, reason)
-	}
-}
-
-func TestQueueGivesBackWhatWasPushed(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	var (
-		q    Queue
-		want []byte
-	)
-	for i := range 20000 {
-		if rng.IntN(2) == 0 {
-			chunk := bytes.Repeat([]byte{byte(i)}, rng.IntN(20))
-			q.Push(chunk)
-			want = append(want, chunk...)
-			continue
-		}
-		buf := make([]byte, rng.IntN(50))
-		got := q.Peek(buf)
-		if !bytes.Equal(got, want[:min(len(buf), len(want))]) {
-			t.Fatalf("step %d: peeked %v of %v", i, got, want)
-		}
-		n := rng.IntN(len(got) + 1)
-		q.Discard(n)
-		if want = want[n:]; (len(want) == 0) != (q.backlog == nil) || q.Size() < len(want) {
-			t.Fatalf("step %d: size %d with %d bytes queued", i, q.Size(), len(want))
-		}
 	}
 }

@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/handover"
+	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+)
+
+// Save takes connections out for a handover. Those that are closing finish here.
+func (g *loopGroup) Save(batch *handover.Batch, all bool) (remain bool) {
+	g.each(func(l *loop) { remain = l.save(batch, all) || remain })
+	return remain
+}
+
+func (l *loop) save(batch *handover.Batch, all bool) (remain bool) {
+	for _, c := range l.conns {
+		switch {
+		case c.phase > open:
+		case batch.Full():
+			return true
+		case c.commands.InFlight() && !all:
+			remain = true
+		default:
+			saved := c.save()
+			batch.Add(c.detach(), saved)
+		}
+	}
+	return remain
+}
+
+func (c *conn) save() *state.SavedConnection {
+	saved := &state.SavedConnection{Upgraded: c.phase == open}
+	c.transport.Save(saved)
+	c.client.Save(saved)
+	c.input.Save(saved)
+	c.commands.Save(saved)
+	c.session.Save(saved, c.loop.clock.Now, c.activity())
+	c.subscriptions.Save(saved)
+	c.output.Save(saved)
+	return saved
+}
+
+// Restore puts saved connections in the next loop. They are another process's, or our own that it has refused.
+func (g *loopGroup) Restore(batch handover.Batch) {
+	l := g.next()
+	if !l.do(func() {
+		for i, socket := range batch.Sockets {
+			l.restore(socket, batch.Saved[i])
+		}
+	}) {
+		batch.Close()
+	}
+}
+
+func (l *loop) restore(socket poll.Socket, saved *state.SavedConnection) *conn {
+	c := l.newConn(socket, saved)
+	c.client = l.group.policy.Restore(saved)
+	c.commands.Restore(saved)
+	c.input.Restore(saved, l.clock.Now)
+	c.input.Keep(&l.parser, c.commands.Full())
+	c.session.Restore(saved, l.clock.Now)
+	c.output.Restore(saved)
+	if saved.GetUpgraded() {
+		c.phase = open
+	}
+	if c.phase == open && c.User() != "" {
+		c.subscriptions.Restore(saved)
+	}
+	l.add(c)
+	return c
+}
+
+// HoldRequests stops new requests from being sent, or lets them go again.
+func (g *loopGroup) HoldRequests(hold bool) {
+	g.broadcast(func(l *loop) {
+		l.holdRequests = hold
+		for _, c := range l.conns {
+			c.Touch()
+		}
+	})
+}
+
+// PendingReads returns about how many calls the subscriptions still need.
+func (g *loopGroup) PendingReads() (n int) {
+	g.each(func(l *loop) { n += l.streams.PendingReads() })
+	return n
+}

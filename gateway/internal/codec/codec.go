@@ -1,0 +1,40 @@
+// Package codec says how Commands are written in a client's WebSocket messages. Each codec is a package below
+// this one. Codecs keep no state, so they are safe for concurrent use.
+package codec
+
+import (
+	"slices"
+
+	"github.com/gobwas/ws"
+
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+// Codec translates between a client's messages and the protobuf Commands that the rest of Holdfast uses.
+type Codec struct {
+	// Subprotocol is the name by which a handshake asks for the codec. The default codec has none.
+	Subprotocol string
+	// OpCode is the type of its messages, in both directions: ws.OpBinary or ws.OpText.
+	OpCode ws.OpCode
+	// Decode turns a message, which it may keep, into a Command. An error closes the connection with 1007.
+	Decode func(message []byte) (command []byte, err error)
+	// Encode turns a Command into a message. Both come in two parts, so that a large tail that many clients
+	// get can be passed on without a copy. It must not modify them.
+	Encode func(head, tail []byte) (start, rest []byte)
+}
+
+// Frame returns a Command as one WebSocket frame, in two parts.
+func (c *Codec) Frame(head, tail []byte) (start, rest []byte) {
+	start, rest = c.Encode(head, tail)
+	return wire.FrameStart(c.OpCode, start, len(rest)), rest
+}
+
+// Choose returns the first of the codecs whose subprotocol a client has offered, or else the last, the default.
+func Choose(codecs []*Codec, offered ...string) *Codec {
+	for _, c := range codecs {
+		if slices.Contains(offered, c.Subprotocol) {
+			return c
+		}
+	}
+	return codecs[len(codecs)-1]
+}

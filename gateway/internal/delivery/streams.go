@@ -1,0 +1,131 @@
+// Package delivery gets each entry of a stream to each of its subscribers, once and in order. A push is written
+// to those for whom it is next and who have room. Any other subscriber is behind, and a page is fetched for it
+// when it has room, so nothing queues for a slow reader. Package follow makes that decision for one subscription.
+//
+// It does no I/O. A Streams and its Subscriptions are for one goroutine.
+package delivery
+
+import (
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+)
+
+// reorderWait is how long a missing push is waited for before it is fetched.
+// StateServers race on a busy stream, so it is most often only a little late.
+const reorderWait = 20 * time.Millisecond
+
+// Conn is the connection that a Subscriptions belongs to.
+type Conn interface {
+	// User and SessionData identify the client to a StateServer.
+	User() string
+	SessionData() []byte
+	// HasRoom reports whether a push may be written now.
+	HasRoom() bool
+	// Full reports whether even an entry that has been fetched for the client should be left out.
+	Full() bool
+	// Send writes an encoded Command, given in two parts. SendShared writes one that others get too.
+	Send(head, tail []byte)
+	SendShared(*envelope.Shared)
+	// Touch tells it to call QueueReads, and to look at NextDue, before the turn ends.
+	Touch()
+	// StreamFailed tells it to call ReopenFailed after a while.
+	StreamFailed()
+}
+
+// Streams is the streams that the connections of one loop follow.
+type Streams struct {
+	clock     *clock.Clock
+	call      func(request *state.Call, answered func(*state.Answer))
+	pageBytes uint32
+
+	byName    map[string]*stream
+	withEarly []*stream // those that keep early pushes
+
+	waiting  []*Subscriptions // for their turn to read, oldest first
+	inFlight int              // reads
+	fetches  map[fetchKey]*fetch
+}
+
+// NewStreams returns a Streams for connections that are full at fullBytes of output.
+// call asks a StateServer, and runs answered in a later turn.
+func NewStreams(c *clock.Clock, fullBytes uint32, call func(request *state.Call, answered func(*state.Answer))) *Streams {
+	return &Streams{
+		clock: c, call: call,
+		pageBytes: fullBytes / maxReadsOfConn, // so that a connection can take all the pages that it has asked for
+		byName:    map[string]*stream{}, fetches: map[fetchKey]*fetch{},
+	}
+}
+
+type stream struct {
+	name        string
+	subscribers []*subscription
+	renewedAt   time.Duration // when its route was last renewed
+	early       *earlyPushes  // nil unless pushes have lately come out of order
+}
+
+// pushed is an entry on its way to subscribers.
+type pushed struct {
+	epoch   string
+	entry   *state.Entry
+	command *envelope.Shared
+}
+
+// Push delivers what a StateServer has pushed. It only reads it, since every loop is given the same.
+func (ss *Streams) Push(push *state.Push) {
+	st := ss.byName[push.GetStream()]
+	if st == nil {
+		return
+	}
+	p := pushed{epoch: push.GetEpoch(), entry: push.GetEntry(), command: &envelope.Shared{Command: push.GetEntry().GetPayload()}}
+	if !push.GetEphemeral() {
+		ss.offer(st, p)
+		return
+	}
+	for _, s := range st.subscribers { // Whoever cannot take an ephemeral message now misses it.
+		if s.conn().HasRoom() && s.Admits(p.epoch, p.entry.GetSeq()) {
+			s.conn().SendShared(p.command)
+		}
+	}
+}
+
+// offer writes an entry to the subscribers for whom it is next, and leaves the rest behind.
+func (ss *Streams) offer(st *stream, p pushed) {
+	at := follow.Position{Epoch: p.epoch, Seq: p.entry.GetSeq(), Tag: p.entry.GetTag()}
+	early := false
+	for _, s := range st.subscribers {
+		if s.take(p) {
+			s.takeEarly()
+			continue
+		}
+		s.Hear(at)
+		s.scheduleRead(reorderWait)
+		early = early || s.conn().HasRoom() && !s.Stopped() && at.Seq > s.Position().Seq
+	}
+	if early {
+		ss.keepEarly(st, p)
+	}
+}
+
+// HearHeads compares subscribers with the heads of their streams, and has those that differ catch up.
+func (ss *Streams) HearHeads(heads []*protocol.Cursor) {
+	for _, head := range heads {
+		if st := ss.byName[head.GetStream()]; st != nil {
+			for _, s := range st.subscribers {
+				s.Hear(follow.PositionOf(head))
+				s.scheduleRead(0)
+			}
+		}
+	}
+}
+
+// ExpireRoutes makes every route due for renewal, as the store may have lost them.
+func (ss *Streams) ExpireRoutes() {
+	for _, st := range ss.byName {
+		st.renewedAt = -clock.Never
+	}
+}

@@ -1,0 +1,72 @@
+package delivery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+)
+
+// subscription ties a connection to a stream.
+type subscription struct {
+	follow.Subscription
+	owner  *Subscriptions
+	stream *stream
+	index  int // in stream.subscribers
+}
+
+func (s *subscription) conn() Conn { return s.owner.conn }
+
+// take writes a push if it is next and the connection has room, and reports whether it did.
+func (s *subscription) take(p pushed) bool {
+	if !s.conn().HasRoom() || !s.Take(p.epoch, p.entry, s.conn().User()) {
+		return false
+	}
+	s.deliver(p.command)
+	return true
+}
+
+// deliver writes an entry that the cursor has just moved past.
+func (s *subscription) deliver(entry *envelope.Shared) {
+	s.conn().SendShared(entry)
+	s.announceLive()
+	if !s.Following() {
+		s.scheduleRead(0)
+	}
+}
+
+func (s *subscription) announceLive() {
+	if s.CaughtUp() {
+		live := &protocol.Command{Type: protocol.CommandType_LIVE, Cursor: s.Position().In(s.stream.name)}
+		s.conn().Send(envelope.Marshal(live), nil)
+	}
+}
+
+// scheduleRead has the subscription opened or fetched for, if it needs either, after at most the given wait.
+func (s *subscription) scheduleRead(wait time.Duration) {
+	if at := s.owner.streams.clock.Now + wait; at < s.owner.readAt && s.Need() != follow.Nothing {
+		s.owner.readAt = at
+		s.conn().Touch()
+	}
+}
+
+// reopen halts the subscription until a StateServer has opened it again, which checks the user's rights.
+func (s *subscription) reopen() {
+	s.Halt()
+	s.scheduleRead(0)
+}
+
+// detach takes the subscription out of its stream, and voids any call for it. The route is left to expire.
+func (s *subscription) detach() {
+	s.End()
+	st := s.stream
+	last := len(st.subscribers) - 1
+	st.subscribers[s.index] = st.subscribers[last]
+	st.subscribers[s.index].index = s.index
+	st.subscribers = slices.Delete(st.subscribers, last, last+1)
+	if last == 0 {
+		delete(s.owner.streams.byName, st.name)
+	}
+}

@@ -1,0 +1,98 @@
+package session
+
+import (
+	"testing"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+)
+
+// recorder is a Renewer whose calls the test answers. It is also the Conn of its sessions.
+type recorder struct {
+	Renewer
+
+	calls   []*state.Call
+	answer  func(*state.Answer) // the last call's
+	touches int
+}
+
+func newRecorder() *recorder {
+	r := new(recorder)
+	r.Renewer = Renewer{Clock: clock.New(), CallLimit: 10 * second, Renewed: func(*state.RenewResponse) {}}
+	r.Call = func(request *state.Call, answered func(*state.Answer)) {
+		r.calls, r.answer = append(r.calls, request), answered
+	}
+	return r
+}
+
+func (r *recorder) Touch() { r.touches++ }
+
+func (r *recorder) renewNow(s *Session) (answer func(*state.Answer)) {
+	r.Renew(s, r, nil)
+	r.Clock.Now += batchAge
+	r.Flush()
+	return r.answer
+}
+
+func TestRenewalsLeaveWhenTheBatchIsFullOrOld(t *testing.T) {
+	r, closing := newRecorder(), loggedIn(0)
+	for range batchSize + 1 {
+		r.Renew(loggedIn(0), r, nil)
+	}
+	r.Renew(closing, r, []string{"s"})
+	closing.Stop()
+	if r.Flush(); len(r.calls) != 1 || len(r.calls[0].GetRenew().GetSessions()) != batchSize {
+		t.Fatalf("at first there were %d calls", len(r.calls))
+	}
+	r.Clock.Now += batchAge
+	r.Flush()
+	if got := r.calls[len(r.calls)-1].GetRenew(); len(got.GetSessions()) != 1 || len(got.GetStreams()) != 1 {
+		t.Errorf("the second call is %v", got)
+	}
+}
+
+func TestOnlyAFailedRenewalIsRepeatedSoon(t *testing.T) {
+	for name, tt := range map[string]struct {
+		response *state.RenewResponse
+		repeated bool
+	}{
+		"complete": {&state.RenewResponse{}, false}, "incomplete": {&state.RenewResponse{Incomplete: true}, true}, "not served": {nil, true},
+	} {
+		r, s := newRecorder(), loggedIn(0)
+		r.renewNow(s)(&state.Answer{Response: &state.Answer_Renew{Renew: tt.response}})
+		if now := r.Clock.Now; s.RenewalDue(now+RetryAfter-1) || s.RenewalDue(now+2*RetryAfter) != tt.repeated || (r.touches > 0) != tt.repeated {
+			t.Errorf("%s: the next is %v later, after %d touches", name, s.renewAt-now, r.touches)
+		}
+	}
+}
+
+func TestReleaseIsRepeatedAfterARenewalThatMayHaveOvertakenIt(t *testing.T) {
+	for name, tt := range map[string]struct {
+		end      func(*recorder, *Session)
+		releases int
+	}{
+		"closed": {func(r *recorder, s *Session) { r.Release(s); s.Stop() }, 2},
+		"moved":  {func(_ *recorder, s *Session) { s.Stop() }, 0},
+	} {
+		r, s := newRecorder(), loggedIn(0)
+		answer := r.renewNow(s)
+		tt.end(r, s)
+		r.Release(anonymous())
+		answer(&state.Answer{})
+		r.Flush()
+		if got := r.calls[len(r.calls)-1].GetRelease().GetSessions(); len(got) != tt.releases || s.RenewalDue(clock.Never-1) {
+			t.Errorf("%s: released %v, and the next renewal is at %v", name, got, s.renewAt)
+		}
+	}
+}
+
+func TestRestoredSessionIsRenewedAgainOnlyAfterTheOldGatewayHasGivenUp(t *testing.T) {
+	r := newRecorder()
+	for range 100 {
+		var s Session
+		s.Restore(&state.SavedConnection{Upgraded: true, Session: &state.Session{Uid: "alice"}}, 0)
+		if r.Renew(&s, r, nil); s.RenewalDue(r.CallLimit-1) || !s.RenewalDue(state.RenewInterval) {
+			t.Fatalf("the next renewal is at %v", s.renewAt)
+		}
+	}
+}

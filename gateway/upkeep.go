@@ -1,0 +1,55 @@
+package gateway
+
+import (
+	"net/http"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/gateway/internal/session"
+	"github.com/holdfast-im/holdfast/gateway/internal/wire"
+)
+
+// tick acts on whatever has come due when the connection's timer fires.
+func (c *conn) tick() {
+	l, now := c.loop, c.loop.clock.Now
+	c.Touch()
+	if c.cause != nil {
+		c.tickClose()
+		return
+	}
+	if c.session.RenewalDue(now) {
+		c.subscriptions.ReopenFailed()
+		// Routes count as fresh for no longer than the wait before a retry, so that a retry renews them again.
+		l.renewer.Renew(&c.session, c, c.subscriptions.TakeRoutes(session.RetryAfter))
+	}
+	c.handle(c.session.Tick(now, &l.timeouts, c.activity()))
+}
+
+func (c *conn) activity() session.Activity {
+	return session.Activity{Waiting: c.commands.Waiting(), WaitingSince: c.commands.WaitingSince(), Blocked: c.output.Blocked()}
+}
+
+func (c *conn) handle(event session.Event) {
+	switch event {
+	case session.None:
+	case session.Ping:
+		c.queue(wire.PingFrame)
+	case session.HandshakeTimeout:
+		c.abort(httpRefusal(reasonTimeout, http.StatusRequestTimeout, "The handshake was not completed in time."))
+	case session.LoginTimeout:
+		c.abort(closeFrame(protocol.CloseTimeout, "login timeout"+c.input.Stalled()))
+	case session.IdleTimeout:
+		c.abort(closeFrame(protocol.CloseTimeout, "idle timeout"+c.input.Stalled()))
+	case session.TokenExpired:
+		c.abort(closeFrame(protocol.CloseTokenExpired, "token expired"))
+	}
+}
+
+// renewAll has every session and route renewed soon, because pushes or the store's records may have been lost.
+func (l *loop) renewAll() {
+	l.streams.ExpireRoutes()
+	n := l.group.Count()
+	for _, c := range l.conns {
+		c.session.RenewAmong(l.clock.Now, n)
+		c.Touch()
+	}
+}
