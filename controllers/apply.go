@@ -17,12 +17,12 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// annotationApplied is a digest of what was last applied. Comparing fields
-// shows what has drifted, but only this shows that one is no longer wanted.
+// annotationApplied holds a digest of the object as it was last applied. Comparing fields cannot show that a field has
+// been dropped from the desired object, since the live one may have extra fields anyway. A changed digest does.
 const annotationApplied = "holdfast.im/applied"
 
-// apply makes the cluster have obj, and fills obj with what the cluster then
-// has. It writes only if something differs.
+// apply creates or updates obj by server-side apply, and fills obj with the result. It writes only if the live object
+// differs.
 func (p *pass) apply(ctx context.Context, obj client.Object) error {
 	kind, err := p.client.GroupVersionKindFor(obj)
 	if err != nil {
@@ -41,14 +41,14 @@ func (p *pass) apply(ctx context.Context, obj client.Object) error {
 	if found, err := p.find(ctx, client.ObjectKeyFromObject(obj), live); err != nil {
 		return fmt.Errorf("read %s: %w", what, err)
 	} else if found {
-		if err := p.mayManage(live, what); err != nil {
+		if err := p.checkOwner(live, what); err != nil {
 			return err
 		}
 		have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
 		if err != nil {
 			return err
 		}
-		if covers(have, want) {
+		if containsJSON(have, want) {
 			return runtime.DefaultUnstructuredConverter.FromUnstructured(have, obj)
 		}
 		if service, ok := obj.(*corev1.Service); ok {
@@ -67,9 +67,8 @@ func (p *pass) apply(ctx context.Context, obj client.Object) error {
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(applied.Object, obj)
 }
 
-// renumberPorts corrects the numbers of a Service's ports. Server-side apply
-// knows a port by its number, so it would add ours beside one that someone has
-// renumbered, and be refused for having two of one name.
+// renumberPorts restores the numbers of a Service's ports after someone has edited them. Server-side apply identifies a
+// port by its number, so it would add ours beside the edited one, and be refused for two ports of one name.
 func (p *pass) renumberPorts(ctx context.Context, live, want *corev1.Service) error {
 	fixed := live.DeepCopy()
 	for i := range fixed.Spec.Ports {
@@ -85,6 +84,16 @@ func (p *pass) renumberPorts(ctx context.Context, live, want *corev1.Service) er
 	return p.patch(ctx, live, fixed)
 }
 
+// patch writes the difference between before and after, unless the object has
+// changed since it was read. Unlike apply, it replaces lists whole.
+func (p *pass) patch(ctx context.Context, before, after client.Object) error {
+	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	if err := p.client.Patch(ctx, after, patch, client.FieldOwner(objects.Manager)); err != nil {
+		return writeError("patch "+after.GetName(), err)
+	}
+	return nil
+}
+
 func annotate(obj client.Object, key, value string) {
 	annotations := obj.GetAnnotations()
 	if annotations == nil {
@@ -94,19 +103,19 @@ func annotate(obj client.Object, key, value string) {
 	obj.SetAnnotations(annotations)
 }
 
-// find reads an object. The cache holds only what carries our label, so a miss
-// there does not mean that the name is free.
+// find reads an object from the cache, or else from the API server, and reports whether it exists. The cache holds only
+// objects with our label, so a miss there does not mean that the name is free.
 func (p *pass) find(ctx context.Context, key client.ObjectKey, into client.Object) (bool, error) {
 	err := p.client.Get(ctx, key, into)
 	if apierrors.IsNotFound(err) {
-		err = p.live.Get(ctx, key, into)
+		err = p.apiReader.Get(ctx, key, into)
 	}
 	return err == nil, client.IgnoreNotFound(err)
 }
 
-// mayManage keeps the operator from overwriting somebody else's object. One
-// that `kubectl delete --cascade=orphan` left behind is adopted.
-func (p *pass) mayManage(obj client.Object, what string) error {
+// checkOwner returns a problem unless obj belongs to this IMCluster, so that nobody else's object is overwritten. An
+// object that has our labels and no owner, as after `kubectl delete --cascade=orphan`, is adopted.
+func (p *pass) checkOwner(obj client.Object, what string) error {
 	owner := metav1.GetControllerOfNoCopy(obj)
 	labelled := obj.GetLabels()[objects.LabelManagedBy] == objects.Manager && obj.GetLabels()[v1alpha1.LabelInstance] == p.cluster.Name
 	switch {
@@ -126,7 +135,7 @@ func (p *pass) remove(ctx context.Context, obj client.Object) error {
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if p.mayManage(obj, "") != nil {
+	if p.checkOwner(obj, "") != nil {
 		return nil //nolint:nilerr // It is somebody else's, or already going.
 	}
 	err := p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
@@ -136,7 +145,8 @@ func (p *pass) remove(ctx context.Context, obj client.Object) error {
 	return nil
 }
 
-// writeError tells a refusal, which will be the same next time, from a failure.
+// writeError wraps the error of a write. A refusal by the API server becomes a stalled problem, since a retry would be
+// refused too. Any other error is retried.
 func writeError(action string, err error) error {
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
 		return stalled(reasonRejected, "Kubernetes refused to %s: %v", action, err)
@@ -144,11 +154,10 @@ func writeError(action string, err error) error {
 	return fmt.Errorf("%s: %w", action, err)
 }
 
-// covers reports whether the JSON value have holds all that want does. It may
-// hold more, since the API server fills in defaults and others may add fields.
-// A selector, a policy's rules or a list of words means something else with an
-// addition, so those must be equal.
-func covers(have, want any) bool {
+// containsJSON reports whether the JSON value have holds all that want does. It may hold more, since the API server
+// fills in defaults and others may add fields. Selectors, ingress rules and lists of scalars, such as args, must be
+// equal, because an addition changes their meaning.
+func containsJSON(have, want any) bool {
 	switch want := want.(type) {
 	case nil:
 		return true
@@ -156,7 +165,7 @@ func covers(have, want any) bool {
 		have, _ := have.(map[string]any)
 		for key, value := range want {
 			exact := key == "selector" || key == "nodeSelector" || key == "podSelector" || key == "ingress"
-			if !covers(have[key], value) || exact && !reflect.DeepEqual(value, have[key]) {
+			if !containsJSON(have[key], value) || exact && !reflect.DeepEqual(value, have[key]) {
 				return false
 			}
 		}
@@ -167,7 +176,7 @@ func covers(have, want any) bool {
 			return slices.Equal(have, want)
 		}
 		for _, element := range want {
-			if !slices.ContainsFunc(have, func(h any) bool { return covers(h, element) }) {
+			if !slices.ContainsFunc(have, func(h any) bool { return containsJSON(h, element) }) {
 				return false
 			}
 		}

@@ -1,16 +1,16 @@
 // Package controllers is the operator: it makes a Kubernetes cluster run what
 // each IMCluster describes, and reports how far it has got.
 //
-// A pass observes, decides, acts and reports. The decisions are pure functions
-// in internal/objects and internal/rollout, and this package is the I/O around
-// them. Nothing is remembered between passes, and a pass that finds nothing to
-// change writes nothing. Passes over different IMClusters run concurrently.
+// A pass is one call of Reconcile: it observes, decides, acts and reports. The decisions are pure functions in
+// internal/objects and internal/rollout, and this package is the I/O around them. Nothing is remembered between passes,
+// and a pass that finds nothing to change writes nothing. Passes over different IMClusters run concurrently.
 package controllers
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,9 +41,9 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// Server-side apply needs create as well as patch. Where ownership is enforced,
-// adopting an orphan needs delete. Secrets are read by name on each pass, so
-// the operator can neither list nor watch them.
+// The operator's RBAC role is generated from these markers. Server-side apply needs create as well as patch. Clusters
+// that restrict who may set owner references require delete for adopting an orphan. Secrets are read by name on each
+// pass, so the operator needs no right to list or watch them.
 //
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters,verbs=list;watch
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/status,verbs=update
@@ -78,7 +78,7 @@ type pollIntervals struct {
 
 var defaultPoll = pollIntervals{ready: 15 * time.Second, reconciling: time.Second, otherwise: 5 * time.Second}
 
-// passTimeout frees a worker from an API server that has stopped answering.
+// passTimeout bounds one pass, so that an API server that has stopped answering cannot hold a worker for ever.
 const passTimeout = time.Minute
 
 // NewManager returns a manager that reconciles IMClusters once it is started.
@@ -93,7 +93,7 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 		DefaultTransform:     cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&v1alpha1.IMCluster{}: {Label: labels.Everything()},
-			&corev1.Node{}:        {Label: labels.Everything(), Transform: slimNode},
+			&corev1.Node{}:        {Label: labels.Everything(), Transform: stripNode},
 		},
 	}
 	mgr, err := manager.New(config, options.Manager)
@@ -103,7 +103,7 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 
 	r := &reconciler{
 		client:     mgr.GetClient(),
-		live:       mgr.GetAPIReader(),
+		apiReader:  mgr.GetAPIReader(),
 		events:     mgr.GetEventRecorder(objects.Manager),
 		redisImage: options.RedisImage,
 		namespace:  options.Namespace,
@@ -125,7 +125,7 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
 			ReconciliationTimeout:   passTimeout,
-			// A failing pass must not back off for longer than polling waits.
+			// Cap the backoff after errors at the longest polling interval, so that failing never slows polling.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, r.poll.ready),
 		}).
 		Complete(r)
@@ -137,14 +137,14 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 
 type reconciler struct {
 	client     client.Client // reads from the cache
-	live       client.Reader // reads from the API server
+	apiReader  client.Reader // reads from the API server
 	events     events.EventRecorder
 	redisImage string
 	namespace  string // the operator's own
 	poll       pollIntervals
 
-	// hostPorts is held from looking at the ports in use until the DaemonSet
-	// that claims some exists.
+	// hostPorts keeps concurrent passes from choosing the same host ports. It is held from listing the ports in use
+	// until the DaemonSet that takes some has been created.
 	hostPorts sync.Mutex
 }
 
@@ -155,11 +155,11 @@ type pass struct {
 	// next is the status being gathered. It starts as the old one, so a step
 	// that fails leaves its figures as they were.
 	next v1alpha1.IMClusterStatus
-	// warnings are what is wrong but does not stand in the way of Ready.
+	// warnings are added to the status message. They do not keep the IMCluster from being Ready.
 	warnings []string
 	// draining counts the clients of gateways that are to drain.
 	draining int64
-	// secrets are those that the pass has read.
+	// secrets holds the data of the Secrets that the pass has read.
 	secrets objects.Secrets
 }
 
@@ -169,26 +169,26 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if !cluster.DeletionTimestamp.IsZero() {
-		return reconcile.Result{}, nil // Owner references do the rest.
+		return reconcile.Result{}, nil // Kubernetes deletes the children through their owner references.
 	}
 
 	p := &pass{reconciler: r, cluster: cluster, next: *cluster.Status.DeepCopy()}
 	worst, failure := judge(p.run(ctx))
 	if failure != nil && worst == nil {
-		return reconcile.Result{}, failure // Nothing is known to be wrong, nor to be right.
+		return reconcile.Result{}, failure // The pass is incomplete, so keep the old status and retry.
 	}
 	p.redact(worst)
 	status := p.conclude(worst, time.Now())
-	if err := p.report(ctx, status); apierrors.IsConflict(err) {
-		return reconcile.Result{RequeueAfter: r.poll.reconciling}, nil // The cache is behind.
+	if err := p.writeStatus(ctx, status); apierrors.IsConflict(err) {
+		return reconcile.Result{RequeueAfter: r.poll.reconciling}, nil // Our cached IMCluster is out of date.
 	} else if err = errors.Join(failure, client.IgnoreNotFound(err)); err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: r.poll.after(status)}, nil
 }
 
-// run works on every tier, so that trouble in one does not stop the others. It
-// returns what keeps each from being ready, causes before their effects.
+// run reconciles every tier, even after one has failed, and returns what keeps each from being ready. A tier comes
+// before those that depend on it, so that the first problem is the root cause.
 func (p *pass) run(ctx context.Context) []error {
 	keys, err := p.ensureKeys(ctx)
 	if err != nil {
@@ -197,19 +197,24 @@ func (p *pass) run(ctx context.Context) []error {
 	p.secrets = objects.Secrets{keys.Name: keys.Data}
 	return []error{
 		p.reconcileNetworkPolicies(ctx), // before the pods that they guard
-		p.reconcileRedis(ctx, p.secrets),
-		p.reconcileStateServers(ctx, p.secrets),
+		p.reconcileRedis(ctx),
+		p.reconcileStateServers(ctx),
 		p.reconcileGateways(ctx, keys),
 	}
 }
 
+// list reads the cluster's objects of one component from the cache.
+func (p *pass) list(ctx context.Context, into client.ObjectList, component string) error {
+	return p.client.List(ctx, into, client.InNamespace(p.cluster.Namespace), client.MatchingLabels(objects.Selector(p.cluster, component)))
+}
+
+// pods returns the cluster's pods of one component, oldest first.
 func (p *pass) pods(ctx context.Context, component string) ([]corev1.Pod, error) {
 	var list corev1.PodList
-	err := p.client.List(ctx, &list, client.InNamespace(p.cluster.Namespace), client.MatchingLabels(objects.Selector(p.cluster, component)))
-	if err != nil {
+	if err := p.list(ctx, &list, component); err != nil {
 		return nil, fmt.Errorf("list %s pods: %w", component, err)
 	}
-	sortByAge(list.Items)
+	slices.SortFunc(list.Items, func(a, b corev1.Pod) int { return compareAge(&a, &b) })
 	return list.Items, nil
 }
 
@@ -230,7 +235,7 @@ func (r *reconciler) allClusters(ctx context.Context, _ client.Object) []reconci
 	return requests
 }
 
-// nodeChanged ignores heartbeats, which slimNode has made invisible.
+// nodeChanged filters node updates. A heartbeat changes only fields that stripNode removes, so it starts no pass.
 func nodeChanged(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
 	return !equality.Semantic.DeepEqual(

@@ -7,16 +7,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
 // annotationEvicted marks a DaemonSet whose affinity evict has narrowed.
 const annotationEvicted = "holdfast.im/evicted"
 
-// evict removes a superseded gateway from its node. Deleting the pod would only
-// bring another, so the node is taken out of its DaemonSet, which deletes it.
+// evict removes a superseded gateway from its node, to make room for the new one. The DaemonSet would replace a deleted
+// pod, so evict excludes the node in the DaemonSet's affinity instead, and Kubernetes then deletes the pod.
 func (p *pass) evict(ctx context.Context, f *fleet, g *gateway) error {
 	i := slices.IndexFunc(f.sets, func(ds appsv1.DaemonSet) bool { return revisionOf(&ds) == revisionOf(g) })
 	node := nodeOf(g.Pod)
@@ -36,18 +33,18 @@ func (p *pass) evict(ctx context.Context, f *fleet, g *gateway) error {
 	return nil
 }
 
-// readmit undoes evict for a revision that the spec has gone back to.
-func (p *pass) readmit(ctx context.Context, ds *appsv1.DaemonSet) error {
+// undoEvictions restores the affinity that evict has narrowed, when the spec is reverted to that revision.
+func (p *pass) undoEvictions(ctx context.Context, ds *appsv1.DaemonSet) error {
 	if !metav1.HasAnnotation(ds.ObjectMeta, annotationEvicted) {
 		return nil
 	}
 	before := ds.DeepCopy()
 	delete(ds.Annotations, annotationEvicted)
-	ds.Spec.Template.Spec.Affinity = objects.GatewayDaemonSet(p.cluster, objects.Ports{}, false).Spec.Template.Spec.Affinity.DeepCopy()
+	ds.Spec.Template.Spec.Affinity = p.cluster.Spec.Gateway.Affinity.DeepCopy()
 	return p.patch(ctx, before, ds)
 }
 
-// avoidNode makes a pod spec refuse a node, and reports whether that changed it.
+// avoidNode excludes a node in a pod spec's required affinity, and reports whether that changed the spec.
 func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
 	if spec.Affinity == nil {
 		spec.Affinity = &corev1.Affinity{}
@@ -62,7 +59,7 @@ func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
 
 	avoid := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
 	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	for i := range terms { // A node need match only one term.
+	for i := range terms { // A node need match only one term, so every term must exclude it.
 		if !slices.ContainsFunc(terms[i].MatchFields, func(r corev1.NodeSelectorRequirement) bool {
 			return r.Operator == avoid.Operator && slices.Equal(r.Values, avoid.Values)
 		}) {
@@ -70,14 +67,4 @@ func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
 		}
 	}
 	return changed
-}
-
-// patch writes the difference between before and after, unless the object has
-// changed since it was read. Unlike apply, it replaces lists whole.
-func (p *pass) patch(ctx context.Context, before, after client.Object) error {
-	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
-	if err := p.client.Patch(ctx, after, patch, client.FieldOwner(objects.Manager)); err != nil {
-		return writeError("patch "+after.GetName(), err)
-	}
-	return nil
 }

@@ -21,7 +21,7 @@ func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error 
 	spec := c.Spec.Gateway
 	revision := objects.Revision(spec)
 	summary := fmt.Sprintf("Gateway revision %s is done on %d of %d nodes", revision, progress.NodesDone, progress.Nodes)
-	superseded := slices.ContainsFunc(f.gateways, func(g *gateway) bool { return revisionOf(g) != revision && !f.doomed(g) })
+	superseded := slices.ContainsFunc(f.gateways, func(g *gateway) bool { return revisionOf(g) != revision && !f.terminating(g) })
 	if superseded {
 		summary += fmt.Sprintf(", with %d connections left to move", progress.ConnectionsLeft)
 	}
@@ -39,13 +39,13 @@ func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error 
 				spec.Port, nodeOf(g.Pod))
 		}
 	}
-	return waiting(reasonGatewaysNotReady, "%s: %s", summary, f.holdUp(c, progress))
+	return waiting(reasonGatewaysNotReady, "%s: %s", summary, f.waitReason(c, progress))
 }
 
-// unreached warns of gateways that Kubernetes finds ready and that do not answer us.
-func (f *fleet) unreached() []string {
+// unreachableWarnings names the first gateway that is Ready in Kubernetes but does not answer the operator.
+func (f *fleet) unreachableWarnings() []string {
 	for _, g := range f.gateways {
-		if g.err != nil && podReady(g.Pod) && !f.doomed(g) {
+		if g.err != nil && podReady(g.Pod) && !f.terminating(g) {
 			return []string{fmt.Sprintf("the operator cannot reach gateway %s on port %d, so it can neither count nor move its clients",
 				g.Name, objects.PortsOf(&g.ObjectMeta).Push)}
 		}
@@ -53,12 +53,12 @@ func (f *fleet) unreached() []string {
 	return nil
 }
 
-// holdUp names the first thing that the rollout is waiting for.
-func (f *fleet) holdUp(c *v1alpha1.IMCluster, progress rollout.Progress) string {
+// waitReason describes the first thing that the rollout is waiting for.
+func (f *fleet) waitReason(c *v1alpha1.IMCluster, progress rollout.Progress) string {
 	revision := objects.Revision(c.Spec.Gateway)
 	for _, g := range f.gateways {
 		switch {
-		case f.doomed(g):
+		case f.terminating(g):
 		case g.status.GetObstacle() == state.Obstacle_OBSTACLE_HANDOVER_FAILED:
 			return fmt.Sprintf("pod %s could not take over, and the old gateway carries on (%s)", g.Name, g.status.GetDetail())
 		case g.err != nil && (podReady(g.Pod) || revisionOf(g) != revision):
@@ -71,7 +71,7 @@ func (f *fleet) holdUp(c *v1alpha1.IMCluster, progress rollout.Progress) string 
 	case len(progress.Moving) > 0:
 		return "moving clients on " + strings.Join(progress.Moving[:min(len(progress.Moving), 5)], ", ")
 	case len(progress.Waiting) > 0:
-		return f.whyWaiting(c, progress.Waiting[0])
+		return f.nodeWaitReason(c, progress.Waiting[0])
 	case progress.Nodes == 0 || progress.NodesDone < progress.Nodes:
 		return "it serves on no node that can take clients: check spec.gateway's nodeSelector, affinity and tolerations, and cordons"
 	default:
@@ -79,10 +79,11 @@ func (f *fleet) holdUp(c *v1alpha1.IMCluster, progress rollout.Progress) string 
 	}
 }
 
-func (f *fleet) whyWaiting(c *v1alpha1.IMCluster, node string) string {
+// nodeWaitReason says why the current revision has no ready pod on a node.
+func (f *fleet) nodeWaitReason(c *v1alpha1.IMCluster, node string) string {
 	revision := objects.Revision(c.Spec.Gateway)
 	i := slices.IndexFunc(f.gateways, func(g *gateway) bool {
-		return revisionOf(g) == revision && nodeOf(g.Pod) == node && !f.doomed(g)
+		return revisionOf(g) == revision && nodeOf(g.Pod) == node && !f.terminating(g)
 	})
 	if i < 0 {
 		why := fmt.Sprintf("node %s has no pod yet; if this lasts, see the events of DaemonSet %s", node, objects.Name(c, objects.Gateway+"-"+revision))

@@ -20,7 +20,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 )
 
-// fleet is one IMCluster's gateways as a pass found them.
+// fleet is a snapshot of one IMCluster's gateway DaemonSets and pods, and of the nodes, taken at the start of a pass.
 type fleet struct {
 	sets     []appsv1.DaemonSet
 	nodes    []corev1.Node // by name; shared with the cache, so read only
@@ -31,8 +31,8 @@ func (f *fleet) gateway(name string) *gateway {
 	return f.gateways[slices.IndexFunc(f.gateways, func(g *gateway) bool { return g.Name == name })]
 }
 
-// reconcileGateways takes one step of the gateway rollout, or of keeping a
-// finished one as it should be.
+// reconcileGateways takes the next step of the gateway rollout. It also runs once a rollout is done, to correct drift
+// and to drain cordoned nodes.
 func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error {
 	keyring, err := clusterkey.Parse(keys.Data[objects.ClusterKey])
 	if err != nil {
@@ -42,14 +42,14 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 	if err != nil {
 		return err
 	}
-	// The revisions that exist are looked after even if the new one is refused.
-	refused := p.applyRevision(ctx, f.sets, f.nodes)
+	// Carry on after a failure here: the revisions that already exist still need their roles and their Service.
+	applyErr := p.applyRevision(ctx, f.sets, f.nodes)
 
-	defer f.hangUp()
+	defer f.close()
 	f.probe(ctx, keyring, objects.Revision(p.cluster.Spec.Gateway))
-	p.warnings = append(p.warnings, f.unreached()...)
+	p.warnings = append(p.warnings, f.unreachableWarnings()...)
 	plan := rollout.Next(f.state(p.cluster))
-	failed := p.carryOut(ctx, f, plan)
+	planErr := p.applyPlan(ctx, f, plan)
 
 	p.next.Connections = 0
 	for _, g := range f.gateways {
@@ -64,7 +64,7 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 		ConnectionsLeft: int64(plan.Progress.ConnectionsLeft),
 	}
 	p.draining = int64(plan.Progress.ConnectionsDraining)
-	return errors.Join(refused, failed, f.explain(p.cluster, plan.Progress))
+	return errors.Join(applyErr, planErr, f.explain(p.cluster, plan.Progress))
 }
 
 func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
@@ -88,9 +88,9 @@ func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
 	return f, nil
 }
 
-// probe asks the running gateways for their status. If time runs out, those
-// left unasked are the ones that the rollout needs least. On a node that is not
-// Ready only a superseded gateway is asked, lest it be deleted with clients.
+// probe asks the running gateways for their status, most urgent first in case time runs out: nodes whose clients are
+// moving, then nodes that have yet to move, then the rest. On a node that is not Ready it asks only superseded
+// gateways, so that one which still has clients is not deleted.
 func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision string) {
 	const moving, hasWork, notReady = -2, -1, 1 // and 0 for a node that is done
 	urgency := map[string]int{}
@@ -109,7 +109,7 @@ func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision st
 		}
 	}
 	asked := slices.DeleteFunc(slices.Clone(f.gateways), func(g *gateway) bool {
-		return !g.running() || urgency[g.Spec.NodeName] == notReady && (revisionOf(g) == revision || f.doomed(g))
+		return !g.running() || urgency[g.Spec.NodeName] == notReady && (revisionOf(g) == revision || f.terminating(g))
 	})
 	slices.SortStableFunc(asked, func(a, b *gateway) int {
 		return cmp.Or(cmp.Compare(urgency[a.Spec.NodeName], urgency[b.Spec.NodeName]), cmp.Compare(a.Spec.NodeName, b.Spec.NodeName))
@@ -119,18 +119,18 @@ func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision st
 	defer cancel()
 	inParallel(asked, func(_ int, g *gateway) {
 		if g.probe(ctx, keys); urgency[g.Spec.NodeName] == notReady {
-			g.err = nil // No answer was to be expected.
+			g.err = nil // Silence on a node that is not Ready is not worth reporting.
 		}
 	})
 }
 
-func (f *fleet) hangUp() {
+func (f *fleet) close() {
 	for _, g := range f.gateways {
-		g.hangUp()
+		g.close()
 	}
 }
 
-// state puts the fleet in the planner's terms.
+// state converts the snapshot to the input of [rollout.Next].
 func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 	spec := c.Spec.Gateway
 	s := rollout.State{
@@ -158,7 +158,7 @@ func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 			Port:          objects.PortsOf(&g.ObjectMeta).Client,
 			Running:       g.running(),
 			Ready:         podReady(g.Pod),
-			Terminating:   f.doomed(g),
+			Terminating:   f.terminating(g),
 			Unschedulable: noRoom,
 			Exits:         exits,
 			Labels:        labelsOf(g),
@@ -179,26 +179,27 @@ func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 	return s
 }
 
-// doomed reports whether a pod is being deleted, or soon will be because its
-// DaemonSet has been. No clients must be moved to such a pod.
-func (f *fleet) doomed(g *gateway) bool {
+// terminating reports whether a pod is being deleted, or soon will be because its DaemonSet has been. No clients must
+// be moved to such a pod.
+func (f *fleet) terminating(g *gateway) bool {
 	owner := metav1.GetControllerOfNoCopy(g)
 	return !g.DeletionTimestamp.IsZero() ||
 		owner != nil && !slices.ContainsFunc(f.sets, func(ds appsv1.DaemonSet) bool { return ds.UID == owner.UID })
 }
 
-func (p *pass) carryOut(ctx context.Context, f *fleet, plan rollout.Plan) error {
+// applyPlan updates the gateways' Service, and then moves clients as the plan says.
+func (p *pass) applyPlan(ctx context.Context, f *fleet, plan rollout.Plan) error {
 	service := objects.GatewayService(p.cluster, plan.Port)
-	refused := p.apply(ctx, service)
-	if refused != nil {
-		// Clients may be moved only if the Service still leads where they should go.
+	applyErr := p.apply(ctx, service)
+	if applyErr != nil {
+		// Go on only if the existing Service has the wanted selector. Otherwise drained clients could not reconnect.
 		var live corev1.Service
 		err := p.client.Get(ctx, client.ObjectKeyFromObject(service), &live)
 		if err != nil || !maps.Equal(live.Spec.Selector, service.Spec.Selector) {
-			return refused
+			return applyErr
 		}
 	}
-	return errors.Join(refused, p.moveClients(ctx, f, plan))
+	return errors.Join(applyErr, p.moveClients(ctx, f, plan))
 }
 
 func (p *pass) moveClients(ctx context.Context, f *fleet, plan rollout.Plan) error {
@@ -228,22 +229,22 @@ func (p *pass) changeNode(ctx context.Context, f *fleet, plan rollout.NodePlan) 
 	for _, change := range plan.Labels {
 		g := f.gateway(change.Pod)
 		pod := g.DeepCopy()
-		record(pod, change.Labels)
+		setLabels(pod, change.Labels)
 		if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
 			return writeError("label pod "+g.Name, err)
 		}
-		p.announce(g, change.Labels.Role)
+		p.recordRoleEvent(g, change.Labels.Role)
 	}
-	for _, order := range plan.Orders {
-		if err := f.gateway(order.Pod).order(ctx, order.Role, p.cluster.Spec.Gateway.Rollout); err != nil {
+	for _, request := range plan.Requests {
+		if err := f.gateway(request.Pod).setRole(ctx, request.Role, p.cluster.Spec.Gateway.Rollout); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// announce records an event if a gateway's new role moves clients or stops moving them.
-func (p *pass) announce(g *gateway, role rollout.Role) {
+// recordRoleEvent records an event if a gateway's new role starts or cancels a drain, or starts a handover.
+func (p *pass) recordRoleEvent(g *gateway, role rollout.Role) {
 	report := cmp.Or(g.report(), &rollout.Report{})
 	where := fmt.Sprintf("Gateway %s of revision %s on node %s", g.Name, revisionOf(g), nodeOf(g.Pod))
 	switch was := labelsOf(g).Role; {

@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 
@@ -12,14 +11,14 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
 )
 
-// The annotations that hold the numbers in [rollout.Labels]. Absent is 0.
+// These annotations hold the numbers in [rollout.Labels]. An absent one stands for 0.
 const (
 	annotationExits   = "holdfast.im/exits"
 	annotationRetries = "holdfast.im/takeover-retries"
 	annotationRetryAt = "holdfast.im/takeover-retry-at"
 )
 
-// labelsOf reads what the planner has recorded on a gateway's pod.
+// labelsOf reads what earlier plans have recorded on a gateway's pod. setLabels writes it.
 func labelsOf(g *gateway) rollout.Labels {
 	number := func(key string) int64 {
 		n, _ := strconv.ParseInt(g.Annotations[key], 10, 64)
@@ -33,12 +32,12 @@ func labelsOf(g *gateway) rollout.Labels {
 		RetryAt:  number(annotationRetryAt),
 	}
 	if exits, rebooted := exitsOf(g.Pod); rebooted {
-		labels.Exits = exits // That is no fault of the revision.
+		labels.Exits = exits // An exit in a node's reboot must not count as a crash of the revision.
 	}
 	return labels
 }
 
-func record(pod *corev1.Pod, labels rollout.Labels) {
+func setLabels(pod *corev1.Pod, labels rollout.Labels) {
 	pod.Labels[objects.LabelEndpoint] = strconv.FormatBool(labels.Endpoint)
 	if labels.Role != "" {
 		pod.Labels[v1alpha1.LabelRole] = string(labels.Role)
@@ -54,19 +53,13 @@ func record(pod *corev1.Pod, labels rollout.Labels) {
 	}
 }
 
-// exitsOf returns how often a gateway's process has ended, and whether the last
-// time it went down with its node, which the runtime reports as Unknown.
+// exitsOf returns how often a gateway's process has ended, and whether the last exit was a reboot of its node, which
+// the container runtime reports with the reason Unknown.
 func exitsOf(pod *corev1.Pod) (exits int, rebooted bool) {
-	for _, c := range pod.Status.ContainerStatuses {
-		last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
-		if c.Name != objects.Gateway {
-			continue
-		}
-		exits = int(c.RestartCount)
-		if last != nil && c.State.Running == nil {
-			exits++ // The count rises only at the next start.
-		}
-		return exits, last != nil && strings.HasSuffix(last.Reason, "Unknown")
+	c := containerStatus(pod, objects.Gateway)
+	exits, last := int(c.RestartCount), lastExit(c)
+	if last != nil && c.State.Running == nil {
+		exits++ // RestartCount rises only when the container starts again.
 	}
-	return 0, false
+	return exits, last != nil && strings.HasSuffix(last.Reason, "Unknown")
 }

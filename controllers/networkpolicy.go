@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// reconcileNetworkPolicies keeps the policies while the spec asks for them.
+// reconcileNetworkPolicies applies the NetworkPolicies if the spec enables them, and deletes them otherwise.
 func (p *pass) reconcileNetworkPolicies(ctx context.Context) error {
 	gateways, err := p.pods(ctx, objects.Gateway)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// slimNode keeps of a node only what the functions here read.
-func slimNode(obj any) (any, error) {
+// stripNode is a cache transform that drops the fields of a node which the operator does not read.
+func stripNode(obj any) (any, error) {
 	node, ok := obj.(*corev1.Node)
 	if !ok {
 		return obj, nil
@@ -34,20 +34,20 @@ func nodeReady(node *corev1.Node) bool {
 	})
 }
 
-// conditionTaints are listed by name, because users have taints with the same prefix.
+// conditionTaints are the taints that Kubernetes sets for a node's conditions. They are listed by name and not matched
+// by their prefix, node.kubernetes.io/, because users put taints of their own under it.
 var conditionTaints = []string{
 	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeNetworkUnavailable,
 	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure,
 }
 
-// targets reports whether a DaemonSet with this pod spec belongs on a node. The
-// taints that mirror a node's conditions do not count: DaemonSets tolerate most,
-// and the rest pass, so they are no reason to drain the gateway that is there.
+// targets reports whether a DaemonSet with this pod spec belongs on a node. It ignores conditionTaints: DaemonSets
+// tolerate most of them and the rest are temporary, so they are no reason to drain the gateway that is there.
 func targets(spec *corev1.PodSpec, node *corev1.Node) bool {
 	// Affinity that does not parse matches nothing, as in the scheduler.
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec}).Match(node)
-	_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, spec.Tolerations, func(t *corev1.Taint) bool {
+	_, untolerated := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, spec.Tolerations, func(t *corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectPreferNoSchedule && !slices.Contains(conditionTaints, t.Key)
 	}, true)
-	return matches && !repelled
+	return matches && !untolerated
 }

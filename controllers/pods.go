@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func sortByAge(pods []corev1.Pod) {
-	slices.SortFunc(pods, func(a, b corev1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+// compareAge orders objects oldest first, and by name within one second.
+func compareAge(a, b metav1.Object) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
 }
 
 func podReady(pod *corev1.Pod) bool {
@@ -21,19 +21,24 @@ func podReady(pod *corev1.Pod) bool {
 	})
 }
 
-// runningState is nil unless the pod has an address and the named container
-// runs. Ours is named after its component; an injected sidecar does not count.
-func runningState(pod *corev1.Pod, container string) *corev1.ContainerStateRunning {
+// containerStatus returns the status of the named container, or a zero one. The operator names each container after
+// its component, which tells it from an injected sidecar.
+func containerStatus(pod *corev1.Pod, name string) corev1.ContainerStatus {
 	for _, c := range pod.Status.ContainerStatuses {
-		if c.Name == container && pod.Status.PodIP != "" {
-			return c.State.Running
+		if c.Name == name {
+			return c
 		}
 	}
-	return nil
+	return corev1.ContainerStatus{}
 }
 
-// nodeOf returns a pod's node. Until a DaemonSet's pod is scheduled, that is
-// only in the affinity that its controller gave it.
+// lastExit returns how a container last ended, or nil if it never has.
+func lastExit(c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+}
+
+// nodeOf returns a pod's node. A DaemonSet's pod that is not yet scheduled has no node name, so the name is then read
+// from the affinity by which the DaemonSet controller ties it to one node.
 func nodeOf(pod *corev1.Pod) string {
 	affinity := pod.Spec.Affinity
 	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil ||
@@ -42,7 +47,7 @@ func nodeOf(pod *corev1.Pod) string {
 	}
 	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
 		for _, field := range term.MatchFields {
-			if field.Key == "metadata.name" && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
 				return field.Values[0]
 			}
 		}
@@ -66,8 +71,7 @@ func diagnose(pod *corev1.Pod) string {
 		return fmt.Sprintf("pod %s cannot be scheduled (%s)", pod.Name, why)
 	}
 	for _, c := range pod.Status.ContainerStatuses {
-		ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
-		switch waits := c.State.Waiting; {
+		switch waits, ended := c.State.Waiting, lastExit(c); {
 		case c.Ready:
 		case waits != nil && strings.Contains(waits.Reason, "Image"):
 			return fmt.Sprintf("pod %s cannot get image %s (%s): check its name and the pull secrets", pod.Name, c.Image, waits.Reason)

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -26,16 +27,15 @@ import (
 )
 
 const (
-	// callTimeout bounds one call to a pod, and roundTimeout the calls to all.
-	// A pod that has not answered by then is taken to have said nothing.
+	// callTimeout bounds one call to a pod, and roundTimeout the probing of all gateways in one pass. A gateway that
+	// has not answered by then has no status in that pass.
 	callTimeout  = 3 * time.Second
 	roundTimeout = 10 * time.Second
 	parallelism  = 64
 
-	// StateServers share one Redis, so a few can speak for all.
+	// stateServersProbed is how many StateServers are asked about Redis. They share one, so a few are enough.
 	stateServersProbed = 3
-	// startupTime is how long a new StateServer may take to reach Redis before
-	// not having done so says anything about Redis.
+	// startupTime is how long a new StateServer has to connect to Redis before its failure to do so is reported.
 	startupTime = 10 * time.Second
 )
 
@@ -53,7 +53,7 @@ func address(pod *corev1.Pod, port int32) string {
 	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port)))
 }
 
-// gateway is a gateway pod and, for the length of a pass, the link to it.
+// gateway is a gateway pod, with the gRPC connection to it and its status. Both last for one pass.
 type gateway struct {
 	*corev1.Pod
 	conn   *grpc.ClientConn
@@ -62,7 +62,7 @@ type gateway struct {
 }
 
 func (g *gateway) running() bool {
-	return runningState(g.Pod, objects.Gateway) != nil
+	return g.Status.PodIP != "" && containerStatus(g.Pod, objects.Gateway).State.Running != nil
 }
 
 func (g *gateway) probe(ctx context.Context, keys *clusterkey.Keyring) {
@@ -79,7 +79,7 @@ var wireRoles = map[rollout.Role]state.Role{
 	rollout.Draining: state.Role_ROLE_DRAINING,
 }
 
-// report returns what the gateway answered, in the planner's terms.
+// report converts the gateway's status for [rollout.Next]. It returns nil if the gateway gave none.
 func (g *gateway) report() *rollout.Report {
 	if g.status == nil {
 		return nil
@@ -99,8 +99,8 @@ func (g *gateway) report() *rollout.Report {
 	return report
 }
 
-// order tells a gateway that has answered its probe to take a role.
-func (g *gateway) order(ctx context.Context, role rollout.Role, pace v1alpha1.RolloutSpec) error {
+// setRole tells a gateway to take a role. The gateway must have answered its probe, whose connection this uses.
+func (g *gateway) setRole(ctx context.Context, role rollout.Role, pace v1alpha1.RolloutSpec) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := state.NewGatewayClient(g.conn).SetRole(ctx, &state.SetRoleRequest{
@@ -114,7 +114,7 @@ func (g *gateway) order(ctx context.Context, role rollout.Role, pace v1alpha1.Ro
 	return nil
 }
 
-func (g *gateway) hangUp() {
+func (g *gateway) close() {
 	if g.conn != nil {
 		g.conn.Close()
 	}
@@ -135,14 +135,14 @@ var podClient = &http.Client{
 	Timeout:       callTimeout,
 }
 
-// probeStateServers asks the newest StateServers how they fare, since those
-// have the newest settings. One that does not answer has no complaint.
+// probeStateServers merges the /statusz of the newest StateServers, since those have the newest settings. One that does
+// not answer adds no problem and no warning.
 func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth {
 	var asked []*corev1.Pod
 	for i := range slices.Backward(pods) {
 		pod := &pods[i]
-		running := runningState(pod, objects.StateServer)
-		started := running != nil && (podReady(pod) || time.Since(running.StartedAt.Time) > startupTime)
+		running := containerStatus(pod, objects.StateServer).State.Running
+		started := running != nil && pod.Status.PodIP != "" && (podReady(pod) || time.Since(running.StartedAt.Time) > startupTime)
 		if started && pod.DeletionTimestamp.IsZero() && len(asked) < stateServersProbed {
 			asked = append(asked, pod)
 		}
@@ -156,9 +156,7 @@ func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth
 
 	var health stateServerHealth
 	for _, answer := range answers {
-		if health.Redis == "" {
-			health.Redis = answer.Redis
-		}
+		health.Redis = cmp.Or(health.Redis, answer.Redis)
 		health.Warnings = append(health.Warnings, answer.Warnings...)
 	}
 	slices.Sort(health.Warnings)

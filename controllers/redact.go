@@ -15,7 +15,7 @@ import (
 
 const (
 	redacted = "[redacted]"
-	// shortestSecret keeps a password like "is" from garbling every message.
+	// shortestSecret is the least length that is redacted. Replacing a password like "is" would garble every message.
 	shortestSecret = 6
 )
 
@@ -24,7 +24,7 @@ var (
 	urlQuery    = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`)
 )
 
-// redact cleans all that a pass has for the status and its events.
+// redact removes secrets from the problem and the warnings, before they go into the status and its events.
 func (p *pass) redact(worst *problem) {
 	if worst != nil {
 		worst.message = redact(worst.message, p.cluster, p.secrets)
@@ -34,19 +34,19 @@ func (p *pass) redact(worst *problem) {
 	}
 }
 
-// redact takes a cluster's secrets, and any URL's credentials, out of a message.
-// The operator's own words have none, but it quotes admission webhooks, kubelets
-// and custom StateServers, to people who may have no right to read Secrets.
+// redact removes a cluster's secrets, and any URL's credentials, from a message. Messages quote admission webhooks,
+// kubelets and custom StateServers, and are shown to people who may have no right to read Secrets.
 func redact(message string, c *v1alpha1.IMCluster, secrets objects.Secrets) string {
-	for _, secret := range confidential(c, secrets) {
+	for _, secret := range secretValues(c, secrets) {
 		message = strings.ReplaceAll(message, secret, redacted)
 	}
 	message = urlUserinfo.ReplaceAllString(message, "${1}"+redacted+"@")
 	return urlQuery.ReplaceAllString(message, "${1}"+redacted)
 }
 
-// confidential returns the longest first, so that none breaks up one that contains it.
-func confidential(c *v1alpha1.IMCluster, secrets objects.Secrets) []string {
+// secretValues returns the strings to redact, longest first: replacing a short one inside a longer one would leave the
+// rest of the longer one readable.
+func secretValues(c *v1alpha1.IMCluster, secrets objects.Secrets) []string {
 	// A hook's URL may have a token anywhere, even in its path.
 	values := []string{string(c.Spec.Auth.JWKSURL)}
 	hooks := c.Spec.Hooks

@@ -8,14 +8,14 @@ import (
 )
 
 // reconcileRedis runs the built-in Redis, if the cluster uses it.
-func (p *pass) reconcileRedis(ctx context.Context, secrets objects.Secrets) error {
+func (p *pass) reconcileRedis(ctx context.Context) error {
 	if p.cluster.Spec.Redis.External != nil {
 		return nil
 	}
-	if err := objects.CheckRedisPassword(p.cluster, secrets); err != nil {
+	if err := objects.CheckRedisPassword(p.cluster, p.secrets); err != nil {
 		return stalled(reasonSecretInvalid, "%v", err)
 	}
-	set := objects.RedisStatefulSet(p.cluster, p.redisImage, secrets)
+	set := objects.RedisStatefulSet(p.cluster, p.redisImage, p.secrets)
 	if err := errors.Join(p.apply(ctx, objects.RedisService(p.cluster)), p.apply(ctx, set)); err != nil {
 		return err
 	}
@@ -29,8 +29,8 @@ func (p *pass) reconcileRedis(ctx context.Context, secrets objects.Secrets) erro
 	return waiting(reasonRedisNotReady, "Redis is not ready: %s", diagnoseAny(pods, "StatefulSet", set.Name))
 }
 
-// retireRedis stops a built-in Redis that nothing uses any more. Its volume stays.
-func (p *pass) retireRedis(ctx context.Context) error {
+// removeUnusedRedis deletes the built-in Redis if the spec names an external one. Its volume stays.
+func (p *pass) removeUnusedRedis(ctx context.Context) error {
 	if p.cluster.Spec.Redis.External == nil {
 		return nil
 	}

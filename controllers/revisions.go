@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,8 +13,8 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// everyGateway selects the gateways of all IMClusters.
-var everyGateway = client.MatchingLabels{objects.LabelManagedBy: objects.Manager, v1alpha1.LabelComponent: objects.Gateway}
+// allGateways selects the gateways of all IMClusters.
+var allGateways = client.MatchingLabels{objects.LabelManagedBy: objects.Manager, v1alpha1.LabelComponent: objects.Gateway}
 
 func revisionOf(obj client.Object) string {
 	return obj.GetLabels()[v1alpha1.LabelRevision]
@@ -28,14 +27,11 @@ func portsOf(ds *appsv1.DaemonSet) objects.Ports {
 // daemonSets returns the cluster's revisions, oldest first.
 func (p *pass) daemonSets(ctx context.Context) ([]appsv1.DaemonSet, error) {
 	var list appsv1.DaemonSetList
-	err := p.client.List(ctx, &list, client.InNamespace(p.cluster.Namespace), client.MatchingLabels(objects.Selector(p.cluster, objects.Gateway)))
-	if err != nil {
+	if err := p.list(ctx, &list, objects.Gateway); err != nil {
 		return nil, fmt.Errorf("list DaemonSets: %w", err)
 	}
-	sets := slices.DeleteFunc(list.Items, func(ds appsv1.DaemonSet) bool { return p.mayManage(&ds, "") != nil })
-	slices.SortFunc(sets, func(a, b appsv1.DaemonSet) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	sets := slices.DeleteFunc(list.Items, func(ds appsv1.DaemonSet) bool { return p.checkOwner(&ds, "") != nil })
+	slices.SortFunc(sets, func(a, b appsv1.DaemonSet) int { return compareAge(&a, &b) })
 	return sets, nil
 }
 
@@ -47,7 +43,7 @@ func (p *pass) applyRevision(ctx context.Context, sets []appsv1.DaemonSet, nodes
 	older := sets
 	if current >= 0 {
 		older = sets[:current]
-		if err := p.readmit(ctx, &sets[current]); err != nil {
+		if err := p.undoEvictions(ctx, &sets[current]); err != nil {
 			return err
 		}
 	} else if spec.Rollout.Paused && len(sets) > 0 {
@@ -57,8 +53,8 @@ func (p *pass) applyRevision(ctx context.Context, sets []appsv1.DaemonSet, nodes
 	ports, _ := objects.ChoosePorts(spec, nil)
 	endpoint := true
 	if spec.Network == v1alpha1.NetworkHost {
-		// A pod that starts beside one with the same address must not join the
-		// Service by itself: while unready it would mask the one that serves.
+		// Host-network pods on one port share an address, so kube-proxy sees them as one endpoint. A new pod must not
+		// join the Service by itself: while unready, it would hide the old pod that serves.
 		endpoint = !slices.ContainsFunc(older, func(ds appsv1.DaemonSet) bool {
 			return ds.Spec.Template.Spec.HostNetwork && portsOf(&ds).Client == spec.Port
 		})
@@ -88,17 +84,16 @@ func hasInternalPorts(ds *appsv1.DaemonSet) bool {
 	return portsOf(ds).Push != 0 && portsOf(ds).Admin != 0
 }
 
-// claimHostPorts finds ports for a new revision on the host network. It refuses
-// a client port that another IMCluster has on one of the same nodes, because
-// our standby would seize it the moment that the other's gateway restarted.
+// claimHostPorts finds ports for a new revision on the host network. It refuses a client port that another IMCluster
+// uses on one of the same nodes, because our standby gateway would bind it as soon as the other's gateway restarted.
 func (p *pass) claimHostPorts(ctx context.Context, nodes []corev1.Node) (objects.Ports, error) {
 	// The cache may not yet have a DaemonSet that the last pass created.
 	var sets appsv1.DaemonSetList
-	if err := p.live.List(ctx, &sets, everyGateway); err != nil {
+	if err := p.apiReader.List(ctx, &sets, allGateways); err != nil {
 		return objects.Ports{}, fmt.Errorf("list DaemonSets: %w", err)
 	}
 	var pods corev1.PodList
-	if err := p.client.List(ctx, &pods, everyGateway, client.UnsafeDisableDeepCopy); err != nil {
+	if err := p.client.List(ctx, &pods, allGateways, client.UnsafeDisableDeepCopy); err != nil {
 		return objects.Ports{}, fmt.Errorf("list gateways: %w", err)
 	}
 

@@ -20,12 +20,12 @@ import (
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 )
 
-// ensureKeys returns the Secret NAME-keys, after adding the values that it
-// lacks. It never changes one that is there, so users may bring their own, and
-// never replaces one that pods use, which would void every token signed with it.
+// ensureKeys returns the Secret NAME-keys, after generating the values that it lacks. It never changes an existing
+// value, so users may bring their own. It does not regenerate a deleted value that pods still use, since that would
+// invalidate every token signed with it.
 func (p *pass) ensureKeys(ctx context.Context) (*corev1.Secret, error) {
 	secret := &corev1.Secret{}
-	err := p.live.Get(ctx, client.ObjectKeyFromObject(objects.KeysSecret(p.cluster)), secret)
+	err := p.apiReader.Get(ctx, client.ObjectKeyFromObject(objects.KeysSecret(p.cluster)), secret)
 	absent := apierrors.IsNotFound(err)
 	if absent {
 		secret = objects.KeysSecret(p.cluster)
@@ -82,8 +82,7 @@ func (p *pass) mountedKeys(ctx context.Context, secret string, keys []string) ([
 	}), nil
 }
 
-// generate returns a new value for a key of NAME-keys: 256 bits as text, which
-// survives shells and HTTP headers.
+// generate returns a new value for a key of NAME-keys: 256 random bits, as text that is safe in shells and headers.
 func generate(key string) []byte {
 	var bits [32]byte
 	rand.Read(bits[:])
@@ -93,21 +92,21 @@ func generate(key string) []byte {
 	return hex.AppendEncode(nil, bits[:])
 }
 
-// readSecrets adds the Secrets that files name to secrets, and fails if a value is missing or unfit.
-func (p *pass) readSecrets(ctx context.Context, secrets objects.Secrets, files []objects.SecretFile) error {
+// readSecrets loads the Secrets that files name into p.secrets, and fails if a value is missing or invalid.
+func (p *pass) readSecrets(ctx context.Context, files []objects.SecretFile) error {
 	for _, f := range files {
-		if _, known := secrets[f.Name]; !known {
+		if _, known := p.secrets[f.Name]; !known {
 			var secret corev1.Secret
-			err := p.live.Get(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: f.Name}, &secret)
+			err := p.apiReader.Get(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: f.Name}, &secret)
 			if apierrors.IsNotFound(err) {
 				return stalled(reasonSecretMissing, "Secret %s does not exist: create it in namespace %s with the key %s, or correct %s",
 					f.Name, p.cluster.Namespace, f.Key, f.Field)
 			} else if err != nil {
 				return fmt.Errorf("read Secret %s: %w", f.Name, err)
 			}
-			secrets[f.Name] = secret.Data
+			p.secrets[f.Name] = secret.Data
 		}
-		value := secrets[f.Name][f.Key]
+		value := p.secrets[f.Name][f.Key]
 		if len(plaintext.Trim(value)) == 0 {
 			return stalled(reasonSecretMissing, "Secret %s has no value for the key %s: add it, or correct %s", f.Name, f.Key, f.Field)
 		}

@@ -14,28 +14,24 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// reconcileStateServers runs the StateServers. While a Secret that they need is
-// missing or unfit it leaves the Deployment as it is.
-func (p *pass) reconcileStateServers(ctx context.Context, secrets objects.Secrets) error {
+// reconcileStateServers runs the StateServers. While a Secret that they need is missing or invalid, it leaves the
+// Deployment as it is.
+func (p *pass) reconcileStateServers(ctx context.Context) error {
 	p.next.StateServer.Selector = labels.FormatLabels(objects.Selector(p.cluster, objects.StateServer))
 
 	errs := []error{p.apply(ctx, objects.StateServerBudget(p.cluster))}
 	for _, service := range objects.StateServerServices(p.cluster) {
 		errs = append(errs, p.apply(ctx, service))
 	}
-	if err := p.readSecrets(ctx, secrets, objects.StateServerSecrets(p.cluster)); err != nil {
+	if err := p.readSecrets(ctx, objects.StateServerSecrets(p.cluster)); err != nil {
 		return errors.Join(append(errs, err)...)
 	}
-	deployment := objects.StateServerDeployment(p.cluster, secrets)
+	deployment := objects.StateServerDeployment(p.cluster, p.secrets)
 	if err := errors.Join(append(errs, p.apply(ctx, deployment))...); err != nil {
 		return err
 	}
-	p.next.StateServer = v1alpha1.StateServerStatus{
-		Replicas:        deployment.Status.Replicas,
-		ReadyReplicas:   deployment.Status.ReadyReplicas,
-		UpdatedReplicas: deployment.Status.UpdatedReplicas,
-		Selector:        p.next.StateServer.Selector,
-	}
+	s, next := deployment.Status, &p.next.StateServer
+	next.Replicas, next.ReadyReplicas, next.UpdatedReplicas = s.Replicas, s.ReadyReplicas, s.UpdatedReplicas
 
 	pods, err := p.pods(ctx, objects.StateServer)
 	if err != nil {
@@ -51,7 +47,7 @@ func (p *pass) reconcileStateServers(ctx context.Context, secrets objects.Secret
 	case !rolledOut(deployment):
 		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(deployment, pods))
 	}
-	return p.retireRedis(ctx)
+	return p.removeUnusedRedis(ctx) // This waits for the rollout, as old StateServers may still use it.
 }
 
 func rolledOut(d *appsv1.Deployment) bool {
@@ -60,14 +56,13 @@ func rolledOut(d *appsv1.Deployment) bool {
 }
 
 func redisAdvice(c *v1alpha1.IMCluster) string {
-	external := c.Spec.Redis.External
-	if external == nil {
+	if c.Spec.Redis.External == nil {
 		return "Check the log of pod " + objects.Name(c, objects.Redis) + "-0"
 	}
 	var names []string
-	for _, ref := range []*v1alpha1.SecretKeyRef{&external.URLSecret, external.PasswordSecret, external.SentinelPasswordSecret, external.CASecret} {
-		if ref != nil && !slices.Contains(names, ref.Name) {
-			names = append(names, ref.Name)
+	for _, f := range objects.StateServerSecrets(c) {
+		if strings.HasPrefix(f.Field, "spec.redis.") && !slices.Contains(names, f.Name) {
+			names = append(names, f.Name)
 		}
 	}
 	return "Check that it is running, spec.redis.external.mode, and the values in Secret " + strings.Join(names, " and ")

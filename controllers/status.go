@@ -35,27 +35,27 @@ const (
 	reasonGatewaysNotReady     = "GatewaysNotReady"
 )
 
-// problem is something that keeps an IMCluster from being ready, in words for
-// its owner. Any other error is the operator's own, and is retried.
+// problem is an error that keeps an IMCluster from being ready, and is reported to the user in its conditions. Any
+// other error of a pass is returned to controller-runtime, which retries.
 type problem struct {
-	condition       string // the one that is true because of it, if any
+	condition       string // the type of the condition that it makes true; empty for a paused rollout
 	reason, message string
 }
 
 func (p *problem) Error() string { return p.message }
 
-// waiting returns a problem that should pass by itself, before the deadline.
+// waiting returns a problem that should clear by itself. It is reported as Reconciling until the progress deadline.
 func waiting(reason, format string, args ...any) error {
 	return &problem{v1alpha1.ConditionReconciling, reason, fmt.Sprintf(format, args...)}
 }
 
-// stalled returns a problem that will not.
+// stalled returns a problem that the user has to fix. It is reported as Stalled at once.
 func stalled(reason, format string, args ...any) error {
 	return &problem{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
 }
 
-// judge sorts what a pass met into the problem to report, which is the first
-// that needs the owner or else the first of all, and the operator's own failures.
+// judge splits a pass's errors. worst is the problem to report: the first stalled one, or else the first of any kind.
+// failure joins the errors that are not problems.
 func judge(errs []error) (worst *problem, failure error) {
 	for _, err := range errs {
 		var p *problem
@@ -72,7 +72,7 @@ func judge(errs []error) (worst *problem, failure error) {
 	return worst, failure
 }
 
-// conclude completes the figures that the pass has gathered with conditions.
+// conclude returns the new status: the figures that the pass has gathered, and conditions that report worst.
 func (p *pass) conclude(worst *problem, now time.Time) v1alpha1.IMClusterStatus {
 	c, next := p.cluster, p.next
 	next.ObservedGeneration = c.Generation
@@ -109,9 +109,9 @@ func (p *pass) conclude(worst *problem, now time.Time) v1alpha1.IMClusterStatus 
 	return next
 }
 
-// progressClock restarts when the spec changes, or the cluster comes closer to
-// it than it has been before. Figures that merely go up and down, as clients
-// come and go or a pod keeps crashing, do not restart it.
+// progressClock returns status.progress, whose Time the progress deadline is counted from. Time is reset when the spec
+// changes, or a figure beats its best value so far. So figures that merely go up and down, as clients come and go or a
+// pod keeps crashing, cannot hide a stall.
 func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 	spec := p.cluster.Spec
 	spec.StateServer.Replicas = nil
@@ -124,11 +124,11 @@ func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 	if done := p.next.Gateway.NodesDone; done > best.NodesDone {
 		best.NodesDone, best.ConnectionsDraining, advanced = done, 0, true
 	}
-	// 0 is no mark, as it is also what a gateway that did not answer counts for.
+	// A count of 0 is not progress, because a gateway that did not answer also counts as 0.
 	if p.draining > 0 && (best.ConnectionsDraining == 0 || p.draining < best.ConnectionsDraining) {
 		best.ConnectionsDraining, advanced = p.draining, true
 	}
-	// Old replicas tell a rollout from scaling.
+	// Count updated replicas only while old ones exist. Otherwise scaling up would look like progress.
 	if s := p.next.StateServer; s.Replicas > s.UpdatedReplicas && s.UpdatedReplicas > best.UpdatedReplicas {
 		best.UpdatedReplicas, advanced = s.UpdatedReplicas, true
 	}
@@ -142,7 +142,7 @@ func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 // maxMessage is the API server's limit on an event's note, in bytes.
 const maxMessage = 1024
 
-// tidy makes a message that quotes others fit an event and safe for a terminal.
+// tidy replaces unprintable characters and truncates a message to fit an event, as it may quote other programs.
 func tidy(message string) string {
 	message = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
@@ -156,8 +156,9 @@ func tidy(message string) string {
 	return message
 }
 
-// report writes the status if it has changed, and records an event if that is news.
-func (p *pass) report(ctx context.Context, status v1alpha1.IMClusterStatus) error {
+// writeStatus writes the status if it has changed. It also records an event if the true condition, its reason or the
+// warnings of a Ready cluster have changed, or another node is done.
+func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus) error {
 	before := p.cluster.Status
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil
@@ -180,8 +181,7 @@ func (p *pass) report(ctx context.Context, status v1alpha1.IMClusterStatus) erro
 	return nil
 }
 
-// verdictOf returns the condition that is true, or else only the reason and
-// message that they share.
+// verdictOf returns the condition that is true. If none is, the result has only their shared reason and message.
 func verdictOf(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
 	for _, c := range status.Conditions {
 		if c.Status == metav1.ConditionTrue {

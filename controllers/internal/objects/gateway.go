@@ -17,10 +17,9 @@ import (
 // LabelEndpoint is "true" on the gateway pods that the Service selects.
 const LabelEndpoint = "holdfast.im/endpoint"
 
-// Revision names the gateways that a spec asks for. It hashes the user's inputs
-// and not the pod template made from them, so a new operator that builds a
-// different template still restarts nothing. For the same reason a field added
-// to GatewaySpec must be omitted when empty and have no default in the CRD.
+// Revision returns the hash that names the gateways of a spec. It hashes the user's inputs and not the pod template, so
+// a new operator that builds a different template restarts nothing. For the same reason a field added to GatewaySpec
+// must be omitted when empty and have no default in the CRD.
 func Revision(spec v1alpha1.GatewaySpec) string {
 	spec.Rollout, spec.Service = v1alpha1.RolloutSpec{}, v1alpha1.GatewayServiceSpec{}
 	if spec.Network != v1alpha1.NetworkHost {
@@ -29,8 +28,8 @@ func Revision(spec v1alpha1.GatewaySpec) string {
 	return Digest(spec)
 }
 
-// GatewayDaemonSet returns the revision that the spec asks for. endpoint says
-// whether its pods are in the Service until the operator decides otherwise.
+// GatewayDaemonSet returns the DaemonSet of the revision that the spec asks for. endpoint is the first value of
+// LabelEndpoint on its pods, which the operator later changes pod by pod.
 func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1.DaemonSet {
 	spec := c.Spec.Gateway
 	revision := map[string]string{v1alpha1.LabelRevision: Revision(spec)}
@@ -104,8 +103,8 @@ func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
 	a.positive("max-connections-per-address", spec.MaxConnectionsPerAddress)
 	a.bytes("max-unfinished-bytes", spec.MaxUnfinishedBytes)
 
-	// These three govern a drain on SIGTERM; the operator's orders carry their
-	// own pace. The margin lets the gateway exit before the kubelet kills it.
+	// These three flags apply only to a drain on SIGTERM, as the operator's SetRole requests carry their own pace. The
+	// 5 s margin lets the gateway exit before the kubelet kills it.
 	a.add("grace-period", time.Duration(spec.TerminationGracePeriodSeconds-5)*time.Second)
 	a.duration("drain-lead", spec.Rollout.DrainLead)
 	a.add("drain-rate", spec.Rollout.DrainRate)
@@ -116,9 +115,9 @@ func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
 	return a
 }
 
-// GatewayService returns the Service for clients, leading to the gateways that
-// listen on port. Host-network pods cannot name their ports, so the number is
-// in the selector too, and the two change in one write.
+// GatewayService returns the Service for clients, which leads to the gateways that listen on port. Host-network pods
+// have no named ports, so the target port is a number. The selector has that number too, so that the target port and
+// the pods behind it change in one write.
 func GatewayService(c *v1alpha1.IMCluster, port int32) *corev1.Service {
 	spec := c.Spec.Gateway.Service
 	clients := servicePort("clients", spec.Port, port)

@@ -13,9 +13,8 @@ import (
 
 type peers = []networkingv1.NetworkPolicyPeer
 
-// NetworkPolicies returns a policy for each tier. They provide for the gateway
-// pods that exist as well as those that the spec asks for, so that a rollout to
-// another port or network cuts neither side off. operatorNamespace is empty if
+// NetworkPolicies returns a policy for each tier. They allow for the gateway pods that exist as well as those that the
+// spec asks for, so that a rollout to another port or network blocks neither revision. operatorNamespace is empty if
 // the operator is not a pod.
 func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNamespace string) []*networkingv1.NetworkPolicy {
 	spec := c.Spec.NetworkPolicy
@@ -34,7 +33,7 @@ func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNames
 	if len(backends) == 0 {
 		backends = peers{{PodSelector: &metav1.LabelSelector{}}}
 	}
-	clientPorts, hostRevisions := survey(c.Spec.Gateway, gateways)
+	clientPorts, hostRevisions := portsAndHostRevisions(c.Spec.Gateway, gateways)
 
 	gateway := networkPolicy(c, Gateway,
 		admitAll(clientPorts...),
@@ -42,7 +41,7 @@ func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNames
 		admit(admins, gatewayAdminPort))
 	commands := admit(tier(Gateway), commandPort)
 	if len(hostRevisions) > 0 {
-		// Most plugins ignore host-network pods, and the others would shut their ports.
+		// Leave host-network pods out: most plugins ignore them, and the others would block their internal ports.
 		gateway.Spec.PodSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
 			{Key: v1alpha1.LabelRevision, Operator: metav1.LabelSelectorOpNotIn, Values: hostRevisions},
 		}
@@ -53,13 +52,13 @@ func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNames
 	return []*networkingv1.NetworkPolicy{
 		gateway,
 		networkPolicy(c, StateServer, commands, admit(backends, apiPort), admit(admins, stateServerAdminPort)),
-		// Also with an external Redis, since the built-in one outlasts the move to it.
+		// This exists with an external Redis too, since the built-in one runs on until the StateServers have moved.
 		networkPolicy(c, Redis, admit(tier(StateServer), redisPort)),
 	}
 }
 
-// survey returns, sorted, the gateways' client ports and their revisions on the host network.
-func survey(spec v1alpha1.GatewaySpec, gateways []corev1.Pod) (clientPorts []int32, hostRevisions []string) {
+// portsAndHostRevisions returns the gateways' client ports and their revisions on the host network, both sorted.
+func portsAndHostRevisions(spec v1alpha1.GatewaySpec, gateways []corev1.Pod) (clientPorts []int32, hostRevisions []string) {
 	clientPorts = []int32{spec.Port}
 	if spec.Network == v1alpha1.NetworkHost {
 		hostRevisions = []string{Revision(spec)}
@@ -88,7 +87,7 @@ func networkPolicy(c *v1alpha1.IMCluster, component string, rules ...[]networkin
 	}
 }
 
-// admit returns no rule for no peers, because a rule without peers admits everyone.
+// admit returns a rule that opens a port to the peers. With no peers it returns none: an empty rule admits everyone.
 func admit(from peers, port int32) []networkingv1.NetworkPolicyIngressRule {
 	if len(from) == 0 {
 		return nil

@@ -61,8 +61,7 @@ func labels(c *v1alpha1.IMCluster, component string) map[string]string {
 }
 
 func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMeta {
-	// Without blockOwnerDeletion, which some clusters refuse for the first half
-	// minute after a CRD is installed.
+	// blockOwnerDeletion is left unset: some clusters refuse it for the first half minute after a CRD is installed.
 	owner := metav1.OwnerReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "IMCluster", Name: c.Name, UID: c.UID, Controller: new(true)}
 	return metav1.ObjectMeta{
 		Name:            Name(c, suffix),

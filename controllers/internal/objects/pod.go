@@ -101,8 +101,8 @@ func readiness(adminPort int32) *corev1.Probe {
 	return &corev1.Probe{ProbeHandler: httpGet("/readyz", adminPort), PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 3}
 }
 
-// liveness is slow to give up, because restarting a gateway that is merely
-// overloaded drops all its clients on the others.
+// liveness tolerates a minute of failures, because restarting a gateway that is merely overloaded would move all its
+// clients to the others at once.
 func liveness(adminPort int32) *corev1.Probe {
 	return &corev1.Probe{ProbeHandler: httpGet("/healthz", adminPort), PeriodSeconds: 10, TimeoutSeconds: 10, FailureThreshold: 6}
 }
@@ -113,6 +113,18 @@ func httpGet(path string, port int32) corev1.ProbeHandler {
 
 func containerPort(name string, port int32) corev1.ContainerPort {
 	return corev1.ContainerPort{Name: name, ContainerPort: port, Protocol: corev1.ProtocolTCP}
+}
+
+// clusterService returns a ClusterIP Service for one port of a component.
+func clusterService(c *v1alpha1.IMCluster, suffix, component, portName string, port int32) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: childMeta(c, suffix, component),
+		Spec: corev1.ServiceSpec{
+			Type:     corev1.ServiceTypeClusterIP,
+			Selector: Selector(c, component),
+			Ports:    []corev1.ServicePort{servicePort(portName, port, port)},
+		},
+	}
 }
 
 func servicePort(name string, port, target int32) corev1.ServicePort {

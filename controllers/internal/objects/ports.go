@@ -18,7 +18,7 @@ const (
 	gatewayPushPort  = 8004
 	gatewayAdminPort = 8005
 
-	// internalPorts is the length of the range that spec.gateway.internalPortBase begins.
+	// internalPorts is how many host ports, from spec.gateway.internalPortBase on, serve as push and admin ports.
 	internalPorts = 100
 )
 

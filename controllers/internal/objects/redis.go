@@ -18,26 +18,19 @@ const (
 	redisUser = 999 // as in the official image
 )
 
-// RedisService returns the Service of the built-in Redis. It has an address of
-// its own, so that a restarted pod is found without waiting for DNS caches.
+// RedisService returns the Service of the built-in Redis. It is not headless, so its address outlasts a restart of the
+// pod and StateServers need not wait for DNS caches.
 func RedisService(c *v1alpha1.IMCluster) *corev1.Service {
-	return &corev1.Service{
-		ObjectMeta: childMeta(c, Redis, Redis),
-		Spec: corev1.ServiceSpec{
-			Type:     corev1.ServiceTypeClusterIP,
-			Selector: Selector(c, Redis),
-			Ports:    []corev1.ServicePort{servicePort("redis", redisPort, redisPort)},
-		},
-	}
+	return clusterService(c, Redis, Redis, "redis", redisPort)
 }
 
-// RedisStatefulSet returns the built-in Redis: one pod that syncs its log
-// before it answers, and refuses writes when full rather than evict.
+// RedisStatefulSet returns the built-in Redis: one pod that syncs its append-only file before it answers, and refuses
+// writes when full rather than evict keys.
 func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secrets) *appsv1.StatefulSet {
 	spec := c.Spec.Redis
 	password := generated(c, redisPassword).readOnce()
 	files := []SecretFile{password}
-	readPassword := passwordWord(password.path(), secrets[password.Name][password.Key])
+	readPassword := passwordShellExpr(password.path(), secrets[password.Name][password.Key])
 
 	template := podTemplate(c, spec.PodSettings, redisUser, files, corev1.Container{
 		Name:    Redis,
@@ -53,7 +46,7 @@ func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secret
 		},
 		Ports:        []corev1.ContainerPort{containerPort("redis", redisPort)},
 		VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}},
-		// There is no liveness probe: loading a long log must not be cut short.
+		// There is no liveness probe, which could kill Redis while it loads a long append-only file.
 		ReadinessProbe: &corev1.Probe{
 			ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{
 				Command: []string{"sh", "-c", "REDISCLI_AUTH=" + readPassword + " redis-cli -e ping"},
@@ -101,11 +94,11 @@ func CheckRedisPassword(c *v1alpha1.IMCluster, secrets Secrets) error {
 	return nil
 }
 
-// passwordWord returns a shell word for the password that StateServers find in
-// the file at path, whose content is raw. It cuts off what surrounds the password
-// by counting bytes: "\ufeffsecret\r\n" loses 3 and 2. The shell drops final
-// newlines by itself, so most files need no cut, and their pod template stays the same.
-func passwordWord(path string, raw []byte) string {
+// passwordShellExpr returns a shell expression that reads the password from the file at path, whose content is raw.
+// Redis must get the same password as StateServers, which trim it, so the expression cuts off as many bytes as they do:
+// 3 and 2 of "\ufeffsecret\r\n". The shell drops final newlines by itself, so most files need no cut, and their pod
+// template stays the same.
+func passwordShellExpr(path string, raw []byte) string {
 	before, after, _ := bytes.Cut(raw, plaintext.Trim(raw))
 	read := "cat " + path
 	if len(before) > 0 {
@@ -117,9 +110,9 @@ func passwordWord(path string, raw []byte) string {
 	return `"$(` + read + `)"`
 }
 
-// maxMemory is chosen so that Redis refuses writes before it runs out of
-// anything else. Its log grows to twice the data before it is rewritten, beside
-// the old one, by a fork that may copy all of its memory.
+// maxMemory returns Redis's limit: by default a quarter of the volume, and at most half of the memory limit, so that
+// Redis refuses writes before either runs out. Its append-only file grows to twice the data before it is rewritten
+// beside the old one, by a fork that may copy all of its memory.
 func maxMemory(spec v1alpha1.RedisSpec) int64 {
 	if spec.MaxMemory != nil {
 		return spec.MaxMemory.Value()

@@ -19,7 +19,7 @@ const (
 	redisPassword = "redis-password"
 )
 
-// HookSecretPrefix and base64 is the form of secret that Standard Webhooks libraries take.
+// HookSecretPrefix precedes the base64 of a hook secret, in the form that Standard Webhooks libraries take.
 const HookSecretPrefix = "whsec_"
 
 // GeneratedKeys are the values that the Secret NAME-keys must hold.
@@ -42,14 +42,13 @@ type SecretFile struct {
 	v1alpha1.SecretKeyRef
 	// Field is the part of the spec that names the value; empty if it is generated.
 	Field string
-	// ReadOnce means that a process has to be restarted to see a new value. The
-	// others are key files, which it follows.
+	// ReadOnce means that a process has to be restarted to see a new value. It rereads the other files as it runs.
 	ReadOnce bool
-	// Verbatim means that Go's own TLS reads the file, and forgives no byte order mark.
+	// Verbatim means that crypto/x509 reads the file directly, so a byte order mark is not stripped.
 	Verbatim bool
 
 	file string // below secretsDir
-	flag string // takes the file's path; may be empty
+	flag string // the command-line flag that is given the file's path; may be empty
 }
 
 func (f SecretFile) path() string { return path.Join(secretsDir, f.file) }
@@ -118,9 +117,9 @@ type Secrets map[string]map[string][]byte
 // reads only at start, which makes Kubernetes replace it.
 const annotationSecrets = "holdfast.im/secrets-digest"
 
-// digest is keyed, so that someone who may read pods but not Secrets cannot
-// use it to test guesses at a password. The generated Redis password is the key
-// because, unlike the other generated values, nothing rotates it in place.
+// digest hashes the values that a pod reads only at start. A secret salt goes in first, so that someone who may read
+// pods but not Secrets cannot test guesses at a password. The salt is the generated Redis password because, unlike the
+// other generated values, it is never rotated while pods run.
 func (s Secrets) digest(c *v1alpha1.IMCluster, files []SecretFile) string {
 	values := [][]byte{s[Name(c, "keys")][redisPassword]}
 	for _, f := range files {

@@ -26,21 +26,12 @@ const (
 // gateways find StateServers. The headless one lists them all; the other still
 // leads to one while a DNS cache holds only addresses that are gone.
 func StateServerServices(c *v1alpha1.IMCluster) []*corev1.Service {
-	service := func(suffix, clusterIP, portName string, port int32) *corev1.Service {
-		return &corev1.Service{
-			ObjectMeta: childMeta(c, suffix, StateServer),
-			Spec: corev1.ServiceSpec{
-				Type:      corev1.ServiceTypeClusterIP,
-				ClusterIP: clusterIP,
-				Selector:  Selector(c, StateServer),
-				Ports:     []corev1.ServicePort{servicePort(portName, port, port)},
-			},
-		}
-	}
+	headless := clusterService(c, stateServerHeadless, StateServer, "commands", commandPort)
+	headless.Spec.ClusterIP = corev1.ClusterIPNone
 	return []*corev1.Service{
-		service("api", "", "api", apiPort),
-		service(StateServer, "", "commands", commandPort),
-		service(stateServerHeadless, corev1.ClusterIPNone, "commands", commandPort),
+		clusterService(c, "api", StateServer, "api", apiPort),
+		clusterService(c, StateServer, StateServer, "commands", commandPort),
+		headless,
 	}
 }
 

@@ -15,30 +15,30 @@ func Next(s State) Plan {
 	}
 	plan := Plan{Port: servicePort(s, nodes)}
 
-	// refuge reports whether a gateway that passes test can take other nodes' clients.
-	refuge := func(test func(*Pod) bool) bool {
+	// canReceive reports whether an uncordoned node has a gateway behind the Service's port that passes test.
+	canReceive := func(test func(*Pod) bool) bool {
 		return slices.ContainsFunc(nodes, func(n *node) bool {
 			return !n.Cordoned && n.all.any(func(p *Pod) bool { return p.Port == plan.Port && test(p) })
 		})
 	}
-	sure, presumed := refuge((*Pod).serving), refuge((*Pod).presumedServing)
-	current := refuge(func(p *Pod) bool { return p.Revision == s.Revision && p.serving() })
+	confirmed, presumed := canReceive((*Pod).serving), canReceive((*Pod).presumedServing)
+	current := canReceive(func(p *Pod) bool { return p.Revision == s.Revision && p.serving() })
 	for _, n := range nodes {
-		n.canMove = n.successor != nil && n.successor.available() && !n.crashed() || !n.Targeted && current
+		n.canMove = n.newPod != nil && n.newPod.available() && !n.crashed() || !n.Targeted && current
 	}
 
-	evacuate(nodes, s.MaxNodes, sure, presumed)
+	drainCordoned(nodes, s.MaxNodes, confirmed, presumed)
 	if !s.Paused && !slices.ContainsFunc(nodes, (*node).crashed) {
-		admit(nodes, s.MaxNodes)
+		assignTurns(nodes, s.MaxNodes)
 	}
 	for _, n := range nodes {
-		if changes := n.plan(s.Now); len(changes.Labels)+len(changes.Orders) > 0 {
+		if changes := n.plan(s.Now); len(changes.Labels)+len(changes.Requests) > 0 {
 			plan.Nodes = append(plan.Nodes, changes)
 		}
-		plan.Evict = append(plan.Evict, n.inTheWay()...)
+		plan.Evict = append(plan.Evict, n.evictable()...)
 	}
 	for _, revision := range s.Superseded {
-		if spent(revision, s.Nodes) && !stranded(revision, s.Nodes) {
+		if deletable(revision, s.Nodes) && !hasClientsOnUnreadyNode(revision, s.Nodes) {
 			plan.Delete = append(plan.Delete, revision)
 		}
 	}
@@ -46,8 +46,8 @@ func Next(s State) Plan {
 	return plan
 }
 
-// servicePort follows a change of port as soon as the new revision can serve
-// on it, and until then stays with the newest gateway that is ready.
+// servicePort returns the client port that the Service should lead to. After a change of port that is the new one as
+// soon as a gateway is ready on it. Until then it is the port of an old gateway that is ready.
 func servicePort(s State, nodes []*node) int32 {
 	port := s.Port
 	for _, n := range nodes {
@@ -62,35 +62,35 @@ func servicePort(s State, nodes []*node) int32 {
 	return port
 }
 
-// evacuate lets cordoned nodes drain, limit at a time. They are about to be
-// shut down, so they go before a rollout and do not wait for one that is stuck.
-// sure and presumed say how well it is known that their clients can go elsewhere.
-func evacuate(nodes []*node, limit int, sure, presumed bool) {
+// drainCordoned picks the cordoned nodes that drain, limit at a time. They are about to be shut down, so they go before
+// a rollout and do not wait for one that is stuck. A drain begins only if another gateway is confirmed to serve, and
+// continues while one is presumed to.
+func drainCordoned(nodes []*node, limit int, confirmed, presumed bool) {
 	free := limit - count(nodes, (*node).moving)
 	for _, n := range nodes {
 		switch {
 		case !n.Cordoned:
-		case n.moving() && sure, n.all.retiring() && presumed:
-			n.evacuate = true
-		case sure && free > 0:
-			n.evacuate = true
+		case n.moving() && confirmed, n.all.drainBegun() && presumed:
+			n.cordonDrain = true
+		case confirmed && free > 0:
+			n.cordonDrain = true
 			free--
 		}
 	}
 }
 
-// admit lets nodes begin to move their clients, limit at a time. Nodes that
-// lose their gateway go last, when there is the most room for their clients.
-func admit(nodes []*node, limit int) {
-	free := limit - count(nodes, func(n *node) bool { return n.busy() || n.evacuate && !n.all.retiring() })
+// assignTurns picks the nodes that may move their clients to the current revision, limit at a time. Nodes that the
+// revision does not target go last, when there is the most room for their clients elsewhere.
+func assignTurns(nodes []*node, limit int) {
+	free := limit - count(nodes, func(n *node) bool { return n.busy() || n.cordonDrain && !n.all.drainBegun() })
 	for _, targeted := range []bool{true, false} {
 		for _, n := range nodes {
 			switch {
-			case n.Targeted != targeted, n.evacuate, !n.hasWork(), !n.canMove && n.surplus() == nil:
+			case n.Targeted != targeted, n.cordonDrain, !n.hasWork(), !n.canMove && n.redundantPod() == nil:
 			case n.busy():
-				n.admitted = true
-			case free > 0 && !n.all.any((*Pod).silent): // It would never be seen to finish.
-				n.admitted = true
+				n.hasTurn = true
+			case free > 0 && !n.all.any((*Pod).unresponsive): // Without answers, the move could not be seen to end.
+				n.hasTurn = true
 				free--
 			}
 		}
@@ -106,9 +106,9 @@ func count(nodes []*node, test func(*node) bool) (total int) {
 	return total
 }
 
-// stranded reports whether a revision still has clients on a node that is not
-// Ready. Often only the kubelet is away, and they can be moved when it is back.
-func stranded(revision string, nodes []Node) bool {
+// hasClientsOnUnreadyNode reports whether a revision must be kept for clients on a node that is not Ready. Often only
+// the kubelet is down, and they can be moved when it is back.
+func hasClientsOnUnreadyNode(revision string, nodes []Node) bool {
 	return slices.ContainsFunc(nodes, func(n Node) bool {
 		return !n.Ready && slices.ContainsFunc(n.Pods, func(p Pod) bool {
 			return p.Revision == revision && !p.Terminating && p.connections() > 0
@@ -116,8 +116,8 @@ func stranded(revision string, nodes []Node) bool {
 	})
 }
 
-// spent reports whether Ready nodes have no more use for a superseded revision.
-func spent(revision string, nodes []Node) bool {
+// deletable reports whether a superseded revision is no longer needed on any Ready node.
+func deletable(revision string, nodes []Node) bool {
 	var hasServed, replaced bool
 	for _, n := range nodes {
 		for _, p := range n.Pods {
@@ -125,45 +125,45 @@ func spent(revision string, nodes []Node) bool {
 			case p.Terminating:
 			case p.Revision != revision:
 				replaced = replaced || n.Ready && p.serving()
-			case n.Ready && !p.spent():
+			case n.Ready && !p.removable():
 				return false
 			default:
 				hasServed = hasServed || p.Labels.Role == Serving
 			}
 		}
 	}
-	// While nothing serves, the last revision known to work is the best hope.
+	// Keep a revision that has served until another one does: it is the last that is known to work.
 	return replaced || !hasServed
 }
 
 func progress(s State, nodes []*node) Progress {
 	p := Progress{Nodes: len(nodes)}
-	// A node that is not Ready may keep a revision alive, but not the rollout waiting.
-	excused := map[string]bool{}
+	// A revision that is kept only for a node that is not Ready does not stop the rollout from being done.
+	keptForUnreadyNode := map[string]bool{}
 	leftovers := false
 	for _, revision := range s.Superseded {
-		excused[revision] = stranded(revision, s.Nodes)
-		leftovers = leftovers || !excused[revision]
+		keptForUnreadyNode[revision] = hasClientsOnUnreadyNode(revision, s.Nodes)
+		leftovers = leftovers || !keptForUnreadyNode[revision]
 	}
 	for _, n := range nodes {
 		p.ConnectionsDraining += n.draining
 		if n.crashed() {
-			p.Crashed = append(p.Crashed, n.successor.Name)
+			p.Crashed = append(p.Crashed, n.newPod.Name)
 		}
 		for _, pod := range n.all {
 			if pod.Ready && !pod.Terminating && pod.Labels.Endpoint {
 				p.Serving++
 			}
 			if pod.Revision != s.Revision {
-				leftovers = leftovers || !excused[pod.Revision]
+				leftovers = leftovers || !keptForUnreadyNode[pod.Revision]
 				p.ConnectionsLeft += pod.connections()
 			}
 		}
-		waiting := n.Targeted && !n.evacuate && (n.successor == nil || !n.successor.Ready)
+		waiting := n.Targeted && !n.cordonDrain && (n.newPod == nil || !n.newPod.Ready)
 		switch {
-		case n.vacated() && !waiting:
+		case n.oldPodsRemovable() && !waiting:
 			p.NodesDone++
-		case n.busy() || n.admitted:
+		case n.busy() || n.hasTurn:
 			p.Moving = append(p.Moving, n.Name)
 		case waiting:
 			p.Waiting = append(p.Waiting, n.Name)
@@ -173,8 +173,8 @@ func progress(s State, nodes []*node) Progress {
 	return p
 }
 
-// last sorts the elements for which test holds to the end, and keeps the order otherwise.
-func last[T any](list []T, test func(T) bool) {
+// sortLast moves the elements that pass test to the end, and keeps the order otherwise.
+func sortLast[T any](list []T, test func(T) bool) {
 	rank := func(v T) int {
 		if test(v) {
 			return 1

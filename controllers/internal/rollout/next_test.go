@@ -244,13 +244,13 @@ func podScenarios() []scenario {
 	v1, v2 := onPod("v1"), onPod("v2")
 	return append(scenarios(onPod, 1.5),
 		scenario{"twenty nodes", 20, v1, func(s *sim) { s.rollOut(v2) }, strings.Repeat("v2 ", 19) + "v2", 1.5},
-		scenario{"successor fails during the drain", 2, v1, func(s *sim) {
+		scenario{"the new pod fails during the drain", 2, v1, func(s *sim) {
 			s.halfway(v2)
 			s.pod("b", "v2").broken = true
 			s.kill(s.pod("b", "v2"))
 			s.stuck(v2, "b")
 		}, "v2 v1", 1.5},
-		scenario{"successor misses a probe during the drain", 2, v1, func(s *sim) {
+		scenario{"the new pod misses a probe during the drain", 2, v1, func(s *sim) {
 			s.halfway(v2)
 			s.pod("b", "v2").silent = true
 			if s.tick(); !s.pod("b", "v1").draining {

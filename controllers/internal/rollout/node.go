@@ -10,134 +10,135 @@ import (
 type node struct {
 	Node
 	revision string
-	all      socket // every pod, for searching
-	sockets  []socket
-	// successor is the node's pod of the current revision, if it has one.
-	successor *Pod
-	// onTrial means that there is an earlier revision to fall back on.
-	onTrial bool
+	all      podGroup   // every pod, for searching
+	byPort   []podGroup // the same pods, grouped by the listener that they share
+	// newPod is the node's pod of the current revision, if it has one. The others are its old pods.
+	newPod *Pod
+	// hasFallback means that a superseded revision still exists, so a crash of newPod halts the rollout.
+	hasFallback bool
 
-	evacuate bool // it is cordoned, and it is its turn to drain
-	canMove  bool // the current revision is able to take its clients
-	admitted bool // and it is this node's turn
-	draining int  // clients of the pods that are to drain
+	cordonDrain bool // the node is cordoned, and it is its turn to drain
+	canMove     bool // the current revision is able to take the node's clients
+	hasTurn     bool // the node is one of the MaxNodes that may move their clients
+	draining    int  // clients of the pods that are to drain
 }
 
 func newNode(observed Node, s State) *node {
-	n := &node{Node: observed, revision: s.Revision, sockets: sockets(observed.Pods), onTrial: len(s.Superseded) > 0}
-	n.all = slices.Concat(n.sockets...)
-	n.successor = n.all.find(func(p *Pod) bool { return p.Revision == s.Revision })
-	n.Targeted = n.Targeted || n.successor != nil
+	n := &node{Node: observed, revision: s.Revision, byPort: groupByPort(observed.Pods), hasFallback: len(s.Superseded) > 0}
+	n.all = slices.Concat(n.byPort...)
+	n.newPod = n.all.find(func(p *Pod) bool { return p.Revision == s.Revision })
+	n.Targeted = n.Targeted || n.newPod != nil
 	return n
 }
 
-// hasWork reports whether a superseded pod has yet to be told to give way.
+// hasWork reports whether an old pod is still in use and has not been told to drain.
 func (n *node) hasWork() bool {
-	return n.all.any(func(p *Pod) bool { return p != n.successor && !p.spent() && !p.draining() })
+	return n.all.any(func(p *Pod) bool { return p != n.newPod && !p.removable() && !p.draining() })
 }
 
-// vacated reports whether superseded pods have no part left to play here.
-func (n *node) vacated() bool {
-	return !slices.ContainsFunc(n.all, func(p *Pod) bool { return p.Revision != n.revision && !p.spent() })
+// oldPodsRemovable reports whether no pod of a superseded revision is still in use on the node.
+func (n *node) oldPodsRemovable() bool {
+	return !slices.ContainsFunc(n.all, func(p *Pod) bool { return p.Revision != n.revision && !p.removable() })
 }
 
-// busy reports whether the node counts against MaxNodes. A takeover that fails
-// keeps its place, so a revision that cannot take over is not tried everywhere.
+// busy reports whether the node counts against MaxNodes. It still does after a failed takeover, so that a revision
+// which cannot take over is not tried on every node.
 func (n *node) busy() bool {
 	return n.takingOver() || n.moving()
 }
 
 // moving reports whether clients are being drained or handed over.
 func (n *node) moving() bool {
-	return n.all.any(func(p *Pod) bool { return p.handingOver() || p.draining() && !p.spent() })
+	return n.all.any(func(p *Pod) bool { return p.handingOver() || p.draining() && !p.removable() })
 }
 
-// crashed reports whether the successor has been ready in this rollout and has
-// exited since, as one does that is fine while idle and too small for clients.
+// crashed reports whether the new pod has been ready in this rollout and has exited since. That happens, for example,
+// if its memory limit is enough while it is idle but not once it has clients.
 func (n *node) crashed() bool {
-	p := n.successor
-	return n.onTrial && p != nil && p.Labels.Role != "" && p.Exits > p.Labels.Exits
+	p := n.newPod
+	return n.hasFallback && p != nil && p.Labels.Role != "" && p.Exits > p.Labels.Exits
 }
 
-// servesBeside reports whether a gateway that can be relied on serves outside s.
-func (n *node) servesBeside(s socket) bool {
+// servesOutside reports whether a gateway of the node that is not in group serves, and has not crashed.
+func (n *node) servesOutside(group podGroup) bool {
 	return n.all.any(func(p *Pod) bool {
-		return p.presumedServing() && !slices.Contains(s, p) && (p != n.successor || !n.crashed())
+		return p.presumedServing() && !slices.Contains(group, p) && (p != n.newPod || !n.crashed())
 	})
 }
 
+// full reports whether the node has no room for its new pod.
 func (n *node) full() bool {
-	return n.successor != nil && n.successor.Unschedulable
+	return n.newPod != nil && n.newPod.Unschedulable
 }
 
-// surplus returns the older of two gateways that both serve on a full node, or
-// nil. Draining it into the other makes room for the successor.
-func (n *node) surplus() *Pod {
+// redundantPod returns one of two old gateways that both serve on a full node, usually the older, or nil. Draining it
+// into the other makes room for the new pod.
+func (n *node) redundantPod() *Pod {
 	serving := slices.DeleteFunc(slices.Clone(n.all), func(p *Pod) bool { return !p.serving() })
 	if !n.full() || len(serving) < 2 {
 		return nil
 	}
-	if serving[0].sharesPort(n.successor) {
-		return serving[1] // The older one can hand over instead.
+	if serving[0].sharesPort(n.newPod) {
+		return serving[1] // The older one can hand over to the new pod, so keep it.
 	}
 	return serving[0]
 }
 
-// inTheWay names the pods that only take up room which the successor lacks.
-func (n *node) inTheWay() (names []string) {
-	if !n.full() || !n.evacuate && !n.all.any((*Pod).serving) {
+// evictable names the unused old pods of a full node, whose removal makes room for the new pod.
+func (n *node) evictable() (names []string) {
+	if !n.full() || !n.cordonDrain && !n.all.any((*Pod).serving) {
 		return nil
 	}
 	for _, p := range n.all {
-		if p != n.successor && !p.Terminating && !p.Unschedulable && p.spent() {
+		if p != n.newPod && !p.Terminating && !p.Unschedulable && p.removable() {
 			names = append(names, p.Name)
 		}
 	}
 	return names
 }
 
-// takingOver reports whether the successor has been told to take a port that
-// another pod holds.
+// takingOver reports whether the new pod has been told to serve while another pod still holds the port.
 func (n *node) takingOver() bool {
-	p := n.successor
+	p := n.newPod
 	return p != nil && p.Labels.Role == Serving && p.available() && p.is(Standby)
 }
 
+// plan returns the label changes and role requests that bring the node's pods to the roles that they should have.
 func (n *node) plan(now time.Time) NodePlan {
 	plan := NodePlan{Node: n.Name}
-	for _, s := range n.sockets {
-		// A handover is short, and only at its end is it known who has the clients.
-		if s.any((*Pod).handingOver) {
+	for _, group := range n.byPort {
+		// Change nothing during a handover. It is short, and only at its end is it known which pod has the clients.
+		if group.any((*Pod).handingOver) {
 			continue
 		}
-		roles := n.roles(s)
-		endpoint := endpoint(s, roles)
-		for _, p := range s {
+		roles := n.roles(group)
+		endpoint := endpoint(group, roles)
+		for _, p := range group {
 			role, labels := roles[p], p.Labels
 			labels.Role, labels.Endpoint = cmp.Or(role, labels.Role), p == endpoint
-			if p != n.successor || !n.crashed() {
+			if p != n.newPod || !n.crashed() {
 				labels.Exits = p.Exits
 			}
-			order := needsOrder(p, role)
+			request := needsRequest(p, role)
 			if role != Serving || p.is(Serving) {
 				labels.Retries, labels.RetryAt = 0, 0
-			} else if order && p.Report.TakeoverFailed {
-				order = labels.retry(now)
+			} else if request && p.Report.TakeoverFailed {
+				request = labels.retry(now)
 			}
 
 			if labels != p.Labels {
 				plan.Labels = append(plan.Labels, Relabel{p.Name, labels})
 			}
-			if order {
-				plan.Orders = append(plan.Orders, Order{p.Name, role})
+			if request {
+				plan.Requests = append(plan.Requests, RoleRequest{p.Name, role})
 			}
 			if role == Draining {
 				n.draining += p.connections()
 			}
 		}
 	}
-	last(plan.Labels, func(r Relabel) bool { return !r.Labels.Endpoint })
-	last(plan.Orders, func(o Order) bool { return o.Role == Serving })
+	sortLast(plan.Labels, func(r Relabel) bool { return !r.Labels.Endpoint })
+	sortLast(plan.Requests, func(r RoleRequest) bool { return r.Role == Serving })
 	return plan
 }
 
@@ -153,34 +154,34 @@ func (l *Labels) retry(now time.Time) bool {
 	return true
 }
 
-// roles decides what the pods of one socket should be. A pod that has never
+// roles decides the roles of the pods that share one port: one of them serves, or else all drain. A pod that has never
 // been ready gets no role, nor does one that is terminating.
-func (n *node) roles(s socket) map[*Pod]Role {
-	holder := s.holder()
+func (n *node) roles(group podGroup) map[*Pod]Role {
+	holder := group.holder()
 	switch {
-	case n.evacuate:
+	case n.cordonDrain:
 		holder = nil
-	case slices.Contains(s, n.successor):
-		if n.crashed() && n.servesBeside(s) {
+	case slices.Contains(group, n.newPod):
+		if n.crashed() && n.servesOutside(group) {
 			holder = nil
-		} else if n.canMove && (n.admitted || n.takingOver()) {
-			holder = n.successor
+		} else if n.canMove && (n.hasTurn || n.takingOver()) {
+			holder = n.newPod
 		}
-	case n.retires(s):
+	case n.shouldDrain(group):
 		holder = nil
 	}
 
 	roles := map[*Pod]Role{}
-	for _, p := range s {
+	for _, p := range group {
 		switch {
 		case p.Terminating:
 		case holder == nil:
-			// Standbys too, or they would bind the port when it comes free.
+			// Standbys drain too, or they would bind the port when it comes free.
 			roles[p] = Draining
 		case p.Labels.Role == "" && !p.Ready && !p.draining():
 		case p == holder:
 			roles[p] = Serving
-		case p != n.successor && cannotHandOver(p, holder):
+		case p != n.newPod && cannotHandOver(p, holder):
 			roles[p] = Draining
 		default:
 			roles[p] = Standby
@@ -189,14 +190,13 @@ func (n *node) roles(s socket) map[*Pod]Role {
 	return roles
 }
 
-// retires reports whether a socket without the successor should be drained. A
-// drain goes on for as long as there is somewhere better to be, also when a
-// third revision has made that place a superseded one, and is called off otherwise.
-func (n *node) retires(s socket) bool {
-	if n.admitted && (n.canMove || slices.Contains(s, n.surplus())) {
+// shouldDrain reports whether a group of old pods should drain. A drain that has begun continues while the clients have
+// another gateway to go to, even one that a third revision has since superseded. Otherwise it is called off.
+func (n *node) shouldDrain(group podGroup) bool {
+	if n.hasTurn && (n.canMove || slices.Contains(group, n.redundantPod())) {
 		return true
 	}
-	return s.retiring() && (n.canMove || n.servesBeside(s))
+	return group.drainBegun() && (n.canMove || n.servesOutside(group))
 }
 
 // cannotHandOver reports whether p's clients can reach holder only by reconnecting.
@@ -204,37 +204,36 @@ func cannotHandOver(p, holder *Pod) bool {
 	if !holder.available() {
 		return false
 	}
-	brokenOff := p.is(Standby) && p.connections() > 0 // it took over only some
-	return p.draining() || brokenOff || holder.Report.Incompatible && p.is(Serving)
+	partialTakeover := p.is(Standby) && p.connections() > 0 // A failed takeover left it with some clients.
+	return p.draining() || partialTakeover || holder.Report.Incompatible && p.is(Serving)
 }
 
-// endpoint returns the one pod of a socket that the Service should select, or
-// nil. Any ready one will do, as they share an address, so the label moves only
-// to a pod that is ready and will stay.
-func endpoint(s socket, roles map[*Pod]Role) *Pod {
+// endpoint returns the one pod of a group that the Service should select, or nil. They share an address, so any ready
+// one will do, and the label moves only to a pod that is ready and not about to drain.
+func endpoint(group podGroup, roles map[*Pod]Role) *Pod {
 	stays := func(p *Pod) bool { return roles[p] != Draining }
-	chosen := s.find(
+	chosen := group.find(
 		func(p *Pod) bool { return stays(p) && p.Ready && roles[p] == Serving },
 		func(p *Pod) bool { return stays(p) && p.Ready },
 		func(p *Pod) bool { return roles[p] == Serving },
 		func(p *Pod) bool { return stays(p) && p.Labels.Endpoint },
 		stays,
 	)
-	if chosen == nil && len(s) == 1 && s[0].Terminating && s[0].Labels.Endpoint {
-		return s[0] // Kubernetes takes it out, and falls back on it if there is no other.
+	if chosen == nil && len(group) == 1 && group[0].Terminating && group[0].Labels.Endpoint {
+		return group[0] // Kubernetes itself stops using a terminating endpoint, unless there is no other.
 	}
 	return chosen
 }
 
-// needsOrder reports whether the gateway has to hear of its role.
-func needsOrder(p *Pod, role Role) bool {
+// needsRequest reports whether the gateway must be sent SetRole for role.
+func needsRequest(p *Pod, role Role) bool {
 	switch {
 	case role == "" || p.Report == nil:
 		return false
 	case role == Draining && p.connections() > 0:
-		return true // The order carries the rate, which may have changed.
+		return true // The request carries the drain rate, which may have changed.
 	case role == Standby && p.is(Standby):
-		return p.Labels.Role == Serving // Drop a takeover that has not begun.
+		return p.Labels.Role == Serving // This cancels a takeover that was requested and has not begun.
 	default:
 		return !p.is(role)
 	}

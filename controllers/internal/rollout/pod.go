@@ -7,8 +7,8 @@ func (p *Pod) is(role Role) bool {
 	return p.Report != nil && p.Report.Role == role
 }
 
-// draining counts a drain that is only recorded, as the order may not have
-// arrived, and one that is only reported, as our view of labels may lag.
+// draining reports whether either the pod's label or the gateway says so. The label counts because the request may not
+// have arrived yet, and the gateway's answer because our cached labels may lag.
 func (p *Pod) draining() bool {
 	return p.Labels.Role == Draining || p.is(Draining)
 }
@@ -25,14 +25,14 @@ func (p *Pod) serving() bool {
 	return p.available() && p.is(Serving)
 }
 
-// presumedServing is serving, or else was when it last answered. That is too
-// little to begin a drain on, but one lost answer should not call a drain off.
+// presumedServing reports whether the gateway serves, or is ready and labelled as serving but did not answer. That is
+// not enough to begin a drain, but it keeps one lost answer from calling a drain off.
 func (p *Pod) presumedServing() bool {
 	return p.serving() || p.Report == nil && p.Ready && p.Labels.Role == Serving
 }
 
-// silent reports whether the gateway runs and has not answered.
-func (p *Pod) silent() bool {
+// unresponsive reports whether the gateway runs and has not answered.
+func (p *Pod) unresponsive() bool {
 	return p.Running && p.Report == nil
 }
 
@@ -47,35 +47,35 @@ func (p *Pod) connections() int {
 	return p.Report.Connections
 }
 
-// mayHaveClients gives a silent gateway the benefit of the doubt.
+// mayHaveClients reports whether the gateway has clients, or cannot be known to have none.
 func (p *Pod) mayHaveClients() bool {
-	return p.silent() || p.connections() > 0 || p.handingOver()
+	return p.unresponsive() || p.connections() > 0 || p.handingOver()
 }
 
-// spent reports whether deleting the pod would go unnoticed.
-func (p *Pod) spent() bool {
+// removable reports whether the pod is unused: it has no clients, takes no new ones and is not about to take over.
+func (p *Pod) removable() bool {
 	takesClients := p.is(Serving) && p.Report.Ready
 	mayTakeOver := p.is(Standby) && p.Report.Ready && p.Labels.Role == Serving
 	return !p.mayHaveClients() && !takesClients && !mayTakeOver
 }
 
-// sharesPort is for two pods of one node.
+// sharesPort reports whether two pods of one node compete for the same host port.
 func (p *Pod) sharesPort(q *Pod) bool {
 	return p.Host && q.Host && p.Port == q.Port
 }
 
-// A socket is one listening port, and the pods that could hold it: one pod on
-// the pod network, or all of a node's host-network pods with the same port.
-// Clients are handed over within a socket, and drained between sockets.
-type socket []*Pod
+// A podGroup is a list of one node's pods: those that share a port, or all of them.
+type podGroup []*Pod
 
-func sockets(pods []Pod) []socket {
-	var all []socket
+// groupByPort groups the pods that could hold the same listener: each pod on the pod network by itself, and
+// host-network pods by port. Clients are handed over within a group, and drained between groups.
+func groupByPort(pods []Pod) []podGroup {
+	var all []podGroup
 	for i := range pods {
 		p := &pods[i]
-		shared := slices.IndexFunc(all, func(s socket) bool { return p.sharesPort(s[0]) })
+		shared := slices.IndexFunc(all, func(group podGroup) bool { return p.sharesPort(group[0]) })
 		if shared < 0 {
-			all = append(all, socket{p})
+			all = append(all, podGroup{p})
 		} else {
 			all[shared] = append(all[shared], p)
 		}
@@ -83,11 +83,10 @@ func sockets(pods []Pod) []socket {
 	return all
 }
 
-// find returns the newest pod that is not terminating and passes the first test
-// that any such pod passes, or nil.
-func (s socket) find(tests ...func(*Pod) bool) *Pod {
+// find tries the tests in order, and returns the newest pod that passes one, or nil. It skips terminating pods.
+func (group podGroup) find(tests ...func(*Pod) bool) *Pod {
 	for _, test := range tests {
-		for _, p := range slices.Backward(s) {
+		for _, p := range slices.Backward(group) {
 			if !p.Terminating && test(p) {
 				return p
 			}
@@ -96,20 +95,19 @@ func (s socket) find(tests ...func(*Pod) bool) *Pod {
 	return nil
 }
 
-func (s socket) any(test func(*Pod) bool) bool {
-	return s.find(test) != nil
+func (group podGroup) any(test func(*Pod) bool) bool {
+	return group.find(test) != nil
 }
 
-// retiring reports whether a drain has begun that leaves nobody serving.
-func (s socket) retiring() bool {
-	return s.any((*Pod).draining) && !s.any(func(p *Pod) bool { return p.Labels.Role == Serving })
+// drainBegun reports whether a pod of the group drains and none has been told to serve.
+func (group podGroup) drainBegun() bool {
+	return group.any((*Pod).draining) && !group.any(func(p *Pod) bool { return p.Labels.Role == Serving })
 }
 
-// holder returns the pod that has the port, or is best placed to get it. What
-// gateways report outranks what they were told, since a standby binds a port
-// that comes free without asking.
-func (s socket) holder() *Pod {
-	return s.find(
+// holder returns the pod that has the group's port, or is best placed to get it. What gateways report counts for more
+// than their labels, since a standby binds a port that comes free without being told to.
+func (group podGroup) holder() *Pod {
+	return group.find(
 		func(p *Pod) bool { return p.is(Serving) && p.Labels.Role == Serving },
 		func(p *Pod) bool { return p.is(Serving) },
 		func(p *Pod) bool { return p.Labels.Role == Serving && p.Running },

@@ -77,8 +77,8 @@ type Labels struct {
 	Role Role
 	// Endpoint means that the Service selects it.
 	Endpoint bool
-	// Exits follows Pod.Exits, except while the pod's revision is rolling out,
-	// when any difference is a crash of that revision.
+	// Exits is the count of Pod.Exits that has been accounted for. It is not updated while the pod's revision is
+	// rolling out, so that any exit beyond it shows as a crash of that revision.
 	Exits int
 	// Retries counts its repeated takeovers, and RetryAt is the earliest time
 	// for the next, in Unix seconds.
@@ -116,11 +116,11 @@ type Plan struct {
 // NodePlan is the changes on one node.
 type NodePlan struct {
 	Node string
-	// Labels come first, so that a restarted operator knows what was ordered.
-	// Pods join the Service before others leave it.
+	// Labels are written first, so that a restarted operator knows which roles were requested. Pods join the Service
+	// before others leave it.
 	Labels []Relabel
-	// Orders to serve come last.
-	Orders []Order
+	// Requests are sent next, those to serve last.
+	Requests []RoleRequest
 }
 
 // Relabel gives a pod new labels.
@@ -129,8 +129,8 @@ type Relabel struct {
 	Labels Labels
 }
 
-// Order tells a gateway its role.
-type Order struct {
+// RoleRequest is a call of SetRole on a gateway.
+type RoleRequest struct {
 	Pod  string
 	Role Role
 }
@@ -150,6 +150,6 @@ type Progress struct {
 	// ConnectionsLeft counts the clients of superseded revisions, and
 	// ConnectionsDraining those of any gateway that is to drain.
 	ConnectionsLeft, ConnectionsDraining int
-	// Done means that the revision serves, and no other has a part to play.
+	// Done means that the revision serves, and no superseded one is left to wait for.
 	Done bool
 }

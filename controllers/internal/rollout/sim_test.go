@@ -229,12 +229,12 @@ func (s *sim) operate() {
 			s.find(func(p *simPod) bool { return p.id == change.Pod }).labels = change.Labels
 		}
 		var toServe []*simPod
-		for _, order := range node.Orders {
-			p := s.find(func(p *simPod) bool { return p.id == order.Pod })
+		for _, request := range node.Requests {
+			p := s.find(func(p *simPod) bool { return p.id == request.Pod })
 			if s.handingOver(p) {
-				s.failf("%s was told to be %s in the middle of a handover", p.id, order.Role)
+				s.failf("%s was told to be %s in the middle of a handover", p.id, request.Role)
 			}
-			if order.Role == Serving {
+			if request.Role == Serving {
 				if slices.ContainsFunc(toServe, p.sharesPort) {
 					s.failf("two pods on node %s were told to serve one port", node.Node)
 				}
@@ -243,7 +243,7 @@ func (s *sim) operate() {
 			if s.crash() {
 				return
 			}
-			p.obey(order.Role)
+			p.obey(request.Role)
 		}
 	}
 	for _, id := range s.plan.Evict {
@@ -351,8 +351,8 @@ func (s *sim) runGateway(p *simPod) {
 		n := min(p.clients, clientsPerTick)
 		p.holds, p.clients = false, p.clients-n
 		s.homeless, s.reconnects = s.homeless+n, s.reconnects+n
-		if heir := s.find(func(q *simPod) bool { return q.role() == Standby && p.sharesPort(q) }); heir != nil && s.holder(p) == nil {
-			s.runGateway(heir)
+		if standby := s.find(func(q *simPod) bool { return q.role() == Standby && p.sharesPort(q) }); standby != nil && s.holder(p) == nil {
+			s.runGateway(standby)
 		}
 	case holder == nil:
 		p.holds, p.takeover, p.refused = true, false, false
