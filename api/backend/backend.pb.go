@@ -432,9 +432,9 @@ type GetSnapshotResponse struct {
 	Head *protocol.Cursor `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
 	// History still has every entry after the watermark, so clients are given the snapshot.
 	Usable bool `protobuf:"varint,4,opt,name=usable,proto3" json:"usable,omitempty"`
-	// How much of the topic's history the entries after the watermark fill, from 0
-	// to 1, by whichever of the limits on count, bytes and age is nearest. Once
-	// they need more than all of it, the snapshot is no longer usable.
+	// The share of the topic's history limit that the entries after the watermark take up, from 0 to 1, by whichever of
+	// the limits on count, bytes and age is nearest. Once they exceed it, some are trimmed and the snapshot is no longer
+	// usable.
 	HistoryUsed   float64 `protobuf:"fixed64,5,opt,name=history_used,json=historyUsed,proto3" json:"history_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -574,7 +574,7 @@ type GetHistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Newest first.
 	Entries []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Whether older entries can be had.
+	// Whether there are older entries to ask for.
 	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	// The stream's newest position. In a topic without entries it has seq 0, and
 	// serves as the watermark of a first snapshot.

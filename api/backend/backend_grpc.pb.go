@@ -51,8 +51,8 @@ type BackendClient interface {
 	BatchSend(ctx context.Context, in *BatchSendRequest, opts ...grpc.CallOption) (*BatchSendResponse, error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(ctx context.Context, in *PutSnapshotRequest, opts ...grpc.CallOption) (*PutSnapshotResponse, error)
-	// GetSnapshot reads a topic's snapshot, and tells how soon it must be replaced.
-	// It fails with NOT_FOUND if the topic has none.
+	// GetSnapshot reads a topic's snapshot, and reports how close it is to becoming unusable. It fails with NOT_FOUND if
+	// the topic has none.
 	GetSnapshot(ctx context.Context, in *GetSnapshotRequest, opts ...grpc.CallOption) (*GetSnapshotResponse, error)
 	// GetHistory reads a page of any stream.
 	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
@@ -216,8 +216,8 @@ type BackendServer interface {
 	BatchSend(context.Context, *BatchSendRequest) (*BatchSendResponse, error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(context.Context, *PutSnapshotRequest) (*PutSnapshotResponse, error)
-	// GetSnapshot reads a topic's snapshot, and tells how soon it must be replaced.
-	// It fails with NOT_FOUND if the topic has none.
+	// GetSnapshot reads a topic's snapshot, and reports how close it is to becoming unusable. It fails with NOT_FOUND if
+	// the topic has none.
 	GetSnapshot(context.Context, *GetSnapshotRequest) (*GetSnapshotResponse, error)
 	// GetHistory reads a page of any stream.
 	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)

@@ -132,7 +132,7 @@ type BeginReason int32
 
 const (
 	BeginReason_BEGIN_REASON_UNSPECIFIED BeginReason = 0
-	// The client's cursor holds.
+	// The stream continues from the client's cursor, with nothing missing.
 	BeginReason_RESUMED BeginReason = 1
 	// The client gave no cursor.
 	BeginReason_FRESH BeginReason = 2
@@ -140,7 +140,7 @@ const (
 	BeginReason_TRIMMED BeginReason = 3
 	// The stream was lost or deleted, and has started again.
 	BeginReason_NEW_EPOCH BeginReason = 4
-	// The store went back in time: the client has seen entries that it no longer has.
+	// The store has lost recent writes, so the client has seen entries that it no longer has.
 	BeginReason_DIVERGED BeginReason = 5
 	// The user left the group and joined again, and may not see what lies between.
 	BeginReason_REJOINED BeginReason = 6
@@ -295,12 +295,13 @@ type Cursor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "user:ID", "group:ID" or "topic:ID".
 	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
-	// Names one life of the stream. Seqs of different epochs are unrelated.
+	// Identifies one run of the stream's numbering. A stream that is lost or deleted starts again with a new epoch, and
+	// seqs of different epochs are unrelated.
 	Epoch string `protobuf:"bytes,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Entries are numbered from 1 without holes; 0 is before the first.
 	Seq uint64 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
-	// A random mark of the entry at seq, which tells it from another entry that
-	// got the same seq after the store went back in time. 0: not known, not checked.
+	// A random number stored with the entry at seq. If the store loses recent writes, as in a failover, their seqs are
+	// used again, and the tag tells the new entry from the lost one. 0: not known, and not checked.
 	Tag           uint32 `protobuf:"fixed32,4,opt,name=tag,proto3" json:"tag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -370,8 +371,7 @@ type LoginCommand struct {
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Passed unread to the application's authenticate hook.
 	Extra []byte `protobuf:"bytes,2,opt,name=extra,proto3" json:"extra,omitempty"`
-	// A login closes the earlier connection of the same device. Empty: the
-	// connection is a device of its own.
+	// A login closes the earlier connection of the same device. Empty: the connection counts as a new device.
 	DeviceId string `protobuf:"bytes,3,opt,name=device_id,json=deviceId,proto3" json:"device_id,omitempty"`
 	// Where to continue. Each cursor, a topic's too, is answered with BEGIN or END.
 	// A login with more than 1,900 is refused.
@@ -446,7 +446,7 @@ type LoginReply struct {
 	HeartbeatSeconds uint32 `protobuf:"varint,2,opt,name=heartbeat_seconds,json=heartbeatSeconds,proto3" json:"heartbeat_seconds,omitempty"`
 	// When the token expires and the connection closes, in Unix ms. 0: never.
 	ExpiresAt int64 `protobuf:"varint,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	// For how long a resent uuid is known as a repeat.
+	// For how long the server remembers a uuid, so that sending it again stores nothing.
 	DedupeSeconds uint32 `protobuf:"varint,4,opt,name=dedupe_seconds,json=dedupeSeconds,proto3" json:"dedupe_seconds,omitempty"`
 	// The largest WebSocket message that the client may send.
 	MaxSendBytes uint32 `protobuf:"varint,5,opt,name=max_send_bytes,json=maxSendBytes,proto3" json:"max_send_bytes,omitempty"`
@@ -528,7 +528,7 @@ func (x *LoginReply) GetMaxReceiveBytes() uint32 {
 	return 0
 }
 
-// HeartbeatCommand is a sign of life.
+// HeartbeatCommand shows that the client is alive, and its reply that the server is.
 type HeartbeatCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The client's clock. The server does not read it.
@@ -824,7 +824,7 @@ type HistoryReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As they were delivered, newest first.
 	Entries []*Command `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Whether older entries can be had.
+	// Whether there are older entries to ask for.
 	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -95,9 +95,9 @@ const (
 	Obstacle_OBSTACLE_NO_STATESERVER Obstacle = 1
 	// Something that cannot prove the cluster key holds the client port.
 	Obstacle_OBSTACLE_PORT_CONFLICT Obstacle = 2
-	// The last takeover failed and the holder carries on. The next order tries again.
+	// The last takeover failed and the old gateway carries on. The next SetRole tries again.
 	Obstacle_OBSTACLE_HANDOVER_FAILED Obstacle = 3
-	// The holder speaks no common handover version, and has to be drained.
+	// The old gateway has no handover version in common with this one, and has to be drained.
 	Obstacle_OBSTACLE_HANDOVER_INCOMPATIBLE Obstacle = 4
 )
 
@@ -146,17 +146,17 @@ func (Obstacle) EnumDescriptor() ([]byte, []int) {
 	return file_holdfast_state_v1_gateway_proto_rawDescGZIP(), []int{1}
 }
 
-// PushBatch is the news that was waiting for one gateway. It stays under 8 MiB.
+// PushBatch is what a StateServer had queued for one gateway. It stays under 8 MiB.
 type PushBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first batch only. Another gateway that has inherited the address
-	// refuses the stream with NOT_FOUND.
+	// The gateway that the stream is meant for, in the first batch only. Another gateway that has since got the same
+	// address refuses the stream with NOT_FOUND.
 	GatewayId string      `protobuf:"bytes,1,opt,name=gateway_id,json=gatewayId,proto3" json:"gateway_id,omitempty"`
 	Pushes    []*Push     `protobuf:"bytes,2,rep,name=pushes,proto3" json:"pushes,omitempty"`
 	Evictions []*Eviction `protobuf:"bytes,3,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	// Streams that have changed without a new entry, such as a deleted group.
 	Heads []*protocol.Cursor `protobuf:"bytes,4,rep,name=heads,proto3" json:"heads,omitempty"`
-	// Pushes were dropped since the last batch: renew everything at once.
+	// Pushes were dropped since the last batch, so the gateway should renew all its sessions and routes at once.
 	Dropped       bool `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -233,9 +233,9 @@ type Push struct {
 	Stream string                 `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
 	Epoch  string                 `protobuf:"bytes,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Entry  *Entry                 `protobuf:"bytes,3,opt,name=entry,proto3" json:"entry,omitempty"`
-	// The entry is not stored, and has only a payload and a seq. It goes to
-	// subscribers that have reached that seq in this epoch: a group's last
-	// membership change, so that it cannot overtake a removal. 0: to all.
+	// The entry is not stored, and has only a payload and a seq. It goes only to subscribers that have reached that seq
+	// in this epoch, or to all if the seq is 0. For a group the seq is that of the last membership change, so that a
+	// removed member cannot get the message before the removal.
 	Ephemeral     bool `protobuf:"varint,4,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -373,8 +373,8 @@ func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 	return file_holdfast_state_v1_gateway_proto_rawDescGZIP(), []int{3}
 }
 
-// SetRoleRequest is an order. A gateway that is terminating refuses all but
-// ROLE_DRAINING with FAILED_PRECONDITION.
+// SetRoleRequest names the role to take. A gateway that is terminating refuses all but ROLE_DRAINING with
+// FAILED_PRECONDITION.
 type SetRoleRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Role  Role                   `protobuf:"varint,1,opt,name=role,proto3,enum=holdfast.state.v1.Role" json:"role,omitempty"`
@@ -441,7 +441,7 @@ func (x *SetRoleRequest) GetDrainLead() *durationpb.Duration {
 type GatewayStatus struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	GatewayId string                 `protobuf:"bytes,1,opt,name=gateway_id,json=gatewayId,proto3" json:"gateway_id,omitempty"`
-	// The role that it is in, which follows an order with some delay.
+	// The role that it is in, which follows SetRole with some delay.
 	Role Role `protobuf:"varint,2,opt,name=role,proto3,enum=holdfast.state.v1.Role" json:"role,omitempty"`
 	// Open client connections.
 	Connections uint32 `protobuf:"varint,3,opt,name=connections,proto3" json:"connections,omitempty"`
@@ -452,7 +452,7 @@ type GatewayStatus struct {
 	Obstacle Obstacle `protobuf:"varint,5,opt,name=obstacle,proto3,enum=holdfast.state.v1.Obstacle" json:"obstacle,omitempty"`
 	// The obstacle in words.
 	Detail string `protobuf:"bytes,6,opt,name=detail,proto3" json:"detail,omitempty"`
-	// Connections are moving in or out.
+	// A handover to or from this gateway is under way.
 	HandingOver   bool `protobuf:"varint,7,opt,name=handing_over,json=handingOver,proto3" json:"handing_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

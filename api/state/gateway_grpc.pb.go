@@ -33,14 +33,13 @@ const (
 //
 // Gateway holds client connections.
 type GatewayClient interface {
-	// Push carries news from one StateServer. A push is only a shortcut: what is
-	// lost is fetched later. If the stream breaks instead of being closed, the
-	// gateway renews everything at once to see what it has missed.
+	// Push carries new entries and evictions from one StateServer. Pushes only speed delivery up: the gateway fetches any
+	// entry that it missed. If the stream breaks instead of being closed, the gateway renews all its sessions and routes
+	// at once, and the replies show what it has missed.
 	Push(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[PushBatch, PushResponse], error)
 	// GetStatus reports what the gateway is doing.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GatewayStatus, error)
-	// SetRole starts the gateway towards a role, and returns without waiting.
-	// Repeating it restarts nothing.
+	// SetRole asks the gateway to take a role, and returns without waiting for that. Repeating it restarts nothing.
 	SetRole(ctx context.Context, in *SetRoleRequest, opts ...grpc.CallOption) (*GatewayStatus, error)
 }
 
@@ -91,14 +90,13 @@ func (c *gatewayClient) SetRole(ctx context.Context, in *SetRoleRequest, opts ..
 //
 // Gateway holds client connections.
 type GatewayServer interface {
-	// Push carries news from one StateServer. A push is only a shortcut: what is
-	// lost is fetched later. If the stream breaks instead of being closed, the
-	// gateway renews everything at once to see what it has missed.
+	// Push carries new entries and evictions from one StateServer. Pushes only speed delivery up: the gateway fetches any
+	// entry that it missed. If the stream breaks instead of being closed, the gateway renews all its sessions and routes
+	// at once, and the replies show what it has missed.
 	Push(grpc.ClientStreamingServer[PushBatch, PushResponse]) error
 	// GetStatus reports what the gateway is doing.
 	GetStatus(context.Context, *GetStatusRequest) (*GatewayStatus, error)
-	// SetRole starts the gateway towards a role, and returns without waiting.
-	// Repeating it restarts nothing.
+	// SetRole asks the gateway to take a role, and returns without waiting for that. Repeating it restarts nothing.
 	SetRole(context.Context, *SetRoleRequest) (*GatewayStatus, error)
 	mustEmbedUnimplementedGatewayServer()
 }

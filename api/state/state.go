@@ -8,7 +8,7 @@ const (
 	// MaxBatchBytes is the largest gRPC message that either tier accepts.
 	MaxBatchBytes = 8 << 20
 
-	// PulseInterval is the longest that a StateServer leaves a link silent.
+	// PulseInterval is the longest that a StateServer goes without sending a batch on a link.
 	PulseInterval = time.Second
 
 	// LeaseInterval is how often a gateway renews its lease.
@@ -16,7 +16,7 @@ const (
 	// LeaseTTL is how long a gateway counts as alive after a renewal.
 	LeaseTTL = 15 * time.Second
 
-	// RenewInterval is how often a gateway renews each session and route.
+	// RenewInterval is how often a gateway renews each session, and each route: its interest in a stream's pushes.
 	RenewInterval = 30 * time.Second
 	// RenewTTL is how long a session or route lasts after a renewal.
 	RenewTTL = 4 * RenewInterval

@@ -32,13 +32,12 @@ type CallBatch struct {
 	// In the first batch only.
 	Hello *Hello  `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
 	Calls []*Call `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
-	// None of the calls may start once the StateServer's clock is past this; they
-	// are answered as unavailable. If the link breaks, the gateway waits until then
-	// before it repeats a command elsewhere. So an attempt that it has given up
-	// never starts, however long it was held up. 0: no limit.
+	// A deadline for starting these calls, on the clock of AnswerBatch. Later they are answered as unavailable. If the
+	// link breaks, the gateway waits until the deadline before it repeats a command elsewhere, so a delayed first attempt
+	// cannot start after the repeat. 0: no deadline.
 	//
-	// A gateway that sets it sends at least a batch a second, empty if need be,
-	// while it waits for answers. Without those, running commands go no further.
+	// A gateway that sets it sends at least a batch a second, empty if need be, while it waits for answers. If they stop,
+	// the StateServer assumes that the gateway has given up, and takes running commands no further.
 	StartBy       int64 `protobuf:"varint,3,opt,name=start_by,json=startBy,proto3" json:"start_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -106,7 +105,7 @@ type Hello struct {
 	// For LoginReply.
 	HeartbeatSeconds uint32 `protobuf:"varint,3,opt,name=heartbeat_seconds,json=heartbeatSeconds,proto3" json:"heartbeat_seconds,omitempty"`
 	MaxSendBytes     uint32 `protobuf:"varint,4,opt,name=max_send_bytes,json=maxSendBytes,proto3" json:"max_send_bytes,omitempty"`
-	// The gateway knows Answer's tail and same_tail_as.
+	// The gateway understands Answer's tail and same_tail_as.
 	TakesTails    bool `protobuf:"varint,5,opt,name=takes_tails,json=takesTails,proto3" json:"takes_tails,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -180,14 +179,14 @@ func (x *Hello) GetTakesTails() bool {
 // AnswerBatch is the answers that were ready.
 type AnswerBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first batch only. It tells two addresses of one process from two processes.
+	// Identifies the StateServer process, so that a gateway notices when two addresses lead to the same one. In the first
+	// batch only.
 	ServerId string    `protobuf:"bytes,1,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
 	Answers  []*Answer `protobuf:"bytes,2,rep,name=answers,proto3" json:"answers,omitempty"`
 	// The StateServer is stopping. The gateway sends no further call and closes
 	// its side; the StateServer answers what it has received and ends the stream.
 	Leaving bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
-	// The StateServer's monotonic clock for this link, in ms from an arbitrary
-	// origin. 0: it does not know start_by.
+	// The StateServer's monotonic clock for this link, in ms from an arbitrary origin. 0: it does not support start_by.
 	Clock         int64 `protobuf:"varint,4,opt,name=clock,proto3" json:"clock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -251,7 +250,7 @@ func (x *AnswerBatch) GetClock() int64 {
 	return 0
 }
 
-// Call is one question.
+// Call is one request on a link.
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique on the link.
@@ -421,9 +420,9 @@ type Answer struct {
 	//	*Answer_Lease
 	//	*Answer_Unavailable
 	Response isAnswer_Response `protobuf_oneof:"response"`
-	// The rest of the answer's last message to the client: of OpenResponse's begin,
-	// or of the last response_payload. It holds a snapshot or a large reply, and is
-	// apart so that those who get the same bytes can share one copy.
+	// Bytes to append to the answer's last message for the client, which is OpenResponse's begin or the last
+	// response_payload. They hold a snapshot or a large reply, and are a field of their own so that answers with the same
+	// bytes can share one copy.
 	Tail []byte `protobuf:"bytes,13,opt,name=tail,proto3" json:"tail,omitempty"`
 	// If not 0, the tail is that of the answer with this id, earlier in the batch.
 	SameTailAs    uint64 `protobuf:"varint,14,opt,name=same_tail_as,json=sameTailAs,proto3" json:"same_tail_as,omitempty"`
@@ -615,8 +614,8 @@ type ReceiveMessageRequest struct {
 	Session []byte `protobuf:"bytes,5,opt,name=session,proto3" json:"session,omitempty"`
 	// The client's IP address.
 	ClientAddress string `protobuf:"bytes,6,opt,name=client_address,json=clientAddress,proto3" json:"client_address,omitempty"`
-	// When the gateway first sent this request, in Unix ms. It keeps a delayed
-	// login of a dead connection from replacing a later one.
+	// When the gateway first sent this request, in Unix ms. Logins are ordered by it, so that a delayed login from a dead
+	// connection cannot replace a later one.
 	ReceivedAt    int64 `protobuf:"varint,7,opt,name=received_at,json=receivedAt,proto3" json:"received_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -704,10 +703,9 @@ func (x *ReceiveMessageRequest) GetReceivedAt() int64 {
 // ReceiveMessageResponse tells the gateway what to write and what to change.
 type ReceiveMessageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One encoded reply for each of the first payloads, and at least one. The
-	// gateway sends the remaining payloads again in its next request. So a
-	// StateServer stops early when replies grow large or a command would make
-	// them wait, and before a command that the store cannot serve.
+	// One encoded reply for each payload that was run. That is at least the first, and the gateway sends the rest again
+	// in its next request. A StateServer stops early when the replies grow large, before a command that would delay them,
+	// and before one that the store cannot serve.
 	ResponsePayload [][]byte `protobuf:"bytes,1,rep,name=response_payload,json=responsePayload,proto3" json:"response_payload,omitempty"`
 	// Set by a login.
 	BoundUserId string `protobuf:"bytes,2,opt,name=bound_user_id,json=boundUserId,proto3" json:"bound_user_id,omitempty"`
@@ -809,7 +807,7 @@ type SubscriptionChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The index of the reply after which it takes effect.
 	Reply uint32 `protobuf:"varint,1,opt,name=reply,proto3" json:"reply,omitempty"`
-	// The stream, and the client's position in it. No epoch: it gave none.
+	// The stream, and the client's position in it. The epoch is empty if the client gave no position.
 	Cursor     *protocol.Cursor `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	LatestOnly bool             `protobuf:"varint,3,opt,name=latest_only,json=latestOnly,proto3" json:"latest_only,omitempty"`
 	Stop       bool             `protobuf:"varint,4,opt,name=stop,proto3" json:"stop,omitempty"`
@@ -939,14 +937,13 @@ func (x *Disconnect) GetReason() string {
 	return ""
 }
 
-// OpenRequest asks whether and from where a user may follow a stream. A gateway
-// asks when a subscription starts, when a Page is broken, and when it has
-// delivered an entry that is marked with the user.
+// OpenRequest asks whether and from where a user may follow a stream. A gateway asks when a subscription starts, when a
+// Page is broken, and when it has delivered an entry whose marks name the user.
 type OpenRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Uid     string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	Session []byte                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
-	// The stream, and the position in it. No epoch: there is none.
+	// The stream, and the position to continue from. The epoch is empty if there is no position.
 	Cursor     *protocol.Cursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	LatestOnly bool             `protobuf:"varint,4,opt,name=latest_only,json=latestOnly,proto3" json:"latest_only,omitempty"`
 	// The most payload bytes wanted. A page holds its first entry whatever the size.
@@ -1020,8 +1017,8 @@ func (x *OpenRequest) GetMaxBytes() uint32 {
 	return 0
 }
 
-// OpenResponse grants or refuses a subscription. The route to the gateway, the
-// rights and the page are taken in one atomic step.
+// OpenResponse grants or refuses a subscription. In one atomic step the StateServer checks the user's rights, reads the
+// page and registers the route, which is the record that this gateway wants the stream's pushes.
 type OpenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An encoded END: the subscription stops, and nothing else is set.
@@ -1029,13 +1026,13 @@ type OpenResponse struct {
 	// An encoded BEGIN, which names cursor.
 	Begin  []byte           `protobuf:"bytes,2,opt,name=begin,proto3" json:"begin,omitempty"`
 	Cursor *protocol.Cursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// The request's cursor holds, so a client that is following already needs no BEGIN.
+	// The stream continues from the request's cursor, so a client that is following already needs no BEGIN.
 	Resumed bool `protobuf:"varint,4,opt,name=resumed,proto3" json:"resumed,omitempty"`
-	// The entries after cursor; never broken. It stops at the user's removal.
+	// The entries after cursor. It is never broken, and stops at the user's removal from a group.
 	Page *Page `protobuf:"bytes,5,opt,name=page,proto3" json:"page,omitempty"`
-	// Marks in this page up to this seq are accounted for and do not halt the
-	// subscription: the head, or the seq before the user's removal. It says nothing
-	// of later pages, since the store may go back in time and reuse their seqs.
+	// The user's rights have been checked up to this seq, so marks in this page up to it do not halt the subscription. It
+	// is the head, or the seq before the user's removal. It does not apply to later pages, since the store may lose
+	// recent writes and reuse their seqs.
 	CheckedSeq uint64 `protobuf:"varint,6,opt,name=checked_seq,json=checkedSeq,proto3" json:"checked_seq,omitempty"`
 	// Further streams that the connection must follow: for an inbox, the user's
 	// groups. The gateway opens those that it does not follow yet.
@@ -1123,13 +1120,13 @@ func (x *OpenResponse) GetAlsoFollow() []string {
 	return nil
 }
 
-// FetchRequest asks for the entries after a cursor, and registers the route to
-// the gateway in the same atomic step. It names no user, so that subscribers at
-// the same place can share it; marks keep each within its rights.
+// FetchRequest asks for the entries after a cursor, and registers the route to the gateway in the same atomic step. It
+// names no user, so that subscribers at the same position can share the page. Entry's marks stop a user whose rights
+// change within it.
 type FetchRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Cursor *protocol.Cursor       `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// Give only the newest entry. Trimming then breaks nothing.
+	// Give only the newest entry. The page is then not broken if entries after the cursor have been trimmed.
 	LatestOnly bool `protobuf:"varint,2,opt,name=latest_only,json=latestOnly,proto3" json:"latest_only,omitempty"`
 	// As in OpenRequest.
 	MaxBytes      uint32 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
@@ -1260,10 +1257,10 @@ type Entry struct {
 	PreviousTag uint32 `protobuf:"fixed32,3,opt,name=previous_tag,json=previousTag,proto3" json:"previous_tag,omitempty"`
 	// The encoded delivery, cursor included.
 	Payload []byte `protobuf:"bytes,4,opt,name=payload,proto3" json:"payload,omitempty"`
-	// The users whose subscriptions halt after this entry until opened again,
-	// sorted bytewise.
+	// The users whose right to the stream changes with this entry, as by a removal from a group, sorted bytewise. Their
+	// subscriptions halt after it until they have been opened again.
 	Marks []string `protobuf:"bytes,5,rep,name=marks,proto3" json:"marks,omitempty"`
-	// When a StateServer took it in, in Unix ms. It serves only to measure lag, and only in a Push.
+	// When a StateServer accepted the message, in Unix ms. It is used only in a Push, to measure delivery lag.
 	AcceptedAt    int64 `protobuf:"varint,6,opt,name=accepted_at,json=acceptedAt,proto3" json:"accepted_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1456,14 +1453,14 @@ func (x *RenewRequest) GetStreams() []string {
 	return nil
 }
 
-// RenewResponse reveals whatever the gateway has missed.
+// RenewResponse lets the gateway notice entries and evictions whose pushes it has missed.
 type RenewResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The head of each stream. No epoch: the store does not know the stream.
+	// The head of each stream. The epoch is empty if the store does not know the stream.
 	Heads []*protocol.Cursor `protobuf:"bytes,1,rep,name=heads,proto3" json:"heads,omitempty"`
 	// The sessions that were kicked or replaced.
 	Evictions []*Eviction `protobuf:"bytes,2,rep,name=evictions,proto3" json:"evictions,omitempty"`
-	// Some could not be renewed, as when one shard of the store is down. The rest were.
+	// Some sessions or routes could not be renewed, as when one shard of the store is down. The rest were.
 	Incomplete    bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1520,7 +1517,7 @@ func (x *RenewResponse) GetIncomplete() bool {
 	return false
 }
 
-// Eviction closes a connection from outside.
+// Eviction closes a connection whose session was kicked, or replaced by another login.
 type Eviction struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ConnectionId  uint64                 `protobuf:"fixed64,1,opt,name=connection_id,json=connectionId,proto3" json:"connection_id,omitempty"`
@@ -1712,7 +1709,7 @@ func (x *LeaseRequest) GetSurrender() bool {
 	return false
 }
 
-// LeaseResponse lets a gateway notice that the store has forgotten something.
+// LeaseResponse lets a gateway notice that the store has lost data, which may include its sessions and routes.
 type LeaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The serial that the store held; 0 if there was no lease. If it is below the

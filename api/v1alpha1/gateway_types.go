@@ -107,7 +107,7 @@ type GatewaySpec struct {
 	// +optional
 	AllowedOrigins []string `json:"allowedOrigins,omitempty"`
 
-	// TrustedProxies are the CIDR ranges that are believed about a client's address.
+	// TrustedProxies are the CIDR ranges of the proxies that may state a client's address.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=64
 	// +kubebuilder:validation:items:Format=cidr

@@ -5,9 +5,8 @@ import networkingv1 "k8s.io/api/networking/v1"
 // NetworkPolicySpec says who may connect to the pods. It restricts nothing that
 // they connect to, and needs a network plugin that enforces NetworkPolicies.
 type NetworkPolicySpec struct {
-	// Enabled has the operator keep a NetworkPolicy for each tier. Gateways on
-	// the Host network are beyond its reach, and while there are any, the
-	// StateServers' command port is guarded by mutual TLS alone.
+	// Enabled has the operator keep a NetworkPolicy for each tier. Policies cannot select gateways on the Host network,
+	// so while there are any, the StateServers' command port is guarded by mutual TLS alone.
 	// +optional
 	Enabled bool `json:"enabled,omitempty"`
 

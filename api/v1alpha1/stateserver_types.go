@@ -96,7 +96,7 @@ type Hook struct {
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 }
 
-// BeforeSendHook is a Hook that stands between a client and the store.
+// BeforeSendHook is a Hook that is called before a client's message is stored.
 type BeforeSendHook struct {
 	Hook `json:",inline"`
 

@@ -39,7 +39,7 @@ type IMClusterStatus struct {
 	// +optional
 	StateServer StateServerStatus `json:"stateServer"`
 
-	// Progress is the clock for the progress deadline. It is absent while the
+	// Progress records when the IMCluster last came closer to Ready, for the progress deadline. It is absent while the
 	// IMCluster is Ready.
 	// +optional
 	Progress *Progress `json:"progress,omitempty"`
@@ -91,7 +91,7 @@ type StateServerStatus struct {
 	Selector string `json:"selector,omitempty"`
 }
 
-// Progress is the clock for the progress deadline.
+// Progress holds the best figures of a rollout so far, and when one of them last improved.
 type Progress struct {
 	// Time is when the IMCluster last came closer to Ready.
 	// +required
@@ -102,7 +102,7 @@ type Progress struct {
 	// +required
 	SpecDigest string `json:"specDigest"`
 
-	// NodesDone is the most nodes that have been done.
+	// NodesDone is the highest count of finished nodes so far.
 	// +optional
 	NodesDone int32 `json:"nodesDone,omitempty"`
 
@@ -111,7 +111,7 @@ type Progress struct {
 	// +optional
 	ConnectionsDraining int64 `json:"connectionsDraining,omitempty"`
 
-	// UpdatedReplicas is the most StateServers that have been replaced.
+	// UpdatedReplicas is the highest count of replaced StateServers so far.
 	// +optional
 	UpdatedReplicas int32 `json:"updatedReplicas,omitempty"`
 }

@@ -72,8 +72,8 @@ type BackendClient interface {
 	BatchSend(context.Context, *connect.Request[backend.BatchSendRequest]) (*connect.Response[backend.BatchSendResponse], error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(context.Context, *connect.Request[backend.PutSnapshotRequest]) (*connect.Response[backend.PutSnapshotResponse], error)
-	// GetSnapshot reads a topic's snapshot, and tells how soon it must be replaced.
-	// It fails with NOT_FOUND if the topic has none.
+	// GetSnapshot reads a topic's snapshot, and reports how close it is to becoming unusable. It fails with NOT_FOUND if
+	// the topic has none.
 	GetSnapshot(context.Context, *connect.Request[backend.GetSnapshotRequest]) (*connect.Response[backend.GetSnapshotResponse], error)
 	// GetHistory reads a page of any stream.
 	GetHistory(context.Context, *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error)
@@ -266,8 +266,8 @@ type BackendHandler interface {
 	BatchSend(context.Context, *connect.Request[backend.BatchSendRequest]) (*connect.Response[backend.BatchSendResponse], error)
 	// PutSnapshot stores a topic's state, for clients that have no usable cursor.
 	PutSnapshot(context.Context, *connect.Request[backend.PutSnapshotRequest]) (*connect.Response[backend.PutSnapshotResponse], error)
-	// GetSnapshot reads a topic's snapshot, and tells how soon it must be replaced.
-	// It fails with NOT_FOUND if the topic has none.
+	// GetSnapshot reads a topic's snapshot, and reports how close it is to becoming unusable. It fails with NOT_FOUND if
+	// the topic has none.
 	GetSnapshot(context.Context, *connect.Request[backend.GetSnapshotRequest]) (*connect.Response[backend.GetSnapshotResponse], error)
 	// GetHistory reads a page of any stream.
 	GetHistory(context.Context, *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error)

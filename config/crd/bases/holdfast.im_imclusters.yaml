@@ -1647,8 +1647,8 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   trustedProxies:
-                    description: TrustedProxies are the CIDR ranges that are believed
-                      about a client's address.
+                    description: TrustedProxies are the CIDR ranges of the proxies
+                      that may state a client's address.
                     items:
                       format: cidr
                       maxLength: 64
@@ -2114,9 +2114,8 @@ spec:
                     x-kubernetes-list-type: atomic
                   enabled:
                     description: |-
-                      Enabled has the operator keep a NetworkPolicy for each tier. Gateways on
-                      the Host network are beyond its reach, and while there are any, the
-                      StateServers' command port is guarded by mutual TLS alone.
+                      Enabled has the operator keep a NetworkPolicy for each tier. Policies cannot select gateways on the Host network,
+                      so while there are any, the StateServers' command port is guarded by mutual TLS alone.
                     type: boolean
                 type: object
               redis:
@@ -5118,7 +5117,7 @@ spec:
                 type: integer
               progress:
                 description: |-
-                  Progress is the clock for the progress deadline. It is absent while the
+                  Progress records when the IMCluster last came closer to Ready, for the progress deadline. It is absent while the
                   IMCluster is Ready.
                 properties:
                   connectionsDraining:
@@ -5128,7 +5127,8 @@ spec:
                     format: int64
                     type: integer
                   nodesDone:
-                    description: NodesDone is the most nodes that have been done.
+                    description: NodesDone is the highest count of finished nodes
+                      so far.
                     format: int32
                     type: integer
                   specDigest:
@@ -5141,8 +5141,8 @@ spec:
                     format: date-time
                     type: string
                   updatedReplicas:
-                    description: UpdatedReplicas is the most StateServers that have
-                      been replaced.
+                    description: UpdatedReplicas is the highest count of replaced
+                      StateServers so far.
                     format: int32
                     type: integer
                 required:

@@ -90,7 +90,8 @@ export type Cursor = Message<"holdfast.protocol.v1.Cursor"> & {
   stream: string;
 
   /**
-   * Names one life of the stream. Seqs of different epochs are unrelated.
+   * Identifies one run of the stream's numbering. A stream that is lost or deleted starts again with a new epoch, and
+   * seqs of different epochs are unrelated.
    *
    * @generated from field: string epoch = 2;
    */
@@ -104,8 +105,8 @@ export type Cursor = Message<"holdfast.protocol.v1.Cursor"> & {
   seq: bigint;
 
   /**
-   * A random mark of the entry at seq, which tells it from another entry that
-   * got the same seq after the store went back in time. 0: not known, not checked.
+   * A random number stored with the entry at seq. If the store loses recent writes, as in a failover, their seqs are
+   * used again, and the tag tells the new entry from the lost one. 0: not known, and not checked.
    *
    * @generated from field: fixed32 tag = 4;
    */
@@ -138,8 +139,7 @@ export type LoginCommand = Message<"holdfast.protocol.v1.LoginCommand"> & {
   extra: Uint8Array;
 
   /**
-   * A login closes the earlier connection of the same device. Empty: the
-   * connection is a device of its own.
+   * A login closes the earlier connection of the same device. Empty: the connection counts as a new device.
    *
    * @generated from field: string device_id = 3;
    */
@@ -187,7 +187,7 @@ export type LoginReply = Message<"holdfast.protocol.v1.LoginReply"> & {
   expiresAt: bigint;
 
   /**
-   * For how long a resent uuid is known as a repeat.
+   * For how long the server remembers a uuid, so that sending it again stores nothing.
    *
    * @generated from field: uint32 dedupe_seconds = 4;
    */
@@ -216,7 +216,7 @@ export const LoginReplySchema: GenMessage<LoginReply> = /*@__PURE__*/
   messageDesc(file_holdfast_protocol_v1_protocol, 3);
 
 /**
- * HeartbeatCommand is a sign of life.
+ * HeartbeatCommand shows that the client is alive, and its reply that the server is.
  *
  * @generated from message holdfast.protocol.v1.HeartbeatCommand
  */
@@ -392,7 +392,7 @@ export type HistoryReply = Message<"holdfast.protocol.v1.HistoryReply"> & {
   entries: Command[];
 
   /**
-   * Whether older entries can be had.
+   * Whether there are older entries to ask for.
    *
    * @generated from field: bool more = 2;
    */
@@ -593,7 +593,7 @@ export enum BeginReason {
   BEGIN_REASON_UNSPECIFIED = 0,
 
   /**
-   * The client's cursor holds.
+   * The stream continues from the client's cursor, with nothing missing.
    *
    * @generated from enum value: RESUMED = 1;
    */
@@ -621,7 +621,7 @@ export enum BeginReason {
   NEW_EPOCH = 4,
 
   /**
-   * The store went back in time: the client has seen entries that it no longer has.
+   * The store has lost recent writes, so the client has seen entries that it no longer has.
    *
    * @generated from enum value: DIVERGED = 5;
    */
