@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
 )
 
-// closeWait bounds Close. It is longer than the socket's own goodbye.
-const closeWait = goodbyeWait + time.Second
+// closeWait bounds Close. It leaves time for the WebSocket closing handshake.
+const closeWait = closeHandshakeWait + time.Second
 
 // Client is one user's connection to Holdfast, kept up until Close.
 //
@@ -24,21 +24,21 @@ type Client struct {
 	cancel  context.CancelCauseFunc
 	done    chan struct{}
 	started sync.Once
-	// callers counts the methods that wait for the server. Any of them may be
-	// what a callback is waiting for, so then we must not wait for callbacks.
+	// callers counts the method calls that are waiting for the server. One of them may come from a callback, so while
+	// there are any, the client must not wait for callbacks, or it could deadlock.
 	callers atomic.Int32
 
 	// mu guards the rest, and each session. It is never held across I/O or a
 	// callback. Methods whose names end in Locked need it.
 	mu          sync.Mutex
 	gate        gate.Gate
-	queue       queue
+	queue       receiveQueue
 	dispatching bool
 	session     *session      // nil unless logged in
 	online      chan struct{} // closed while session is set
 	userID      string
 	lastErr     error // why the client is not connected
-	lanes       map[Stream]*lane
+	sendQueues  map[Stream]*sendQueue
 	subscribers map[string][]chan<- error // the Subscribe calls that wait for a stream to begin
 }
 
@@ -49,10 +49,10 @@ func New(cfg Config) *Client {
 		cfg:         cfg.withDefaults(),
 		done:        make(chan struct{}),
 		online:      make(chan struct{}),
-		lanes:       make(map[Stream]*lane),
+		sendQueues:  make(map[Stream]*sendQueue),
 		subscribers: make(map[string][]chan<- error),
 	}
-	c.queue = newQueue(c.cfg.BufferSize)
+	c.queue = newReceiveQueue(c.cfg.BufferSize)
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }
@@ -63,14 +63,13 @@ func New(cfg Config) *Client {
 // It may be called again, to wait for a reconnect. The other methods that need
 // a connection call it implicitly.
 func (c *Client) Connect(ctx context.Context) error {
-	defer c.enter()()
+	defer c.trackCaller()()
 	_, err := c.await(ctx)
 	return err
 }
 
-// Close stops the client for good and fails the calls that are waiting. It
-// waits up to 3 s for the server's goodbye and for a running callback, whose
-// context it cancels; Done tells when one that takes longer has returned.
+// Close stops the client for good and fails the calls that are waiting. It waits up to 3 s for the server's close frame
+// and for a running callback, whose context it cancels; Done tells when one that takes longer has returned.
 func (c *Client) Close() {
 	c.stop(nil)
 	c.start()
@@ -115,8 +114,8 @@ func (c *Client) stop(cause error) {
 	c.cancel(err)
 }
 
-// enter brackets a method that waits for the server.
-func (c *Client) enter() (leave func()) {
+// trackCaller starts the client, and counts a method in callers until done is called.
+func (c *Client) trackCaller() (done func()) {
 	c.start()
 	c.callers.Add(1)
 	return func() { c.callers.Add(-1) }
@@ -137,7 +136,7 @@ func (c *Client) await(ctx context.Context) (*session, error) {
 		case <-c.ctx.Done():
 		}
 	}
-	return nil, c.interrupted(ctx)
+	return nil, c.waitError(ctx)
 }
 
 // sleep waits for d, or returns why it could not.
@@ -148,11 +147,11 @@ func (c *Client) sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 	case <-c.ctx.Done():
 	}
-	return c.interrupted(ctx)
+	return c.waitError(ctx)
 }
 
-// interrupted explains a wait that ended because ctx did or the client stopped.
-func (c *Client) interrupted(ctx context.Context) error {
+// waitError returns the error for a wait that ended because ctx did or the client stopped.
+func (c *Client) waitError(ctx context.Context) error {
 	if err := c.Err(); err != nil {
 		return err
 	}

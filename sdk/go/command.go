@@ -29,7 +29,7 @@ func (c *Client) History(ctx context.Context, stream Stream, before uint64, limi
 	if limit < 0 {
 		return Page{}, invalid("the limit is negative")
 	}
-	defer c.enter()()
+	defer c.trackCaller()()
 	data := marshal(&protocol.HistoryCommand{
 		Stream: string(stream), BeforeSeq: before, Limit: uint32(min(limit, math.MaxInt32)), //nolint:gosec // In range.
 	})
@@ -60,7 +60,7 @@ func (c *Client) Call(ctx context.Context, commandType int32, data []byte) ([]by
 	if kind < protocol.FirstApplicationType {
 		return nil, invalid("command type %d is not an application's; those start at %d", commandType, protocol.FirstApplicationType)
 	}
-	defer c.enter()()
+	defer c.trackCaller()()
 	s, err := c.await(ctx)
 	if err != nil {
 		return nil, err
@@ -83,16 +83,16 @@ func (c *Client) retry(ctx context.Context, attempt func(*session) error) error 
 		if err = attempt(s); err == nil {
 			return nil
 		}
-		if err = c.pause(ctx, err, failures, &exhausted); err != nil {
+		if err = c.awaitRetry(ctx, err, failures, &exhausted); err != nil {
 			return err
 		}
 	}
 }
 
-// pause waits until a failed command is worth another try, or returns the error to give up with.
-func (c *Client) pause(ctx context.Context, failure error, failures int, exhausted *int) error {
+// awaitRetry waits until a failed command is worth another try, or returns the error to give up with.
+func (c *Client) awaitRetry(ctx context.Context, failure error, failures int, exhausted *int) error {
 	if errors.Is(failure, errDisconnected) {
-		return nil // The manager does the waiting.
+		return nil // The manager backs off, and the next attempt waits for its connection.
 	}
 	if errors.Is(failure, ResourceExhausted) {
 		*exhausted++

@@ -50,9 +50,9 @@ type Config struct {
 	// Timeout bounds a call of Token, a dial, and the wait for any sign of life
 	// after a heartbeat. The default is 30 s.
 	Timeout time.Duration
-	// BufferSize is how many bytes the client reads ahead of the application.
-	// To get to a reply that a stuck callback may need, it keeps up to 16 times
-	// as many. They are not allocated in advance. The default is 1 MiB.
+	// BufferSize is how many bytes the client reads ahead of the application. If a callback blocks while a call awaits
+	// its reply, the client reads on to find that reply, and may hold up to 16 times as many. They are not allocated in
+	// advance. The default is 1 MiB.
 	BufferSize int
 }
 

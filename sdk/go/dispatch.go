@@ -11,16 +11,17 @@ import (
 	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
 )
 
+// pushLocked queues an item, and starts the dispatcher unless it is running.
 func (c *Client) pushLocked(it item) {
 	c.queue.push(it)
 	if !c.dispatching {
-		c.dispatching, c.queue.moved = true, time.Now()
+		c.dispatching, c.queue.activeAt = true, time.Now()
 		go c.dispatch()
 	}
 }
 
-// dispatch works through the queue. Only one runs at a time, which is what
-// keeps callbacks in order and a read of the store from overtaking a commit.
+// dispatch works through the queue until it is empty. Only one runs at a time, which keeps callbacks in order and keeps
+// a read of the store from overtaking a commit.
 func (c *Client) dispatch() {
 	for {
 		c.mu.Lock()
@@ -43,9 +44,9 @@ func (c *Client) dispatch() {
 	}
 }
 
-// judgeLocked passes a frame through the gate, and returns the application's part, if any.
+// judgeLocked passes a frame through the gate. It returns the callback to run without the lock, or nil.
 func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) {
-	if frame.GetCursor() == nil {
+	if frame.GetCursor() == nil { // an ephemeral message
 		return func() {
 			if m := decodeMessage(frame); m != nil {
 				c.cfg.OnEphemeral(*m)
@@ -61,28 +62,27 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 		var begin protocol.Begin
 		if err := proto.Unmarshal(frame.GetData(), &begin); err != nil {
 			c.gate.Hold(name)
-			c.dropLocked(s, fmt.Errorf("read the BEGIN of %s: %w", name, err))
+			c.endSessionLocked(s, fmt.Errorf("read the BEGIN of %s: %w", name, err))
 			return nil
 		}
-		if c.passLocked(s, name, c.gate.Begin(s.generation, at.toGate(), begin.GetReason())) == gate.Commit {
+		if c.restartOnGapLocked(s, name, c.gate.Begin(s.generation, at.toGate(), begin.GetReason())) == gate.Commit {
 			return func() { c.commit(s, Update{Cursor: at, Previous: previous, Begin: decodeBegin(&begin, at)}) }
 		}
 	case protocol.CommandType_LIVE:
-		if c.passLocked(s, name, c.gate.Live(s.generation, at.toGate())) == gate.Live {
-			s.stream(name).retries = 0
+		if c.restartOnGapLocked(s, name, c.gate.Live(s.generation, at.toGate())) == gate.Live {
+			s.stream(name).restarts = 0
 			return func() { c.report(at.Stream, StreamLive, nil) }
 		}
 	case protocol.CommandType_END:
-		cause := &Error{Code: Code(frame.GetCode()), Message: frame.GetMsg()}
-		verdict := c.passLocked(s, name, c.gate.End(s.generation, name, frame.GetCode()))
-		if verdict == gate.Ended {
+		cause := errorIn(frame)
+		switch c.restartOnGapLocked(s, name, c.gate.End(s.generation, name, frame.GetCode())) {
+		case gate.Ended:
 			return func() { c.report(at.Stream, StreamEnded, cause) }
-		}
-		if verdict == gate.Gap {
+		case gate.Gap:
 			return func() { c.report(at.Stream, StreamInterrupted, cause) }
 		}
 	default:
-		if c.passLocked(s, name, c.gate.Deliver(s.generation, at.toGate())) == gate.Commit {
+		if c.restartOnGapLocked(s, name, c.gate.Deliver(s.generation, at.toGate())) == gate.Commit {
 			return func() {
 				u := decodeEntry(frame)
 				u.Previous = previous
@@ -93,8 +93,8 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 	return nil
 }
 
-// passLocked restarts the stream if the verdict calls for that, and returns the verdict.
-func (c *Client) passLocked(s *session, name string, verdict gate.Verdict) gate.Verdict {
+// restartOnGapLocked restarts the stream if the verdict is Gap, and returns the verdict.
+func (c *Client) restartOnGapLocked(s *session, name string, verdict gate.Verdict) gate.Verdict {
 	if verdict == gate.Gap {
 		c.restartLocked(s, name)
 	}
@@ -113,11 +113,11 @@ func (c *Client) commit(s *session, u Update) {
 
 	c.mu.Lock()
 	if c.gate.Committed(err == nil) == gate.Failed {
-		s.stream(name).retries = max(s.stream(name).retries, 1) // Never at once.
+		s.stream(name).restarts = max(s.stream(name).restarts, 1) // This makes the restart back off.
 		c.pauseStreamLocked(s, name, func() {})
 		c.restartLocked(s, name)
 	} else if u.Begin == nil {
-		s.useful, s.stream(name).retries = true, 0
+		s.progressed, s.stream(name).restarts = true, 0
 	}
 	c.mu.Unlock()
 
@@ -126,7 +126,7 @@ func (c *Client) commit(s *session, u Update) {
 	}
 }
 
-// interrupt reports the application's own failure back to it, or stops the client for it.
+// interrupt reports an error of the Store or OnUpdate to OnStream. A Permanent one stops the client instead.
 func (c *Client) interrupt(stream Stream, err error) {
 	if isPermanent(err) {
 		c.stop(err)
@@ -140,8 +140,7 @@ func (c *Client) report(stream Stream, state StreamState, err error) {
 	}
 }
 
-// storedCursors reads the store. Without one, the gate's memory is the store.
-// Only the dispatcher may call it.
+// storedCursors returns the Store's cursors, or the gate's if there is no Store. Only the dispatcher may call it.
 func (c *Client) storedCursors() ([]gate.Cursor, error) {
 	if c.cfg.Store == nil {
 		c.mu.Lock()

@@ -6,14 +6,12 @@
 // server can no longer continue from where the application stands. [Client.Send]
 // stores a message once, however often it has to be sent.
 //
-// Cursors are kept in memory unless the application supplies a [Store], with
-// which it commits each update and its cursor together, and so carries the
-// promise across its own restarts.
+// Cursors are kept in memory unless the application supplies a [Store], which commits each update and its cursor
+// together. Each entry is then applied once even across the application's restarts.
 //
 // # Concurrency
 //
-// All methods of a Client are safe for concurrent use, also from its callbacks.
-// The Store's methods and the On... callbacks of one Client run one at a time,
-// in the order of events. While one runs, the client reads ahead by
-// [Config.BufferSize] and then lets the server wait.
+// All methods of a Client are safe for concurrent use, also from its callbacks. The Store's methods and the On...
+// callbacks of one Client run one at a time, in the order of events. While one runs, the client reads ahead by
+// [Config.BufferSize] and then stops reading.
 package holdfast

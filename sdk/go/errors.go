@@ -86,7 +86,11 @@ func refusal(reply *protocol.Command) error {
 	if reply.GetCode() == 0 {
 		return nil
 	}
-	return &Error{Code: Code(reply.GetCode()), Message: reply.GetMsg()}
+	return errorIn(reply)
+}
+
+func errorIn(frame *protocol.Command) error {
+	return &Error{Code: Code(frame.GetCode()), Message: frame.GetMsg()}
 }
 
 func retryable(err error) bool {
@@ -114,19 +118,13 @@ func (e *CloseError) Error() string {
 }
 
 // Unwrap returns the error of this package that stands for the code, or nil.
-func (e *CloseError) Unwrap() error {
-	switch e.Code {
-	case protocol.CloseTokenRefused:
-		return ErrTokenRefused
-	case protocol.CloseTokenExpired:
-		return ErrTokenExpired
-	case protocol.CloseKicked:
-		return ErrKicked
-	case protocol.CloseReplaced:
-		return ErrReplaced
-	default:
-		return nil
-	}
+func (e *CloseError) Unwrap() error { return closeErrors[e.Code] }
+
+var closeErrors = map[int]error{
+	protocol.CloseTokenRefused: ErrTokenRefused,
+	protocol.CloseTokenExpired: ErrTokenExpired,
+	protocol.CloseKicked:       ErrKicked,
+	protocol.CloseReplaced:     ErrReplaced,
 }
 
 // Permanent marks an error as one that no retry will cure. Returned by a

@@ -32,8 +32,8 @@ func (c *Client) token(ctx context.Context) (string, error) {
 	return token, nil
 }
 
-// login runs beside the reader until the session is logged in or has ended. A
-// server that is unavailable keeps the socket open, so we try again on it.
+// login runs beside the reader until the session is logged in or has ended. A server that is unavailable keeps the
+// socket open, so the login is retried on the same socket.
 func (c *Client) login(s *session, token string) {
 	for failures := 0; ; failures++ {
 		err := c.tryLogin(s, token)
@@ -41,9 +41,9 @@ func (c *Client) login(s *session, token string) {
 			return
 		}
 		if !retryable(err) {
-			// Only a close code makes a failure final. Without one the fault may pass.
+			// Only a close code stops the client. If none comes, the fault may be temporary, so reconnect.
 			if c.sleep(s.ctx, refusalWait) == nil {
-				c.drop(s, fmt.Errorf("log in: %w", err))
+				c.endSession(s, fmt.Errorf("log in: %w", err))
 			}
 			return
 		}
@@ -51,7 +51,7 @@ func (c *Client) login(s *session, token string) {
 			return
 		}
 		if token, err = c.token(s.ctx); err != nil {
-			c.drop(s, err)
+			c.endSession(s, err)
 			return
 		}
 	}
@@ -65,7 +65,7 @@ func (c *Client) tryLogin(s *session, token string) error {
 	for _, cursor := range c.gate.Login(s.maxResume) {
 		login.Resume = append(login.Resume, cursorToWire(cursor))
 	}
-	// The reader does this itself, so that it is done before the next frame.
+	// The reader runs this callback, so the login takes effect before the next frame is read.
 	err := s.requestLocked(protocol.CommandType_LOGIN, marshal(login), func(reply *protocol.Command) {
 		err := c.loggedInLocked(s, login, reply)
 		if err != nil {
@@ -89,29 +89,27 @@ func (c *Client) loggedInLocked(s *session, login *protocol.LoginCommand, reply 
 	if err := refusal(reply); err != nil {
 		return err
 	}
-	var terms protocol.LoginReply
-	if err := proto.Unmarshal(reply.GetData(), &terms); err != nil {
-		return fmt.Errorf("read the reply: %w", err)
+	loginReply, err := c.acceptTokenLocked(s, reply)
+	if err != nil {
+		return err
 	}
 	s.loginAt = time.Now()
-	s.maxSend = int(terms.GetMaxSendBytes())
+	s.maxSend = int(loginReply.GetMaxSendBytes())
 	s.dedupe = defaultDedupe
-	if seconds := terms.GetDedupeSeconds(); seconds > 0 {
+	if seconds := loginReply.GetDedupeSeconds(); seconds > 0 {
 		s.dedupe = time.Duration(seconds) * time.Second
 	}
-	if seconds := terms.GetHeartbeatSeconds(); seconds > 0 {
+	if seconds := loginReply.GetHeartbeatSeconds(); seconds > 0 {
 		s.heartbeat = min(s.heartbeat, time.Duration(seconds)*time.Second)
 	}
-	if limit := terms.GetMaxReceiveBytes(); limit > 0 {
+	if limit := loginReply.GetMaxReceiveBytes(); limit > 0 {
 		s.socket.ws.SetReadLimit(int64(min(limit, maxReadLimit)))
 	}
-	s.watchdog.Reset(s.heartbeat)
-	s.expiresAt = terms.GetExpiresAt()
-	c.scheduleRefreshLocked(s)
+	s.heartbeatTimer.Reset(s.heartbeat)
 
-	c.session, c.userID = s, terms.GetUserId()
+	c.session, c.userID = s, loginReply.GetUserId()
 	close(c.online)
-	c.announceLocked(StateEvent{State: Connected})
+	c.emitStateLocked(StateEvent{State: Connected})
 
 	for _, cursor := range login.GetResume() {
 		if name := cursor.GetStream(); c.gate.Ignores(name) { // Unsubscribed from during the login.
@@ -128,7 +126,7 @@ func (c *Client) loggedInLocked(s *session, login *protocol.LoginCommand, reply 
 // applies the topic rights in it. The client does so by itself before a token
 // expires; call Refresh when the user's rights have changed.
 func (c *Client) Refresh(ctx context.Context) error {
-	defer c.enter()()
+	defer c.trackCaller()()
 	token, err := c.token(ctx)
 	if err != nil {
 		return err
@@ -142,26 +140,32 @@ func (c *Client) refresh(ctx context.Context, s *session, token string) error {
 	if err != nil {
 		return err
 	}
-	var terms protocol.LoginReply
-	if err := proto.Unmarshal(reply.GetData(), &terms); err != nil {
-		return fmt.Errorf("read the reply: %w", err)
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s.expiresAt = terms.GetExpiresAt()
+	_, err = c.acceptTokenLocked(s, reply)
+	return err
+}
+
+// acceptTokenLocked decodes the reply to a LOGIN or REFRESH, and schedules the token's next refresh.
+func (c *Client) acceptTokenLocked(s *session, reply *protocol.Command) (*protocol.LoginReply, error) {
+	loginReply := new(protocol.LoginReply)
+	if err := proto.Unmarshal(reply.GetData(), loginReply); err != nil {
+		return nil, fmt.Errorf("read the reply: %w", err)
+	}
+	s.expiresAt = loginReply.GetExpiresAt()
 	c.scheduleRefreshLocked(s)
-	return nil
+	return loginReply, nil
 }
 
 func (c *Client) scheduleRefreshLocked(s *session) {
-	if s.refresher != nil {
-		s.refresher.Stop()
+	if s.refreshTimer != nil {
+		s.refreshTimer.Stop()
 	}
 	if s.expiresAt == 0 || s.ctx.Err() != nil {
 		return
 	}
-	s.refresher = time.AfterFunc(refreshDelay(time.Until(time.UnixMilli(s.expiresAt))), func() {
-		defer c.enter()()
+	s.refreshTimer = time.AfterFunc(refreshDelay(time.Until(time.UnixMilli(s.expiresAt))), func() {
+		defer c.trackCaller()()
 		token, err := c.token(s.ctx)
 		if isPermanent(err) {
 			c.stop(err)
@@ -175,11 +179,10 @@ func (c *Client) scheduleRefreshLocked(s *session) {
 	})
 }
 
-// refreshDelay is when to try to replace a token that has this long to live. A
-// token of an hour is tried after 45 minutes, and if that fails again with
-// 3m45s, 56s and 14s left.
+// refreshDelay returns when to refresh a token that expires after left: at three quarters of that. A token of an hour
+// is refreshed after 45 minutes, and if that fails again with 3m45s, 56s and 14s left.
 func refreshDelay(left time.Duration) time.Duration {
-	if left <= 0 { // The server accepts the token, so our clock is ahead and tells us nothing.
+	if left <= 0 { // The server has accepted the token, so our clock must be ahead. Use a fixed delay.
 		return 30 * time.Second
 	}
 	return max(left-left/4, time.Second)

@@ -12,11 +12,11 @@ import (
 const (
 	// stableAfter is how long an idle connection must last to reset the backoff.
 	stableAfter = 5 * time.Second
-	// loadPatience is how long a reconnect waits for a callback that may be waiting for it.
-	loadPatience = time.Second
+	// commitWait is how long a reconnect waits for a running commit, which may itself be waiting for the reconnect.
+	commitWait = time.Second
 )
 
-// manage owns reconnecting. It runs one session at a time until the client stops.
+// manage is the manager goroutine. It runs one session at a time, with backoff between them, until the client stops.
 func (c *Client) manage() {
 	var (
 		failures  int
@@ -24,11 +24,11 @@ func (c *Client) manage() {
 		maxResume = protocol.MaxStreams - 1 // One is left for the inbox.
 	)
 	for c.ctx.Err() == nil {
-		c.announce(StateEvent{State: Connecting})
+		c.emitState(StateEvent{State: Connecting})
 		s := c.newSession()
 		s.maxResume = maxResume
 		err := c.serve(s)
-		proven := c.drop(s, err)
+		stable := c.endSession(s, err)
 		err = context.Cause(s.ctx)
 		closeCode = c.closeCode(s, err)
 		if isPermanent(err) || errors.Is(err, ErrTokenRefused) || errors.Is(err, ErrKicked) || errors.Is(err, ErrReplaced) {
@@ -38,24 +38,24 @@ func (c *Client) manage() {
 			break
 		}
 
-		// Only a login's reply names the size limit, so a login can find it no other way.
+		// The LOGIN was over the server's size limit, which only its reply would have named. Send fewer cursors.
 		if closeCode == closeTooLarge && s.loginAt.IsZero() {
 			maxResume /= 2
 		}
-		if proven {
+		if stable {
 			failures = 0
 		}
 		wait := c.cfg.backoff(failures)
-		// Only once in a row, so that a gateway that keeps saying so is not hammered.
+		// Reconnect at once after a drain or an expired token, but not twice in a row, which could hammer a gateway.
 		if failures == 0 && (closeCode == protocol.CloseDraining || closeCode == protocol.CloseTokenExpired) {
 			wait = 0
 		}
 		failures++
-		c.announce(StateEvent{State: Disconnected, Err: err, CloseCode: closeCode, RetryIn: wait})
+		c.emitState(StateEvent{State: Disconnected, Err: err, CloseCode: closeCode, RetryIn: wait})
 		closeCode = 0
-		_ = c.sleep(c.ctx, wait) // The loop's condition sees a stop.
+		_ = c.sleep(c.ctx, wait) // If the client stops, the loop's condition ends it.
 	}
-	c.announce(StateEvent{State: Closed, Err: c.Err(), CloseCode: closeCode})
+	c.emitState(StateEvent{State: Closed, Err: c.Err(), CloseCode: closeCode})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pushLocked(item{task: func() { close(c.done) }})
@@ -77,7 +77,7 @@ func (c *Client) closeCode(s *session, err error) int {
 
 // serve makes one connection and reads it until it ends.
 func (c *Client) serve(s *session) error {
-	// Both come before the dial, as the server gives a new socket little time to log in.
+	// Get the token and the cursors before the dial, as the server gives a new socket little time to log in.
 	token, err := c.token(s.ctx)
 	if err != nil {
 		return err
@@ -89,17 +89,17 @@ func (c *Client) serve(s *session) error {
 		return err
 	}
 	defer s.socket.abort()
-	if s.ctx.Err() != nil { // The dial was overtaken.
+	if s.ctx.Err() != nil { // The session ended during the dial.
 		return context.Cause(s.ctx)
 	}
 	defer context.AfterFunc(s.ctx, func() {
 		if c.ctx.Err() != nil {
-			s.socket.goodbye()
+			s.socket.closeHandshake()
 		}
 		s.socket.abort()
 	})()
 
-	c.watch(s)
+	c.startHeartbeats(s)
 	go c.login(s, token)
 	for {
 		frame, size, err := s.socket.read()
@@ -113,10 +113,9 @@ func (c *Client) serve(s *session) error {
 // awaitCursors has the dispatcher read the store, which it does only after any
 // running commit.
 //
-// That commit may be waiting for a Send, and the Send for this connection. So
-// while there are callers we go on without it and log in with the cursors that
-// we have. No frame passes before the store has been read, and the gate has any
-// stream whose cursor turns out to have moved subscribed to again.
+// That commit may be waiting for a Send, and the Send for this connection. So if there are callers, it returns after
+// commitWait, and the login uses the cursors in memory. That is safe: no frame passes before the store has been read,
+// and a stream whose cursor turns out to have moved is subscribed to again.
 func (c *Client) awaitCursors(s *session) error {
 	loaded := make(chan struct{})
 	c.mu.Lock()
@@ -124,7 +123,7 @@ func (c *Client) awaitCursors(s *session) error {
 		defer close(loaded)
 		cursors, err := c.storedCursors()
 		if err != nil {
-			c.drop(s, err)
+			c.endSession(s, err)
 			return
 		}
 		c.mu.Lock()
@@ -137,7 +136,7 @@ func (c *Client) awaitCursors(s *session) error {
 		select {
 		case <-s.ctx.Done():
 		case <-loaded:
-		case <-time.After(loadPatience):
+		case <-time.After(commitWait):
 			if c.callers.Load() == 0 {
 				continue
 			}
@@ -146,41 +145,40 @@ func (c *Client) awaitCursors(s *session) error {
 	}
 }
 
-// watch sends heartbeats, and drops a session on which nothing has been heard
-// for cfg.Timeout after one.
-func (c *Client) watch(s *session) {
+// startHeartbeats sends heartbeats, and ends the session if nothing arrives for cfg.Timeout after one.
+func (c *Client) startHeartbeats(s *session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s.probed = time.Now()
-	s.watchdog = time.AfterFunc(c.cfg.Timeout, func() {
+	s.silentSince = time.Now()
+	s.heartbeatTimer = time.AfterFunc(c.cfg.Timeout, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if s.ctx.Err() != nil {
 			return
 		}
-		// While we wait for the application we are not listening, so silence proves nothing.
-		if s.socket.link.heard.Swap(false) || s.waiting {
-			s.probed = time.Now()
-		} else if time.Since(s.probed) >= c.cfg.Timeout {
-			c.dropLocked(s, fmt.Errorf("no sign of life from the server for %v", c.cfg.Timeout))
+		// Silence does not count while the reader waits for the application, as nothing is read then.
+		if s.socket.conn.heard.Swap(false) || s.waiting {
+			s.silentSince = time.Now()
+		} else if time.Since(s.silentSince) >= c.cfg.Timeout {
+			c.endSessionLocked(s, fmt.Errorf("no sign of life from the server for %v", c.cfg.Timeout))
 			return
 		}
-		// Heartbeats also stand in for the pongs that we cannot send while not reading.
+		// Heartbeats also keep the server from timing us out while we are not reading, and so cannot answer its pings.
 		if c.session == s {
 			beat := marshal(&protocol.HeartbeatCommand{Timestamp: time.Now().UnixMilli()})
 			s.socket.writeIfIdle(marshal(&protocol.Command{Type: protocol.CommandType_HEARTBEAT, Data: beat}))
 		}
-		s.watchdog.Reset(s.heartbeat)
+		s.heartbeatTimer.Reset(s.heartbeat)
 	})
 }
 
-func (c *Client) announce(e StateEvent) {
+func (c *Client) emitState(e StateEvent) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.announceLocked(e)
+	c.emitStateLocked(e)
 }
 
-func (c *Client) announceLocked(e StateEvent) {
+func (c *Client) emitStateLocked(e StateEvent) {
 	if e.State != Connecting {
 		c.lastErr = e.Err
 	}

@@ -10,18 +10,19 @@ import (
 const (
 	// frameOverhead is about what a decoded frame takes beyond its size on the wire.
 	frameOverhead = 320
-	maxStates     = 256
-	// overflowFactor is how many times its limit the queue takes while streams are
-	// being paused. With the default limit, that is more than sockets commonly hold.
+	// maxStates bounds the state events in the queue.
+	maxStates = 256
+	// overflowFactor times its limit is the most that the queue holds while the reader cannot wait for room. With the
+	// default limit, that is more than socket buffers commonly have in flight when a stream is paused.
 	overflowFactor = 16
-	// A stream is paused once it has brought 1/pauseShare of the limit to a full queue.
-	// Pausing each of hundreds of short ones would use up the connection's command rate.
+	// A stream is paused once it has added 1/pauseShare of the limit to a full queue. Pausing each of hundreds of short
+	// streams would use up the connection's command rate.
 	pauseShare = 16
 )
 
 // item is work for the dispatcher: a frame to judge, or a task to run.
 type item struct {
-	session *session // if set, the item is dropped with its generation
+	session *session // if set, the item is dropped when the next session starts
 	stream  string   // if set, the item is dropped when the stream restarts
 	frame   *protocol.Command
 	size    int
@@ -29,28 +30,30 @@ type item struct {
 	state   bool // the task is a call of OnState
 }
 
-// queue is what the application has yet to see. The reader waits when its frames
-// reach limit; it has a few tasks for each stream, and maxStates state events.
-type queue struct {
-	items []item
-	size  int
-	limit int
-	moved time.Time     // when the dispatcher last started or took an item
-	room  chan struct{} // signalled when the size falls
+// receiveQueue holds what the application has yet to see. It is bounded: the reader waits once the frames' size reaches
+// limit, each stream adds only a few tasks, and there are at most maxStates state events.
+type receiveQueue struct {
+	items    []item
+	size     int
+	limit    int
+	activeAt time.Time     // when the dispatcher last started or took an item
+	room     chan struct{} // signalled when the size falls
 }
 
-func newQueue(limit int) queue { return queue{limit: limit, room: make(chan struct{}, 1)} }
+func newReceiveQueue(limit int) receiveQueue {
+	return receiveQueue{limit: limit, room: make(chan struct{}, 1)}
+}
 
-func (q *queue) full() bool { return q.size >= q.limit }
+func (q *receiveQueue) full() bool { return q.size >= q.limit }
 
-func (q *queue) overflows() bool { return q.size/overflowFactor >= q.limit }
+func (q *receiveQueue) overflows() bool { return q.size/overflowFactor >= q.limit }
 
-func (q *queue) push(it item) {
+func (q *receiveQueue) push(it item) {
 	q.items = append(q.items, it)
 	q.size += it.size
 }
 
-func (q *queue) pop() (item, bool) {
+func (q *receiveQueue) pop() (item, bool) {
 	if len(q.items) == 0 {
 		q.items = nil // An idle client holds no buffer.
 		return item{}, false
@@ -58,12 +61,15 @@ func (q *queue) pop() (item, bool) {
 	it := q.items[0]
 	q.items[0], q.items = item{}, q.items[1:]
 	q.size -= it.size
-	q.moved = time.Now()
-	signal(q.room)
+	q.activeAt = time.Now()
+	select {
+	case q.room <- struct{}{}:
+	default:
+	}
 	return it, true
 }
 
-func (q *queue) remove(drop func(item) bool) {
+func (q *receiveQueue) remove(drop func(item) bool) {
 	q.items = slices.DeleteFunc(q.items, drop)
 	q.size = 0
 	for _, it := range q.items {
@@ -71,8 +77,8 @@ func (q *queue) remove(drop func(item) bool) {
 	}
 }
 
-// trimStates makes room for one more state event, at the cost of the oldest.
-func (q *queue) trimStates() {
+// trimStates drops the oldest state event if there is no room for another.
+func (q *receiveQueue) trimStates() {
 	excess := 1 - maxStates
 	for _, it := range q.items {
 		if it.state {
@@ -82,13 +88,5 @@ func (q *queue) trimStates() {
 	if excess > 0 {
 		oldest := slices.IndexFunc(q.items, func(it item) bool { return it.state })
 		q.items = slices.Delete(q.items, oldest, oldest+1)
-	}
-}
-
-// signal wakes the goroutine that waits on ch, now or when it next does.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
 	}
 }

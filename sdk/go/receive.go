@@ -6,11 +6,11 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// stallAfter is how long a callback may hold up a caller's reply before the reader reads past it.
+// stallAfter is how long a callback may block, while a call awaits a reply, before the reader overfills the queue.
 const stallAfter = 100 * time.Millisecond
 
-// receive routes one frame. Whatever a caller may be waiting for is settled
-// here, by the reader, because the caller may be holding up the dispatcher.
+// receive routes one frame, on the reader's goroutine. Replies and the outcome of a Subscribe are handled here and not
+// queued, because the call that waits for them may come from a callback, which blocks the queue.
 func (c *Client) receive(s *session, frame *protocol.Command, size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -35,53 +35,52 @@ func (c *Client) receive(s *session, frame *protocol.Command, size int) {
 	}
 }
 
-// enqueueLocked hands a stream's frame to the dispatcher. If the reader cannot
-// wait for room, it has the server pause a stream that brings much, and keeps what
-// is already on its way, so that nothing is downloaded twice.
+// enqueueLocked queues a stream's frame for the dispatcher. If the queue is full and the reader cannot wait, it asks
+// the server to pause a stream that keeps sending. Frames that are already on their way are still queued, so that
+// nothing is downloaded twice.
 func (c *Client) enqueueLocked(s *session, frame *protocol.Command, size int) {
 	name := frame.GetCursor().GetStream()
 	if c.gate.Ignores(name) {
 		return
 	}
-	if (s.stream(name).shed || !c.awaitRoomLocked(s)) && frame.IsDelivery() {
+	if (s.stream(name).discarding || !c.awaitRoomLocked(s)) && frame.IsDelivery() {
 		if s.stream(name).excess += size; s.stream(name).excess >= c.queue.limit/pauseShare {
-			c.pauseStreamLocked(s, name, func() { c.shedLocked(s, name) })
+			c.pauseStreamLocked(s, name, func() { c.discardLocked(s, name) })
 		}
 	}
-	if s.stream(name).shed {
+	if s.stream(name).discarding {
 		return
 	}
 	if c.queue.overflows() {
-		c.shedLocked(s, name)
+		c.discardLocked(s, name)
 	} else {
 		c.pushLocked(item{session: s, stream: name, frame: frame, size: size})
 	}
 }
 
-// shedLocked discards a stream's further frames. Once the application has worked
-// through those in the queue, the stream is subscribed to again from there.
-func (c *Client) shedLocked(s *session, name string) {
-	if s.stream(name).shed {
+// discardLocked starts to discard a stream's further frames. Once the application has worked through those in the
+// queue, the stream is subscribed to again from there.
+func (c *Client) discardLocked(s *session, name string) {
+	if s.stream(name).discarding {
 		return
 	}
-	s.stream(name).shed = true
+	s.stream(name).discarding = true
 	c.pushLocked(item{session: s, stream: name, task: func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.gate.Current(s.generation) && s.stream(name).shed {
+		if c.gate.Current(s.generation) && s.stream(name).discarding {
 			c.gate.Hold(name)
 			c.restartLocked(s, name)
 		}
 	}})
 }
 
-// awaitRoomLocked makes reading wait for the application, and releases the lock
-// meanwhile. It gives up when the application may be waiting for the reader in
-// turn: a callback is stuck, and a caller needs a reply that lies behind these
-// frames. It also gives up on a broken socket, to get to the close code.
+// awaitRoomLocked waits, with the lock released, until the queue has room. It returns false if waiting could deadlock:
+// a callback is blocked, and a call needs a reply that lies behind these frames. With a blocked callback it also gives
+// up on a broken socket, so that the reader gets to the close code.
 func (c *Client) awaitRoomLocked(s *session) bool {
 	for c.queue.full() {
-		stalled := time.Since(c.queue.moved) >= stallAfter
+		stalled := time.Since(c.queue.activeAt) >= stallAfter
 		if s.ctx.Err() != nil || (stalled && (c.callers.Load() > 0 || s.socket.broken.Load())) {
 			return false
 		}
@@ -94,7 +93,7 @@ func (c *Client) awaitRoomLocked(s *session) bool {
 		}
 		c.mu.Lock()
 		s.waiting = false
-		s.socket.link.heard.Store(true)
+		s.socket.conn.heard.Store(true)
 	}
 	return true
 }

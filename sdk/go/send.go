@@ -10,23 +10,22 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// exhaustedTries is how often a command is tried against ResourceExhausted. A
-// full store or a spent quota can last for hours, and the caller should know.
+// exhaustedTries is how often a command is tried against ResourceExhausted. A full store or a spent quota can last for
+// hours, so the caller is told instead of kept waiting.
 const exhaustedTries = 3
 
-// lane keeps one send in flight for a conversation, so that a retry cannot be overtaken.
-type lane struct {
+// sendQueue lets one send at a time be in flight for a conversation, so that a later one cannot overtake a retry.
+type sendQueue struct {
 	turn  chan struct{} // full while a send is in flight
-	users int           // guarded by Client.mu
+	users int           // sends in flight or waiting; guarded by Client.mu
 }
 
 // Send stores a message and returns where: for a direct message, in the
 // sender's own inbox. The sender also receives it, as an [Update].
 //
-// It waits for a connection, and sends the message again under the same ID until
-// the server acknowledges or refuses it, or ctx ends. Sends to one conversation
-// take turns, in the order of the calls. Only the acknowledgement makes a send
-// succeed: the Update can come first, of a message that a failover then undoes.
+// It waits for a connection, and sends the message again under the same ID until the server acknowledges or refuses it,
+// or ctx ends. Sends to one conversation take turns, in the order of the calls. Only the acknowledgement makes a send
+// succeed: the sender's Update can come earlier, for a message that a failover then loses.
 //
 // After an error that is [ErrOutcomeUnknown] the message may have been stored.
 // To be able to try again without a duplicate, set its ID yourself. A message
@@ -41,7 +40,7 @@ func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
 	if err != nil {
 		return Cursor{}, err
 	}
-	defer c.enter()()
+	defer c.trackCaller()()
 	if m.Ephemeral {
 		return Cursor{}, c.sendEphemeral(ctx, data)
 	}
@@ -50,22 +49,22 @@ func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
 		return Cursor{}, err
 	}
 	defer leave()
-	return c.store(ctx, data)
+	return c.sendUntilAcked(ctx, data)
 }
 
-// store repeats a message until a reply settles it, or a repeat is no longer safe.
-func (c *Client) store(ctx context.Context, data []byte) (Cursor, error) {
+// sendUntilAcked repeats a message until it is acknowledged or refused, or a repeat is no longer safe.
+func (c *Client) sendUntilAcked(ctx context.Context, data []byte) (Cursor, error) {
 	var (
 		stored Cursor
 		since  time.Time // of the first attempt that may have stored the message
 	)
 	err := c.retry(ctx, func(s *session) error {
 		now := time.Now()
-		if !since.IsZero() && forgettable(since, now, s.dedupe) {
+		if !since.IsZero() && dedupeExpired(since, now, s.dedupe) {
 			return fmt.Errorf("the server's dedupe window of %v has passed without an acknowledgement", s.dedupe)
 		}
 		reply, err := c.call(ctx, s, protocol.CommandType_MESSAGE, data)
-		// An internal error can strike between the writes to a direct message's two inboxes.
+		// An internal error can come between the writes to a direct message's two inboxes, so it may be stored too.
 		if since.IsZero() && (errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, Internal)) {
 			since = now
 		}
@@ -73,7 +72,7 @@ func (c *Client) store(ctx context.Context, data []byte) (Cursor, error) {
 			stored = cursorFromWire(reply.GetCursor())
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			s.useful = true
+			s.progressed = true
 		}
 		return err
 	})
@@ -89,7 +88,7 @@ func (c *Client) sendEphemeral(ctx context.Context, data []byte) error {
 	c.mu.Unlock()
 	switch {
 	case c.ctx.Err() != nil || ctx.Err() != nil:
-		return c.interrupted(ctx)
+		return c.waitError(ctx)
 	case s == nil:
 		return ErrNotConnected
 	}
@@ -100,35 +99,34 @@ func (c *Client) sendEphemeral(ctx context.Context, data []byte) error {
 // takeTurn waits until the conversation's earlier sends are done.
 func (c *Client) takeTurn(ctx context.Context, to Stream) (leave func(), _ error) {
 	c.mu.Lock()
-	l := c.lanes[to]
-	if l == nil {
-		l = &lane{turn: make(chan struct{}, 1)}
-		c.lanes[to] = l
+	q := c.sendQueues[to]
+	if q == nil {
+		q = &sendQueue{turn: make(chan struct{}, 1)}
+		c.sendQueues[to] = q
 	}
-	l.users++
+	q.users++
 	c.mu.Unlock()
 	quit := func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if l.users--; l.users == 0 {
-			delete(c.lanes, to)
+		if q.users--; q.users == 0 {
+			delete(c.sendQueues, to)
 		}
 	}
 
 	select {
-	case l.turn <- struct{}{}: // A stop fails the send ahead, and so passes the turn on.
-		return func() { <-l.turn; quit() }, nil
+	case q.turn <- struct{}{}: // If the client stops, the send ahead fails and so frees the turn.
+		return func() { <-q.turn; quit() }, nil
 	case <-ctx.Done():
 		quit()
-		return nil, c.interrupted(ctx)
+		return nil, c.waitError(ctx)
 	}
 }
 
-// forgettable reports whether the server may have forgotten a message first
-// sent at since, by the time a repeat sent now reaches its store. That journey
-// gets a tenth of the window.
-func forgettable(since, now time.Time, window time.Duration) bool {
-	// The monotonic clock stands still while a machine sleeps, and the wall clock can be set back.
+// dedupeExpired reports whether the server may have forgotten the ID of a message first sent at since, so that a repeat
+// could be stored twice. It allows a tenth of the window for the repeat to reach the store.
+func dedupeExpired(since, now time.Time, window time.Duration) bool {
+	// Use both clocks: the monotonic one stands still while a machine sleeps, and the wall clock can be set back.
 	elapsed := max(now.Sub(since), now.Round(0).Sub(since.Round(0)))
 	return elapsed >= window-window/10
 }

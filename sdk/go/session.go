@@ -23,30 +23,30 @@ type session struct {
 	ctx        context.Context // ends, with the cause, when the session does
 	cancel     context.CancelCauseFunc
 	socket     *socket // set once, before any command is sent
-	maxResume  int     // likewise; how many cursors the login may carry
+	maxResume  int     // set once; how many cursors the login may carry
 
 	// Guarded by Client.mu.
-	lastID    uint32
-	pending   map[uint32]func(reply *protocol.Command) // the reader calls them with the lock held
-	streams   map[string]*streamState
-	loginAt   time.Time
-	useful    bool // something was committed or acknowledged
-	waiting   bool // the reader is waiting for the application
-	maxSend   int
-	dedupe    time.Duration
-	heartbeat time.Duration
-	probed    time.Time // when the oldest heartbeat without a sign of life was due
-	watchdog  *time.Timer
-	expiresAt int64 // Unix ms; 0 is never
-	refresher *time.Timer
+	lastID         uint32
+	pending        map[uint32]func(reply *protocol.Command) // the reader calls them with the lock held
+	streams        map[string]*streamState
+	loginAt        time.Time
+	progressed     bool // something was committed or acknowledged
+	waiting        bool // the reader is waiting for the application
+	maxSend        int
+	dedupe         time.Duration
+	heartbeat      time.Duration
+	silentSince    time.Time // when the first heartbeat since the last received byte was due
+	heartbeatTimer *time.Timer
+	expiresAt      int64 // Unix ms; 0 is never
+	refreshTimer   *time.Timer
 }
 
-// streamState is what a session knows of a stream, beside what the gate does.
+// streamState is a session's flow control and retry state for one stream. The gate holds the rest.
 type streamState struct {
-	paused  bool // PAUSE has been sent since it was last subscribed to
-	shed    bool // its frames are being discarded, until it is subscribed to again
-	excess  int  // bytes that it has brought since then, while the queue was full
-	retries int  // restarts since it last made progress
+	paused     bool // PAUSE has been sent since it was last subscribed to
+	discarding bool // its frames are being discarded, until it is subscribed to again
+	excess     int  // bytes received since it was last subscribed to, while the queue was full
+	restarts   int  // restarts since it last made progress
 }
 
 func (s *session) stream(name string) *streamState {
@@ -71,20 +71,20 @@ func (c *Client) newSession() *session {
 	return s
 }
 
-// drop ends a session; the first cause counts. It reports whether the
-// connection worked well enough to start the backoff afresh.
-func (c *Client) drop(s *session, cause error) (proven bool) {
+// endSession ends a session; only the first cause counts. It reports whether the connection was stable, which resets
+// the backoff: it made progress, or stayed logged in for stableAfter.
+func (c *Client) endSession(s *session, cause error) (stable bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.dropLocked(s, cause)
-	return s.useful || (!s.loginAt.IsZero() && time.Since(s.loginAt) >= stableAfter)
+	c.endSessionLocked(s, cause)
+	return s.progressed || (!s.loginAt.IsZero() && time.Since(s.loginAt) >= stableAfter)
 }
 
-func (c *Client) dropLocked(s *session, cause error) {
+func (c *Client) endSessionLocked(s *session, cause error) {
 	if c.session == s {
 		c.session, c.online = nil, make(chan struct{})
 	}
-	for _, timer := range []*time.Timer{s.watchdog, s.refresher} {
+	for _, timer := range []*time.Timer{s.heartbeatTimer, s.refreshTimer} {
 		if timer != nil {
 			timer.Stop()
 		}
@@ -101,7 +101,7 @@ func (s *session) requestLocked(kind protocol.CommandType, data []byte, onReply 
 		s.lastID++
 	}
 	frame := marshal(&protocol.Command{Type: kind, Data: data, RequestId: s.lastID})
-	// The server would answer by closing the connection.
+	// Refuse an oversized command here, as the server would close the connection for it.
 	if s.maxSend > 0 && len(frame) > s.maxSend {
 		return invalid("the command has %d bytes; the server's limit is %d", len(frame), s.maxSend)
 	}
@@ -130,7 +130,7 @@ func (c *Client) awaitReply(ctx context.Context, s *session, replies <-chan *pro
 	case <-s.ctx.Done():
 	case <-ctx.Done():
 	}
-	if reply == nil && len(replies) > 0 { // It came just before the end.
+	if reply == nil && len(replies) > 0 { // The reply came just before the session or ctx ended.
 		reply = <-replies
 	}
 	switch {
@@ -139,13 +139,13 @@ func (c *Client) awaitReply(ctx context.Context, s *session, replies <-chan *pro
 	case reply != nil:
 		return reply, refusal(reply)
 	case ctx.Err() != nil || c.ctx.Err() != nil:
-		return nil, unknownOutcome(c.interrupted(ctx))
+		return nil, unknownOutcome(c.waitError(ctx))
 	default:
 		return nil, unknownOutcome(fmt.Errorf("%w: %w", errDisconnected, context.Cause(s.ctx)))
 	}
 }
 
-// marshal encodes a message whose strings are known to be valid UTF-8, which is all that can go wrong.
+// marshal encodes a message. Only invalid UTF-8 could make that fail, and callers have checked their strings.
 func marshal(m proto.Message) []byte {
 	data, _ := proto.Marshal(m)
 	return data

@@ -23,16 +23,16 @@ const (
 	closeAbnormal = int(websocket.StatusAbnormalClosure)
 	closeTooLarge = int(websocket.StatusMessageTooBig)
 
-	goodbyeWait = 2 * time.Second
-	// The limit on a received message: until the login reply names one, and whatever it names.
+	closeHandshakeWait = 2 * time.Second
+	// A received message may have defaultReadLimit bytes until the login reply names a limit, capped at maxReadLimit.
 	defaultReadLimit = 2 * protocol.MaxSnapshotBytes
 	maxReadLimit     = 64 << 20
 )
 
-// socket is one WebSocket. One goroutine reads it; any may write, and never waits.
+// socket is one WebSocket. One goroutine reads it. Any may write, and a write only queues the message.
 type socket struct {
 	ws     *websocket.Conn
-	link   link
+	conn   trackedConn
 	broken atomic.Bool // a write has failed
 
 	mu      sync.Mutex
@@ -45,24 +45,24 @@ func dial(ctx context.Context, cfg *Config) (*socket, error) {
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
 	client := *cmp.Or(cfg.HTTPClient, http.DefaultClient)
-	s.link.transport = cmp.Or(client.Transport, http.DefaultTransport)
-	client.Transport = &s.link
+	s.conn.transport = cmp.Or(client.Transport, http.DefaultTransport)
+	client.Transport = &s.conn
 	ws, _, err := websocket.Dial(ctx, cfg.URL, &websocket.DialOptions{HTTPClient: &client, HTTPHeader: cfg.Header}) //nolint:bodyclose // Dial closes it.
 	if err != nil {
-		return nil, plain(err)
+		return nil, unwrapNetError(err)
 	}
 	s.ws = ws
 	ws.SetReadLimit(defaultReadLimit)
 	return s, nil
 }
 
-// plain strips the library's layers from a network error. They add only noise and the URL.
-func plain(err error) error {
+// unwrapNetError strips the WebSocket library's wrapping from a network error. It adds only noise and the URL.
+func unwrapNetError(err error) error {
 	if cause, ok := errors.AsType[*net.OpError](err); ok {
 		return cause
 	}
-	if errors.Is(err, errCut) {
-		return errCut
+	if errors.Is(err, errNoCloseFrame) {
+		return errNoCloseFrame
 	}
 	return err
 }
@@ -74,7 +74,7 @@ func (s *socket) read() (*protocol.Command, int, error) {
 		return nil, 0, &CloseError{Code: int(closed.Code), Reason: closed.Reason}
 	}
 	if err != nil {
-		return nil, 0, plain(err)
+		return nil, 0, unwrapNetError(err)
 	}
 	frame := new(protocol.Command)
 	if err := proto.Unmarshal(data, frame); err != nil {
@@ -83,9 +83,9 @@ func (s *socket) read() (*protocol.Command, int, error) {
 	return frame, len(data), nil
 }
 
-// readMessage joins the fragments of one message. Part of one is an error.
+// readMessage joins the fragments of one message. It fails if the connection ends before the last.
 func (s *socket) readMessage() ([]byte, error) {
-	kind, r, err := s.ws.Reader(context.Background()) // abort ends it.
+	kind, r, err := s.ws.Reader(context.Background()) // The read is ended by abort, not by a context.
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (s *socket) write(message []byte) {
 	}
 }
 
-// writeIfIdle drops the message if others are waiting, so that none pile up.
+// writeIfIdle writes a message only if no other is queued, so that heartbeats do not pile up.
 func (s *socket) writeIfIdle(message []byte) {
 	s.mu.Lock()
 	idle := len(s.unsent) == 0
@@ -126,7 +126,7 @@ func (s *socket) flush() {
 			return
 		}
 		for _, message := range batch {
-			// The reader reports the failure: it may yet find a close frame that explains it.
+			// Leave a failure for the reader to report: it may yet find a close frame that explains it.
 			if s.broken.Load() || s.ws.Write(context.Background(), websocket.MessageBinary, message) != nil {
 				s.broken.Store(true)
 			}
@@ -134,45 +134,45 @@ func (s *socket) flush() {
 	}
 }
 
-// goodbye sends a close frame and waits a bounded time for the server's.
-func (s *socket) goodbye() {
-	defer time.AfterFunc(goodbyeWait, s.abort).Stop()
+// closeHandshake sends a close frame and waits a bounded time for the server's.
+func (s *socket) closeHandshake() {
+	defer time.AfterFunc(closeHandshakeWait, s.abort).Stop()
 	_ = s.ws.Close(websocket.StatusNormalClosure, "") // The socket ends either way.
 }
 
 func (s *socket) abort() {
-	_ = s.link.Close() // CloseNow alone would wait for a Close that is under way.
+	_ = s.conn.Close() // CloseNow alone would wait for a Close that is under way.
 	_ = s.ws.CloseNow()
 }
 
-// errCut stands in for io.EOF, which the WebSocket library takes for the end of
-// the message even in the middle of one. Half a protobuf message can be valid.
-var errCut = errors.New("the connection ended without a close frame")
+// errNoCloseFrame replaces io.EOF, which the WebSocket library takes for the end of a message even in the middle of
+// one. The cut message could then be accepted, since half a protobuf message can be valid.
+var errNoCloseFrame = errors.New("the connection ended without a close frame")
 
-// link is the bytes under a WebSocket. As a RoundTripper, it puts itself between
-// the library and the connection that the handshake upgrades.
-type link struct {
+// trackedConn wraps the connection under a WebSocket, to note each read and to replace io.EOF. It is also the
+// handshake's RoundTripper, which is how it gets between the library and the upgraded connection.
+type trackedConn struct {
 	transport http.RoundTripper
 	io.ReadWriteCloser
-	heard atomic.Bool // set by any byte that arrives, so that a long message on a slow link is no silence
+	heard atomic.Bool // set by every read, so that a long message on a slow link does not count as silence
 }
 
-func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := l.transport.RoundTrip(req)
+func (c *trackedConn) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
 	if body, ok := resp.Body.(io.ReadWriteCloser); ok && resp.StatusCode == http.StatusSwitchingProtocols {
-		l.ReadWriteCloser, resp.Body = body, l
+		c.ReadWriteCloser, resp.Body = body, c
 	}
 	return resp, nil
 }
 
-func (l *link) Read(p []byte) (int, error) {
-	n, err := l.ReadWriteCloser.Read(p)
-	l.heard.Store(true)
+func (c *trackedConn) Read(p []byte) (int, error) {
+	n, err := c.ReadWriteCloser.Read(p)
+	c.heard.Store(true)
 	if errors.Is(err, io.EOF) {
-		err = errCut
+		err = errNoCloseFrame
 	}
 	return n, err
 }

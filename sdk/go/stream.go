@@ -29,11 +29,11 @@ func (s Stream) ID() string {
 // Cursor is a position in a stream. A [Store] keeps all four fields.
 type Cursor struct {
 	Stream Stream
-	// Epoch names one life of the stream. Seqs of different epochs are unrelated.
+	// Epoch changes when the stream is lost or deleted and starts again. Seqs of different epochs are unrelated.
 	Epoch string
 	// Seq numbers the entries from 1 without holes; 0 is before the first.
 	Seq uint64
-	// Tag tells this entry from another that got the same Seq after the server's store went back in time.
+	// Tag tells this entry from another that got the same Seq after the server's store lost recent writes.
 	Tag uint32
 }
 

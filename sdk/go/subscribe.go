@@ -18,8 +18,8 @@ const (
 	// the committed cursor. With none, or one that history no longer reaches, it
 	// begins at its snapshot, or else at its oldest entry.
 	Replay Recovery = iota
-	// FromSnapshot sets the committed cursor aside and begins at the topic's
-	// snapshot, or else at its oldest entry. From there on it is Replay.
+	// FromSnapshot ignores the committed cursor and begins at the topic's snapshot, or else at its oldest entry. From
+	// there on it is Replay.
 	FromSnapshot
 	// LatestOnly is for state that overwrites itself. The topic begins with its
 	// newest entry, and skips to the newest whenever the client is behind.
@@ -40,20 +40,21 @@ func (c *Client) Subscribe(ctx context.Context, topic string, recovery Recovery)
 	if !ok {
 		return invalid("there is no Recovery %d", recovery)
 	}
-	defer c.enter()()
-	// The retries are ours, not the dispatcher's, which may be the caller.
+	defer c.trackCaller()()
+	// Retry here and not by restartLocked, which needs the dispatcher: this call may be blocking it from a callback.
 	exhausted := 0
 	for failures := 0; ; failures++ {
 		err := c.follow(ctx, string(Topic(topic)), mode)
 		if err == nil {
 			return nil
 		}
-		if err = c.pause(ctx, err, failures, &exhausted); err != nil {
+		if err = c.awaitRetry(ctx, err, failures, &exhausted); err != nil {
 			return err
 		}
 	}
 }
 
+// follow makes one attempt to subscribe, and waits for the topic's BEGIN or END.
 func (c *Client) follow(ctx context.Context, name string, mode gate.Mode) error {
 	result := make(chan error, 1)
 	c.mu.Lock()
@@ -70,7 +71,7 @@ func (c *Client) follow(ctx context.Context, name string, mode gate.Mode) error 
 	case <-ctx.Done():
 	case <-c.ctx.Done():
 	}
-	err := c.interrupted(ctx)
+	err := c.waitError(ctx)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -90,7 +91,7 @@ func (c *Client) Unsubscribe(ctx context.Context, topic string) error {
 	if err := protocol.CheckID("the topic ID", topic); err != nil {
 		return invalid("%v", err)
 	}
-	defer c.enter()()
+	defer c.trackCaller()()
 	replies := make(chan *protocol.Command, 1)
 	c.mu.Lock()
 	s := c.unfollowLocked(string(Topic(topic)), func(reply *protocol.Command) { replies <- reply })
@@ -104,8 +105,8 @@ func (c *Client) Unsubscribe(ctx context.Context, topic string) error {
 	return nil // The subscription went with the connection.
 }
 
-// unfollowLocked returns the session on which it sent UNSUBSCRIBE, if it did.
-// The gate ignores the topic either way.
+// unfollowLocked makes the gate ignore a topic, and sends UNSUBSCRIBE if it can. It returns the session on which it
+// did, or nil.
 func (c *Client) unfollowLocked(name string, onReply func(*protocol.Command)) *session {
 	c.gate.Unfollow(name)
 	c.releaseSubscribersLocked(name, &Error{Code: FailedPrecondition, Message: "unsubscribed before the topic began"})
@@ -126,7 +127,7 @@ func (c *Client) answerSubscribersLocked(frame *protocol.Command) {
 		c.releaseSubscribersLocked(name, nil)
 	case frame.GetType() == protocol.CommandType_END:
 		c.gate.Unfollow(name)
-		c.releaseSubscribersLocked(name, &Error{Code: Code(frame.GetCode()), Message: frame.GetMsg()})
+		c.releaseSubscribersLocked(name, errorIn(frame))
 	}
 }
 
@@ -137,14 +138,14 @@ func (c *Client) releaseSubscribersLocked(name string, err error) {
 	delete(c.subscribers, name)
 }
 
-// subscribeLocked asks the server to begin a stream from where the gate stands.
+// subscribeLocked sends SUBSCRIBE for a stream, from its committed cursor. A refusal is handled like an END.
 func (c *Client) subscribeLocked(s *session, name string) {
 	resume, latestOnly := c.gate.Subscribe(name)
 	data := marshal(&protocol.SubscribeCommand{Stream: name, Resume: cursorToWire(resume), LatestOnly: latestOnly})
 	answered := func(reply *protocol.Command) {
 		// All that came before the reply belongs to the subscription that it replaces.
 		c.queue.remove(func(it item) bool { return it.stream == name })
-		s.stream(name).paused, s.stream(name).shed, s.stream(name).excess = false, false, 0
+		s.stream(name).paused, s.stream(name).discarding, s.stream(name).excess = false, false, 0
 		c.gate.Answered(s.generation, name)
 		if reply.GetCode() == 0 || c.gate.Ignores(name) {
 			return
@@ -160,10 +161,10 @@ func (c *Client) subscribeLocked(s *session, name string) {
 	}
 }
 
-// pauseStreamLocked asks the server to send no more of a stream until the next
-// SUBSCRIBE. Any reply will do, as a server that lacks PAUSE only costs bandwidth.
+// pauseStreamLocked asks the server to send no more of a stream until the next SUBSCRIBE. It calls answered even for a
+// refusal: with a server that lacks PAUSE, the frames are discarded here, which only costs bandwidth.
 func (c *Client) pauseStreamLocked(s *session, name string, answered func()) {
-	// A PAUSE behind a SUBSCRIBE could keep back the BEGIN that a caller is waiting for.
+	// Do not pause during a SUBSCRIBE, as that could hold back the BEGIN that a caller is waiting for.
 	if c.session != s || s.stream(name).paused || c.gate.Ignores(name) || len(c.subscribers[name]) > 0 {
 		return
 	}
@@ -175,13 +176,13 @@ func (c *Client) pauseStreamLocked(s *session, name string, answered func()) {
 // then with backoff for as long as it makes no progress.
 func (c *Client) restartLocked(s *session, name string) {
 	state := s.stream(name)
-	state.retries++
+	state.restarts++
 	switch {
-	case c.session != s: // The next login does it.
-	case state.retries == 1 && !c.gate.InDoubt(name):
+	case c.session != s: // The next login subscribes to it.
+	case state.restarts == 1 && !c.gate.InDoubt(name):
 		c.resubscribeLocked(s, name)
 	default:
-		time.AfterFunc(c.cfg.backoff(state.retries-2), func() {
+		time.AfterFunc(c.cfg.backoff(state.restarts-2), func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if s.ctx.Err() == nil {
@@ -191,7 +192,8 @@ func (c *Client) restartLocked(s *session, name string) {
 	}
 }
 
-// resume runs in the dispatcher, as it may have to read the store.
+// resume subscribes to a paused stream again, after reading its cursor from the store if a commit has failed. It runs
+// in the dispatcher, as only that may read the store.
 func (c *Client) resume(s *session, name string) {
 	c.mu.Lock()
 	inDoubt := c.gate.InDoubt(name)
@@ -221,7 +223,7 @@ func (c *Client) resume(s *session, name string) {
 	}
 }
 
-// resubscribeLocked does nothing if the application has meanwhile subscribed or unsubscribed.
+// resubscribeLocked sends SUBSCRIBE, unless the application has meanwhile subscribed or unsubscribed.
 func (c *Client) resubscribeLocked(s *session, name string) {
 	if c.gate.IsHeld(name) {
 		c.subscribeLocked(s, name)

@@ -68,7 +68,7 @@ func decodeBegin(begin *protocol.Begin, at Cursor) *Begin {
 	return &Begin{
 		Reason:   BeginReason(begin.GetReason()),
 		Snapshot: begin.GetSnapshot(),
-		// Not every server sets the field.
+		// An older server does not set the field, but a start after seq 0 without a snapshot means the same.
 		Truncated: begin.GetTruncated() || (at.Seq > 0 && begin.GetSnapshot() == nil),
 	}
 }
@@ -85,7 +85,7 @@ const (
 	Fresh    BeginReason = 2 // the client had no cursor
 	Trimmed  BeginReason = 3 // entries after the cursor have left history
 	NewEpoch BeginReason = 4 // the stream was lost or deleted, and has started again
-	Diverged BeginReason = 5 // the server's store went back in time
+	Diverged BeginReason = 5 // the server's store has lost recent writes
 	Rejoined BeginReason = 6 // the user left the group and joined again
 )
 
@@ -151,6 +151,12 @@ func decodeMessage(frame *protocol.Command) *Message {
 	}
 }
 
+var conversationTypes = map[protocol.StreamKind]int32{
+	protocol.KindUser:  protocol.ConversationDirect,
+	protocol.KindGroup: protocol.ConversationGroup,
+	protocol.KindTopic: protocol.ConversationTopic,
+}
+
 // encode returns the MessageCommand, or the error that the server would give.
 func (m *Message) encode() ([]byte, error) {
 	kind, receiver, err := protocol.ParseStream(string(m.To))
@@ -160,20 +166,12 @@ func (m *Message) encode() ([]byte, error) {
 	if err := protocol.CheckID("the message's ID", m.ID); err != nil {
 		return nil, invalid("%v", err)
 	}
-	conversation := protocol.ConversationDirect
-	switch kind {
-	case protocol.KindGroup:
-		conversation = protocol.ConversationGroup
-	case protocol.KindTopic:
-		conversation = protocol.ConversationTopic
-	case protocol.KindUser:
-	}
 	data, err := proto.Marshal(&protocol.MessageCommand{
 		Uuid:             m.ID,
 		Type:             m.Type,
 		Content:          m.Content,
 		ReceiverId:       receiver,
-		ConversationType: conversation,
+		ConversationType: conversationTypes[kind],
 		Extra:            m.Extra,
 		Ephemeral:        m.Ephemeral,
 	})

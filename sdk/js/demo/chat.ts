@@ -42,7 +42,7 @@ export class Chat {
     input.addEventListener("input", ({ timeStamp }) => {
       if (timeStamp - typedAt < TYPING_MS / 2) return;
       typedAt = timeStamp;
-      client.sendEphemeral({ to: `user:${peer}`, content: "typing" }).catch(() => undefined); // No loss when offline.
+      client.sendEphemeral({ to: `user:${peer}`, content: "typing" }).catch(() => undefined); // It fails offline.
     });
     let timer: number | undefined;
     client.on("ephemeral", ({ from, content }) => {
@@ -60,7 +60,7 @@ export class Chat {
     item.classList.add("own");
     this.#unsent.set(id, item);
     this.#add(".unsent", item);
-    this.#log.scrollTop = 0; // Its end.
+    this.#log.scrollTop = 0; // The log is laid out in reverse, so 0 is its end.
     this.pane.client.send({ to: `user:${this.#peer}`, id, content }).catch((error: unknown) => {
       item.classList.add("failed");
       find(item, ".note").textContent = error instanceof Error ? error.message : "not sent";
@@ -96,7 +96,7 @@ export class Chat {
     this.#add(".stored", item);
   }
 
-  /** An inbox holds all of a user's direct messages, so it names any party but the usual one. */
+  /** A message's time, and the other party unless that is the peer: an inbox holds messages with anyone. */
   #describe({ from, to, sentAt }: Message): string {
     const time = clock.format(sentAt);
     if (from === this.#user) return to === `user:${this.#peer}` ? time : `${time} · to ${to.slice("user:".length)}`;

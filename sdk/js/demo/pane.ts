@@ -34,7 +34,7 @@ export class Pane {
     pane.id = id;
     pane.ariaLabel = title;
 
-    // What a first connection fetches is merely history. A replay runs from the loss of a live stream to its return.
+    // Only entries that arrive between a disconnect and the next `live` count as replayed, not those of the first load.
     let phase: "history" | "live" | "replay" = "history";
     const client = new Client({
       url,
@@ -62,7 +62,7 @@ export class Pane {
     client.on("state", show);
     show(client.state);
     toggle.addEventListener("click", () => (client.state.status === "suspended" ? client.resume() : client.suspend()));
-    client.connect().catch(() => undefined); // The state says so too.
+    client.connect().catch(() => undefined); // A failure shows in the pane's state.
 
     this.element = pane;
     this.client = client;

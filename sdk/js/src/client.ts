@@ -2,8 +2,8 @@ import { fromBinary } from "@bufbuild/protobuf";
 import { ConnectionError, invalid, unsubscribed } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import { Manager } from "./manager.js";
-import { type ClientOptions, settle } from "./options.js";
-import { Outbox } from "./outbox.js";
+import { type ClientOptions, resolveOptions } from "./options.js";
+import { Sender } from "./sender.js";
 import type { CallOptions, Cursor, Draft, Events, HistoryPage, Recovery, State, Stream } from "./types.js";
 import * as wire from "./wire.js";
 
@@ -15,13 +15,13 @@ const FIRST_APPLICATION_TYPE = 1000;
  */
 export class Client {
   readonly #manager: Manager;
-  readonly #outbox: Outbox;
-  /** The calls of `subscribe` that may try again. `unsubscribe` takes away that right. */
+  readonly #sender: Sender;
+  /** The calls of `subscribe` that are under way. `unsubscribe` removes them, which stops their retries. */
   readonly #subscribing = new Set<{ stream: Stream }>();
 
   constructor(options: ClientOptions) {
-    this.#manager = new Manager(settle(options));
-    this.#outbox = new Outbox(this.#manager);
+    this.#manager = new Manager(resolveOptions(options));
+    this.#sender = new Sender(this.#manager);
   }
 
   /** The latest `state` event. */
@@ -54,7 +54,7 @@ export class Client {
     this.#manager.resume();
   }
 
-  /** Stops for good, and fails the calls that wait. Takes up to 3 s, for the server's goodbye and a running commit. */
+  /** Stops for good, and fails the calls that wait. Takes up to 3 s, for the close handshake and a running commit. */
   close(): Promise<void> {
     return this.#manager.stop();
   }
@@ -66,7 +66,7 @@ export class Client {
    * forgotten that ID. Sends to one conversation are stored in the order of the calls, awaited or not.
    */
   send(draft: Draft, { signal }: CallOptions = {}): Promise<Cursor> {
-    return this.#outbox.send(draft, signal);
+    return this.#sender.send(draft, signal);
   }
 
   /** Sends a message that is not stored, to those who are connected and keeping up. It never waits or tries again. */
@@ -98,7 +98,7 @@ export class Client {
     try {
       await manager.retry(() => {
         if (!this.#subscribing.has(call)) throw unsubscribed();
-        return manager.streams.follow(stream, recovery, () => manager.throwIfClosed(), signal);
+        return manager.receiver.follow(stream, recovery, () => manager.throwIfClosed(), signal);
       }, signal);
     } finally {
       this.#subscribing.delete(call);
@@ -109,7 +109,7 @@ export class Client {
   unsubscribe(topic: string): void {
     const stream = wire.topicStream(topic);
     for (const call of this.#subscribing) if (call.stream === stream) this.#subscribing.delete(call);
-    this.#manager.streams.unfollow(stream);
+    this.#manager.receiver.unfollow(stream);
   }
 
   /** Reads past entries with a seq below `before`, or from the newest. Direct messages are in the user's own inbox. */

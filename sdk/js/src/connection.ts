@@ -1,4 +1,4 @@
-import type { Changes, Test } from "./changes.js";
+import type { Condition, Test } from "./condition.js";
 import { Code, ConnectionError, invalid, OutcomeUnknownError, RefusedError } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
@@ -9,55 +9,55 @@ import { encode, refusal, tryDecode } from "./wire.js";
 const MAX_RECEIVE_BYTES = 2 << 20;
 /** Bounds the commands that await a reply, and with them the socket's buffer. */
 const MAX_PENDING = 4000;
-/** How long a close waits for the server's. */
-const GOODBYE_MS = 2000;
-/** How long a link that outlasted a change of network has to show that it works. */
-const SUSPECT_MS = 3000;
+/** How long a close waits for the server's close frame. */
+const CLOSE_HANDSHAKE_MS = 2000;
+/** How long the server has to answer the heartbeat that is sent after a change of network. */
+const PROBE_MS = 3000;
 
-/** One WebSocket, from before its dial to its end, with all that ends with it. It is never used again. */
+/** One WebSocket, from before its dial to its end, with its pending commands and heartbeats. It is never reused. */
 export class Connection {
   /** Why it ended. From then on it ignores its socket. */
   error: Error | undefined;
-  /** Set once logged in. */
-  terms: pb.LoginReply | undefined;
+  /** The server's latest reply to a LOGIN or REFRESH. It is set once logged in. */
+  loginReply: pb.LoginReply | undefined;
   /** Something was committed or acknowledged, so the connection worked. */
-  useful = false;
+  progressed = false;
   /** Receives the frames that are not replies. */
   onFrame: ((frame: pb.Command, bytes: number) => void) | undefined;
 
   readonly #settings: Settings;
-  readonly #changes: Changes;
+  readonly #condition: Condition;
   readonly #pending = new Map<number, (reply: pb.Command) => void>();
   #socket: Socket | undefined;
   #opened = false;
   #gone = false;
   #lastId = 0;
   #heard = 0;
-  #suspect = false;
+  #probeWanted = false;
 
-  constructor(settings: Settings, changes: Changes) {
+  constructor(settings: Settings, condition: Condition) {
     this.#settings = settings;
-    this.#changes = changes;
+    this.#condition = condition;
   }
 
   get loggedIn(): boolean {
-    return this.terms !== undefined && !this.error;
+    return this.loginReply !== undefined && !this.error;
   }
 
   async open(limit = MAX_RECEIVE_BYTES): Promise<void> {
     this.throwIfEnded();
     const socket = (this.#socket = this.#settings.dial(this.#settings.url, limit));
-    let failure: string | undefined; // Browsers never say.
+    let failure: string | undefined; // Only `ws` gives a reason for an error; browsers do not.
     socket.binaryType = "arraybuffer";
     socket.addEventListener("open", () => {
       this.#opened = true;
-      this.#changes.notify();
+      this.#condition.notify();
     });
     socket.addEventListener("message", (event) => this.#receive((event as { data: ArrayBuffer | string }).data, limit));
     socket.addEventListener("error", (event) => {
       const { message, error } = event as { message?: string; error?: { code?: string } };
       failure = [message, error?.code].find(Boolean);
-      // After an error of its own finding, ws waits half a minute for a close frame.
+      // After an error that it detects itself, `ws` would wait half a minute for a close frame.
       socket.terminate?.();
     });
     socket.addEventListener("close", (event) => {
@@ -74,23 +74,23 @@ export class Connection {
     await this.expect("answer to the handshake", () => this.#opened);
   }
 
-  /** Only the first cause counts. */
+  /** Marks the connection as ended, and wakes all that wait on it. Only the first cause counts. */
   end(cause: Error): void {
     this.error ??= cause;
     this.#pending.clear();
-    this.#changes.notify();
+    this.#condition.notify();
   }
 
   throwIfEnded(): void {
     if (this.error) throw this.error;
   }
 
-  /** Gives up the socket, after `end`. A dial that is still under way is cancelled. */
-  async release(goodbye: boolean): Promise<void> {
+  /** Closes the socket, after `end`, and cancels a dial that is under way. It may wait for the server's close frame. */
+  async release(awaitCloseFrame: boolean): Promise<void> {
     const socket = this.#socket;
     if (!socket || this.#gone) return;
     socket.close(1000);
-    if (goodbye) await this.#changes.within(GOODBYE_MS, () => this.#gone);
+    if (awaitCloseFrame) await this.#condition.within(CLOSE_HANDSHAKE_MS, () => this.#gone);
     socket.terminate?.();
   }
 
@@ -104,10 +104,11 @@ export class Connection {
       this.throwIfEnded();
       return test();
     };
-    // When a hidden tab or a busy process wakes up, an overdue timer can run ahead of messages that came in time. The
-    // last tenth is a timer of its own, which lets them in.
+    // When a hidden tab or a busy process wakes up, an overdue timer can fire before messages that came in time are
+    // handled. So the last tenth of the wait is a second timer, which lets those messages in first.
     const result =
-      (await this.#changes.within(ms * 0.9, check, signal)) ?? (await this.#changes.within(ms * 0.1, check, signal));
+      (await this.#condition.within(ms * 0.9, check, signal)) ??
+      (await this.#condition.within(ms * 0.1, check, signal));
     if (!result) throw new ConnectionError(`no ${what} within ${ms} ms`);
     return result;
   }
@@ -120,8 +121,8 @@ export class Connection {
     }
     const requestId = (this.#lastId = (this.#lastId % 0xffffffff) + 1);
     const frame = encode(pb.CommandSchema, { type, data, requestId });
-    const limit = this.terms?.maxSendBytes;
-    // The server would answer by closing the connection.
+    const limit = this.loginReply?.maxSendBytes;
+    // Refuse an oversized command here, as the server would close the connection for it.
     if (limit && frame.length > limit) throw invalid(`the command has ${frame.length} bytes; the limit is ${limit}`);
     this.#pending.set(requestId, onReply);
     this.#socket?.send(frame);
@@ -132,7 +133,7 @@ export class Connection {
     signal?.throwIfAborted();
     let answer: pb.Command | undefined;
     this.request(type, data, (reply) => (answer = reply));
-    const reply = await this.#changes
+    const reply = await this.#condition
       .until(() => answer ?? this.error, signal)
       .catch((reason: unknown) => {
         throw new OutcomeUnknownError(reason);
@@ -144,31 +145,32 @@ export class Connection {
   }
 
   /**
-   * Finds out when the link is dead, and throws then or when the connection ends. The server does not need these
-   * heartbeats, as the platform answers its pings. Silence counts only from when one was really sent, so a throttled
+   * Sends heartbeats to detect a dead link, and throws on one or when the connection ends. The server does not need
+   * them, as the platform answers its pings. Silence counts only from when a heartbeat was really sent, so a throttled
    * timer delays the check and never fails it.
    */
-  async keepWatch(): Promise<never> {
+  async runHeartbeats(): Promise<never> {
     const { timeout } = this.#settings;
-    const interval = this.terms?.heartbeatSeconds ? Math.min(this.terms.heartbeatSeconds * 1000, timeout) : timeout;
+    const seconds = this.loginReply?.heartbeatSeconds;
+    const interval = seconds ? Math.min(seconds * 1000, timeout) : timeout;
     for (;;) {
-      await this.#changes.within(interval, () => this.error ?? this.#suspect);
+      await this.#condition.within(interval, () => this.error ?? this.#probeWanted);
       this.throwIfEnded();
-      const urgent = this.#suspect;
+      const urgent = this.#probeWanted;
       const heard = this.#heard;
       const data = encode(pb.HeartbeatCommandSchema, { timestamp: BigInt(Date.now()) });
-      this.#suspect = false;
+      this.#probeWanted = false;
       this.#socket?.send(encode(pb.CommandSchema, { type: pb.CommandType.HEARTBEAT, data }));
-      await this.expect("sign of life from the server", () => this.#heard > heard || (this.#suspect && !urgent), {
-        ms: urgent ? Math.min(SUSPECT_MS, timeout) : timeout,
+      await this.expect("sign of life from the server", () => this.#heard > heard || (this.#probeWanted && !urgent), {
+        ms: urgent ? Math.min(PROBE_MS, timeout) : timeout,
       });
     }
   }
 
-  /** Has the link checked now, and without much patience. */
-  suspect(): void {
-    this.#suspect = true;
-    this.#changes.notify();
+  /** Sends a heartbeat now, with a short timeout. It is for after a change of network. */
+  probe(): void {
+    this.#probeWanted = true;
+    this.#condition.notify();
   }
 
   #receive(data: ArrayBuffer | string, limit: number): void {
@@ -190,6 +192,6 @@ export class Connection {
       this.#pending.delete(frame.requestId);
       onReply?.(frame);
     }
-    this.#changes.notify();
+    this.#condition.notify();
   }
 }

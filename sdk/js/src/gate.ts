@@ -9,19 +9,19 @@ class StreamState {
   cursor: Cursor | undefined;
   /** Set for a followed topic. */
   mode: Recovery | undefined;
-  /** It is left out of logins until it begins again. */
+  /** The server has ended it, so it is left out of logins until it begins again. */
   ended = false;
   /** A commit failed, and only the store knows the cursor. */
   inDoubt = false;
 
-  // The rest is forgotten with the connection.
-  /** The cursor that the server was last given. */
+  // The rest is reset for each connection.
+  /** The cursor last sent to the server, in LOGIN or SUBSCRIBE. */
   asked: Cursor | undefined;
-  /** It needs a SUBSCRIBE. */
+  /** It is paused until a SUBSCRIBE is sent. */
   held = false;
-  /** SUBSCRIBEs without a reply. All that comes before the last reply is of an older subscription. */
+  /** SUBSCRIBEs without a reply. Frames before the last reply belong to an older subscription. */
   unanswered = 0;
-  /** It has begun. */
+  /** Its BEGIN has been accepted, so entries may pass. */
   flowing = false;
 
   /** Where the stream should continue from. */
@@ -36,14 +36,15 @@ class StreamState {
     this.flowing = false;
   }
 
-  hold(): "GAP" {
+  /** Pauses the stream until it is subscribed to again. */
+  gap(): "GAP" {
     this.held = true;
     this.flowing = false;
     return "GAP";
   }
 
-  /** Whether the server's idea of our position agrees with ours. */
-  standsAt(at: Cursor): boolean {
+  /** Whether the cursor at which the server resumes agrees with our position. */
+  matches(at: Cursor): boolean {
     const ours = this.position;
     if (ours?.epoch !== at.epoch) return false;
     if (ours.seq !== at.seq) return this.mode === "latest";
@@ -63,7 +64,7 @@ export class Gate {
   #stopped = false;
   #running: { at: Cursor; begin: boolean } | undefined;
 
-  /** Starts a generation, in which every stream is paused until its BEGIN. Returns 0 once stopped. */
+  /** Starts a generation: one attempt to connect. Every stream is paused until its BEGIN. Returns 0 once stopped. */
   connect(): number {
     if (this.#stopped) return 0;
     this.#loaded = false;
@@ -96,8 +97,8 @@ export class Gate {
   }
 
   /**
-   * Returns the cursors for a LOGIN, by name. If not all fit, the inbox's is taken first. Leaving one out costs a round
-   * trip and loses nothing: see `begin`.
+   * Returns the cursors for a LOGIN, sorted by stream name. If not all fit, the inbox's is taken first. A cursor that
+   * is left out loses nothing: `begin` notices that the server did not have it, and the stream is subscribed to again.
    */
   login(limit: number): Cursor[] {
     const names = [...this.#streams.keys()].sort();
@@ -105,7 +106,7 @@ export class Gate {
     for (const stream of [...names.filter(isInbox), ...names.filter((name) => !isInbox(name))]) {
       const state = this.#state(stream);
       state.reset();
-      // LOGIN can say neither "latest only" nor "this topic, without a cursor".
+      // A topic that is latest-only or has no cursor needs a SUBSCRIBE, as LOGIN cannot express either.
       if (resume.length < limit && state.cursor && !state.ended && (state.mode === "replay" || !isTopic(stream))) {
         state.asked = state.cursor;
         state.held = false;
@@ -119,10 +120,10 @@ export class Gate {
     const state = this.#state(topic);
     state.mode = mode;
     state.ended = false;
-    state.hold();
+    state.gap();
   }
 
-  /** The topic's cursor stays. */
+  /** Makes a topic unwanted. Its cursor stays. */
   unfollow(topic: Stream): void {
     const state = this.#streams.get(topic);
     if (!state) return;
@@ -132,7 +133,7 @@ export class Gate {
 
   /** Pauses a stream until it is subscribed to again. */
   hold(stream: Stream): void {
-    if (this.wants(stream)) this.#state(stream).hold();
+    if (this.wanted(stream)) this.#state(stream).gap();
   }
 
   /** Notes that a SUBSCRIBE is being sent, and returns what it must say. */
@@ -154,9 +155,9 @@ export class Gate {
     const state = this.#admit(generation, at.stream);
     if (typeof state === "string") return state;
     if (!state.flowing) return "PAUSED";
-    if (state.cursor?.epoch !== at.epoch) return state.hold();
+    if (state.cursor?.epoch !== at.epoch) return state.gap();
     if (at.seq <= state.cursor.seq) return "DUPLICATE";
-    if (at.seq !== state.cursor.seq + 1n && state.mode !== "latest") return state.hold();
+    if (at.seq !== state.cursor.seq + 1n && state.mode !== "latest") return state.gap();
     this.#running = { at, begin: false };
     return "COMMIT";
   }
@@ -164,11 +165,11 @@ export class Gate {
   begin(generation: number, at: Cursor, reason: BeginReason): Verdict {
     const state = this.#admit(generation, at.stream);
     if (typeof state === "string") return state;
-    // A BEGIN speaks of the position that the server knew. If ours is another, say because a commit finished after we
-    // asked, obeying it could repeat entries or hide a loss.
-    if (!state.flowing && !sameCursor(state.asked, state.position)) return state.hold();
-    if (reason === BeginReason.FRESH && state.position) return state.hold();
-    if (reason === BeginReason.RESUMED && !state.standsAt(at)) return state.hold();
+    // A BEGIN answers the position that the server was given. If ours is another, say because a commit finished after
+    // we asked, accepting it could repeat entries or hide a loss.
+    if (!state.flowing && !sameCursor(state.asked, state.position)) return state.gap();
+    if (reason === BeginReason.FRESH && state.position) return state.gap();
+    if (reason === BeginReason.RESUMED && !state.matches(at)) return state.gap();
     state.flowing = true;
     state.ended = false;
     if (reason === BeginReason.RESUMED) return "RESUMED";
@@ -180,16 +181,16 @@ export class Gate {
     const state = this.#admit(generation, at.stream);
     if (typeof state === "string") return state;
     if (!state.flowing) return "PAUSED";
-    if (state.cursor?.epoch !== at.epoch) return state.hold();
-    return at.seq > state.cursor.seq && state.mode !== "latest" ? state.hold() : "LIVE";
+    if (state.cursor?.epoch !== at.epoch) return state.gap();
+    return at.seq > state.cursor.seq && state.mode !== "latest" ? state.gap() : "LIVE";
   }
 
   /** Judges an END, or the refusal of a SUBSCRIBE. */
   end(generation: number, stream: Stream, code: number): Verdict {
     const state = this.#admit(generation, stream);
     if (typeof state === "string") return state;
-    // A fault of the server's says nothing of the user's rights, and giving up would leave an inbox silent.
-    if (isRetryable(code) || code === Code.Internal) return state.hold();
+    // A temporary failure says nothing of the user's rights, so try again. Giving up could leave an inbox silent.
+    if (isRetryable(code) || code === Code.Internal) return state.gap();
     state.mode = undefined;
     state.ended = true;
     state.reset();
@@ -241,14 +242,14 @@ export class Gate {
     return this.#streams.get(stream)?.inDoubt ?? false;
   }
 
-  /** The server chooses the inbox and the groups; the application chooses the topics. */
-  wants(stream: Stream): boolean {
+  /** Whether the client has a use for the stream: always for the inbox and groups, and for a topic it follows. */
+  wanted(stream: Stream): boolean {
     return !isTopic(stream) || this.#streams.get(stream)?.mode !== undefined;
   }
 
-  /** Whether all that the server sends on the stream now is of no use, however the frames before it are judged. */
+  /** Whether frames that arrive now can be dropped: the stream is not wanted, or its subscription is being replaced. */
   ignores(stream: Stream): boolean {
-    return !this.wants(stream) || (this.#streams.get(stream)?.unanswered ?? 0) > 0;
+    return !this.wanted(stream) || (this.#streams.get(stream)?.unanswered ?? 0) > 0;
   }
 
   #admit(generation: number, stream: Stream): StreamState | "STALE" | "PAUSED" {

@@ -42,7 +42,7 @@ export class IndexedDBStore implements Store {
       db.close();
       throw new HoldfastError("the database has no place for cursors yet; raise its version");
     }
-    db.onversionchange = () => db.close(); // Or a newer page in another tab would wait for ever.
+    db.onversionchange = () => db.close(); // Otherwise an upgrade in another tab would wait for ever.
     return new IndexedDBStore(db, apply);
   }
 
@@ -64,7 +64,7 @@ export class IndexedDBStore implements Store {
           cursors.put(update.cursor);
           const result = this.#apply?.(update, transaction);
           if (result instanceof Promise) {
-            result.catch(() => undefined); // Its later writes will fail, and that is no news.
+            result.catch(() => undefined); // Its later writes will fail, which the error below already reports.
             throw new FatalError("apply must not be async: the transaction would end at its first await");
           }
         } catch (error) {

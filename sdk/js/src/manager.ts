@@ -1,5 +1,5 @@
 import { fromBinary } from "@bufbuild/protobuf";
-import { Changes } from "./changes.js";
+import { Condition } from "./condition.js";
 import { Connection } from "./connection.js";
 import { Emitter } from "./emitter.js";
 import {
@@ -15,7 +15,7 @@ import {
 } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
-import { Streams } from "./streams.js";
+import { Receiver } from "./receiver.js";
 import type { Cursor, State } from "./types.js";
 import { encode, tryDecode } from "./wire.js";
 
@@ -25,22 +25,24 @@ const STABLE_MS = 5000;
 const REFUSAL_MS = 5000;
 /** How long a close waits for a running commit. */
 const CLOSE_MS = 3000;
-/** How often a command is tried against ResourceExhausted. A spent quota can last hours, and the caller should know. */
+/** How often a command is tried against ResourceExhausted. A spent quota can last hours, so the caller is told. */
 const EXHAUSTED_TRIES = 3;
 /** The most cursors in a login. A connection may follow 1,000 streams, and one is left for the inbox. */
 const MAX_RESUME = 999;
 /** The close code for a message above the gateway's limit. */
 const TOO_LARGE = 1009;
 
+/** The close codes after which the client stops. */
 const FINAL_CODES: unknown[] = [CloseCode.TokenRefused, CloseCode.Kicked, CloseCode.Replaced];
-const PROMPT_CODES: unknown[] = [CloseCode.Draining, CloseCode.TokenExpired];
+/** The close codes after which the client reconnects without backoff. */
+const IMMEDIATE_CODES: unknown[] = [CloseCode.Draining, CloseCode.TokenExpired];
 
 /** Owns reconnecting. One loop runs one connection at a time, and is the only source of state events. */
 export class Manager {
-  readonly changes = new Changes();
+  readonly condition = new Condition();
   readonly events = new Emitter();
   readonly settings: Settings;
-  readonly streams: Streams;
+  readonly receiver: Receiver;
   state: State = { status: "idle" };
   userId: string | undefined;
 
@@ -49,12 +51,12 @@ export class Manager {
   #closed: ClosedError | undefined;
   #suspended = false;
   /** Cuts the current backoff short. */
-  #hurry = false;
+  #skipBackoff = false;
   #maxResume = MAX_RESUME;
 
   constructor(settings: Settings) {
     this.settings = settings;
-    this.streams = new Streams(settings, this.changes, this.events, (error) => void this.stop(error));
+    this.receiver = new Receiver(settings, this.condition, this.events, (error) => void this.stop(error));
   }
 
   /** The connection, if it is logged in. */
@@ -63,27 +65,27 @@ export class Manager {
   }
 
   start(): Promise<void> {
-    // Not at once, so that the caller can still add its listeners.
+    // Start in a microtask, so that the caller can still add its listeners.
     return (this.#loop ??= Promise.resolve().then(() => this.#run()));
   }
 
-  /** Only the first cause counts. */
+  /** Stops the client for good. Only the first cause counts. */
   stop(cause?: Error): Promise<void> {
     this.#closed ??= new ClosedError(cause);
-    void this.streams.stop();
+    void this.receiver.stop();
     this.#interrupt(this.#closed);
     return this.start();
   }
 
   suspend(): void {
     this.#suspended = true;
-    this.#interrupt(new Superseded("the client was suspended"));
+    this.#interrupt(new AbandonedError("the client was suspended"));
   }
 
   resume(): void {
     this.#suspended = false;
-    this.#hurry = true;
-    this.changes.notify();
+    this.#skipBackoff = true;
+    this.condition.notify();
   }
 
   throwIfClosed(): void {
@@ -93,7 +95,7 @@ export class Manager {
   /** Waits for a connection that is logged in. */
   online(signal?: AbortSignal): Promise<Connection> {
     void this.start();
-    return this.changes.until(() => {
+    return this.condition.until(() => {
       this.throwIfClosed();
       signal?.throwIfAborted();
       return this.current;
@@ -112,7 +114,7 @@ export class Manager {
         if (cause instanceof RefusedError) {
           if (cause.code === Code.ResourceExhausted) exhausted++;
           if (!isRetryable(cause.code) || exhausted >= EXHAUSTED_TRIES) throw error;
-          await this.changes.within(this.settings.backoff(failures), () => this.#closed, signal);
+          await this.condition.within(this.settings.backoff(failures), () => this.#closed, signal);
         } else if (cause === error) {
           throw error;
         } // Otherwise the connection was lost, and the next attempt waits for another.
@@ -127,8 +129,8 @@ export class Manager {
       throw error === connection.error ? new OutcomeUnknownError(error) : error;
     });
     const reply = await connection.call(pb.CommandType.REFRESH, this.#loginCommand(token, []), signal);
-    connection.terms = fromBinary(pb.LoginReplySchema, reply.data);
-    this.changes.notify();
+    connection.loginReply = fromBinary(pb.LoginReplySchema, reply.data);
+    this.condition.notify();
   }
 
   async #run(): Promise<void> {
@@ -136,83 +138,83 @@ export class Manager {
     let released: Promise<void> | undefined;
     for (let failures = 0; !this.#closed;) {
       if (this.#suspended) {
-        this.#announce({ status: "suspended" });
-        await this.changes.until(() => this.#closed ?? !this.#suspended);
+        this.#emitState({ status: "suspended" });
+        await this.condition.until(() => this.#closed ?? !this.#suspended);
         failures = 0;
         continue;
       }
-      const connection = (this.#connection = new Connection(this.settings, this.changes));
-      this.#announce({ status: "connecting" });
-      const { error, proven } = await this.#serve(connection);
+      const connection = (this.#connection = new Connection(this.settings, this.condition));
+      this.#emitState({ status: "connecting" });
+      const { error, stable } = await this.#serve(connection);
       const closeCode = error instanceof ConnectionError ? error.closeCode : undefined;
       if (error instanceof FatalError || FINAL_CODES.includes(closeCode)) void this.stop(error);
       released = connection.release(this.#halted());
       if (this.#halted()) continue;
 
-      // Only the reply to a login names the limit on its size.
-      if (closeCode === TOO_LARGE && !connection.terms) this.#maxResume >>= 1;
-      if (proven) failures = 0;
-      // At once only once in a row, so that a gateway that keeps saying so is not hammered.
-      const prompt = failures === 0 && PROMPT_CODES.includes(closeCode);
-      const retryIn = prompt || error instanceof Superseded ? 0 : this.settings.backoff(failures);
+      // The LOGIN was over the server's size limit, which only its reply would have named. Send fewer cursors.
+      if (closeCode === TOO_LARGE && !connection.loginReply) this.#maxResume >>= 1;
+      if (stable) failures = 0;
+      // Reconnect at once after a drain or an expired token, but not twice in a row, which could hammer a gateway.
+      const atOnce = failures === 0 && IMMEDIATE_CODES.includes(closeCode);
+      const retryIn = atOnce || error instanceof AbandonedError ? 0 : this.settings.backoff(failures);
       failures++;
-      this.#hurry = retryIn === 0; // Even a timer of 0 can take a minute in a hidden tab.
-      this.#announce({ status: "disconnected", error, retryIn });
-      await this.changes.within(retryIn, () => this.#halted() || this.#hurry);
+      this.#skipBackoff = retryIn === 0; // Even a timer of 0 can take a minute in a hidden tab.
+      this.#emitState({ status: "disconnected", error, retryIn });
+      await this.condition.within(retryIn, () => this.#halted() || this.#skipBackoff);
     }
     unlisten();
-    await Promise.all([released, this.changes.within(CLOSE_MS, this.changes.watch(this.streams.stop()))]);
-    this.#announce({ status: "closed", error: this.#closed });
+    await Promise.all([released, this.condition.within(CLOSE_MS, this.condition.watch(this.receiver.stop()))]);
+    this.#emitState({ status: "closed", error: this.#closed });
     this.events.close();
   }
 
-  /** Runs a connection to its end. */
-  async #serve(connection: Connection): Promise<{ error: Error; proven: boolean }> {
+  /** Runs a connection to its end. It was stable, which resets the backoff, if it made progress or lasted. */
+  async #serve(connection: Connection): Promise<{ error: Error; stable: boolean }> {
     let since = Infinity;
-    connection.onFrame = (frame, bytes) => this.streams.receive(frame, bytes);
+    connection.onFrame = (frame, bytes) => this.receiver.receive(frame, bytes);
     try {
-      // Both come before the dial, as the server gives a new socket little time to log in.
+      // Get the token and the cursors before the dial, as the server gives a new socket little time to log in.
       const token = await this.#token(connection);
-      await this.streams.connect(connection);
+      await this.receiver.connect(connection);
       await connection.open();
       await this.#logIn(connection, token);
       since = performance.now();
-      return await Promise.race([connection.keepWatch(), this.#keepFresh(connection)]);
+      return await Promise.race([connection.runHeartbeats(), this.#runRefreshes(connection)]);
     } catch (thrown) {
       const error = connection.error ?? toError(thrown);
       connection.end(error);
-      return { error, proven: connection.useful || performance.now() - since >= STABLE_MS };
+      return { error, stable: connection.progressed || performance.now() - since >= STABLE_MS };
     }
   }
 
   async #token(connection: Connection, signal?: AbortSignal): Promise<string> {
     connection.throwIfEnded();
-    const result = this.changes.watch(Promise.resolve().then(this.settings.token));
+    const result = this.condition.watch(Promise.resolve().then(this.settings.token));
     const { value } = await connection.expect("token", result, { signal });
     if (typeof value !== "string") throw new FatalError("the token function did not return a string");
     return value;
   }
 
-  /** A server that is unavailable keeps the socket open, so we try again on it. */
+  /** Logs in. A server that is unavailable keeps the socket open, so the login is retried on the same socket. */
   async #logIn(connection: Connection, token: string): Promise<void> {
     for (let failures = 0; ; failures++) {
-      const resume = this.streams.resume(this.#maxResume);
+      const resume = this.receiver.resume(this.#maxResume);
       let answer: pb.Command | undefined;
       connection.request(pb.CommandType.LOGIN, this.#loginCommand(token, resume), (reply) => {
         answer = reply;
-        // Here and not after the wait, as the streams' frames follow at once.
-        connection.terms = reply.code === 0 ? tryDecode(pb.LoginReplySchema, reply.data) : undefined;
-        if (!connection.terms) return;
-        this.userId = connection.terms.userId;
-        this.streams.loggedIn(resume);
-        this.#announce({ status: "connected", userId: this.userId });
+        // Record the login in this callback and not after the wait, as the streams' frames follow the reply at once.
+        connection.loginReply = reply.code === 0 ? tryDecode(pb.LoginReplySchema, reply.data) : undefined;
+        if (!connection.loginReply) return;
+        this.userId = connection.loginReply.userId;
+        this.receiver.loggedIn(resume);
+        this.#emitState({ status: "connected", userId: this.userId });
       });
       const reply = await connection.expect("reply to the login", () => answer);
-      if (connection.terms) return;
+      if (connection.loginReply) return;
       if (reply.code === 0) throw new ConnectionError("the reply to the login cannot be read");
       const retryable = isRetryable(reply.code);
-      await this.changes.within(retryable ? this.settings.backoff(failures) : REFUSAL_MS, () => connection.error);
-      // Only a close code makes a failure final. Without one the fault may pass.
+      await this.condition.within(retryable ? this.settings.backoff(failures) : REFUSAL_MS, () => connection.error);
+      // Only a close code stops the client. If none comes, the fault may be temporary, so reconnect.
       if (!retryable) throw new ConnectionError(`the login failed with code ${reply.code}: ${reply.msg}`);
       token = await this.#token(connection);
     }
@@ -227,32 +229,35 @@ export class Manager {
    * Replaces each token after three quarters of its time: one of an hour after 45 minutes, and if that fails again with
    * 3m45s, 56s and 14s left. If every try fails, the server closes with 4002. Throws when the connection ends.
    */
-  async #keepFresh(connection: Connection): Promise<never> {
+  async #runRefreshes(connection: Connection): Promise<never> {
     for (;;) {
-      const { terms } = connection;
-      const left = terms?.expiresAt ? Number(terms.expiresAt) - Date.now() : Infinity;
-      // The server accepts the token, so if it seems to have expired, our clock is ahead and tells us nothing.
+      const { loginReply } = connection;
+      const left = loginReply?.expiresAt ? Number(loginReply.expiresAt) - Date.now() : Infinity;
+      // The server has accepted the token, so if it seems to have expired, our clock is ahead. Use a fixed delay.
       const delay = left > 0 ? Math.max(left * 0.75, 1000) : 30_000;
       const due = Date.now() + delay;
-      // Any frame has the clock read again, which covers for a timer that is throttled.
-      await this.changes.within(delay, () => connection.error ?? (connection.terms !== terms || Date.now() >= due));
+      // The test reads the clock again on every frame, in case the browser throttles the timer.
+      await this.condition.within(
+        delay,
+        () => connection.error ?? (connection.loginReply !== loginReply || Date.now() >= due),
+      );
       connection.throwIfEnded();
-      if (connection.terms === terms) await this.refresh(connection).catch(() => undefined);
+      if (connection.loginReply === loginReply) await this.refresh(connection).catch(() => undefined);
     }
   }
 
-  /** Follows what a browser says of the network and the tab. Returns how to stop. */
+  /** Listens for the browser going online and the tab becoming visible. Returns the function that stops listening. */
   #listen(): () => void {
     const page = globalThis as Partial<Pick<Window, "addEventListener" | "removeEventListener" | "document">>;
     const visible = () => {
       if (page.document?.hidden) return;
-      this.#hurry = true;
-      this.changes.notify();
+      this.#skipBackoff = true;
+      this.condition.notify();
     };
     const online = () => {
-      this.#hurry = true;
-      if (this.current) this.current.suspect();
-      else this.#interrupt(new Superseded("the network changed")); // An attempt on the old one may hang.
+      this.#skipBackoff = true;
+      if (this.current) this.current.probe();
+      else this.#interrupt(new AbandonedError("the network changed")); // An attempt on the old network may hang.
     };
     page.addEventListener?.("online", online);
     page.document?.addEventListener("visibilitychange", visible);
@@ -264,18 +269,18 @@ export class Manager {
 
   #interrupt(cause: Error): void {
     this.#connection?.end(cause);
-    this.changes.notify();
+    this.condition.notify();
   }
 
   #halted(): boolean {
     return this.#closed !== undefined || this.#suspended;
   }
 
-  #announce(state: State): void {
+  #emitState(state: State): void {
     this.state = state;
     this.events.emit("state", state);
   }
 }
 
 /** The client itself gave the connection up, so the next one need not wait. */
-class Superseded extends ConnectionError {}
+class AbandonedError extends ConnectionError {}

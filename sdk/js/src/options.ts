@@ -45,10 +45,10 @@ export interface ClientOptions {
   dial?: ((url: string, maxMessageBytes: number) => Socket) | undefined;
 }
 
-export type Settings = ReturnType<typeof settle>;
+export type Settings = ReturnType<typeof resolveOptions>;
 
 /** Checks the options and fills in the defaults. */
-export function settle(options: ClientOptions) {
+export function resolveOptions(options: ClientOptions) {
   const { token, store, onUpdate, deviceId = "", timeout = 30_000, bufferBytes = 32 << 20 } = options;
   const maxBackoff = options.maxBackoff ?? Math.max(15_000, options.minBackoff ?? 0);
   const minBackoff = options.minBackoff ?? 250;

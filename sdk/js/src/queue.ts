@@ -21,12 +21,13 @@ interface Backlog {
 
 /**
  * What the application has yet to see. Tasks run one at a time, so a read of the store never overtakes a commit.
- * Streams take turns, a task each. The inbox has every other turn, or a direct message would wait for hundreds of groups.
+ * Streams take turns, a task each. The inbox has every other turn, or a direct message would wait for hundreds of
+ * groups.
  */
-export class Queue {
-  /** Held by the tasks that wait. */
+export class ReceiveQueue {
+  /** The bytes that the waiting tasks hold. */
   bytes = 0;
-  /** In the order of their next turns. */
+  /** Each stream's tasks, in the order of the streams' next turns. */
   readonly #backlogs = new Map<Stream | undefined, Backlog>();
   #inbox: Stream | undefined;
   #inboxWasLast = false;
@@ -38,12 +39,12 @@ export class Queue {
     return this.#backlogs.size;
   }
 
-  /** Held by the waiting tasks of one stream. */
+  /** The bytes that one stream's waiting tasks hold. */
   bytesOf(stream: Stream): number {
     return this.#backlogs.get(stream)?.bytes ?? 0;
   }
 
-  /** The task starts later, never inside this call. */
+  /** Queues a task. It starts later, never inside this call. */
   push(task: Task): void {
     const { stream, bytes = 0 } = task;
     const backlog = this.#backlogs.get(stream) ?? { tasks: [], bytes: 0 };
@@ -70,7 +71,7 @@ export class Queue {
     await this.#running;
   }
 
-  /** Whose turn it is. */
+  /** The stream whose turn it is, or undefined for the tasks without a stream. */
   #next(): Stream | undefined {
     if (this.#backlogs.has(undefined)) return undefined;
     if (!this.#inboxWasLast && this.#backlogs.has(this.#inbox)) return this.#inbox;
@@ -93,8 +94,8 @@ export class Queue {
   async #drain(): Promise<void> {
     for (let task; (task = this.#take());) {
       await task.run();
-      // Without this, a handler that is slow but never waits would leave the backlog in the browser's own queue of
-      // socket events, which has no bound.
+      // Let the event loop run. Otherwise a handler that is slow but never awaits would leave the backlog in the
+      // browser's own queue of socket events, which has no bound.
       if (performance.now() - this.#yielded > SLICE_MS) {
         await nextTurn();
         this.#yielded = performance.now();

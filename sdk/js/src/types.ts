@@ -6,11 +6,11 @@ export type Stream = `user:${string}` | `group:${string}` | `topic:${string}`;
 /** A position in a stream. A store keeps all four fields. */
 export interface Cursor {
   readonly stream: Stream;
-  /** Names one life of the stream. Seqs of different epochs are unrelated. */
+  /** Changes when the stream is lost or deleted and starts again. Seqs of different epochs are unrelated. */
   readonly epoch: string;
   /** Entries are numbered from 1 without holes; 0 is before the first. */
   readonly seq: bigint;
-  /** Tells this entry from another that got the same seq after the server's store went back in time. */
+  /** Tells this entry from another that got the same seq after the server's store lost recent writes. */
   readonly tag: number;
 }
 
@@ -117,6 +117,6 @@ export interface Socket {
   addEventListener(type: "open" | "message" | "error" | "close", listener: (event: unknown) => void): void;
   send(data: Uint8Array<ArrayBuffer>): void;
   close(code: number): void;
-  /** Ends the connection without a goodbye, where the platform can. */
+  /** Ends the connection without a close frame, where the platform can. */
   terminate?(): void;
 }

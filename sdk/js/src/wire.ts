@@ -23,7 +23,7 @@ export function encode<D extends DescMessage>(schema: D, fields: MessageInitShap
   return toBinary(schema, create(schema, fields));
 }
 
-/** Encoding would turn half of a surrogate pair into U+FFFD, and so change the text without a word. */
+/** Refuses half of a surrogate pair, which encoding would silently turn into U+FFFD. */
 function checkText(what: string, text: string): void {
   if (typeof text !== "string") throw invalid(`${what} is not a string`);
   if (/\p{Surrogate}/u.test(text)) throw invalid(`${what} contains half of a surrogate pair`);
@@ -80,7 +80,7 @@ export function checkBytes(what: string, bytes: Uint8Array): void {
   if (Object.prototype.toString.call(bytes) !== "[object Uint8Array]") throw invalid(`${what} is not a Uint8Array`);
 }
 
-/** `crypto.randomUUID` is missing from pages that are served without TLS. */
+/** Returns 128 random bits. `crypto.randomUUID` is not used, as pages that are served without TLS lack it. */
 function randomId(): string {
   return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
@@ -96,7 +96,7 @@ export function cursorOf({ cursor = create(pb.CursorSchema) }: pb.Command): Curs
 /** Decodes a BEGIN of any reason but RESUMED, which the application never sees. */
 export function decodeBegin(cursor: Cursor, begin: pb.Begin): Begin {
   const { reason, snapshot } = begin;
-  // An older server does not say so, but the position shows it.
+  // An older server does not set the field, but a start after seq 0 without a snapshot means the same.
   const truncated = begin.truncated || (cursor.seq > 0n && snapshot === undefined);
   return { kind: "begin", cursor, reason: REASONS[reason] ?? "unknown", snapshot, truncated };
 }
@@ -119,7 +119,7 @@ export function decodeMessage(frame: pb.Command): Message | undefined {
     from: message.senderId,
     to: `${KINDS[message.conversationType] ?? "user"}:${message.receiverId}`,
     content: message.content,
-    // A copy: IndexedDB and postMessage would clone the whole frame behind a view of it.
+    // Copy the bytes: IndexedDB and postMessage would clone the whole frame behind a view of it.
     extra: message.extra.slice(),
     type: message.type,
     sentAt: new Date(Number(message.sentAt)),
@@ -134,7 +134,7 @@ export function tryDecode<D extends DescMessage>(schema: D, data: Uint8Array) {
   }
 }
 
-/** Returns a copy of a cursor that a store gave. One that went through JSON has often lost its bigint. */
+/** Checks and copies a cursor that a store gave. One that went through JSON has often lost its bigint. */
 export function checkStored({ stream, epoch, seq, tag }: Cursor): Cursor {
   try {
     parseStream("its stream", stream);

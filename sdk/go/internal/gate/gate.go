@@ -33,29 +33,30 @@ const (
 	LatestOnly Mode = "LATEST_ONLY" // seqs may skip
 )
 
-// Gate holds the generation and each stream's committed cursor. The zero Gate is ready for Connect.
+// Gate holds each stream's committed cursor, and the generation, which numbers the attempts to connect so that frames
+// of an earlier connection can be ignored. The zero Gate is ready for Connect.
 type Gate struct {
 	generation uint64
 	loaded     bool // this generation has read the store
 	stopped    bool
 	streams    map[string]*stream
-	running    *commit
+	running    *commit // the commit in progress, if any
 }
 
 type stream struct {
 	cursor  Cursor
 	mode    Mode // empty unless it is a followed topic
-	ended   bool // left out of logins until it begins again
+	ended   bool // the server has ended it, so it is left out of logins until it begins again
 	inDoubt bool // a commit failed, and only the store knows the cursor
 	attempt
 }
 
-// attempt is what a stream forgets with its connection.
+// attempt is the part of a stream's state that is reset for each connection.
 type attempt struct {
-	asked      Cursor // what the server was last told
-	held       bool   // it needs a SUBSCRIBE
-	unanswered int    // SUBSCRIBEs without a reply; all that comes before the last reply is of an older subscription
-	flowing    bool   // it has begun
+	asked      Cursor // the cursor last sent to the server, in LOGIN or SUBSCRIBE
+	held       bool   // it is paused until a SUBSCRIBE is sent
+	unanswered int    // SUBSCRIBEs without a reply; frames before the last reply belong to an older subscription
+	flowing    bool   // its BEGIN has been accepted, so entries may pass
 }
 
 type commit struct {
@@ -101,14 +102,14 @@ func (g *Gate) Connect() uint64 {
 	return g.generation
 }
 
-// Stop makes everything that comes later stale.
+// Stop ends the current generation for good, so that every later frame is Stale.
 func (g *Gate) Stop() { g.stopped = true }
 
-// Current reports whether the generation is the one that counts.
+// Current reports whether the generation is the latest, and the gate has not been stopped.
 func (g *Gate) Current(generation uint64) bool { return !g.stopped && generation == g.generation }
 
-// Load takes the cursors that the store holds; nothing passes in a generation
-// before it has. It refuses them while a commit runs, as they may predate it.
+// Load takes the cursors that the store holds. No frame of a generation passes until it has. It refuses them while a
+// commit runs, as they may have been read before that commit.
 func (g *Gate) Load(generation uint64, stored []Cursor) bool {
 	if !g.Current(generation) || g.running != nil {
 		return false
@@ -153,9 +154,9 @@ func (g *Gate) Cursors() []Cursor {
 	return all
 }
 
-// Login returns the cursors for a LOGIN, by stream name. Of more than limit it
-// takes the inbox's, then groups', then topics'. Held then gives the topics to
-// subscribe to. Leaving a cursor out costs a round trip and loses nothing: see Begin.
+// Login returns the cursors for a LOGIN, sorted by stream name. If there are more than limit, it prefers the inbox's,
+// then groups', then topics'. Held then gives the topics to subscribe to. A cursor that is left out loses nothing:
+// Begin notices that the server did not have it, and the stream is subscribed to again.
 func (g *Gate) Login(limit int) []Cursor {
 	names := slices.Sorted(maps.Keys(g.streams))
 	inbox, _ := slices.BinarySearch(names, protocol.KindUser.Stream("")) // It sorts last.
@@ -163,7 +164,7 @@ func (g *Gate) Login(limit int) []Cursor {
 	var resume []Cursor
 	for _, name := range slices.Concat(names[inbox:], names[:inbox]) {
 		s := g.streams[name]
-		// LOGIN can say neither "latest only" nor "this topic, without a cursor".
+		// A topic that is latest-only or has no cursor needs a SUBSCRIBE, as LOGIN cannot express either.
 		if len(resume) < limit && s.cursor != (Cursor{}) && !s.ended && (s.mode == Replay || !isTopic(name)) {
 			s.attempt = attempt{asked: s.cursor}
 			resume = append(resume, s.cursor)
@@ -192,8 +193,7 @@ func (g *Gate) Unfollow(name string) {
 // Hold pauses a stream until it is subscribed to again.
 func (g *Gate) Hold(name string) {
 	if g.Wanted(name) {
-		s := g.stream(name)
-		s.held, s.flowing = true, false
+		g.stream(name).gap()
 	}
 }
 
@@ -237,8 +237,8 @@ func (g *Gate) Answered(generation uint64, name string) {
 	}
 }
 
-// Ignores reports whether whatever the server sends on the stream now is of no
-// use, whichever way the frames before it are judged.
+// Ignores reports whether frames that arrive on the stream now can be dropped without being queued: the stream is not
+// wanted, or they belong to a subscription that is being replaced.
 func (g *Gate) Ignores(name string) bool {
 	s := g.streams[name]
 	return !g.Wanted(name) || (s != nil && s.unanswered > 0)

@@ -19,7 +19,7 @@ const (
 	Ended     Verdict = "ENDED"     // the stream has stopped
 )
 
-// The status codes that leave the right to a stream intact, so that it is worth another try.
+// These status codes are temporary failures, which say nothing of the user's rights. The stream is tried again.
 const (
 	codeResourceExhausted = 8
 	codeInternal          = 13
@@ -41,6 +41,21 @@ func (g *Gate) admit(generation uint64, name string) (*stream, Verdict) {
 	return s, ""
 }
 
+// admitEntry is admit for an entry or a LIVE, which also need a stream that has begun, in the same epoch.
+func (g *Gate) admitEntry(generation uint64, at Cursor) (*stream, Verdict) {
+	s, refusal := g.admit(generation, at.Stream)
+	switch {
+	case s == nil:
+		return nil, refusal
+	case !s.flowing:
+		return nil, Paused
+	case at.Epoch != s.cursor.Epoch:
+		return nil, s.gap()
+	}
+	return s, ""
+}
+
+// gap pauses the stream until it is subscribed to again.
 func (s *stream) gap() Verdict {
 	s.held, s.flowing = true, false
 	return Gap
@@ -48,14 +63,10 @@ func (s *stream) gap() Verdict {
 
 // Deliver judges an entry.
 func (g *Gate) Deliver(generation uint64, at Cursor) Verdict {
-	s, refusal := g.admit(generation, at.Stream)
+	s, refusal := g.admitEntry(generation, at)
 	switch {
 	case s == nil:
 		return refusal
-	case !s.flowing:
-		return Paused
-	case at.Epoch != s.cursor.Epoch:
-		return s.gap()
 	case at.Seq <= s.cursor.Seq:
 		return Duplicate
 	case at.Seq-1 != s.cursor.Seq && s.mode != LatestOnly:
@@ -68,31 +79,28 @@ func (g *Gate) Deliver(generation uint64, at Cursor) Verdict {
 // Begin judges a BEGIN.
 func (g *Gate) Begin(generation uint64, at Cursor, reason protocol.BeginReason) Verdict {
 	s, refusal := g.admit(generation, at.Stream)
-	if s == nil {
+	// A BEGIN answers the position that the server was given. If ours is another, say because a commit finished after
+	// we asked, its reason does not hold for us, and accepting it could repeat entries or hide a loss.
+	switch {
+	case s == nil:
 		return refusal
-	}
-	// A BEGIN speaks of the position that the server knew. If ours is another,
-	// say because a commit finished after we asked, its reason does not hold
-	// for us, and obeying it could repeat entries or hide a loss.
-	if (!s.flowing && s.asked != s.position()) || (reason == protocol.BeginReason_FRESH && s.position() != Cursor{}) {
+	case !s.flowing && s.asked != s.position(),
+		reason == protocol.BeginReason_FRESH && s.position() != Cursor{},
+		reason == protocol.BeginReason_RESUMED && !s.matches(at):
 		return s.gap()
 	}
+	s.flowing, s.ended = true, false
 	if reason == protocol.BeginReason_RESUMED {
-		if s.position() == (Cursor{}) || !s.stands(at) {
-			return s.gap()
-		}
-		s.flowing, s.ended = true, false
 		return Resumed
 	}
-	s.flowing, s.ended = true, false
 	g.running = &commit{cursor: at, begin: true}
 	return Commit
 }
 
-// stands reports whether the server's idea of our position agrees with ours.
-func (s *stream) stands(at Cursor) bool {
+// matches reports whether the cursor at which the server resumes agrees with our position.
+func (s *stream) matches(at Cursor) bool {
 	switch {
-	case at.Epoch != s.cursor.Epoch:
+	case s.position() == Cursor{}, at.Epoch != s.cursor.Epoch:
 		return false
 	case at.Seq != s.cursor.Seq:
 		return s.mode == LatestOnly
@@ -103,13 +111,11 @@ func (s *stream) stands(at Cursor) bool {
 
 // Live judges a LIVE.
 func (g *Gate) Live(generation uint64, at Cursor) Verdict {
-	s, refusal := g.admit(generation, at.Stream)
+	s, refusal := g.admitEntry(generation, at)
 	switch {
 	case s == nil:
 		return refusal
-	case !s.flowing:
-		return Paused
-	case at.Epoch != s.cursor.Epoch || (at.Seq > s.cursor.Seq && s.mode != LatestOnly):
+	case at.Seq > s.cursor.Seq && s.mode != LatestOnly:
 		return s.gap()
 	}
 	return Live

@@ -13,13 +13,13 @@ import java.util.function.Consumer;
 
 /** One call by the application, from its start until it succeeds, fails or is cancelled. Then it does nothing more. */
 final class Call<T> {
-  /** A full store or a spent quota can last for hours, and the caller should know. */
+  /** How often a command is tried against RESOURCE_EXHAUSTED. A spent quota can last hours, so the caller is told. */
   private static final int EXHAUSTED_TRIES = 3;
 
   private final CompletableFuture<T> future;
   private final Calls calls;
   private final List<Runnable> cleanUps = new ArrayList<>();
-  private Consumer<Session> parked;
+  private Consumer<Session> waitingAction;
   private Future<?> timer;
   private boolean inDoubt; // a command may have taken effect
   private boolean over;
@@ -45,14 +45,15 @@ final class Call<T> {
 
   /** Runs the action as soon as the client is logged in. */
   void whenOnline(Consumer<Session> action) {
-    parked = action;
+    waitingAction = action;
     wake();
   }
 
+  /** Runs the action that {@link #whenOnline} left waiting, if the client is now logged in. */
   void wake() {
-    Consumer<Session> action = parked;
+    Consumer<Session> action = waitingAction;
     if (action != null && calls.session() != null && !isOver()) {
-      parked = null;
+      waitingAction = null;
       action.accept(calls.session());
     }
   }
@@ -84,7 +85,7 @@ final class Call<T> {
   /** Tries again, if the failure is worth that. */
   void retry(HoldfastException failure, Consumer<Session> again) {
     if (failure instanceof ConnectionLost) {
-      whenOnline(again); // The manager does the waiting.
+      whenOnline(again); // The manager backs off, and this waits for its next connection.
     } else if (failure instanceof Refused refused
         && (refused.code() == Code.UNAVAILABLE
             || refused.code() == Code.RESOURCE_EXHAUSTED && ++exhausted < EXHAUSTED_TRIES)) {

@@ -24,7 +24,7 @@ public sealed interface Change permits Message, Change.Membership, Change.Begin,
       TRIMMED,
       /** The stream was lost or deleted, and has started again. */
       NEW_EPOCH,
-      /** The server's store went back in time. */
+      /** The server's store has lost recent writes. */
       DIVERGED,
       /** The user left the group and joined again. */
       REJOINED,

@@ -10,7 +10,7 @@ public enum Code {
     return number >= 0 && number < values().length ? values()[number] : UNKNOWN;
   }
 
-  boolean worthRetry() {
+  boolean isRetryable() {
     return this == RESOURCE_EXHAUSTED || this == UNAVAILABLE;
   }
 }

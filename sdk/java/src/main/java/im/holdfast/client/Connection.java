@@ -12,8 +12,8 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.CompletionStage;
 
 /**
- * One WebSocket and its listener, for one generation. It delivers a whole message, and then reads nothing until
- * {@link #resume}. However it ends, it says so once.
+ * One WebSocket and its listener, for one attempt to connect. It delivers a whole message, and then reads nothing until
+ * {@link #resume}. However it ends, it reports that once.
  *
  * <p>The JDK calls the listener's methods on threads of its own, one at a time; they only join parts and post to the
  * loop, which calls everything else.
@@ -28,18 +28,18 @@ final class Connection implements WebSocket.Listener {
     void ended(ConnectionLost cause);
   }
 
-  static final Duration CLOSE_WAIT = Duration.ofSeconds(2);
+  static final Duration CLOSE_HANDSHAKE_WAIT = Duration.ofSeconds(2);
 
   private static final int ABNORMAL_CLOSURE = 1006;
   private static final int DEFAULT_LIMIT = 2 << 20; // twice the largest snapshot
-  private static final Duration EXPLANATION_WAIT = Duration.ofSeconds(1);
+  private static final Duration CLOSE_FRAME_WAIT = Duration.ofSeconds(1);
   private static final Duration PROBE_DELAY = Duration.ofMillis(200);
   private static final int PROBES = 5;
 
   final long generation;
   private final Threads threads;
   private final Events events;
-  private final Queue<ByteString> unsent = new ArrayDeque<>(); // the first is with the JDK; the session bounds them
+  private final Queue<ByteString> unsent = new ArrayDeque<>(); // the first is being written; the session bounds them
   private WebSocket socket;
   private boolean paused;
   private boolean draining; // messages are discarded, to get to the server's close frame
@@ -48,7 +48,7 @@ final class Connection implements WebSocket.Listener {
   private int probes;
   private long heardAtResume;
 
-  private ByteString parts = ByteString.EMPTY; // the listener's alone
+  private ByteString parts = ByteString.EMPTY; // the message so far; only the listener uses it
   private volatile long heard; // counts what has arrived; only the listener writes it
   private volatile int limit = DEFAULT_LIMIT;
 
@@ -73,7 +73,7 @@ final class Connection implements WebSocket.Listener {
     limit = bytes;
   }
 
-  /** Changes whenever anything arrives, even part of a message. */
+  /** A counter that changes whenever anything arrives, even part of a message. */
   long heard() {
     return heard;
   }
@@ -90,7 +90,7 @@ final class Connection implements WebSocket.Listener {
     return !unsent.isEmpty();
   }
 
-  /** Asks for what comes next, once the last arrival is dealt with. */
+  /** Requests the next message, or part of one, from the JDK. */
   void resume() {
     if (ended || draining) {
       return;
@@ -106,8 +106,9 @@ final class Connection implements WebSocket.Listener {
   }
 
   /**
-   * The JDK never reports an end of the TCP stream that comes while nothing is requested. So when silence follows an
-   * arrival, we ping at growing intervals: a live server answers, and on a closed socket the second write fails.
+   * Pings to detect a closed socket, because the JDK never reports an end of the TCP stream that comes while nothing is
+   * requested. When silence follows an arrival, it pings at growing intervals: a live server answers, and on a closed
+   * socket the second write fails.
    */
   private void probe() {
     probing = !ended && !draining && heard == heardAtResume && probes <= PROBES;
@@ -140,8 +141,8 @@ final class Connection implements WebSocket.Listener {
 
   private void afterWrite(CompletableFuture<?> write, Runnable next) {
     write.whenComplete((ignored, e) -> threads.post(e == null ? next : () ->
-        // The server may have said why it closed, and some reasons forbid a reconnect.
-        drain(EXPLANATION_WAIT, "cannot write to the server", unwrap(e))));
+        // Read on for the close frame, as some close codes forbid a reconnect.
+        drain(CLOSE_FRAME_WAIT, "cannot write to the server", unwrap(e))));
   }
 
   /** Sends a close frame, waits a bounded time for the server's, and aborts. */
@@ -150,15 +151,16 @@ final class Connection implements WebSocket.Listener {
       end("closed", null);
     } else if (!ended) {
       socket.sendClose(WebSocket.NORMAL_CLOSURE, "");
-      drain(CLOSE_WAIT, "closed without the server's answer", null);
+      drain(CLOSE_HANDSHAKE_WAIT, "closed without the server's answer", null);
     }
   }
 
-  private void drain(Duration patience, String why, Throwable cause) {
+  /** Discards messages until the server's close frame comes, and ends the connection if none does in time. */
+  private void drain(Duration timeout, String why, Throwable cause) {
     if (!ended && !draining) {
       draining = true;
       socket.request(Long.MAX_VALUE);
-      threads.after(patience, () -> end(why, cause));
+      threads.after(timeout, () -> end(why, cause));
     }
   }
 
@@ -175,7 +177,7 @@ final class Connection implements WebSocket.Listener {
     if (cause.closeCode() == ABNORMAL_CLOSURE) {
       socket.abort();
     } else if (socket != null) {
-      threads.after(CLOSE_WAIT, socket::abort); // The JDK is answering the close frame.
+      threads.after(CLOSE_HANDSHAKE_WAIT, socket::abort); // The JDK is answering the close frame.
     }
     events.ended(cause);
   }
@@ -183,7 +185,7 @@ final class Connection implements WebSocket.Listener {
   @Override
   public void onOpen(WebSocket opened) {
     threads.post(() -> {
-      if (ended) { // The dial was overtaken.
+      if (ended) { // The connection was ended during the dial.
         opened.abort();
         return;
       }
@@ -232,7 +234,7 @@ final class Connection implements WebSocket.Listener {
   @Override
   public CompletionStage<?> onPong(WebSocket from, ByteBuffer data) {
     heard++;
-    from.request(1); // Not by resume, or each probe would bring on the next.
+    from.request(1); // Calling resume would restart the probes, and each pong would bring on another ping.
     return null;
   }
 

@@ -11,7 +11,8 @@ import java.util.Objects;
 
 /**
  * Decides what the client does with everything that arrives on a stream. It is a pure state machine that runs one
- * commit at a time; sdk/conformance specifies it. A null cursor is no position.
+ * commit at a time; sdk/conformance specifies it. A null cursor is no position. The generation numbers the attempts to
+ * connect, so that frames of an earlier connection can be ignored.
  */
 final class Gate {
   /** What a SUBSCRIBE must say. */
@@ -23,22 +24,17 @@ final class Gate {
     final StreamId id;
     Cursor cursor;
     Recovery mode; // null unless it is a followed topic
-    boolean ended; // left out of logins until it begins again
+    boolean ended; // the server has ended it, so it is left out of logins until it begins again
     boolean inDoubt; // a commit failed, and only the store knows the cursor
 
-    // Forgotten with the connection.
-    Cursor asked; // what the server was last told
-    boolean held; // it needs a SUBSCRIBE
-    boolean flowing; // it has begun
-    int unanswered; // SUBSCRIBEs; all that comes before the last one's reply is of an older subscription
+    // The rest is reset for each connection.
+    Cursor asked; // the cursor last sent to the server, in LOGIN or SUBSCRIBE
+    boolean held; // it is paused until a SUBSCRIBE is sent
+    boolean flowing; // its BEGIN has been accepted, so entries may pass
+    int unanswered; // SUBSCRIBEs without a reply; frames before the last reply belong to an older subscription
 
     Stream(StreamId id) {
       this.id = id;
-    }
-
-    /** The server chooses the inbox and the groups; the application chooses the topics. */
-    boolean wanted() {
-      return id.kind() != StreamId.Kind.TOPIC || mode != null;
     }
 
     Cursor position() {
@@ -52,14 +48,15 @@ final class Gate {
       unanswered = 0;
     }
 
+    /** Pauses the stream until it is subscribed to again. */
     Verdict gap() {
       held = true;
       flowing = false;
       return Verdict.GAP;
     }
 
-    /** Whether the server's idea of our position agrees with ours. */
-    boolean standsAt(Cursor at) {
+    /** Whether the cursor at which the server resumes agrees with our position. */
+    boolean matches(Cursor at) {
       if (position() == null || !at.epoch().equals(cursor.epoch())) {
         return false;
       }
@@ -71,7 +68,7 @@ final class Gate {
   }
 
   private final Map<StreamId, Stream> streams = new HashMap<>();
-  private long generation;
+  private long currentGeneration;
   private boolean loaded; // this generation has read the store
   private boolean stopped;
   private Commit running;
@@ -83,7 +80,7 @@ final class Gate {
     }
     loaded = false;
     streams.values().forEach(Stream::reset);
-    return ++generation;
+    return ++currentGeneration;
   }
 
   void stop() {
@@ -91,8 +88,8 @@ final class Gate {
   }
 
   /** Takes the store's cursors, but not while a commit runs, as they may predate it. */
-  boolean load(long of, Collection<Cursor> stored) {
-    if (!current(of) || running != null) {
+  boolean load(long generation, Collection<Cursor> stored) {
+    if (!current(generation) || running != null) {
       return false;
     }
     for (Stream s : streams.values()) {
@@ -113,15 +110,16 @@ final class Gate {
   }
 
   /**
-   * The cursors for a LOGIN, by stream name. Of more than the limit it takes the inbox's, then groups', then topics'.
-   * Leaving one out costs a round trip and loses nothing: see {@link #begin}.
+   * The cursors for a LOGIN, sorted by stream name. If there are more than the limit, it prefers the inbox's, then
+   * groups', then topics'. A cursor that is left out loses nothing: {@link #begin} notices that the server did not have
+   * it, and the stream is subscribed to again.
    */
   List<Cursor> login(int limit) {
     List<Cursor> resume = new ArrayList<>();
     Comparator<Stream> inboxFirst = Comparator.comparing(s -> s.id.kind() != StreamId.Kind.USER);
     for (Stream s : byName().stream().sorted(inboxFirst).toList()) {
       s.reset();
-      // LOGIN can say neither "latest only" nor "this topic, without a cursor".
+      // A topic that is latest-only or has no cursor needs a SUBSCRIBE, as LOGIN cannot express either.
       boolean fits = s.id.kind() != StreamId.Kind.TOPIC || s.mode == Recovery.REPLAY;
       if (fits && s.cursor != null && !s.ended && resume.size() < limit) {
         s.asked = s.cursor;
@@ -165,17 +163,17 @@ final class Gate {
   }
 
   /** Notes the reply to a SUBSCRIBE. Pass a refusal on to {@link #end}. */
-  void answered(long of, StreamId id) {
+  void answered(long generation, StreamId id) {
     Stream s = stream(id);
-    if (current(of) && s.unanswered > 0) {
+    if (current(generation) && s.unanswered > 0) {
       s.unanswered--;
     }
   }
 
-  Verdict deliver(long of, Cursor at) {
+  Verdict deliver(long generation, Cursor at) {
     Stream s = stream(at.stream());
-    if (!admits(of, s) || !s.flowing) {
-      return ignored(of);
+    if (!admits(generation, s) || !s.flowing) {
+      return ignored(generation);
     }
     if (!at.epoch().equals(s.cursor.epoch())) {
       return s.gap();
@@ -190,16 +188,16 @@ final class Gate {
     return Verdict.COMMIT;
   }
 
-  Verdict begin(long of, Cursor at, BeginReason reason) {
+  Verdict begin(long generation, Cursor at, BeginReason reason) {
     Stream s = stream(at.stream());
-    if (!admits(of, s)) {
-      return ignored(of);
+    if (!admits(generation, s)) {
+      return ignored(generation);
     }
-    // A BEGIN speaks of the position that the server knew. If ours is another, its reason does not hold for us, and
-    // obeying it could repeat entries or hide a loss.
+    // A BEGIN answers the position that the server was given. If ours is another, its reason does not hold for us, and
+    // accepting it could repeat entries or hide a loss.
     if (!s.flowing && !Objects.equals(s.asked, s.position())
         || reason == BeginReason.FRESH && s.position() != null
-        || reason == BeginReason.RESUMED && !s.standsAt(at)) {
+        || reason == BeginReason.RESUMED && !s.matches(at)) {
       return s.gap();
     }
     s.flowing = true;
@@ -211,22 +209,22 @@ final class Gate {
     return Verdict.COMMIT;
   }
 
-  Verdict live(long of, Cursor at) {
+  Verdict live(long generation, Cursor at) {
     Stream s = stream(at.stream());
-    if (!admits(of, s) || !s.flowing) {
-      return ignored(of);
+    if (!admits(generation, s) || !s.flowing) {
+      return ignored(generation);
     }
     boolean behind = Long.compareUnsigned(at.seq(), s.cursor.seq()) > 0 && s.mode != Recovery.LATEST_ONLY;
     return behind || !at.epoch().equals(s.cursor.epoch()) ? s.gap() : Verdict.LIVE;
   }
 
   /** Judges an END, or the refusal of a SUBSCRIBE. */
-  Verdict end(long of, StreamId id, Code code) {
+  Verdict end(long generation, StreamId id, Code code) {
     Stream s = stream(id);
-    if (!admits(of, s)) {
-      return ignored(of);
+    if (!admits(generation, s)) {
+      return ignored(generation);
     }
-    if (code.worthRetry() || code == Code.INTERNAL) { // The right to the stream is intact.
+    if (code.isRetryable() || code == Code.INTERNAL) { // A temporary failure, so try again.
       return s.gap();
     }
     s.mode = null;
@@ -269,25 +267,26 @@ final class Gate {
     return stream(id).inDoubt;
   }
 
+  /** Whether the client has a use for the stream: always for the inbox and groups, and for a topic it follows. */
   boolean wanted(StreamId id) {
-    return id.kind() != StreamId.Kind.TOPIC || streams.containsKey(id) && stream(id).wanted();
+    return id.kind() != StreamId.Kind.TOPIC || streams.containsKey(id) && stream(id).mode != null;
   }
 
   /** Whether what arrives on the stream now belongs to no subscription, or to one that is being replaced. */
-  boolean superseded(StreamId id) {
+  boolean ignores(StreamId id) {
     return !wanted(id) || stream(id).unanswered > 0;
   }
 
-  private boolean admits(long of, Stream s) {
-    return current(of) && loaded && s.wanted() && !s.held && !s.inDoubt && s.unanswered == 0;
+  private boolean admits(long generation, Stream s) {
+    return current(generation) && loaded && !ignores(s.id) && !s.held && !s.inDoubt;
   }
 
-  private Verdict ignored(long of) {
-    return current(of) ? Verdict.PAUSED : Verdict.STALE;
+  private Verdict ignored(long generation) {
+    return current(generation) ? Verdict.PAUSED : Verdict.STALE;
   }
 
-  private boolean current(long of) {
-    return !stopped && of == generation;
+  private boolean current(long generation) {
+    return !stopped && generation == currentGeneration;
   }
 
   private Stream stream(StreamId id) {

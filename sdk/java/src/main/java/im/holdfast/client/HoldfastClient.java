@@ -119,7 +119,7 @@ public final class HoldfastClient implements AutoCloseable {
   /** Stops following a topic. Its cursor stays, so a later subscription continues from it. */
   public CompletableFuture<Void> unsubscribe(String topic) {
     StreamId stream = StreamId.topic(topic);
-    return start(call -> receiver.leave(stream, () -> call.succeed(null)));
+    return start(call -> receiver.unsubscribe(stream, () -> call.succeed(null)));
   }
 
   /**
@@ -194,12 +194,12 @@ public final class HoldfastClient implements AutoCloseable {
   }
 
   /**
-   * Stops the client for good and fails the open calls. It waits up to 3 s for the server's goodbye and for a running
-   * callback, unless that is the caller; {@link #closed} tells when one that takes longer has returned.
+   * Stops the client for good and fails the open calls. It waits up to 3 s for the server's close frame and for a
+   * running callback, unless that is the caller; {@link #closed} tells when one that takes longer has returned.
    */
   @Override
   public void close() {
-    threads.silence();
+    threads.stopCallbacks();
     threads.post(() -> manager.stop(Closed.Reason.REQUESTED, null));
     if (threads.isCallback()) {
       return;
@@ -207,7 +207,7 @@ public final class HoldfastClient implements AutoCloseable {
     CountDownLatch finished = new CountDownLatch(1);
     manager.finished.thenRun(finished::countDown);
     try {
-      finished.await(Connection.CLOSE_WAIT.plusSeconds(1).toMillis(), TimeUnit.MILLISECONDS);
+      finished.await(Connection.CLOSE_HANDSHAKE_WAIT.plusSeconds(1).toMillis(), TimeUnit.MILLISECONDS);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     }

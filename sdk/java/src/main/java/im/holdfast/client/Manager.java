@@ -18,7 +18,7 @@ final class Manager implements Session.Events {
   private static final int TOKEN_EXPIRED = 4002;
   private static final int KICKED = 4003;
   private static final int REPLACED = 4004;
-  private static final int MAX_UNTOLD = 256;
+  private static final int MAX_PENDING_STATES = 256;
   /** How long a refused login waits for the close code that says what to do next. */
   private static final Duration REFUSAL_WAIT = Duration.ofSeconds(5);
 
@@ -30,11 +30,12 @@ final class Manager implements Session.Events {
   private final Gate gate;
   private final Calls calls;
   private final Receiver receiver;
-  private final Queue<ConnectionState> untold = new ArrayBlockingQueue<>(MAX_UNTOLD); // shared with the callback thread
+  /** The states that onState has yet to be told of. The callback thread takes them out. */
+  private final Queue<ConnectionState> pendingStates = new ArrayBlockingQueue<>(MAX_PENDING_STATES);
   private Session session; // the latest
   private boolean dialled;
   private boolean loading;
-  private String token; // for its first login
+  private String token; // for the latest session's next login
   private Future<?> retry;
   private int failures;
   private Closed closed;
@@ -53,36 +54,36 @@ final class Manager implements Session.Events {
     }
   }
 
-  /** The cursors and the token come before the dial, as the server gives a new socket little time to log in. */
+  /** Starts a session. It gets the cursors and a token before the dial, as a new socket has little time to log in. */
   private void connect() {
     session = new Session(gate.connect(), settings, threads, this);
     dialled = false;
-    announce(new ConnectionState.Connecting());
+    emitState(new ConnectionState.Connecting());
     if (!loading) {
-      loading = true; // It queues behind any commit that an earlier generation left running.
+      loading = true; // The read waits for any commit that an earlier session left running.
       threads.callback(() -> List.copyOf(settings.store().cursors()), this::loaded);
     }
     unblockCallback();
   }
 
-  /** Nothing was committed since the store was read, so its cursors hold for whichever session is the latest. */
+  /** Takes the store's cursors. Nothing was committed since the read, so they hold even for a later session. */
   private void loaded(List<Cursor> stored, Throwable failure) {
     loading = false;
     if (failure != null) {
       session.connection.end("cannot read the store's cursors", failure);
     } else if (gate.load(session.generation(), stored)) {
-      session.backlog.done();
+      session.queue.done();
       dial();
     }
   }
 
   /**
-   * Keeps a callback that waits for the client from waiting for ever. If it holds up the reading of the store, we log
-   * in with the cursors that we have; the gate finds out later which of them have moved.
+   * Prevents a deadlock when a callback waits for one of the client's futures: it reads on, and if the callback holds
+   * up the reading of the store, logs in with the cursors in memory. The gate finds out later which have moved.
    */
   void unblockCallback() {
     if (threads.callbackWaits() && session != null) {
-      session.backlog.advance();
+      session.queue.advance();
       dial();
     }
   }
@@ -114,15 +115,15 @@ final class Manager implements Session.Events {
   private void login(Session current, int refusals) {
     List<Cursor> resume = gate.login(Session.MAX_STREAMS - 1); // One is left for the inbox.
     current.login(token, resume, () -> {
-      announce(new ConnectionState.Connected(current.userId()));
+      emitState(new ConnectionState.Connected(current.userId()));
       calls.online(current);
       receiver.loggedIn(current, resume);
     }, failure -> {
-      // A server that is unavailable keeps the socket open, so we try again on it.
-      if (failure instanceof Refused refused && refused.code().worthRetry()) {
+      // A server that is unavailable keeps the socket open, so the login is retried on the same socket.
+      if (failure instanceof Refused refused && refused.code().isRetryable()) {
         current.after(settings.backoff().after(refusals), () -> withToken(current, () -> login(current, refusals + 1)));
       } else if (!current.isOver()) {
-        // Only a close code makes a failure final. Without one the fault may pass.
+        // Only a close code stops the client. If none comes, the fault may be temporary, so reconnect.
         current.after(REFUSAL_WAIT, () -> current.connection.end("the login failed", failure));
       }
     });
@@ -145,14 +146,14 @@ final class Manager implements Session.Events {
       case KICKED -> stop(Closed.Reason.KICKED, cause);
       case REPLACED -> stop(Closed.Reason.REPLACED, cause);
       default -> {
-        if (ended.isProven()) {
+        if (ended.isStable()) {
           failures = 0;
         }
-        // Only once in a row, so that a gateway that keeps saying so is not hammered.
+        // Reconnect at once after a drain or an expired token, but not twice in a row, which could hammer a gateway.
         boolean atOnce = failures == 0 && (cause.closeCode() == DRAINING || cause.closeCode() == TOKEN_EXPIRED);
         Duration wait = atOnce ? Duration.ZERO : settings.backoff().after(failures);
         failures++;
-        announce(new ConnectionState.Disconnected(cause, wait));
+        emitState(new ConnectionState.Disconnected(cause, wait));
         retry = threads.after(wait, this::connect);
       }
     }
@@ -177,15 +178,15 @@ final class Manager implements Session.Events {
   }
 
   private void finish() {
-    threads.tellLast(settings.onState(), new ConnectionState.Closed(closed), () -> finished.complete(closed));
+    threads.emitLast(settings.onState(), new ConnectionState.Closed(closed), () -> finished.complete(closed));
   }
 
-  /** If a callback waits through hundreds of changes, the oldest are dropped. */
-  private void announce(ConnectionState state) {
-    boolean dropped = untold.size() == MAX_UNTOLD && untold.poll() != null;
-    untold.add(state);
+  /** Queues a call of onState. If a callback blocks through hundreds of changes, the oldest are dropped. */
+  private void emitState(ConnectionState state) {
+    boolean dropped = pendingStates.size() == MAX_PENDING_STATES && pendingStates.poll() != null;
+    pendingStates.add(state);
     if (!dropped) {
-      threads.tell(queue -> settings.onState().accept(queue.remove()), untold, () -> {});
+      threads.emit(queue -> settings.onState().accept(queue.remove()), pendingStates, () -> {});
     }
   }
 }

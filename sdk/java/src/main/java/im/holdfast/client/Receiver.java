@@ -25,11 +25,11 @@ final class Receiver {
   }
 
   /**
-   * Takes a frame that is no reply. What a caller may be waiting for is settled here and not in the backlog, which
-   * that caller may be holding up.
+   * Takes a frame that is not a reply. The outcome of a subscribe call is handled here and not queued, because the call
+   * may come from a callback, which blocks the queue.
    */
   void receive(Session session, Command frame) {
-    if (calls.session() != session) { // Nothing is due before the login.
+    if (calls.session() != session) { // No stream sends before the login.
       return;
     }
     switch (frame.getType()) {
@@ -41,64 +41,65 @@ final class Receiver {
         if (size > 0 && frame.hasCursor()) {
           deliver(session, Wire.cursor(frame), Wire.entry(frame), size);
         } else if (size > 0 && Wire.entry(frame) instanceof Message ephemeral) {
-          session.backlog.offer(size, next -> threads.tell(settings.onEphemeral(), ephemeral, next));
+          session.queue.offer(size, next -> threads.emit(settings.onEphemeral(), ephemeral, next));
         }
       }
     }
   }
 
   private void deliver(Session session, Cursor at, Change change, int size) {
-    if (session.backlog.shouldPause(at.stream(), size)) {
+    if (session.queue.shouldPause(at.stream(), size)) {
       pause(session, at.stream(), () -> {
-        session.backlog.shed(at.stream(), afterShedding(session, at.stream()));
-        session.backlog.advance();
+        session.queue.discard(at.stream(), restartAfterDiscarding(session, at.stream()));
+        session.queue.advance();
       });
     }
     enqueue(session, at.stream(), size,
-        next -> obey(session, gate.deliver(session.generation(), at), at, change, next));
+        next -> applyVerdict(session, gate.deliver(session.generation(), at), at, change, next));
   }
 
   private void begin(Session session, Cursor at, Begin begin) {
-    if (!gate.superseded(at.stream())) {
+    if (!gate.ignores(at.stream())) {
       takeSubscribers(at.stream()).forEach(call -> call.succeed(null));
     }
     Change change = Wire.begin(begin);
     enqueue(session, at.stream(), begin.getSerializedSize(),
-        next -> obey(session, gate.begin(session.generation(), at, begin.getReason()), at, change, next));
+        next -> applyVerdict(session, gate.begin(session.generation(), at, begin.getReason()), at, change, next));
   }
 
   private void live(Session session, Cursor at) {
-    enqueue(session, at.stream(), 0, next -> obey(session, gate.live(session.generation(), at), at, null, next));
+    enqueue(session, at.stream(), 0,
+        next -> applyVerdict(session, gate.live(session.generation(), at), at, null, next));
   }
 
   private void end(Session session, StreamId stream, Refused cause) {
-    if (!gate.superseded(stream)) {
-      // Those who are subscribing hear of it in place of the listener. They sit out an outage, like any other call.
+    if (!gate.ignores(stream)) {
+      // A waiting subscribe call gets the refusal instead of the listener. UNAVAILABLE is retried, as for any call.
       if (subscribers.containsKey(stream) && cause.code() != Code.UNAVAILABLE) {
         gate.unfollow(stream);
         takeSubscribers(stream).forEach(call -> call.fail(cause));
-      } else if (subscribers.containsKey(stream)) { // Not by the backlog, which they may be holding up.
+      } else if (subscribers.containsKey(stream)) { // The callers may be blocking the queue, so retry without it.
         gate.hold(stream);
-        resubscribeSoon(session, stream); // Even if in doubt: they may be holding up the reading of the store too.
+        resubscribeSoon(session, stream); // Even if in doubt, as they may also block a read of the store.
         return;
       }
     }
     enqueue(session, stream, 0, next -> {
       switch (gate.end(session.generation(), stream, cause.code())) {
-        case ENDED -> threads.tell(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
+        case ENDED -> threads.emit(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
         case GAP -> interrupt(session, stream, cause, next);
         default -> next.run();
       }
     });
   }
 
-  private void enqueue(Session session, StreamId stream, int size, Backlog.Work work) {
-    if (!gate.superseded(stream)) {
-      session.backlog.add(stream, size, work, afterShedding(session, stream));
+  private void enqueue(Session session, StreamId stream, int size, ReceiveQueue.Work work) {
+    if (!gate.ignores(stream)) {
+      session.queue.add(stream, size, work, restartAfterDiscarding(session, stream));
     }
   }
 
-  private Backlog.Work afterShedding(Session session, StreamId stream) {
+  private ReceiveQueue.Work restartAfterDiscarding(Session session, StreamId stream) {
     return next -> {
       gate.hold(stream);
       resubscribe(session, stream);
@@ -107,23 +108,23 @@ final class Receiver {
   }
 
   /**
-   * Asks the server to send no more of a stream until the next SUBSCRIBE. Any reply will do, as a server that lacks
-   * PAUSE only costs bandwidth.
+   * Asks the server to send no more of a stream until the next SUBSCRIBE. It runs {@code answered} even for a refusal:
+   * with a server that lacks PAUSE, the frames are discarded here, which only costs bandwidth.
    */
   private void pause(Session session, StreamId stream, Runnable answered) {
-    // A PAUSE behind a SUBSCRIBE could keep back the BEGIN that a caller is waiting for.
-    boolean subscribing = gate.superseded(stream) || subscribers.containsKey(stream);
+    // Do not pause during a SUBSCRIBE, as that could hold back the BEGIN that a caller is waiting for.
+    boolean subscribing = gate.ignores(stream) || subscribers.containsKey(stream);
     if (calls.session() == session && !subscribing && session.paused.add(stream)) {
       session.request(Wire.pause(stream), reply -> answered.run(), failure -> answered.run());
     }
   }
 
-  private void obey(Session session, Verdict verdict, Cursor at, Change change, Runnable next) {
+  private void applyVerdict(Session session, Verdict verdict, Cursor at, Change change, Runnable next) {
     switch (verdict) {
       case COMMIT -> commit(session, new Update(change, at, Optional.ofNullable(gate.cursor(at.stream()))), next);
       case LIVE -> {
         session.restarts.remove(at.stream());
-        threads.tell(settings.onStream(), new StreamEvent.Live(at.stream()), next);
+        threads.emit(settings.onStream(), new StreamEvent.Live(at.stream()), next);
       }
       case GAP -> {
         restart(session, at.stream());
@@ -145,7 +146,7 @@ final class Receiver {
         return;
       }
       if (!(update.change() instanceof Change.Begin)) {
-        session.progressed();
+        session.noteProgress();
         session.restarts.remove(stream);
       }
       next.run();
@@ -153,7 +154,7 @@ final class Receiver {
   }
 
   private void interrupt(Session session, StreamId stream, Throwable cause, Runnable next) {
-    threads.tell(settings.onStream(), new StreamEvent.Interrupted(stream, cause), () -> {
+    threads.emit(settings.onStream(), new StreamEvent.Interrupted(stream, cause), () -> {
       restart(session, stream);
       next.run();
     });
@@ -192,14 +193,14 @@ final class Receiver {
     });
   }
 
-  /** Asks the server to begin a stream from where the gate stands, unless that is no longer needed. */
+  /** Sends SUBSCRIBE for a stream, from its committed cursor, unless it no longer needs one. */
   private void resubscribe(Session session, StreamId stream) {
-    if (session == null || calls.session() != session || !gate.isHeld(stream)) { // The next login does it.
+    if (session == null || calls.session() != session || !gate.isHeld(stream)) { // Offline, the login does it.
       return;
     }
     Command command = Wire.subscribe(stream, gate.subscribe(stream));
     Runnable answered = () -> {
-      session.backlog.forget(stream);
+      session.queue.forget(stream);
       session.paused.remove(stream);
       gate.answered(session.generation(), stream);
     };
@@ -207,12 +208,12 @@ final class Receiver {
       if (failure instanceof Refused refused && calls.session() == session) {
         answered.run();
         end(session, stream, refused);
-        session.backlog.advance();
+        session.queue.advance();
       }
     });
   }
 
-  /** Settles what a LOGIN with these cursors could not say, and what has changed since it was sent. */
+  /** Subscribes to the streams that the LOGIN could not resume, and leaves those unfollowed since it was sent. */
   void loggedIn(Session session, List<Cursor> resumed) {
     for (Cursor cursor : resumed) {
       if (!gate.wanted(cursor.stream())) {
@@ -226,17 +227,17 @@ final class Receiver {
     List<Call<Void>> waiting = subscribers.computeIfAbsent(topic, t -> new ArrayList<>());
     waiting.add(call);
     call.whenOver(() -> {
-      // If it is still listed, it was cancelled.
+      // A call that is still in the list was cancelled. If it was the last, stop following the topic.
       if (subscribers.get(topic) == waiting && waiting.remove(call) && waiting.isEmpty()) {
-        leave(topic, () -> {});
+        unsubscribe(topic, () -> {});
       }
     });
     gate.follow(topic, recovery);
     resubscribe(calls.session(), topic);
   }
 
-  /** The gate ignores the topic from now on, whatever the server answers. */
-  void leave(StreamId topic, Runnable then) {
+  /** Stops following a topic. The gate ignores it from now on, whatever the server answers. */
+  void unsubscribe(StreamId topic, Runnable then) {
     gate.unfollow(topic);
     for (Call<Void> call : takeSubscribers(topic)) {
       call.fail(new Refused(Code.CANCELLED, "unsubscribed before the topic began"));

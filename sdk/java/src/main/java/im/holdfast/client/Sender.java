@@ -11,22 +11,22 @@ import java.util.Queue;
 import java.util.concurrent.TimeoutException;
 
 /**
- * Sends each message again under the same ID until a reply settles it. The sender's own copy settles nothing: it can
- * come first, of a message that a failover then undoes. A conversation has one message in flight, so that a retry
- * cannot be overtaken.
+ * Sends each message again under the same ID until it is acknowledged or refused. The sender's own delivery is no
+ * acknowledgement: it can come for a message that a failover then loses. A conversation has one message in flight, so
+ * that a later one cannot overtake a retry.
  */
 final class Sender {
-  private final Map<StreamId, Queue<Send>> conversations = new HashMap<>(); // each one's first is in flight
+  private final Map<StreamId, Queue<Send>> sendQueues = new HashMap<>(); // each one's first is in flight
 
   void send(Call<Cursor> call, StreamId to, Command command) {
-    Queue<Send> queue = conversations.computeIfAbsent(to, key -> new ArrayDeque<>());
+    Queue<Send> queue = sendQueues.computeIfAbsent(to, key -> new ArrayDeque<>());
     Send send = new Send(call, command);
     queue.add(send);
     call.whenOver(() -> {
       boolean wasFirst = queue.peek() == send;
       queue.remove(send);
       if (queue.isEmpty()) {
-        conversations.remove(to);
+        sendQueues.remove(to);
       } else if (wasFirst) {
         queue.peek().start();
       }
@@ -55,16 +55,16 @@ final class Sender {
       if (!call.inDoubt()) {
         firstNanos = System.nanoTime();
         firstMillis = System.currentTimeMillis();
-      } else if (mayBeForgotten(session.dedupeWindow())) { // A repeat could be stored twice.
+      } else if (dedupeExpired(session.dedupeWindow())) { // A repeat could be stored twice.
         call.fail(new TimeoutException(
             "the server's dedupe window of " + session.dedupeWindow().toSeconds() + " s passed without an answer"));
         return;
       }
       call.perform(session, command, reply -> {
-        session.progressed();
+        session.noteProgress();
         call.succeed(Wire.cursor(reply));
       }, failure -> {
-        // An internal error can strike between the writes to a direct message's two inboxes.
+        // An internal error can come between the writes to a direct message's two inboxes, so it may be stored.
         if (failure instanceof Refused refused && refused.code() == Code.INTERNAL) {
           call.fail(new OutcomeUnknown(refused));
         } else {
@@ -73,9 +73,9 @@ final class Sender {
       });
     }
 
-    /** Whether the server may forget the ID before a repeat reaches its store, which gets a tenth of the window. */
-    boolean mayBeForgotten(Duration window) {
-      // The monotonic clock stands still while a machine sleeps, and the wall clock can be set back.
+    /** Whether the server may have forgotten the ID. It allows a tenth of the window for a repeat to arrive. */
+    boolean dedupeExpired(Duration window) {
+      // Use both clocks: the monotonic one stands still while a machine sleeps, and the wall clock can be set back.
       long elapsed = Math.max((System.nanoTime() - firstNanos) / 1_000_000, System.currentTimeMillis() - firstMillis);
       return elapsed >= window.toMillis() - window.toMillis() / 10;
     }

@@ -25,7 +25,7 @@ final class Session implements Connection.Events {
   interface Events {
     void opened(Session session);
 
-    /** A frame that is no reply. Reading waits for what this adds to the backlog. */
+    /** Takes a frame that is not a reply. Reading then waits until the receive queue resumes it. */
     void received(Session session, Command frame);
 
     void ended(Session session, ConnectionLost cause);
@@ -35,12 +35,12 @@ final class Session implements Connection.Events {
 
   static final int MAX_STREAMS = 1000;
 
-  private static final int MAX_RECEIVE_BYTES = 64 << 20; // whatever the server says
+  private static final int MAX_RECEIVE_BYTES = 64 << 20; // caps the limit that the login reply names
   private static final Duration DEFAULT_DEDUPE = Duration.ofMinutes(10);
   private static final Duration STABLE_AFTER = Duration.ofSeconds(5);
 
   final Connection connection;
-  final Backlog backlog;
+  final ReceiveQueue queue;
   /** The streams for which PAUSE has been sent since they were last subscribed to. */
   final Set<StreamId> paused = new HashSet<>();
   /** How often each stream was restarted since it last made progress. */
@@ -52,17 +52,17 @@ final class Session implements Connection.Events {
   private final Map<Integer, Pending> pending = new LinkedHashMap<>();
   private final Set<Future<?>> timers = new HashSet<>();
   private int lastId;
-  private LoginReply terms; // null before the login
+  private LoginReply loginReply; // null before the login
   private long loginNanos;
-  private boolean useful;
+  private boolean progressed;
   private long heardBefore;
   private long silentSinceNanos;
-  private Runnable cancelWatch = () -> {};
+  private Runnable cancelHeartbeat = () -> {};
   private Runnable cancelRefresh = () -> {};
 
   Session(long generation, Settings settings, Threads threads, Events events) {
     this.connection = new Connection(generation, threads, this);
-    this.backlog = new Backlog(connection, threads);
+    this.queue = new ReceiveQueue(connection, threads);
     this.settings = settings;
     this.threads = threads;
     this.events = events;
@@ -77,21 +77,21 @@ final class Session implements Connection.Events {
   }
 
   String userId() {
-    return terms.getUserId();
+    return loginReply.getUserId();
   }
 
   Duration dedupeWindow() {
-    return terms.getDedupeSeconds() > 0 ? Duration.ofSeconds(terms.getDedupeSeconds()) : DEFAULT_DEDUPE;
+    return loginReply.getDedupeSeconds() > 0 ? Duration.ofSeconds(loginReply.getDedupeSeconds()) : DEFAULT_DEDUPE;
   }
 
   /** Notes that something was committed or acknowledged. */
-  void progressed() {
-    useful = true;
+  void noteProgress() {
+    progressed = true;
   }
 
-  /** Whether the connection worked well enough to start the backoff afresh. */
-  boolean isProven() {
-    return useful || terms != null && System.nanoTime() - loginNanos >= STABLE_AFTER.toNanos();
+  /** Whether the connection made progress or stayed logged in for a while, which resets the backoff. */
+  boolean isStable() {
+    return progressed || loginReply != null && System.nanoTime() - loginNanos >= STABLE_AFTER.toNanos();
   }
 
   /** Runs a task later, unless the session ends first. The result cancels it. */
@@ -113,7 +113,7 @@ final class Session implements Connection.Events {
     } while (lastId == 0 || pending.containsKey(lastId));
     ByteString frame = command.toBuilder().setRequestId(lastId).build().toByteString();
 
-    int limit = terms == null ? 0 : terms.getMaxSendBytes();
+    int limit = loginReply == null ? 0 : loginReply.getMaxSendBytes();
     if (limit > 0 && frame.size() > limit) { // The server would answer by closing the connection.
       String why = "the command has " + frame.size() + " bytes; the server's limit is " + limit;
       threads.post(() -> onFailure.accept(new Refused(Code.INVALID_ARGUMENT, why)));
@@ -136,7 +136,7 @@ final class Session implements Connection.Events {
     request(Wire.command(CommandType.LOGIN, login), reply -> {
       accept(reply);
       loginNanos = System.nanoTime();
-      scheduleWatch();
+      scheduleHeartbeat();
       onSuccess.run();
     }, onFailure);
   }
@@ -155,20 +155,21 @@ final class Session implements Connection.Events {
   private void accept(Command reply) {
     LoginReply offered = Wire.parse(LoginReply.parser(), reply.getData());
     // The reply to REFRESH need not repeat the limits.
-    terms = terms == null ? offered : terms.toBuilder().clearExpiresAt().mergeFrom(offered).build();
-    if (terms.getMaxReceiveBytes() != 0) {
-      connection.limit((int) Math.min(Integer.toUnsignedLong(terms.getMaxReceiveBytes()), MAX_RECEIVE_BYTES));
+    loginReply = loginReply == null ? offered : loginReply.toBuilder().clearExpiresAt().mergeFrom(offered).build();
+    if (loginReply.getMaxReceiveBytes() != 0) {
+      connection.limit((int) Math.min(Integer.toUnsignedLong(loginReply.getMaxReceiveBytes()), MAX_RECEIVE_BYTES));
     }
     scheduleRefresh();
   }
 
-  /** If every try fails, the server closes with 4002, and the application hears of that. */
+  /** Schedules the token's next refresh. If every try fails, the server closes the connection with 4002. */
   private void scheduleRefresh() {
     cancelRefresh.run();
-    if (terms.getExpiresAt() == 0 || isOver()) {
+    if (loginReply.getExpiresAt() == 0 || isOver()) {
       return;
     }
-    cancelRefresh = after(refreshDelay(terms.getExpiresAt() - System.currentTimeMillis()), () -> token((token, e) -> {
+    Duration delay = refreshDelay(loginReply.getExpiresAt() - System.currentTimeMillis());
+    cancelRefresh = after(delay, () -> token((token, e) -> {
       if (e != null) {
         scheduleRefresh();
       } else if (!isOver()) {
@@ -177,25 +178,28 @@ final class Session implements Connection.Events {
     }));
   }
 
-  /** A token of an hour is tried after 45 minutes, and if that fails again with 3m45s, 56s and 14s left. */
+  /**
+   * When to refresh a token: at three quarters of its remaining life. A token of an hour is refreshed after 45 minutes,
+   * and if that fails again with 3m45s, 56s and 14s left.
+   */
   static Duration refreshDelay(long millisLeft) {
-    if (millisLeft <= 0) { // The server accepts the token, so our clock is ahead and tells us nothing.
+    if (millisLeft <= 0) { // The server has accepted the token, so our clock must be ahead. Use a fixed delay.
       return Duration.ofSeconds(30);
     }
     long millis = Math.max(millisLeft - millisLeft / 4, 1000);
     return Duration.ofMillis(Math.min(millis, Duration.ofDays(365).toMillis())); // Timers count in nanoseconds.
   }
 
-  private void scheduleWatch() {
-    long seconds = terms == null ? 0 : terms.getHeartbeatSeconds();
+  private void scheduleHeartbeat() {
+    long seconds = loginReply == null ? 0 : loginReply.getHeartbeatSeconds();
     boolean sooner = seconds > 0 && Duration.ofSeconds(seconds).compareTo(settings.timeout()) < 0;
-    cancelWatch.run();
-    cancelWatch = after(sooner ? Duration.ofSeconds(seconds) : settings.timeout(), this::watch);
+    cancelHeartbeat.run();
+    cancelHeartbeat = after(sooner ? Duration.ofSeconds(seconds) : settings.timeout(), this::heartbeat);
   }
 
   /** Sends a heartbeat, or gives up if nothing has been heard for the timeout since an earlier one. */
-  private void watch() {
-    // While we wait for the application we are not listening, so silence proves nothing.
+  private void heartbeat() {
+    // Silence does not count while we wait for the application, as nothing is read then.
     if (connection.heard() != heardBefore || connection.isPaused()) {
       heardBefore = connection.heard();
       silentSinceNanos = System.nanoTime();
@@ -203,18 +207,18 @@ final class Session implements Connection.Events {
       connection.end("no sign of life from the server for " + settings.timeout().toMillis() + " ms", null);
       return;
     }
-    // Heartbeats also stand in for the pongs that we cannot send while not reading.
-    if (terms != null && !connection.isWriting()) {
+    // Heartbeats also keep the server from timing us out while we are not reading, and so cannot answer its pings.
+    if (loginReply != null && !connection.isWriting()) {
       var beat = HeartbeatCommand.newBuilder().setTimestamp(System.currentTimeMillis());
       connection.write(Wire.command(CommandType.HEARTBEAT, beat).toByteString());
     }
-    scheduleWatch();
+    scheduleHeartbeat();
   }
 
   @Override
   public void opened() {
     silentSinceNanos = System.nanoTime();
-    scheduleWatch();
+    scheduleHeartbeat();
     events.opened(this);
   }
 
@@ -227,7 +231,7 @@ final class Session implements Connection.Events {
       } else {
         answer(pending.remove(frame.getRequestId()), frame);
       }
-      backlog.advance();
+      queue.advance();
     } catch (Wire.Malformed e) {
       connection.end("the server broke the protocol", e.getCause());
     }
@@ -251,7 +255,7 @@ final class Session implements Connection.Events {
   @Override
   public void ended(ConnectionLost cause) {
     timers.forEach(timer -> timer.cancel(false));
-    events.ended(this, cause); // First, so that no retry finds this session.
+    events.ended(this, cause); // This comes first, so that no retry of the failures below picks this session.
     pending.values().forEach(command -> command.onFailure().accept(cause));
     pending.clear();
   }

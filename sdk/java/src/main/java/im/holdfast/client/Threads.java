@@ -17,12 +17,12 @@ import java.util.function.BiConsumer;
 import java.util.function.Consumer;
 
 /**
- * Where a client's code runs. The loop owns all state and never blocks. The callback thread runs the store and the
- * listeners in order, which is what keeps a read of the cursors from overtaking a commit. Shared workers fetch tokens
- * and complete futures.
+ * The threads of one client. The loop thread owns all state and never blocks. The callback thread runs the store and
+ * the listeners in order, which keeps a read of the cursors from overtaking a commit. Workers, which all clients share,
+ * fetch tokens and complete futures.
  *
- * <p>All are daemons that end when they have no work, so nothing needs shutting down, and an event that comes after
- * the client has stopped finds a loop to be ignored on.
+ * <p>All are daemons that end when they have no work. So nothing needs shutting down, and an event that comes after the
+ * client has stopped can still be posted, and is ignored.
  */
 final class Threads {
   static final System.Logger LOG = System.getLogger("im.holdfast.client");
@@ -37,7 +37,7 @@ final class Threads {
   private final Runnable onWait;
   private volatile Thread inCallback;
   private volatile boolean callbackWaits;
-  private volatile boolean silenced;
+  private volatile boolean callbacksStopped;
 
   /** Calls, on the loop, {@code onFatal} with what must stop the client and {@code onWait} when a callback waits. */
   Threads(Consumer<Throwable> onFatal, Runnable onWait) {
@@ -68,30 +68,30 @@ final class Threads {
   /** Runs the application's code on the callback thread, and then hands its result or failure to the loop. */
   <T> void callback(Callable<T> task, BiConsumer<T, Throwable> then) {
     callbacks.execute(() -> {
-      if (!silenced) {
-        attempt(() -> marked(task), then);
+      if (!callbacksStopped) {
+        attempt(() -> runAsCallback(task), then);
       }
     });
   }
 
-  /** Tells a listener, whose failure is only logged, and then goes on with {@code next} on the loop. */
-  <T> void tell(Consumer<T> listener, T event, Runnable next) {
+  /** Calls a listener on the callback thread, and then {@code next} on the loop. A failure is only logged. */
+  <T> void emit(Consumer<T> listener, T event, Runnable next) {
     callbacks.execute(() -> {
-      if (!silenced) {
+      if (!callbacksStopped) {
         accept(listener, event);
         post(next);
       }
     });
   }
 
-  /** From now on only {@link #tellLast} starts a callback. Any thread may call it. */
-  void silence() {
-    silenced = true;
+  /** From now on only {@link #emitLast} starts a callback. Any thread may call it. */
+  void stopCallbacks() {
+    callbacksStopped = true;
   }
 
-  <T> void tellLast(Consumer<T> listener, T event, Runnable next) {
+  <T> void emitLast(Consumer<T> listener, T event, Runnable next) {
     callbacks.execute(() -> {
-      silence();
+      stopCallbacks();
       accept(listener, event);
       post(next);
     });
@@ -127,7 +127,7 @@ final class Threads {
 
   /** A future for the application. */
   <T> CompletableFuture<T> newFuture() {
-    return new Watched<>();
+    return new CallbackAwareFuture<>();
   }
 
   private <T> void attempt(Callable<T> task, BiConsumer<T, Throwable> then) {
@@ -137,7 +137,7 @@ final class Threads {
     } catch (Exception | Error e) {
       boolean fatal = e instanceof PermanentException || e instanceof Error;
       if (fatal) {
-        silence();
+        stopCallbacks();
       }
       post(fatal ? () -> onFatal.accept(e) : () -> then.accept(null, e));
     }
@@ -145,13 +145,13 @@ final class Threads {
 
   private <T> void accept(Consumer<T> listener, T event) {
     try {
-      marked(Executors.callable(() -> listener.accept(event)));
+      runAsCallback(Executors.callable(() -> listener.accept(event)));
     } catch (Exception | Error e) {
       LOG.log(System.Logger.Level.WARNING, "A listener of the Holdfast client has failed", e);
     }
   }
 
-  private <T> T marked(Callable<T> task) throws Exception {
+  private <T> T runAsCallback(Callable<T> task) throws Exception {
     inCallback = Thread.currentThread();
     try {
       return task.call();
@@ -168,11 +168,11 @@ final class Threads {
     };
   }
 
-  /** Tells the loop when a callback waits for it, or for a future derived from it. */
-  private final class Watched<T> extends CompletableFuture<T> {
+  /** A future that tells the loop when a callback waits for it, or for a future derived from it. */
+  private final class CallbackAwareFuture<T> extends CompletableFuture<T> {
     @Override
     public <U> CompletableFuture<U> newIncompleteFuture() {
-      return new Watched<>();
+      return new CallbackAwareFuture<>();
     }
 
     @Override

@@ -1,27 +1,27 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import type { Changes } from "./changes.js";
+import type { Condition } from "./condition.js";
 import type { Connection } from "./connection.js";
 import type { Emitter } from "./emitter.js";
 import { Code, ConnectionError, FatalError, type RefusedError, toError, unsubscribed } from "./errors.js";
-import { Flow } from "./flow.js";
+import { FlowControl } from "./flow.js";
 import { Gate, isInbox } from "./gate.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
-import { Queue, type Task } from "./queue.js";
+import { ReceiveQueue, type Task } from "./queue.js";
 import type { Begin, Cursor, Entry, Recovery, Stream } from "./types.js";
 import * as wire from "./wire.js";
 
 /** About what a queued frame takes beyond its size on the wire. */
 const FRAME_OVERHEAD = 512;
 /** How long a reconnect waits for a commit, which may itself be waiting for the reconnect. */
-const COMMIT_PATIENCE_MS = 1000;
+const COMMIT_WAIT_MS = 1000;
 
-/** One generation: a connection, and what is known of the streams on it beside what the gate knows. */
+/** The receiver's state for one connection, which is one generation of the gate. */
 interface Session {
   readonly generation: number;
   readonly connection: Connection;
-  readonly flow: Flow;
-  /** Restarts since each last made progress. */
+  readonly flow: FlowControl;
+  /** How often each stream was restarted since it last made progress. */
   readonly restarts: Map<Stream, number>;
 }
 
@@ -32,23 +32,23 @@ interface Waiting {
 }
 
 /**
- * The receiving half of a client: it takes frames through the gate to the store, and restarts streams that pause.
- * Whatever a caller may be waiting for is settled as a frame arrives and not in the queue, because that caller may be
- * the commit that holds the queue up.
+ * The receiving half of a client: it takes frames through the gate to the store, and restarts streams that pause. The
+ * outcome of a `subscribe` is handled as its frame arrives and is not queued, because the call may come from a commit,
+ * which blocks the queue.
  */
-export class Streams {
+export class Receiver {
   readonly #gate = new Gate();
-  readonly #queue = new Queue();
+  readonly #queue = new ReceiveQueue();
   readonly #waiting = new Map<Stream, Waiting>();
   readonly #settings: Settings;
-  readonly #changes: Changes;
+  readonly #condition: Condition;
   readonly #events: Emitter;
   readonly #onFatal: (error: FatalError) => void;
   #session: Session | undefined;
 
-  constructor(settings: Settings, changes: Changes, events: Emitter, onFatal: (error: FatalError) => void) {
+  constructor(settings: Settings, condition: Condition, events: Emitter, onFatal: (error: FatalError) => void) {
     this.#settings = settings;
-    this.#changes = changes;
+    this.#condition = condition;
     this.#events = events;
     this.#onFatal = onFatal;
   }
@@ -60,10 +60,10 @@ export class Streams {
   async connect(connection: Connection): Promise<void> {
     const generation = this.#gate.connect();
     let loaded = false;
-    const flow = new Flow(this.#queue, this.#settings.bufferBytes, {
+    const flow = new FlowControl(this.#queue, this.#settings.bufferBytes, {
       stop: (type, stream, onReply) => this.#request(session, type, { stream }, ({ code }) => onReply(code)),
       restart: (stream, onReply) => {
-        if (connection.loggedIn && this.#gate.wants(stream)) this.#subscribe(session, stream, onReply);
+        if (connection.loggedIn && this.#gate.wanted(stream)) this.#subscribe(session, stream, onReply);
         else onReply();
       },
     });
@@ -74,13 +74,13 @@ export class Streams {
       run: async () => {
         try {
           loaded = this.#gate.load(generation, await this.#storedCursors());
-          this.#changes.notify();
+          this.#condition.notify();
         } catch (error) {
           connection.end(toError(error));
         }
       },
     });
-    await this.#changes.within(COMMIT_PATIENCE_MS, () => connection.error ?? loaded);
+    await this.#condition.within(COMMIT_WAIT_MS, () => connection.error ?? loaded);
     await connection.expect("cursors from the store", () => loaded || this.#gate.committing);
   }
 
@@ -89,15 +89,15 @@ export class Streams {
     return this.#gate.login(limit);
   }
 
-  /** Brings the server up to date with what the LOGIN could not say, or what has changed since. */
+  /** Subscribes to the streams that the LOGIN could not resume, and leaves those unfollowed since it was sent. */
   loggedIn(resumed: readonly Cursor[]): void {
     const session = this.#session;
     if (!session) return;
-    for (const { stream } of resumed) if (!this.#gate.wants(stream)) this.#unsubscribe(session, stream);
+    for (const { stream } of resumed) if (!this.#gate.wanted(stream)) this.#unsubscribe(session, stream);
     for (const stream of this.#gate.held()) this.#subscribe(session, stream);
   }
 
-  /** Makes all that comes later stale. Resolves when no commit is running. */
+  /** Stops the gate, so that no further frame passes. Resolves when no commit is running. */
   stop(): Promise<void> {
     this.#gate.stop();
     this.#queue.clear();
@@ -112,7 +112,7 @@ export class Streams {
     this.#gate.follow(topic, mode);
     if (this.#session?.connection.loggedIn) this.#subscribe(this.#session, topic); // Otherwise the login does it.
     try {
-      const outcome = await this.#changes.until(() => {
+      const outcome = await this.#condition.until(() => {
         interrupt();
         return waiting.outcome;
       }, signal);
@@ -150,11 +150,11 @@ export class Streams {
     if (session.flow.admit(stream)) this.#enqueue(session, stream, bytes, () => this.#judge(session, frame));
   }
 
-  /** An ephemeral message keeps its place among the entries of its stream, and is dropped if that is behind. */
+  /** Queues an ephemeral message among the entries of its stream, or drops it if that stream has no room. */
   #receiveEphemeral(session: Session, frame: pb.Command, bytes: number): void {
     const message = frame.data.length > 0 && wire.decodeMessage(frame);
     if (!message) return;
-    const stream: Stream = isInbox(message.to) ? `user:${session.connection.terms?.userId ?? ""}` : message.to;
+    const stream: Stream = isInbox(message.to) ? `user:${session.connection.loginReply?.userId ?? ""}` : message.to;
     if (!session.flow.hasRoom(stream)) return;
     this.#enqueue(session, stream, bytes, () => void this.#events.emit("ephemeral", message));
   }
@@ -194,7 +194,8 @@ export class Streams {
         this.#events.emit("stream", { stream, status: "live" });
         break;
       case pb.CommandType.END: {
-        // A group that ends while it is being paused is restarted all the same, and that is refused.
+        // Report an end only once. Flow control may restart a group that ended while it was being paused, and the
+        // refusal of that restart is a second END.
         const known = this.#gate.hasEnded(stream);
         verdict = this.#gate.end(generation, stream, frame.code);
         if (verdict !== "GAP" && (verdict !== "ENDED" || known)) break;
@@ -224,19 +225,19 @@ export class Streams {
     }
     this.#gate.committed(true);
     if (change.kind !== "begin") {
-      session.connection.useful = true;
+      session.connection.progressed = true;
       session.restarts.delete(stream);
     }
     this.#events.emit("committed", update);
   }
 
-  /** Hands the application's own failure back to it, and tries again later. */
+  /** Reports a failure of the store or `onUpdate` and restarts the stream, or stops the client if it is fatal. */
   #fail(session: Session, stream: Stream, error: Error): void {
     if (error instanceof FatalError) {
       this.#onFatal(error);
       return;
     }
-    // A bug in a handler would otherwise be retried for ever, and unseen.
+    // Log it if nobody listens, or a bug in a handler would be retried for ever, unseen.
     const heard = this.#events.emit("stream", { stream, status: "interrupted", error });
     if (!heard && this.#gate.isCurrent(session.generation)) {
       console.error("Holdfast will retry an update that could not be committed:", error);
@@ -254,10 +255,10 @@ export class Streams {
       return;
     }
     const { connection } = session;
-    void this.#changes
+    void this.#condition
       .within(this.#settings.backoff(restarts), () => connection.error)
       .then(() => {
-        // After the end of the connection, the next login does it.
+        // If the connection has ended, the next login subscribes to the stream.
         if (!connection.error) this.#queue.push({ run: () => this.#recover(session, stream) });
       });
   }
@@ -272,7 +273,7 @@ export class Streams {
     this.#resubscribe(session, stream);
   }
 
-  /** Does nothing if the application has meanwhile subscribed or unsubscribed. */
+  /** Sends SUBSCRIBE, unless the application has meanwhile subscribed or unsubscribed. */
   #resubscribe(session: Session, stream: Stream): void {
     if (session.connection.loggedIn && this.#gate.isHeld(stream)) this.#subscribe(session, stream);
   }
@@ -292,13 +293,13 @@ export class Streams {
     });
   }
 
-  /** The gate ignores the topic whatever comes of this. */
+  /** Sends UNSUBSCRIBE. The reply does not matter, as the gate already ignores the topic. */
   #unsubscribe(session: Session, stream: Stream): void {
     session.flow.forget(stream);
     if (session.connection.loggedIn) this.#request(session, pb.CommandType.UNSUBSCRIBE, { stream }, () => undefined);
   }
 
-  /** Sends a command about a stream. If too many commands wait, the reply is a refusal of our own. */
+  /** Sends a command about a stream. If too many commands are pending, `onReply` gets ResourceExhausted at once. */
   #request(
     { connection }: Session,
     type: pb.CommandType,
@@ -317,7 +318,7 @@ export class Streams {
     if (!waiting) return;
     waiting.outcome = outcome;
     this.#waiting.delete(topic);
-    this.#changes.notify();
+    this.#condition.notify();
   }
 
   async #storedCursors(): Promise<Cursor[]> {

@@ -1,15 +1,15 @@
 import { toError } from "./errors.js";
 
-/** A timer for any longer fires at once. */
+/** The longest delay that `setTimeout` takes. With a longer one it fires at once. */
 const MAX_TIMEOUT = 2 ** 31 - 1;
 
 export type Test<T> = () => T | undefined | false;
 
 /**
- * A client's condition variable. Every wait is a test of shared state, and whoever changes that state calls `notify`.
- * So no wait can miss its wake-up or outlive its reason, and none leaves a timer or a listener behind.
+ * A client's condition variable. Every wait is a test of shared state, and whoever changes that state calls `notify`,
+ * which runs the tests again. So a wait cannot miss its wake-up, and it removes its timer and listener when it ends.
  */
-export class Changes {
+export class Condition {
   readonly #checks = new Set<() => void>();
 
   notify(): void {

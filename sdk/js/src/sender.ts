@@ -16,14 +16,14 @@ interface Send {
 }
 
 /**
- * The sending half of a client. One send is in flight for each conversation, so that a retry cannot be overtaken.
- * Only a reply with code 0 acknowledges a send. The message's own delivery does not: the server may deliver what its
- * store has yet to replicate, and may still lose.
+ * The sending half of a client. One send is in flight for each conversation, so that a later one cannot overtake a
+ * retry. Only a reply with code 0 acknowledges a send. The message's own delivery does not: the server may deliver what
+ * its store has yet to replicate, and may still lose.
  */
-export class Outbox {
+export class Sender {
   readonly #manager: Manager;
   /** For each conversation, its sends in order and how to start each. The first is in flight. */
-  readonly #lanes = new Map<Stream, Map<Send, () => void>>();
+  readonly #sendQueues = new Map<Stream, Map<Send, () => void>>();
   #size = 0;
 
   constructor(manager: Manager) {
@@ -47,40 +47,41 @@ export class Outbox {
 
   /** Resolves when it is the send's turn, or the signal aborts. */
   #join(send: Send, signal?: AbortSignal): Promise<void> {
-    const lane = this.#lanes.get(send.to) ?? new Map<Send, () => void>();
-    this.#lanes.set(send.to, lane);
+    const queue = this.#sendQueues.get(send.to) ?? new Map<Send, () => void>();
+    this.#sendQueues.set(send.to, queue);
     this.#size++;
     return new Promise((resolve) => {
       const start = () => {
         signal?.removeEventListener("abort", start);
         resolve();
       };
-      lane.set(send, start);
-      if (lane.size === 1) start();
+      queue.set(send, start);
+      if (queue.size === 1) start();
       else signal?.addEventListener("abort", start);
     });
   }
 
   #leave(send: Send): void {
-    const lane = this.#lanes.get(send.to);
-    lane?.delete(send);
+    const queue = this.#sendQueues.get(send.to);
+    queue?.delete(send);
     this.#size--;
-    const startFirst = lane?.values().next().value;
+    const startFirst = queue?.values().next().value;
     if (startFirst) startFirst();
-    else this.#lanes.delete(send.to);
+    else this.#sendQueues.delete(send.to);
   }
 
   async #attempt(send: Send, signal?: AbortSignal): Promise<Cursor> {
     const connection = await this.#manager.online(signal);
-    const window = 1000 * ((connection.terms?.dedupeSeconds ?? 0) || DEFAULT_DEDUPE_SECONDS);
-    // Once the server has forgotten the ID, a repeat could be stored twice. A tenth is left for the repeat's journey.
+    const window = 1000 * ((connection.loginReply?.dedupeSeconds ?? 0) || DEFAULT_DEDUPE_SECONDS);
+    // Once the server has forgotten the ID, a repeat could be stored twice. Allow a tenth of the window for the repeat
+    // to reach the store.
     if (send.inDoubtFor && send.inDoubtFor() >= window * 0.9) {
       throw new HoldfastError("the server's dedupe window has passed without an acknowledgement");
     }
     const elapsed = stopwatch();
     try {
       const reply = await connection.call(CommandType.MESSAGE, send.data, signal);
-      connection.useful = true;
+      connection.progressed = true;
       return cursorOf(reply);
     } catch (error) {
       // The server may have failed after it had stored the message.
@@ -91,7 +92,7 @@ export class Outbox {
   }
 }
 
-/** Reads two clocks: the monotonic one stands still while a machine sleeps, and the wall clock can be set back. */
+/** Starts timing by two clocks: the monotonic one stands still in sleep, and the wall clock can be set back. */
 function stopwatch(): () => number {
   const [wall, monotonic] = [Date.now(), performance.now()];
   return () => Math.max(Date.now() - wall, performance.now() - monotonic);

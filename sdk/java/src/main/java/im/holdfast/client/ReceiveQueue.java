@@ -8,14 +8,15 @@ import java.util.Queue;
 import java.util.Set;
 
 /**
- * What one connection has brought and the application has yet to see. It decides when to read.
+ * Holds the frames that one connection has received and the application has yet to see, and decides when to read.
  *
- * <p>As a rule it holds nothing: the next message is requested once the last one is committed. But replies share the
- * socket with deliveries, so while a callback waits for one of the client's futures we must read on. Frames then wait
- * here. When it is full, the server is asked to pause a stream that brings much, and what is already on its way is
- * kept. Then, or past a second limit, the stream is shed: its frames are discarded, and it is restarted later.
+ * <p>Usually it is empty: the next message is requested once the last one is committed. But replies share the socket
+ * with deliveries, so while a callback waits for one of the client's futures we must read on, and frames wait here.
+ * When the queue is full, the server is asked to pause a stream that keeps sending, and frames that are already on
+ * their way are kept. After the reply to that, or past {@code OVERFLOW_LIMIT}, the stream's further frames are
+ * discarded, and it is restarted once the application has caught up.
  */
-final class Backlog {
+final class ReceiveQueue {
   /** Judges a frame, and runs {@code done} when the application has finished with it. */
   interface Work {
     void run(Runnable done);
@@ -24,21 +25,22 @@ final class Backlog {
   private record Item(StreamId stream, int size, Work work) {}
 
   private static final int LIMIT = 1 << 20;
-  private static final int OVERFLOW_LIMIT = 16 * LIMIT; // more than sockets commonly hold
-  // Pausing each of hundreds of short streams would use up the connection's command rate.
+  private static final int OVERFLOW_LIMIT = 16 * LIMIT; // more than socket buffers commonly have in flight
+  // A stream is paused once it has added this many bytes to a full queue. Pausing each of hundreds of short streams
+  // would use up the connection's command rate.
   private static final int PAUSE_AFTER = LIMIT / 16;
   private static final int ITEM_OVERHEAD = 400; // about what a decoded frame takes beyond its size on the wire
 
   private final Connection connection;
   private final Threads threads;
   private final Queue<Item> items = new ArrayDeque<>();
-  private final Set<StreamId> shed = new HashSet<>();
-  private final Map<StreamId, Long> excess = new HashMap<>(); // bytes, since each stream was last subscribed to
+  private final Set<StreamId> discarding = new HashSet<>();
+  private final Map<StreamId, Long> excess = new HashMap<>(); // bytes received while full, since the last SUBSCRIBE
   private int size;
-  private boolean busy = true; // with an item; at first, with reading the store
+  private boolean busy = true; // an item is running, or the store has yet to be read
   private boolean advancing;
 
-  Backlog(Connection connection, Threads threads) {
+  ReceiveQueue(Connection connection, Threads threads) {
     this.connection = connection;
     this.threads = threads;
   }
@@ -47,29 +49,29 @@ final class Backlog {
     return size >= LIMIT;
   }
 
-  /** Counts a delivery, and reports whether its stream has brought enough to a full backlog to be worth pausing. */
+  /** Counts a delivery, and reports whether its stream has added enough to a full queue to be worth pausing. */
   boolean shouldPause(StreamId stream, int frameSize) {
-    boolean unwanted = isFull() || shed.contains(stream);
+    boolean unwanted = isFull() || discarding.contains(stream);
     return unwanted && excess.merge(stream, frameSize + (long) ITEM_OVERHEAD, Long::sum) >= PAUSE_AFTER;
   }
 
-  /** Queues a stream's frame; or, if that sheds the stream, {@code restart} in its place. */
+  /** Queues a stream's frame. If the queue overflows, it starts to discard the stream and queues {@code restart}. */
   void add(StreamId stream, int frameSize, Work work, Work restart) {
     if (size >= OVERFLOW_LIMIT) {
-      shed(stream, restart);
-    } else if (!shed.contains(stream)) {
+      discard(stream, restart);
+    } else if (!discarding.contains(stream)) {
       push(stream, frameSize, work);
     }
   }
 
   /** Discards the stream's further frames, and queues {@code restart} behind those that it has. */
-  void shed(StreamId stream, Work restart) {
-    if (shed.add(stream)) {
+  void discard(StreamId stream, Work restart) {
+    if (discarding.add(stream)) {
       push(stream, 0, restart);
     }
   }
 
-  /** Queues a frame of no stream, if there is room. */
+  /** Queues an ephemeral message, or drops it if the queue is full. */
   void offer(int frameSize, Work work) {
     if (!isFull()) {
       push(null, frameSize, work);
@@ -81,9 +83,9 @@ final class Backlog {
     size += frameSize + ITEM_OVERHEAD;
   }
 
-  /** Discards what came of a subscription that is now replaced. */
+  /** Drops the queued frames of a subscription that has been replaced. */
   void forget(StreamId stream) {
-    shed.remove(stream);
+    discarding.remove(stream);
     excess.remove(stream);
     items.removeIf(item -> stream.equals(item.stream()));
     size = items.stream().mapToInt(Item::size).sum();
@@ -95,9 +97,9 @@ final class Backlog {
     advance();
   }
 
-  /** Starts the next item if it can, and reads on if it should. */
+  /** Starts the next item unless one is running. Then it resumes reading if none is, or if a callback is waiting. */
   void advance() {
-    if (advancing) { // An item that is done at once must not deepen the stack.
+    if (advancing) { // An item that finishes at once calls this again. The loop below goes on, without recursion.
       return;
     }
     advancing = true;
