@@ -98,6 +98,7 @@ func (s *shop) await(seq uint64) {
 }
 
 func TestTotalsSurviveRandomKills(t *testing.T) {
+	t.Parallel()
 	const rounds, perRound = 10, 150
 	s, random := openShop(t), rand.New(rand.NewPCG(1, 2))
 	first := s.consume() // It takes a cursor now, so that no snapshot spares it a change.
@@ -126,6 +127,7 @@ func TestTotalsSurviveRandomKills(t *testing.T) {
 }
 
 func TestNewConsumerStartsFromTheSnapshot(t *testing.T) {
+	t.Parallel()
 	s := openShop(t)
 	s.finish(s.produce(230))
 	consumer := s.consume()
@@ -136,6 +138,7 @@ func TestNewConsumerStartsFromTheSnapshot(t *testing.T) {
 }
 
 func TestSecondConsumerIsRefused(t *testing.T) {
+	t.Parallel()
 	s := openShop(t)
 	winner := s.consume()
 	s.awaitLog(winner, "up to date")

@@ -3,6 +3,7 @@ package holdfast_test
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
@@ -38,7 +40,7 @@ const (
 	fresh   = protocol.BeginReason_FRESH
 )
 
-// harness is alice's client and a server whose part the test plays, on real sockets.
+// harness is alice's client and a server whose part the test plays.
 type harness struct {
 	t *testing.T
 	*holdfast.Client
@@ -48,8 +50,24 @@ type harness struct {
 	streams chan holdfast.StreamEvent
 }
 
-// newHarness lets adjust change a Config whose callbacks feed the harness's channels.
+// newHarness uses real sockets. It lets adjust change a Config whose callbacks feed the harness's channels.
 func newHarness(t *testing.T, adjust func(*harness, *holdfast.Config)) *harness {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	return newHarnessOn(t, listener, nil, adjust)
+}
+
+// newBubbleHarness is newHarness for use in [synctest.Test], whose fake clock lets the client's timeouts pass at once.
+// Its connections are in memory, because that clock stands still while a goroutine waits on a real socket.
+func newBubbleHarness(t *testing.T, adjust func(*harness, *holdfast.Config)) *harness {
+	t.Helper()
+	listener := bufconn.Listen(64 << 10)
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return listener.DialContext(ctx) }
+	return newHarnessOn(t, listener, &http.Client{Transport: &http.Transport{DialContext: dial}}, adjust)
+}
+
+func newHarnessOn(t *testing.T, listener net.Listener, client *http.Client, adjust func(*harness, *holdfast.Config)) *harness {
 	t.Helper()
 	h := &harness{
 		t:       t,
@@ -58,7 +76,7 @@ func newHarness(t *testing.T, adjust func(*harness, *holdfast.Config)) *harness 
 		states:  make(chan holdfast.StateEvent, 1024),
 		streams: make(chan holdfast.StreamEvent, 1024),
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		ws, err := websocket.Accept(w, req, nil)
 		if err != nil {
 			return
@@ -66,10 +84,13 @@ func newHarness(t *testing.T, adjust func(*harness, *holdfast.Config)) *harness 
 		ws.SetReadLimit(1 << 20)
 		context.AfterFunc(t.Context(), func() { ws.CloseNow() })
 		h.peers <- &peer{t: t, ws: ws}
-	}))
+	})
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
 	t.Cleanup(server.Close)
 	cfg := holdfast.Config{
 		URL:        "ws" + strings.TrimPrefix(server.URL, "http"),
+		HTTPClient: client,
 		Token:      holdfast.StaticToken("token"),
 		MinBackoff: time.Millisecond,
 		MaxBackoff: 10 * time.Millisecond,
@@ -112,14 +133,14 @@ func (h *harness) online(resume ...*protocol.Cursor) *peer {
 	return h.onlineWith(&protocol.LoginReply{}, resume...)
 }
 
-func (h *harness) onlineWith(terms *protocol.LoginReply, resume ...*protocol.Cursor) *peer {
+func (h *harness) onlineWith(reply *protocol.LoginReply, resume ...*protocol.Cursor) *peer {
 	h.t.Helper()
 	p := h.accept()
 	var got protocol.LoginCommand
 	cmd := p.expect(login, &got)
 	equal(h.t, resume, got.GetResume())
-	terms.UserId = "alice"
-	p.reply(cmd, terms)
+	reply.UserId = "alice"
+	p.reply(cmd, reply)
 	h.state(holdfast.Connected)
 	return p
 }

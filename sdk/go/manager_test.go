@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coder/websocket"
@@ -143,11 +144,13 @@ func TestRefusedLoginFollowsTheCloseCode(t *testing.T) {
 }
 
 func TestFailedLoginWithoutACloseCodeReconnects(t *testing.T) {
-	h := newHarness(t, nil)
-	p := h.accept()
-	p.refuse(p.expect(login, nil), holdfast.Internal)
-	is(t, h.state(holdfast.Disconnected).Err, holdfast.Internal)
-	h.online()
+	synctest.Test(t, func(t *testing.T) {
+		h := newBubbleHarness(t, nil)
+		p := h.accept()
+		p.refuse(p.expect(login, nil), holdfast.Internal)
+		is(t, h.state(holdfast.Disconnected).Err, holdfast.Internal)
+		h.online()
+	})
 }
 
 func TestTokenErrors(t *testing.T) {
@@ -175,43 +178,46 @@ func numberedTokens() holdfast.TokenFunc {
 }
 
 func TestTokenIsRefreshedBeforeItExpires(t *testing.T) {
-	t.Parallel()
-	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.Token = numberedTokens() })
-	p := h.onlineWith(&protocol.LoginReply{ExpiresAt: time.Now().Add(4 * time.Second).UnixMilli()})
-	var got protocol.LoginCommand
-	p.reply(p.expect(refresh, &got), &protocol.LoginReply{UserId: "alice"})
-	equal(t, "token 2", got.GetToken())
+	synctest.Test(t, func(t *testing.T) {
+		h := newBubbleHarness(t, func(_ *harness, c *holdfast.Config) { c.Token = numberedTokens() })
+		p := h.onlineWith(&protocol.LoginReply{ExpiresAt: time.Now().Add(4 * time.Second).UnixMilli()})
+		var got protocol.LoginCommand
+		p.reply(p.expect(refresh, &got), &protocol.LoginReply{UserId: "alice"})
+		equal(t, "token 2", got.GetToken())
 
-	result := async(func() error { return h.Refresh(t.Context()) })
-	p.refuse(p.expect(refresh, nil), holdfast.Unavailable)
-	p.refuse(p.expect(refresh, &got), holdfast.PermissionDenied)
-	equal(t, "token 3", got.GetToken())
-	is(t, receive(t, result), holdfast.PermissionDenied)
+		result := async(func() error { return h.Refresh(t.Context()) })
+		p.refuse(p.expect(refresh, nil), holdfast.Unavailable)
+		p.refuse(p.expect(refresh, &got), holdfast.PermissionDenied)
+		equal(t, "token 3", got.GetToken())
+		is(t, receive(t, result), holdfast.PermissionDenied)
+	})
 }
 
 func TestSilentServerIsGivenUp(t *testing.T) {
-	t.Parallel()
-	h := newHarness(t, func(_ *harness, c *holdfast.Config) { c.Timeout = 3 * time.Second })
-	h.online().expect(heartbeat, nil)
-	if e := h.state(holdfast.Disconnected); !strings.Contains(e.Err.Error(), "no sign of life") {
-		t.Errorf("got %+v", e)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		h := newBubbleHarness(t, func(_ *harness, c *holdfast.Config) { c.Timeout = 3 * time.Second })
+		h.online().expect(heartbeat, nil)
+		if e := h.state(holdfast.Disconnected); !strings.Contains(e.Err.Error(), "no sign of life") {
+			t.Errorf("got %+v", e)
+		}
+	})
 }
 
 func TestSlowCommitIsNoDeadLink(t *testing.T) {
-	t.Parallel()
-	release := make(chan struct{})
-	h := newHarness(t, func(h *harness, c *holdfast.Config) {
-		c.Timeout, c.BufferSize = 3*time.Second, 1
-		c.OnUpdate = blockAt(h, 1, release)
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		h := newBubbleHarness(t, func(h *harness, c *holdfast.Config) {
+			c.Timeout, c.BufferSize = 3*time.Second, 1
+			c.OnUpdate = blockAt(h, 1, release)
+		})
+		p := h.fresh()
+		p.deliver(inbox, 1, 2, 3, 4)
+		for range 3 { // Past the timeout, with no reply read.
+			p.expect(heartbeat, nil)
+		}
+		close(release)
+		h.updated(inbox, 1, 2, 3, 4)
 	})
-	p := h.fresh()
-	p.deliver(inbox, 1, 2, 3, 4)
-	for range 3 { // Past the timeout, with no reply read.
-		p.expect(heartbeat, nil)
-	}
-	close(release)
-	h.updated(inbox, 1, 2, 3, 4)
 }
 
 // blockAt is an OnUpdate that reports each update, and holds the one at seq until release.
@@ -254,7 +260,7 @@ func TestNonsenseFromTheServerCostsOneConnection(t *testing.T) {
 	}
 }
 
-func TestCloseSaysGoodbyeAndFailsCallers(t *testing.T) {
+func TestCloseSendsACloseFrameAndFailsCallers(t *testing.T) {
 	h := newHarness(t, nil)
 	p := h.fresh()
 	result := h.send(toBob)
@@ -269,26 +275,28 @@ func TestCloseSaysGoodbyeAndFailsCallers(t *testing.T) {
 }
 
 func TestCloseAbortsWhenTheServerDoesNotAnswer(t *testing.T) {
-	t.Parallel()
-	h := newHarness(t, nil)
-	h.fresh()
-	h.Close()
-	receive(t, h.Done())
+	synctest.Test(t, func(t *testing.T) {
+		h := newBubbleHarness(t, nil)
+		h.fresh()
+		h.Close()
+		receive(t, h.Done())
+	})
 }
 
 func TestCloseFromACallback(t *testing.T) {
-	t.Parallel()
-	h := newHarness(t, func(h *harness, c *holdfast.Config) {
-		c.OnUpdate = func(_ context.Context, u holdfast.Update) error {
-			h.updates <- u
-			h.Close()
-			return nil
-		}
+	synctest.Test(t, func(t *testing.T) {
+		h := newBubbleHarness(t, func(h *harness, c *holdfast.Config) {
+			c.OnUpdate = func(_ context.Context, u holdfast.Update) error {
+				h.updates <- u
+				h.Close()
+				return nil
+			}
+		})
+		p := h.fresh()
+		_ = p.tryWrite(entry(at(inbox, 1), &protocol.MessageCommand{Content: "too late"}))
+		receive(t, h.Done())
+		equal(t, 0, len(h.updates))
 	})
-	p := h.fresh()
-	_ = p.tryWrite(entry(at(inbox, 1), &protocol.MessageCommand{Content: "too late"}))
-	receive(t, h.Done())
-	equal(t, 0, len(h.updates))
 }
 
 // lateTransport completes a handshake whatever its context says, and hands it over on release.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
@@ -151,20 +152,21 @@ func TestOwnDeliverySettlesNoSend(t *testing.T) {
 }
 
 func TestPastTheDedupeWindowTheOutcomeIsUnknown(t *testing.T) {
-	t.Parallel()
-	h := newHarness(t, nil)
-	p := h.fresh()
-	result := h.send(toBob)
-	var m protocol.MessageCommand
-	p.expect(message, &m)
-	h.echo(p, &m)
-	time.Sleep(time.Second) // The window itself.
-	p.cut()
+	synctest.Test(t, func(t *testing.T) {
+		h := newBubbleHarness(t, nil)
+		p := h.fresh()
+		result := h.send(toBob)
+		var m protocol.MessageCommand
+		p.expect(message, &m)
+		h.echo(p, &m)
+		time.Sleep(time.Second) // The window itself.
+		p.cut()
 
-	p = h.onlineWith(&protocol.LoginReply{DedupeSeconds: 1}, at(inbox, 1))
-	is(t, receive(t, result).err, holdfast.ErrOutcomeUnknown)
-	go func() { _, _ = h.Call(t.Context(), 1000, nil) }()
-	p.expect(1000, nil) // And no MESSAGE before it.
+		p = h.onlineWith(&protocol.LoginReply{DedupeSeconds: 1}, at(inbox, 1))
+		is(t, receive(t, result).err, holdfast.ErrOutcomeUnknown)
+		go func() { _, _ = h.Call(t.Context(), 1000, nil) }()
+		p.expect(1000, nil) // And no MESSAGE before it.
+	})
 }
 
 func TestEphemeralIsSentOnce(t *testing.T) {

@@ -82,6 +82,7 @@ func (r *run) printed(lines ...string) {
 }
 
 func TestAgainstDev(t *testing.T) {
+	t.Parallel()
 	addr := testenv.FreeAddr(t)
 	testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), "dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t))
 	testenv.Eventually(t, "the gateway", func() error {
@@ -163,6 +164,7 @@ func TestAgainstDev(t *testing.T) {
 }
 
 func TestBadStart(t *testing.T) {
+	t.Parallel()
 	url := "ws://" + testenv.FreeAddr(t)
 	for want, opts := range map[string]chat.Options{
 		"give --token or --token-file": {URL: url},
