@@ -24,7 +24,7 @@ func main() {
 	os.Exit(cli.Run(command()))
 }
 
-// ownNamespace is empty outside a pod.
+// ownNamespace returns the namespace of the operator's pod, or "" outside a pod.
 func ownNamespace() string {
 	name, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 	return strings.TrimSpace(string(name))

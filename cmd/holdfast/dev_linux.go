@@ -25,7 +25,7 @@ the API key is "dev".`,
 	flags.StringVar(&config.RedisURL, "redis", "", "keep messages in the Redis at this `URL` (default: in memory)")
 	flags.BoolVar(&config.AllowRemote, "allow-remote", false, "listen on other than loopback, where anyone can then be any user")
 	logger := cli.LogFlags(flags)
-	level := flags.Lookup("log-level") // Routine news would bury the welcome.
+	level := flags.Lookup("log-level") // The default is warn here, as info lines would bury the welcome text.
 	level.DefValue, _ = "WARN", level.Value.Set("warn")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config.Log, config.Out = logger(), cmd.OutOrStdout()

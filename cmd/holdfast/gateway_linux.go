@@ -78,7 +78,7 @@ func runGateway(ctx context.Context, config gateway.Config, adminListen string, 
 		return errors.Join(err, listener.Close())
 	}
 
-	// The admin port outlasts the drain, so that probes see "unready", not "dead".
+	// The admin port stays open until the drain is over, so that probes see an unready gateway and not a dead one.
 	group, ctx := errgroup.WithContext(ctx)
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
 	go gcpace.Run(adminCtx)

@@ -11,12 +11,12 @@ spec:
     matchExpressions:
       - {key: app.kubernetes.io/component, operator: In, values: [gateway, stateserver]}
   podMetricsEndpoints:
-    # No port is named: gateways on the host network declare none, and each
-    # revision has its own. Every pod has it in an annotation instead.
+    # The admin port is taken from a pod annotation and not named here, because
+    # gateways on the host network declare no ports, and each revision has its own.
     - path: /metrics
       interval: 30s # the alerts take rates over 2m
       relabelings:
-        # Discovery offers each declared port, and each container that has none. Keep one for a pod.
+        # Prometheus makes a target of each declared port, and of each container without ports. Keep one per pod.
         - action: keep
           sourceLabels: [__meta_kubernetes_pod_container_name, __meta_kubernetes_pod_container_port_name]
           regex: (gateway|stateserver);(admin)?

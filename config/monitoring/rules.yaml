@@ -1,5 +1,6 @@
 # Each alert has a section in docs/operations.md and a case in test/monitoring/testdata/alerts.yaml.
-# A rate stays above 0 for its whole window after the last error, so the trouble has lasted at least `for` less that window.
+# A rate stays above 0 for its whole window after the last error. So an alert on a rate over 2m with `for: 5m` fires
+# once errors have gone on for 3 minutes.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

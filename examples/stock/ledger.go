@@ -100,7 +100,7 @@ func startOver(ctx context.Context, tx *sql.Tx, u holdfast.Update) error {
 			return fmt.Errorf("read the snapshot: %w", err)
 		}
 	case u.Begin.Truncated:
-		// Better stale than wrong. The client asks again until there is a snapshot.
+		// Keep the old totals rather than add up wrong ones. The client asks again until there is a snapshot.
 		return errors.New("earlier changes are gone, and no snapshot covers them")
 	}
 	if _, err := tx.ExecContext(ctx, `DELETE FROM stock`); err != nil {
@@ -119,7 +119,7 @@ func applyChange(ctx context.Context, tx *sql.Tx, u holdfast.Update) error {
 	if err := json.Unmarshal([]byte(u.Message.Content), &c); err == nil && c.Item != "" {
 		return add(ctx, tx, c)
 	}
-	// An error would have the same message delivered again, for ever.
+	// Skip a message that is not a change. Returning an error would have it delivered again, for ever.
 	log.Printf("skipping #%d, which is no change of stock", u.Cursor.Seq)
 	return nil
 }
@@ -130,7 +130,7 @@ func add(ctx context.Context, tx *sql.Tx, c change) error {
 	return err
 }
 
-// read returns the totals and the seq that they reflect. One query, so that they agree.
+// read returns the totals and the seq that they reflect. It uses one query, so that no commit comes between them.
 func (l *ledger) read(ctx context.Context) (seq uint64, stock totals, err error) {
 	var text []byte
 	err = l.db.QueryRowContext(ctx, `

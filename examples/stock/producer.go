@@ -55,7 +55,7 @@ func (p *producer) run(ctx context.Context) error {
 		n := at.GetSeq() + 1
 		c := nthChange(n)
 		sent, err := api.Send(ctx, connect.NewRequest(&backend.SendRequest{Message: &protocol.MessageCommand{
-			Uuid:             fmt.Sprintf("%s/%d", at.GetEpoch(), n), // The same for a retry, which is then stored once.
+			Uuid:             fmt.Sprintf("%s/%d", at.GetEpoch(), n), // A retry has the same ID, so it is stored once.
 			SenderId:         "inventory",
 			ReceiverId:       topic,
 			ConversationType: protocol.ConversationTopic,
@@ -82,7 +82,7 @@ func (p *producer) run(ctx context.Context) error {
 	return nil
 }
 
-// authorizeAndRetry adds the API key, and rides out a short outage: every write of the API is safe to repeat.
+// authorizeAndRetry adds the API key, and retries during a short outage. Every write of the API is safe to repeat.
 func (p *producer) authorizeAndRetry(next connect.UnaryFunc) connect.UnaryFunc {
 	const tries = 10
 	return func(ctx context.Context, req connect.AnyRequest) (connect.AnyResponse, error) {

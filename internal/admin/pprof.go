@@ -11,7 +11,7 @@ import (
 
 // Profiles returns the route of /debug/pprof/NAME for `go tool pprof`, if enabled.
 //
-// net/http/pprof would also put them on http.DefaultServeMux, in every program
+// It does not use net/http/pprof, whose import would also put the profiles on http.DefaultServeMux in every program
 // that imports the StateServer.
 func Profiles(enabled bool) Route {
 	route := Route{Pattern: "GET /debug/pprof/{name...}", Handler: http.HandlerFunc(serveProfile)}

@@ -1,9 +1,9 @@
 // Package clusterkey turns a shared secret into the identity of a cluster's
 // processes, so that they need no certificate authority.
 //
-// A key file lists one key on each line. The first is used and all are accepted,
-// so a key is rotated in three steps: add it last, move it first, drop the old.
-// The derivations here are a wire format: other releases must arrive at the same.
+// A key file lists one key on each line. The first is used and all are accepted, so a key is rotated in three steps:
+// add it last, move it first, drop the old. The key derivations must never change, or different releases could not
+// talk.
 package clusterkey
 
 import (
@@ -30,7 +30,7 @@ type Keyring struct {
 	keys func() [][]byte // never empty
 }
 
-// Load returns a keyring that follows a key file as it changes, except to contents that are unfit for keys.
+// Load returns a keyring that follows a key file as it changes. It keeps the last keys while the file is invalid.
 func Load(path string, log *slog.Logger) (*Keyring, error) {
 	file, err := secretfile.WatchKeys(path, log)
 	if err != nil {
@@ -87,7 +87,7 @@ func (k *Keyring) Verify(message, proof []byte) bool {
 	})
 }
 
-// certificate wraps the first key's public half. Nothing else in it is ever checked.
+// certificate returns a self-signed certificate for the first key. Peers check only its public key.
 func (k *Keyring) certificate() (*tls.Certificate, error) {
 	private := identity(k.keys()[0])
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
@@ -98,8 +98,8 @@ func (k *Keyring) certificate() (*tls.Certificate, error) {
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, nil
 }
 
-// verifyPeer relies on the handshake, which fails unless the peer holds the
-// private half of the public key that it shows.
+// verifyPeer accepts a peer whose public key is derived from one of our keys. That is enough, because the TLS handshake
+// has already proved that the peer holds the private key.
 func (k *Keyring) verifyPeer(state tls.ConnectionState) error {
 	if len(state.PeerCertificates) > 0 {
 		shown, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)

@@ -1,4 +1,4 @@
-// Package gcpace fits the garbage collector to a server's load.
+// Package gcpace adjusts GOGC to a server's rate of allocation.
 //
 // Go collects when the heap has doubled. That suits neither tier: a busy
 // StateServer has a few megabytes live and would collect dozens of times a
@@ -15,14 +15,15 @@ import (
 )
 
 const (
-	interval = 250 * time.Millisecond
+	interval = 250 * time.Millisecond // between samples
 
-	// The heap may grow by what is allocated in about spacing, within these bounds.
+	// The headroom is how much the heap may grow before the next collection. It is what the process allocates in
+	// about spacing, but at most maxHeadroom, and at least minPercent of the live heap.
 	spacing     = time.Second
 	maxHeadroom = 64 << 20
 	minPercent  = 35
 
-	// runtimeFloor is the heap that the runtime lets be, at 100 percent, however little is live.
+	// runtimeFloor is the runtime's minimum heap target at GOGC=100. It applies however little is live.
 	runtimeFloor = 4 << 20
 )
 
@@ -47,7 +48,8 @@ func Run(ctx context.Context) {
 			percent, release = p.next(allocated-last, samples[1].Value.Uint64())
 			last = allocated
 		case <-collected:
-			// The percentage that gave 64 MiB over a live heap of 4 would give 400 over one of 25.
+			// GOGC is relative to the live heap, so fit it again after each collection: the percentage that gave 64 MiB
+			// of headroom over a live heap of 4 MiB would give 400 MiB over one of 25.
 			signalAfterCollection(collected)
 			if metrics.Read(samples); p.percent > 0 {
 				percent = p.fit(samples[1].Value.Uint64())
@@ -62,7 +64,7 @@ func Run(ctx context.Context) {
 	}
 }
 
-// signalAfterCollection sends on a channel that has room, once the next collection has run.
+// signalAfterCollection sends on collected once the next collection has run. The channel must have room.
 func signalAfterCollection(collected chan<- struct{}) {
 	runtime.AddCleanup(new([16]byte), func(c chan<- struct{}) { c <- struct{}{} }, collected)
 }
@@ -73,8 +75,8 @@ type pacer struct {
 	percent  int
 }
 
-// next takes the bytes allocated in an interval and the live heap. It returns a
-// new GOGC or 0, and whether a burst is over whose memory should be given back.
+// next takes the bytes allocated in an interval and the live heap. It returns a new GOGC, or 0 for no change, and
+// whether a burst has ended, so that its memory should be returned to the operating system.
 func (p *pacer) next(allocated, live uint64) (percent int, release bool) {
 	p.headroom = min(max(float64(allocated)*float64(spacing/interval), 0.9*p.headroom), maxHeadroom)
 	p.peak = max(p.peak, p.headroom)
@@ -86,7 +88,7 @@ func (p *pacer) next(allocated, live uint64) (percent int, release bool) {
 
 // fit returns the GOGC that gives a live heap its headroom, or 0 to leave it as it is.
 func (p *pacer) fit(live uint64) int {
-	// Setting it stops the world, so small changes are not worth it.
+	// Setting GOGC stops the world, so a change of less than a quarter is skipped.
 	percent := max(minPercent, int(100*p.headroom/float64(max(live, runtimeFloor))))
 	if 4*percent < 5*p.percent && 4*p.percent < 5*percent {
 		return 0

@@ -22,8 +22,8 @@ const (
 	pingTimeout  = 5 * time.Second
 	dialTimeout  = 5 * time.Second
 
-	// A fixed flow-control window spares the pings with which gRPC would
-	// estimate one, which otherwise follow nearly every small message.
+	// window is the flow-control window. It is fixed because gRPC would otherwise estimate one, with a ping after
+	// nearly every small message.
 	window = 4 << 20
 )
 
@@ -57,7 +57,8 @@ func Dial(addr string, keys *clusterkey.Keyring) (*grpc.ClientConn, error) {
 	)
 }
 
-// rawTLS puts TLS on top of [rawio]. gRPC itself keeps the plain connection, to set its options.
+// rawTLS runs TLS over a [rawio] connection. It wraps at the handshake, and not in the dialer or listener, because gRPC
+// needs the plain TCP connection to set socket options.
 type rawTLS struct {
 	credentials.TransportCredentials
 }

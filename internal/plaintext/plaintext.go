@@ -19,8 +19,8 @@ func Decode(raw []byte) []byte {
 // Trim returns the decoded text without the spaces and line ends around it.
 func Trim(raw []byte) []byte { return bytes.TrimSpace(Decode(raw)) }
 
-// Lines returns the lines that are not blank. Each has been through [Trim],
-// because joining two files leaves the second one's mark at the start of a line.
+// Lines returns the lines that are not blank. Each has been through [Trim], because concatenating two files leaves the
+// second one's byte order mark at the start of a line.
 func Lines(raw []byte) [][]byte {
 	var lines [][]byte
 	for line := range bytes.FieldsFuncSeq(Decode(raw), func(r rune) bool { return r == '\n' || r == '\r' }) {

@@ -16,7 +16,7 @@ func Send(fd uintptr, buf []byte) (int, error) {
 	return call(unix.SYS_SENDTO, fd, buf, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
 
-// Poll returns the events that an epoll instance has now.
+// Poll returns the events that an epoll instance has ready, without waiting.
 func Poll(epoll uintptr, events []unix.EpollEvent) (int, error) {
 	return call(unix.SYS_EPOLL_PWAIT, epoll, events, 0)
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// Wrap returns a connection that reads and writes by [Recv] and [Send]. One that is no plain socket comes back as it is.
+// Wrap returns a connection that reads and writes by [Recv] and [Send]. One that is not TCP is returned as it is.
 func Wrap(plain net.Conn) net.Conn {
 	if tcp, ok := plain.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {

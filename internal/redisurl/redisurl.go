@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// What to tell someone whose URL is malformed.
+// Advice for the errors about a malformed URL.
 const (
 	EncodeAdvice = "percent-encode special characters in its password"
 	HostAdvice   = "write host:port or [IPv6 address]:port, and each further one as addr=host:port"
@@ -41,14 +41,14 @@ func Parse(text string, hasPassword bool) (*url.URL, error) {
 		return parseCommand(strings.Fields(args), hasPassword)
 	case endpoint.MatchString(text) && strings.Contains(text, ","):
 		return parseConnectionString(text)
-	case endpoint.MatchString(text): // A wrong guess would send the password unencrypted.
+	case endpoint.MatchString(text): // Do not guess the scheme: a wrong guess would send the password unencrypted.
 		return nil, malformed("must start with redis://, or with rediss:// if encryption in transit is on: host:port alone does not say which")
 	default:
 		return parseURL(text, false, hasPassword)
 	}
 }
 
-// parseURL also refuses what go-redis would misread. With tls, the scheme need not ask for TLS.
+// parseURL parses the URL form, and refuses what go-redis would misread. tls turns TLS on whatever the scheme.
 func parseURL(text string, tls, hasPassword bool) (*url.URL, error) {
 	name, _, found := strings.Cut(strings.ToLower(text), "://")
 	secure, known := schemes[name]

@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/plaintext"
 )
 
-// minKeyBytes keeps out keys that could be guessed offline from what they signed.
+// minKeyBytes is the shortest key allowed. A shorter one could be guessed offline from something that it signed.
 const minKeyBytes = 16
 
 // WatchKeys is [Watch] for a file in which each line is a key that grants
@@ -30,9 +30,8 @@ func ReadKeys(path string) ([]byte, error) {
 	return plaintext.Trim(raw), nil
 }
 
-// CheckKeys fails unless text has a key, and each line that is not blank is fit
-// to be one: the weakest line lets in as much as the strongest. Its errors quote
-// nothing of the text.
+// CheckKeys fails unless text has a key, and every line that is not blank is a valid one. Any line grants access, so
+// one weak line would undo the others. Its errors quote nothing of the text.
 func CheckKeys(text []byte) error {
 	const remedy = "write one key on each line, made with `openssl rand -hex 32`"
 	if len(plaintext.Lines(text)) == 0 {

@@ -1,6 +1,5 @@
-// Package secretfile reads secrets from files that may change while the process
-// runs, as a mounted Kubernetes Secret does. It forgives what editors add, as
-// [plaintext] does.
+// Package secretfile reads secrets from files that may change while the process runs, as a mounted Kubernetes Secret
+// does. It strips byte order marks and surrounding white space with [plaintext].
 package secretfile
 
 import (
@@ -16,7 +15,7 @@ import (
 
 const (
 	maxBytes = 64 << 10
-	// maxAge is for how long a reading is trusted.
+	// maxAge is how long a value is used before the file is read again.
 	maxAge = time.Second
 )
 
@@ -31,7 +30,7 @@ type File struct {
 	value   []byte
 	lines   [][]byte
 	readAt  time.Time
-	failure string // of the last reading
+	failure string // the error of the last read, so that it is logged only once
 }
 
 // Watch reads the file, which must not be empty. If it later becomes empty or

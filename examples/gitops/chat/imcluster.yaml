@@ -3,7 +3,7 @@ kind: IMCluster
 metadata:
   name: chat
 spec:
-  # The tiers name their images apart, so that a commit can deploy StateServers
+  # Each tier has its own image field, so that a commit can deploy StateServers
   # and leave the gateways, and every connection, alone.
   gateway:
     image: registry.example.com/holdfast:0.1.0

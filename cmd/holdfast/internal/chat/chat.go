@@ -20,11 +20,11 @@ import (
 const (
 	// DevURL is where "holdfast dev" listens.
 	DevURL = "ws://127.0.0.1:8002"
-	// DefaultTimeout outlasts a rollout or a Redis failover.
+	// DefaultTimeout is long enough for a command to outlast a rollout or a Redis failover.
 	DefaultTimeout = time.Minute
 
-	// connectTries is how many attempts may fail before the first login, when
-	// a wrong address is likelier than an outage.
+	// connectTries is how many attempts may fail before the first login. Until then a wrong address is likelier than an
+	// outage, so the command gives up instead of retrying for ever.
 	connectTries = 4
 	// echoWait bounds the wait at exit for the user's own messages to come back.
 	echoWait = 2 * time.Second
@@ -49,29 +49,29 @@ type chat struct {
 
 	// Used only by the goroutine that runs the lines.
 	to     holdfast.Stream
-	more   holdfast.Cursor // the oldest entry that /history has shown, if there are older ones
-	topics map[holdfast.Stream]bool
-	sent   map[holdfast.Stream]uint64
+	more   holdfast.Cursor            // the oldest entry that /history has shown, if there are older ones
+	topics map[holdfast.Stream]bool   // those that are followed
+	sent   map[holdfast.Stream]uint64 // the seq of our last message in each stream
 
 	// Used only by the client's callbacks.
 	loggedIn, online bool
 	failedTries      int
 
-	mu      sync.Mutex
-	changed chan struct{} // signalled after a change to the two below
-	shown   map[holdfast.Stream]uint64
-	settled map[holdfast.Stream]bool // its replay is over
+	mu       sync.Mutex
+	changed  chan struct{}              // signalled after a change to the two below
+	shown    map[holdfast.Stream]uint64 // the seq of the last entry printed
+	replayed map[holdfast.Stream]bool   // whether the stream has caught up or ended
 }
 
-// Run chats until the input or ctx ends, or the server sends the user away.
+// Run chats until the input or ctx ends, or the client stops for good, as when the user is kicked.
 func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.Writer) error {
 	c := &chat{
-		opts:    opts,
-		topics:  make(map[holdfast.Stream]bool),
-		sent:    make(map[holdfast.Stream]uint64),
-		changed: make(chan struct{}, 1),
-		shown:   make(map[holdfast.Stream]uint64),
-		settled: make(map[holdfast.Stream]bool),
+		opts:     opts,
+		topics:   make(map[holdfast.Stream]bool),
+		sent:     make(map[holdfast.Stream]uint64),
+		changed:  make(chan struct{}, 1),
+		shown:    make(map[holdfast.Stream]uint64),
+		replayed: make(map[holdfast.Stream]bool),
 	}
 	token, err := opts.token()
 	if err != nil {
@@ -105,7 +105,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 	})
 	defer c.client.Close()
 
-	err = c.converse(ctx, con)
+	err = c.runLines(ctx, con)
 	switch cause := context.Cause(ctx); {
 	case c.client.Err() != nil:
 		err = c.client.Err()
@@ -113,7 +113,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 		err = cause
 	}
 	if err != nil {
-		return harmlessError{err}
+		return escapedError{err}
 	}
 	return nil
 }
@@ -134,9 +134,9 @@ func (o Options) token() (holdfast.TokenFunc, error) {
 	return func(context.Context) (string, error) { return string(file.Value()), nil }, nil
 }
 
-// converse runs the lines. In a terminal the user sees each failure and goes
-// on; a script needs the exit status.
-func (c *chat) converse(ctx context.Context, con *console) error {
+// runLines executes each line of input. In a terminal a failure is only printed. In a pipe it also fails the command at
+// the end, since a script needs the exit status.
+func (c *chat) runLines(ctx context.Context, con *console) error {
 	if err := c.connect(ctx); err != nil {
 		return err
 	}
@@ -188,17 +188,23 @@ func (c *chat) connect(ctx context.Context) error {
 }
 
 func (c *chat) awaitReplay(ctx context.Context, stream holdfast.Stream) {
-	c.await(ctx, func() bool { return c.settled[stream] })
+	c.await(ctx, func() bool { return c.replayed[stream] })
 }
 
+// awaitEchoes waits briefly for the user's own messages to come back, so that they are printed before exit.
 func (c *chat) awaitEchoes(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, echoWait)
 	defer cancel()
 	for stream, seq := range c.sent {
-		if stream != holdfast.Topic(stream.ID()) || c.topics[stream] {
+		if c.receives(stream) {
 			c.await(ctx, func() bool { return c.shown[stream] >= seq })
 		}
 	}
+}
+
+// receives reports whether our messages to a stream come back to us. Those to a topic do only if it is followed.
+func (c *chat) receives(stream holdfast.Stream) bool {
+	return stream != holdfast.Topic(stream.ID()) || c.topics[stream]
 }
 
 // await waits until done, which runs under the lock, or until ctx ends.
@@ -217,6 +223,7 @@ func (c *chat) await(ctx context.Context, done func() bool) {
 	}
 }
 
+// change runs apply under the lock, and wakes await.
 func (c *chat) change(apply func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -244,7 +251,7 @@ func (c *chat) onStream(e holdfast.StreamEvent) {
 		c.print.notice("%s %s: %v", e.Stream, e.State, e.Err)
 	}
 	if e.State != holdfast.StreamInterrupted {
-		c.change(func() { c.settled[e.Stream] = true })
+		c.change(func() { c.replayed[e.Stream] = true })
 	}
 }
 

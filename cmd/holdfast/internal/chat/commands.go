@@ -55,14 +55,20 @@ func Help() string {
 	return b.String()
 }
 
+// execute runs one line, within --timeout unless it is /wait.
 func (c *chat) execute(ctx context.Context, line string) error {
+	name, rest, _ := strings.Cut(line, " ")
+	if name != "/wait" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.opts.Timeout)
+		defer cancel()
+	}
 	switch {
 	case strings.TrimSpace(line) == "":
 		return nil
 	case !strings.HasPrefix(line, "/"), strings.HasPrefix(line, "//"):
 		return c.send(ctx, holdfast.Message{To: c.to, Content: strings.TrimPrefix(line, "/")})
 	}
-	name, rest, _ := strings.Cut(line, " ")
 	for _, cmd := range commands() {
 		if cmd.name != name {
 			continue
@@ -87,7 +93,7 @@ func cutWord(s string) (word, rest string) {
 	return word, rest
 }
 
-// onlyWord returns the one word in s, which may be none.
+// onlyWord returns the word in s, or "" if it has none. More than one is a usage error.
 func onlyWord(s string) (string, error) {
 	word, rest := cutWord(s)
 	if strings.TrimSpace(rest) != "" {
@@ -156,14 +162,12 @@ func (c *chat) send(ctx context.Context, m holdfast.Message) error {
 	if m.To == "" {
 		return errors.New("there is no recipient yet; choose one with /to bob, or start with --to bob")
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
-	defer cancel()
 	at, err := c.client.Send(ctx, m)
 	switch {
 	case err != nil:
 		return fmt.Errorf("send to %s: %w", m.To, err)
 	case m.Ephemeral:
-	case m.To == holdfast.Topic(m.To.ID()) && !c.topics[m.To]: // It will not come back to us.
+	case !c.receives(m.To):
 		c.print.notice("stored as %s #%d", at.Stream, at.Seq)
 	default:
 		c.sent[at.Stream] = at.Seq
@@ -185,9 +189,7 @@ func (c *chat) subscribe(ctx context.Context, rest string) error {
 		return errUsage
 	}
 	topic := holdfast.Topic(strings.TrimPrefix(word, "topic:"))
-	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
-	defer cancel()
-	c.change(func() { delete(c.settled, topic) })
+	c.change(func() { delete(c.replayed, topic) })
 	err := c.client.Subscribe(ctx, topic.ID(), recovery)
 	if c.topics[topic] = err == nil; err != nil {
 		return fmt.Errorf("follow %s: %w", topic, err)
@@ -206,8 +208,6 @@ func (c *chat) unsubscribe(ctx context.Context, rest string) error {
 	if !c.topics[topic] {
 		return fmt.Errorf("you are not following %s", topic)
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
-	defer cancel()
 	delete(c.topics, topic)
 	if err := c.client.Unsubscribe(ctx, topic.ID()); err != nil {
 		return fmt.Errorf("leave %s: %w", topic, err)
@@ -235,8 +235,6 @@ func (c *chat) moreHistory(ctx context.Context, _ string) error {
 }
 
 func (c *chat) showPage(ctx context.Context, before holdfast.Cursor) error {
-	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
-	defer cancel()
 	page, err := c.client.History(ctx, before.Stream, before.Seq, historyPage)
 	if err != nil {
 		return fmt.Errorf("history of %s: %w", before.Stream, err)
@@ -260,8 +258,6 @@ func (c *chat) call(ctx context.Context, rest string) error {
 	if err != nil {
 		return errUsage
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
-	defer cancel()
 	reply, err := c.client.Call(ctx, int32(kind), []byte(data))
 	if err != nil {
 		return fmt.Errorf("command %d: %w", kind, err)

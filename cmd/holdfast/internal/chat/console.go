@@ -21,19 +21,19 @@ const (
 	maxLine = protocol.MaxMessageBytes + 1024
 	// typeAhead is how many lines may wait while one is being sent.
 	typeAhead = 256
-	// hangUpWait is how long lines already typed may take after Ctrl-C or Ctrl-D.
-	hangUpWait = 2 * time.Second
+	// interruptWait is how long lines already typed may take after Ctrl-C or Ctrl-D.
+	interruptWait = 2 * time.Second
 )
 
 var errLongLine = fmt.Errorf("the line is too long; a message has at most %d bytes", protocol.MaxMessageBytes)
 
-// inputLine is a line, or why there is none. Only errLongLine is followed by more.
+// inputLine is a line of input, or the error of reading one. Any error but errLongLine ends the input.
 type inputLine struct {
 	text string
 	err  error
 }
 
-// console is the user's end: a terminal with a line editor, or plain streams.
+// console is the command's input and output: a terminal with a line editor, or plain streams.
 type console struct {
 	printer     *printer
 	lines       chan inputLine
@@ -41,9 +41,9 @@ type console struct {
 	close       func()
 }
 
-// openConsole starts reading. The read cannot be interrupted, so its goroutine
-// may outlast ctx. A terminal in raw mode sends no SIGINT; hangUp stands in for it.
-func openConsole(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, hangUp func()) (*console, error) {
+// openConsole starts reading stdin. The read cannot be cancelled, so its goroutine may outlast ctx. A terminal in raw
+// mode sends no SIGINT, so interrupt is called after Ctrl-C or Ctrl-D.
+func openConsole(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, interrupt func()) (*console, error) {
 	con := &console{
 		printer: &printer{stdout: stdout, stderr: stderr},
 		lines:   make(chan inputLine, typeAhead),
@@ -73,14 +73,14 @@ func openConsole(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer,
 	}
 	con.printer = &printer{stdout: editor, stderr: editor}
 	con.close = func() {
-		fmt.Fprint(stdout, "\r\x1b[K") // Take the prompt away.
-		_ = term.Restore(fd, state)    // Likewise.
+		fmt.Fprint(stdout, "\r\x1b[K") // Erase the prompt.
+		_ = term.Restore(fd, state)    // It fails only if the terminal is gone.
 	}
 	go con.feed(ctx, func() (string, error) {
 		resize()
 		line, err := editor.ReadLine()
 		if err != nil {
-			time.AfterFunc(hangUpWait, hangUp)
+			time.AfterFunc(interruptWait, interrupt)
 			return "", io.EOF
 		}
 		return line, nil
@@ -123,7 +123,7 @@ func readLine(r *bufio.Reader) (string, error) {
 		return "", err
 	}
 	_, line, err = bufio.ScanLines(line, true)
-	if utf8.Valid(line) { // Any other line is refused when it is sent.
+	if utf8.Valid(line) { // Strip a byte order mark. A line that is not UTF-8 is refused when it is sent.
 		line = plaintext.Decode(line)
 	}
 	return string(line), err

@@ -10,7 +10,7 @@ import (
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 )
 
-func TestHarmless(t *testing.T) {
+func TestEscape(t *testing.T) {
 	for name, tc := range map[string]struct{ in, want string }{
 		"plain text stays":   {`héllo "世界" \ %s`, `héllo "世界" \ %s`},
 		"joined emoji stays": {"👩\u200d💻\ufffd", "👩\u200d💻\ufffd"},
@@ -21,7 +21,7 @@ func TestHarmless(t *testing.T) {
 		"not UTF-8":          {"\x9b\xff", `\x9b\xff`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := harmless(tc.in); got != tc.want {
+			if got := escape(tc.in); got != tc.want {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
 		})

@@ -13,16 +13,16 @@ import (
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 )
 
-// printer writes whole, harmless lines. It is safe for concurrent use.
+// printer writes whole lines, with control characters escaped. It is safe for concurrent use.
 type printer struct {
 	mu             sync.Mutex
 	stdout, stderr io.Writer
 }
 
-// line prints what the user came for.
+// line prints a message or a command's result to standard output.
 func (p *printer) line(format string, args ...any) { p.write(p.stdout, fmt.Sprintf(format, args...)) }
 
-// notice prints what the program has to say.
+// notice prints a status line to standard error.
 func (p *printer) notice(format string, args ...any) {
 	p.write(p.stderr, "* "+fmt.Sprintf(format, args...))
 }
@@ -30,7 +30,7 @@ func (p *printer) notice(format string, args ...any) {
 func (p *printer) write(w io.Writer, line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	fmt.Fprintln(w, harmless(line))
+	fmt.Fprintln(w, escape(line))
 }
 
 func (p *printer) update(u holdfast.Update) {
@@ -79,9 +79,9 @@ func describe(m *holdfast.Message) string {
 	return who + ": " + m.Content
 }
 
-// harmless spells out, as Go would, whatever could move the cursor, start a
-// line or reorder the text around it. Joiners stay, as emoji and scripts need them.
-func harmless(s string) string {
+// escape quotes, as Go would, the characters that could move the terminal's cursor, start a line or reorder the text
+// around them. Zero-width joiners stay, as emoji and some scripts need them.
+func escape(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
@@ -95,8 +95,8 @@ func harmless(s string) string {
 	return b.String()
 }
 
-// harmlessError is an error that may quote a server, on its way to a terminal.
-type harmlessError struct{ error }
+// escapedError escapes the text of an error, which may quote a server, before it is printed.
+type escapedError struct{ error }
 
-func (e harmlessError) Error() string { return harmless(e.error.Error()) }
-func (e harmlessError) Unwrap() error { return e.error }
+func (e escapedError) Error() string { return escape(e.error.Error()) }
+func (e escapedError) Unwrap() error { return e.error }

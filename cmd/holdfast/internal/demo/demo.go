@@ -45,7 +45,7 @@ func Handler(config Config) (http.Handler, error) {
 			http.Error(w, "the Host header is not a host name or an IP address", http.StatusBadRequest)
 			return
 		}
-		w.Header().Set("Content-Security-Policy", lockedDown+
+		w.Header().Set("Content-Security-Policy", denyAllPolicy+
 			"; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self' "+source)
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		_ = index.Execute(w, struct{ Gateway, Topic string }{socket, topic}) // It fails only if the browser has gone.
@@ -58,16 +58,16 @@ func Handler(config Config) (http.Handler, error) {
 	mux.Handle("POST /tick", http.NewCrossOriginProtection().Handler(newTicker(config)))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", lockedDown)
+		w.Header().Set("Content-Security-Policy", denyAllPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-cache")
 		mux.ServeHTTP(w, r)
 	}), nil
 }
 
-// lockedDown allows nothing. With Trusted Types and no policy, a script cannot
-// turn a string into markup even by mistake.
-const lockedDown = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+// denyAllPolicy is a Content-Security-Policy that allows nothing. It requires Trusted Types and permits no policy for
+// them, so a script cannot turn a string into markup even by mistake.
+const denyAllPolicy = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
 	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 var hostName = regexp.MustCompile(`^[\w.-]+$`)

@@ -20,8 +20,8 @@ import (
 
 const (
 	topic = "demo.price"
-	// A page asks every 500 ms. The limit is a little less, so that one page is
-	// never turned down, and several do not multiply the rate.
+	// minInterval limits the rate of ticks, so that several open pages do not multiply it. It is a little less than the
+	// 500 ms at which a page asks, so that a single page is never refused.
 	minInterval = 400 * time.Millisecond
 	tickTimeout = 5 * time.Second
 	chartPoints = 60
@@ -53,14 +53,14 @@ func newTicker(config Config) *ticker {
 	return t
 }
 
-// next takes a random step, with a pull towards the mean.
+// next returns the next price: a random step, with a pull towards the mean.
 func (t *ticker) next() int {
 	price := t.prices[len(t.prices)-1]
 	return price + mathrand.N(121) - 60 + (meanCents-price)/30
 }
 
 func (t *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Not the request's own end, which could fall between a message and its snapshot.
+	// Ignore a cancelled request, which could otherwise stop the tick between a message and its snapshot.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), tickTimeout)
 	defer cancel()
 	if err := t.tick(ctx); err != nil {
@@ -70,7 +70,7 @@ func (t *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// tick publishes one price, unless another page has just had it done.
+// tick publishes one price, unless another page's request is doing so or just has.
 func (t *ticker) tick(ctx context.Context) error {
 	if !t.mu.TryLock() {
 		return nil

@@ -39,12 +39,12 @@ func Run(ctx context.Context, config Config) error {
 	}
 	redisURL := config.RedisURL
 	if redisURL == "" {
-		store, err := startMemoryStore()
+		url, stop, err := startMemoryStore()
 		if err != nil {
 			return err
 		}
-		defer store.stop()
-		redisURL = store.url
+		defer stop()
+		redisURL = url
 	}
 
 	var listen net.ListenConfig
@@ -75,7 +75,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	// The StateServer stops last, so that the gateway can say goodbye.
+	// The StateServer stops last, as the gateway needs it to release its sessions and its lease.
 	group, ctx := errgroup.WithContext(ctx)
 	serverCtx, stopServer := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {

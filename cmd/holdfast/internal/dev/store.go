@@ -9,20 +9,15 @@ import (
 	"github.com/alicebob/miniredis/v2"
 )
 
-// memoryStore is an imitation of Redis on loopback. It runs the real scripts.
-type memoryStore struct {
-	url  string
-	stop func()
-}
-
-func startMemoryStore() (*memoryStore, error) {
+// startMemoryStore starts miniredis, an imitation of Redis that runs the real scripts, on loopback.
+func startMemoryStore() (url string, stop func(), err error) {
 	redis, password := miniredis.NewMiniRedis(), rand.Text()
 	redis.RequireAuth(password)
 	if err := redis.Start(); err != nil {
-		return nil, fmt.Errorf("start in-memory store: %w", err)
+		return "", nil, fmt.Errorf("start in-memory store: %w", err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	go func() { // Its keys expire only as it is told that time has passed.
+	go func() { // miniredis expires keys only when it is told that time has passed.
 		for tick := time.Tick(time.Second); ; {
 			select {
 			case <-ctx.Done():
@@ -32,8 +27,5 @@ func startMemoryStore() (*memoryStore, error) {
 			}
 		}
 	}()
-	return &memoryStore{
-		url:  "redis://:" + password + "@" + redis.Addr(),
-		stop: func() { cancel(); redis.Close() },
-	}, nil
+	return "redis://:" + password + "@" + redis.Addr(), func() { cancel(); redis.Close() }, nil
 }
