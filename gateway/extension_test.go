@@ -30,7 +30,7 @@ var hexCodec = &codec.Codec{
 
 func withHexCodec(c *Config) { c.codecs = []*codec.Codec{hexCodec} }
 
-func TestAnotherCodecServesTheClientsThatAskForIt(t *testing.T) {
+func TestAnotherCodecServesThoseWhoAskForItThroughAHandover(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)
 	g := start(t, server, withHexCodec)
@@ -56,10 +56,16 @@ func TestAnotherCodecServesTheClientsThatAskForIt(t *testing.T) {
 	for _, kind := range []protocol.CommandType{protocol.CommandType_BEGIN, protocol.CommandType_LIVE} {
 		alice.expect("text " + hex.EncodeToString(envelope.Marshal(&protocol.Command{Type: kind, Cursor: cursorAt("s", 0)})))
 	}
-	pushes := server.add("s", 1, 10)
-	g.push(batchOf(pushes...))
-	alice.expect("text " + hex.EncodeToString(pushes[0].GetEntry().GetPayload()))
-	bob.expect("MESSAGE s@1")
+	deliver := func(seq string) {
+		pushes := server.add("s", 1, 10)
+		g.push(batchOf(pushes...))
+		alice.expect("text " + hex.EncodeToString(pushes[0].GetEntry().GetPayload()))
+		bob.expect("MESSAGE s@" + seq)
+	}
+	deliver("1")
+	g = launch(t, server, withHexCodec, func(c *Config) { c.Listen, c.Takeover = g.Addr(), true })
+	g.awaitRole(state.Role_ROLE_SERVING, 2)
+	deliver("2")
 
 	for input, want := range map[string]string{
 		frame(ws.OpText, true, "abc"): "close 1007 encoding/hex: odd length hex string",

@@ -83,9 +83,9 @@ func (g *Gateway) roleConfig() role.Config {
 	config, m := &g.group.config, g.group.metrics
 	return role.Config{
 		Listen: config.Listen, Standby: config.Standby, Takeover: config.Takeover, Keys: config.Keys,
-		Drain:       role.Order{Rate: config.DrainRate, Lead: config.DrainLead},
+		Drain:       role.Request{Rate: config.DrainRate, Lead: config.DrainLead},
 		GracePeriod: config.GracePeriod - min(2*lease.SurrenderLimit, config.GracePeriod/10), // Run needs the rest.
-		RequestWait: config.handoverWait, Leased: g.lease.Held(), Log: g.log,
+		ReplyWait:   config.handoverWait, Leased: g.lease.Held(), Log: g.log,
 		AcceptErrors: m.acceptErrors, HandoverErrors: m.handoverErrors, MovedIn: m.movedIn, MovedOut: m.movedOut,
 	}
 }

@@ -29,7 +29,7 @@ func (l *loop) save(batch *handover.Batch, all bool) (remain bool) {
 }
 
 func (c *conn) save() *state.SavedConnection {
-	saved := &state.SavedConnection{Upgraded: c.phase == open}
+	saved := &state.SavedConnection{Upgraded: c.phase == open, Subprotocol: c.codec.Subprotocol}
 	c.transport.Save(saved)
 	c.client.Save(saved)
 	c.input.Save(saved)

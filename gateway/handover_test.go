@@ -53,7 +53,7 @@ func TestHandoverMovesConnectionsInAnyState(t *testing.T) {
 	next.awaitRole(state.Role_ROLE_SERVING, 155)
 	old.awaitRole(state.Role_ROLE_STANDBY, 0)
 	check(t, old.Ready())
-	old.order(serve) // and back
+	old.setRole(serve) // and back
 	old.awaitRole(state.Role_ROLE_SERVING, 155)
 	next.terminate()
 	check(t, <-next.exited)
@@ -87,7 +87,7 @@ func TestHandoverWaitsForACommandRatherThanRunItTwice(t *testing.T) {
 	next := launch(t, server, func(c *Config) { c.Listen, c.Takeover = old.Addr(), true })
 	next.awaitConn("the idle one to move", func(c *conn) bool { return c.User() == "idle" })
 	idle.expectAlive()
-	old.order(serve) // as an operator that has not noticed would
+	old.setRole(serve) // as an operator that has not noticed would
 	busy.write(echo("next"))
 	release()
 	busy.expect("1000 slow", "1000 next")
@@ -105,7 +105,7 @@ func TestStandbyBindsThePortWhenItComesFree(t *testing.T) {
 	standby := start(t, server, standbyOn(old.Addr()))
 	old.login("alice").expectAlive()
 	standby.awaitRole(state.Role_ROLE_STANDBY, 0)
-	old.order(drainNow)
+	old.setRole(drainNow)
 	standby.awaitRole(state.Role_ROLE_SERVING, 0)
 	standby.login("bob").expectAlive()
 }
@@ -121,7 +121,7 @@ func TestStandbyReportsAnotherProgramOnItsPort(t *testing.T) {
 
 	for addr, want := range map[string]string{program.Addr().String(): "no Holdfast gateway", otherCluster.Addr(): "another cluster key"} {
 		g := launch(t, server, standbyOn(addr))
-		g.order(serve)
+		g.setRole(serve)
 		g.await("the conflict", func(s *state.GatewayStatus) bool {
 			return !s.GetReady() && s.GetObstacle() == state.Obstacle_OBSTACLE_PORT_CONFLICT && strings.Contains(s.GetDetail(), want)
 		})
@@ -152,7 +152,7 @@ func TestCallerWithoutTheKeyGetsOnlyAFreshChallenge(t *testing.T) {
 	}
 }
 
-func TestGatewayCarriesOnWhenTheTakerFails(t *testing.T) {
+func TestGatewayCarriesOnWhenTheNewOneFails(t *testing.T) {
 	t.Parallel()
 	const clients, batch = 100, 64
 	for name, tt := range map[string]struct {
@@ -171,14 +171,14 @@ func TestGatewayCarriesOnWhenTheTakerFails(t *testing.T) {
 				all = append(all, g.login("alice", "s"))
 			}
 
-			giver, err := handover.Dial(t.Context(), handover.Name(g.role.Addr()), testKeys)
+			oldGateway, err := handover.Dial(t.Context(), handover.Name(g.role.Addr()), testKeys)
 			check(t, err)
-			defer giver.Close()
-			listener, takers, err := giver.Request()
+			defer oldGateway.Close()
+			listener, handovers, err := oldGateway.Request()
 			check(t, err)
 			listener.Close()
-			takers.Close()
-			if giver.Receive(func(handover.Batch) error { return tt.fail(giver) }) == nil {
+			handovers.Close()
+			if oldGateway.Receive(func(handover.Batch) error { return tt.fail(oldGateway) }) == nil {
 				t.Fatal("the handover succeeded")
 			}
 
@@ -200,28 +200,28 @@ func TestGatewayCarriesOnWhenTheTakerFails(t *testing.T) {
 	}
 }
 
-func TestTakerKeepsWhatItHasWhenTheGiverDies(t *testing.T) {
+func TestNewGatewayKeepsWhatItHasWhenTheOldOneDies(t *testing.T) {
 	t.Parallel()
 	addr, err := net.ResolveTCPAddr("tcp", testenv.FreeAddr(t))
 	check(t, err)
 	clients, _, err := poll.ListenTCP(addr.String())
 	check(t, err)
-	takers, err := poll.ListenAbstract(handover.Name(addr))
+	handovers, err := poll.ListenAbstract(handover.Name(addr))
 	check(t, err)
 	next := launch(t, newFakeServer(t), func(c *Config) { c.Listen, c.Takeover = addr.String(), true })
 	c := next.dial()
 
-	// The test plays the giver, up to its first batch.
+	// The test plays the old gateway, up to its first batch.
 	var batch handover.Batch
 	batch.Add(acceptOne(t, clients), &state.SavedConnection{Session: &state.Session{ConnectionId: 1}})
-	taker, err := handover.Accept(t.Context(), acceptOne(t, takers), handover.Name(addr), testKeys)
+	newGateway, err := handover.Accept(t.Context(), acceptOne(t, handovers), handover.Name(addr), testKeys)
 	check(t, err)
-	check(t, taker.Offer(clients.Socket(), takers.Socket(), 2))
-	check(t, taker.Send(batch))
+	check(t, newGateway.Offer(clients.Socket(), handovers.Socket(), 2))
+	check(t, newGateway.Send(batch))
 	batch.Close()
-	takers.Close()
+	handovers.Close()
 	clients.Close()
-	taker.Close()
+	newGateway.Close()
 
 	next.awaitRole(state.Role_ROLE_SERVING, 1)
 	c.write(handshake)

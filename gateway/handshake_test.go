@@ -63,12 +63,12 @@ func TestHealthFollowsTheRole(t *testing.T) {
 	g.request(healthCheck, http.StatusOK, "ok").expectEOF()
 	c := g.request(strings.Replace(handshake, "/", "/healthz", 1), http.StatusSwitchingProtocols, "")
 
-	g.order(drainSlowly)
+	g.setRole(drainSlowly)
 	g.awaitRole(state.Role_ROLE_DRAINING, 1)
 	g.request(healthCheck, http.StatusServiceUnavailable, "draining").expectEOF()
 	c.expectAlive()
 
-	g.order(serve)
+	g.setRole(serve)
 	g.awaitRole(state.Role_ROLE_SERVING, 1)
 	g.request(healthCheck, http.StatusOK, "ok").expectEOF()
 }

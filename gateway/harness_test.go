@@ -77,7 +77,7 @@ func start(t *testing.T, server *fakeServer, adjust ...func(*Config)) *running {
 	return r
 }
 
-func (r *running) order(request *state.SetRoleRequest) {
+func (r *running) setRole(request *state.SetRoleRequest) {
 	r.t.Helper()
 	_, err := r.control.SetRole(r.t.Context(), request)
 	check(r.t, err)

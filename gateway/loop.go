@@ -180,7 +180,7 @@ func (l *loop) submit(request *state.Call, answered func(*state.Answer)) *link.C
 
 // newConn returns a connection whose client and session are still to be set. saved is nil for a new client.
 func (l *loop) newConn(socket poll.Socket, saved *state.SavedConnection) *conn {
-	c := &conn{loop: l, codec: codec.Choose(l.group.config.codecs)}
+	c := &conn{loop: l, codec: codec.Choose(l.group.config.codecs, saved.GetSubprotocol())}
 	c.transport.Stream, c.subscriptions, c.timer.Owner = l.group.config.transport(socket, saved), l.streams.Subscriptions(c), c
 	return c
 }

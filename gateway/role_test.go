@@ -25,14 +25,14 @@ func TestDrainServesThroughItsLeadAndCanBeCalledOff(t *testing.T) {
 	t.Parallel()
 	g := start(t, newFakeServer(t))
 	alice := g.login("alice")
-	g.order(drainSlowly)
+	g.setRole(drainSlowly)
 	g.awaitRole(state.Role_ROLE_DRAINING, 1)
 	if g.Ready() == nil {
 		t.Error("it is ready while draining")
 	}
 	g.login("bob").expectAlive()
 
-	g.order(serve)
+	g.setRole(serve)
 	testenv.Eventually(t, "readiness", g.Ready)
 	alice.expectAlive()
 }
@@ -47,7 +47,7 @@ func TestDrainClosesAfterTheRepliesAndGivesUpThePort(t *testing.T) {
 	server.awaitCall("slow")
 	g.awaitRole(state.Role_ROLE_SERVING, 3)
 
-	g.order(drainNow)
+	g.setRole(drainNow)
 	idle.expect("close 1012 gateway is draining")
 	idle.expectEOF()
 	early.expectHTTP(http.StatusServiceUnavailable, "draining")
@@ -61,7 +61,7 @@ func TestDrainClosesAfterTheRepliesAndGivesUpThePort(t *testing.T) {
 		t.Error("it still accepts")
 	}
 
-	g.order(serve)
+	g.setRole(serve)
 	testenv.Eventually(t, "readiness", g.Ready)
 	g.login("bob").expectAlive()
 }

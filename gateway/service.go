@@ -56,17 +56,17 @@ func (s *service) GetStatus(context.Context, *state.GetStatusRequest) (*state.Ga
 }
 
 func (s *service) SetRole(ctx context.Context, request *state.SetRoleRequest) (*state.GatewayStatus, error) {
-	o := role.Order{Role: request.GetRole(), Rate: s.g.group.config.DrainRate, Lead: s.g.group.config.DrainLead}
-	if _, known := state.Role_name[int32(o.Role)]; !known || o.Role == state.Role_ROLE_UNSPECIFIED {
-		return nil, status.Errorf(codes.InvalidArgument, "unknown role %d", o.Role)
+	r := role.Request{Role: request.GetRole(), Rate: s.g.group.config.DrainRate, Lead: s.g.group.config.DrainLead}
+	if _, known := state.Role_name[int32(r.Role)]; !known || r.Role == state.Role_ROLE_UNSPECIFIED {
+		return nil, status.Errorf(codes.InvalidArgument, "unknown role %d", r.Role)
 	}
 	if rate := request.GetDrainRate(); rate > 0 {
-		o.Rate = int(rate)
+		r.Rate = int(rate)
 	}
 	if lead := request.GetDrainLead(); lead != nil {
-		o.Lead = lead.AsDuration()
+		r.Lead = lead.AsDuration()
 	}
-	if err := s.g.role.Order(o); err != nil {
+	if err := s.g.role.SetRole(r); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
 	return s.GetStatus(ctx, nil)

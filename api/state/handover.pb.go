@@ -267,7 +267,9 @@ type SavedConnection struct {
 	// For how long the client has been silent.
 	SilentFor *durationpb.Duration `protobuf:"bytes,11,opt,name=silent_for,json=silentFor,proto3" json:"silent_for,omitempty"`
 	// A PROXY header has been taken in, and client_address is from it.
-	Proxied       bool `protobuf:"varint,12,opt,name=proxied,proto3" json:"proxied,omitempty"`
+	Proxied bool `protobuf:"varint,12,opt,name=proxied,proto3" json:"proxied,omitempty"`
+	// The subprotocol that the handshake chose, which names the codec. Empty: protobuf.
+	Subprotocol   string `protobuf:"bytes,13,opt,name=subprotocol,proto3" json:"subprotocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +388,13 @@ func (x *SavedConnection) GetProxied() bool {
 	return false
 }
 
+func (x *SavedConnection) GetSubprotocol() string {
+	if x != nil {
+		return x.Subprotocol
+	}
+	return ""
+}
+
 // SavedSubscription is a connection's place in a stream.
 type SavedSubscription struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -498,7 +507,7 @@ const file_holdfast_state_v1_handover_proto_rawDesc = "" +
 	"\vconnections\x18\x01 \x03(\v2\".holdfast.state.v1.SavedConnectionR\vconnections\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"+\n" +
 	"\x0fHandoverReceipt\x12\x18\n" +
-	"\arefusal\x18\x01 \x01(\tR\arefusal\"\xf6\x03\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\"\x98\x04\n" +
 	"\x0fSavedConnection\x124\n" +
 	"\asession\x18\x01 \x01(\v2\x1a.holdfast.state.v1.SessionR\asession\x12%\n" +
 	"\x0eclient_address\x18\x02 \x01(\tR\rclientAddress\x12\x1a\n" +
@@ -515,7 +524,8 @@ const file_holdfast_state_v1_handover_proto_rawDesc = "" +
 	" \x01(\v2\x19.google.protobuf.DurationR\btimeLeft\x128\n" +
 	"\n" +
 	"silent_for\x18\v \x01(\v2\x19.google.protobuf.DurationR\tsilentFor\x12\x18\n" +
-	"\aproxied\x18\f \x01(\bR\aproxied\"\xe2\x01\n" +
+	"\aproxied\x18\f \x01(\bR\aproxied\x12 \n" +
+	"\vsubprotocol\x18\r \x01(\tR\vsubprotocol\"\xe2\x01\n" +
 	"\x11SavedSubscription\x124\n" +
 	"\x06cursor\x18\x01 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\x12\x1f\n" +
 	"\vlatest_only\x18\x02 \x01(\bR\n" +

@@ -122,6 +122,6 @@ func nonce() []byte {
 	return b
 }
 
-func transcript(side, name string, giverNonce, takerNonce []byte) []byte {
-	return slices.Concat([]byte("handover "+side), giverNonce, takerNonce, []byte(name))
+func transcript(side, name string, oldNonce, newNonce []byte) []byte {
+	return slices.Concat([]byte("handover "+side), oldNonce, newNonce, []byte(name))
 }

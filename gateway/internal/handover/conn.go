@@ -1,4 +1,4 @@
-// Package handover moves sockets from one gateway process, the giver, to another, the taker, by the protocol that
+// Package handover moves sockets from an old gateway process to a new one, by the protocol that
 // holdfast/state/v1/handover.proto describes. It decides who owns a socket after each step, and knows nothing of
 // what is on it. A Conn is for one goroutine.
 package handover
@@ -29,7 +29,7 @@ var errShortOfDescriptors = errors.New("the new gateway has run out of file desc
 // Conn is a connection to a process that has proved the cluster key.
 type Conn struct {
 	unix     *net.UnixConn
-	versions []uint32 // that the taker has asked for
+	versions []uint32 // that the new gateway has asked for
 }
 
 // Close hangs up.

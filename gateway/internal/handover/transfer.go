@@ -18,7 +18,7 @@ const (
 	version = 1
 
 	// A batch is small, because its connections stand still while it travels, and
-	// are lost if the taker dies with it.
+	// are lost if the new gateway dies with it.
 	batchSockets = 64
 	batchBytes   = 1 << 20
 
@@ -29,7 +29,7 @@ const (
 var (
 	// ErrIncompatible means that the two gateways have no version in common.
 	ErrIncompatible = errors.New("the two gateways have no handover version in common")
-	// ErrInDoubt means that the taker may or may not be using what was sent, so the giver must not.
+	// ErrInDoubt means that the new gateway may or may not be using what was sent, so the old gateway must not.
 	ErrInDoubt = errors.New("no receipt from the new gateway")
 )
 
@@ -53,21 +53,21 @@ func (b *Batch) Full() bool { return len(b.Sockets) >= batchSockets || b.bytes >
 // nothing if another process has them.
 func (b *Batch) Close() { closeAll(b.Sockets) }
 
-// Offer lends the taker the listeners. They are its own only after Finish.
-func (c *Conn) Offer(clients, takers poll.Socket, connections int) error {
+// Offer lends the new gateway the listeners. They are its own only after Finish.
+func (c *Conn) Offer(clients, handovers poll.Socket, connections int) error {
 	if !slices.Contains(c.versions, version) {
 		return errors.Join(ErrIncompatible, c.write(&state.HandoverOffer{}))
 	}
-	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, takers)
+	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, handovers)
 }
 
-// Send passes on copies of a batch. The connections are still the giver's if it
+// Send passes on copies of a batch. The connections are still the old gateway's if it
 // returns an error other than ErrInDoubt.
 func (c *Conn) Send(batch Batch) error {
 	return c.exchange(&state.HandoverBatch{Connections: batch.Saved}, batch.Sockets...)
 }
 
-// Finish makes the listeners the taker's own. Its errors mean what Send's do.
+// Finish makes the listeners the new gateway's own. Its errors mean what Send's do.
 func (c *Conn) Finish() error { return c.exchange(&state.HandoverBatch{Last: true}) }
 
 func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
@@ -88,7 +88,7 @@ func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
 
 // Request asks for the port, and returns copies of the listeners. The caller
 // must close them unless Receive then succeeds.
-func (c *Conn) Request() (clients, takers poll.Socket, err error) {
+func (c *Conn) Request() (clients, handovers poll.Socket, err error) {
 	if err := c.write(&state.TakeoverRequest{Versions: []uint32{version}}); err != nil {
 		return 0, 0, err
 	}
@@ -126,7 +126,7 @@ func (c *Conn) Receive(adopt func(Batch) error) error {
 		if err != nil {
 			return c.refuse(sockets, err)
 		}
-		// The giver lets go of the listeners whether or not the last receipt arrives.
+		// The old gateway lets go of the listeners whether or not the last receipt arrives.
 		if err := c.write(&state.HandoverReceipt{}); m.GetLast() {
 			return nil
 		} else if err != nil {

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// keepAlive is how often a giver sends an empty batch while it waits for requests in flight.
+	// keepAlive is how often the old gateway sends an empty batch while it waits for requests in flight.
 	keepAlive = time.Second
 
-	// A taker asks for the next batch once it has no more than fewReads to make, or after readsLimit.
+	// The new gateway asks for the next batch once it has no more than fewReads to make, or after readsLimit.
 	// Taking longer than slowReads is a sign of overload.
 	fewReads   = 16
 	slowReads  = 10 * time.Millisecond
@@ -22,19 +22,19 @@ const (
 )
 
 // handOver gives the port and the connections to another gateway. If that fails, it carries on with what is left.
-func (m *Manager) handOver(taker *handover.Conn) {
-	defer taker.Close()
-	defer context.AfterFunc(m.grace, taker.Close)()
+func (m *Manager) handOver(newGateway *handover.Conn) {
+	defer newGateway.Close()
+	defer context.AfterFunc(m.grace, newGateway.Close)()
 	m.publish(true)
 	m.listeners.pause()
 	began := time.Now()
 
-	moved, err := m.giveConnections(taker)
+	moved, err := m.giveConnections(newGateway)
 	m.config.MovedOut.Add(float64(moved))
 	if err == nil {
-		// If this is in doubt the taker may be accepting, so we must not. Should it have died instead,
+		// If this is in doubt the new gateway may be accepting, so we must not. Should it have died instead,
 		// the port comes free and we bind it again.
-		if err = taker.Finish(); err == nil || errors.Is(err, handover.ErrInDoubt) {
+		if err = newGateway.Finish(); err == nil || errors.Is(err, handover.ErrInDoubt) {
 			m.closeListeners()
 			m.holderProven = true
 		}
@@ -50,8 +50,8 @@ func (m *Manager) handOver(taker *handover.Conn) {
 	}
 }
 
-func (m *Manager) giveConnections(taker *handover.Conn) (moved int, err error) {
-	if err := taker.Offer(m.listeners.clients.Socket(), m.listeners.takers.Socket(), m.conns.Count()); err != nil {
+func (m *Manager) giveConnections(newGateway *handover.Conn) (moved int, err error) {
+	if err := newGateway.Offer(m.listeners.clients.Socket(), m.listeners.handovers.Socket(), m.conns.Count()); err != nil {
 		return 0, err
 	}
 	defer m.conns.HoldRequests(false)
@@ -60,7 +60,7 @@ func (m *Manager) giveConnections(taker *handover.Conn) (moved int, err error) {
 		var batch handover.Batch
 		remain = m.conns.Save(&batch, !waitUntil.IsZero() && time.Now().After(waitUntil))
 		if !batch.Full() && waitUntil.IsZero() {
-			waitUntil = time.Now().Add(m.config.RequestWait)
+			waitUntil = time.Now().Add(m.config.ReplyWait)
 			m.conns.HoldRequests(true)
 		}
 		if len(batch.Sockets) == 0 && time.Since(sentAt) < keepAlive {
@@ -69,12 +69,12 @@ func (m *Manager) giveConnections(taker *handover.Conn) (moved int, err error) {
 		}
 
 		sentAt = time.Now()
-		switch err := taker.Send(batch); {
+		switch err := newGateway.Send(batch); {
 		case err == nil:
 			batch.Close()
 			moved += len(batch.Sockets)
 		case errors.Is(err, handover.ErrInDoubt):
-			batch.Close() // If the taker does not have them, those clients reconnect.
+			batch.Close() // If the new gateway does not have them, those clients reconnect.
 			return moved, err
 		default:
 			m.conns.Restore(batch)
@@ -86,18 +86,18 @@ func (m *Manager) giveConnections(taker *handover.Conn) (moved int, err error) {
 
 // takeOver gets the port and the connections from the gateway that holds them. If that fails halfway,
 // we serve the connections that we have, but not the port.
-func (m *Manager) takeOver(ctx context.Context, giver *handover.Conn) error {
-	defer context.AfterFunc(m.grace, giver.Close)()
+func (m *Manager) takeOver(ctx context.Context, oldGateway *handover.Conn) error {
+	defer context.AfterFunc(m.grace, oldGateway.Close)()
 	m.publish(true)
-	clients, takers, err := giver.Request()
+	clients, handovers, err := oldGateway.Request()
 	if err != nil {
 		return fmt.Errorf("handover did not start: %w", err)
 	}
-	l := &listeners{clients: poll.AdoptListener(clients), takers: poll.AdoptListener(takers)}
+	l := &listeners{clients: poll.AdoptListener(clients), handovers: poll.AdoptListener(handovers)}
 	m.accept(l)
 
 	moved := 0
-	err = giver.Receive(func(batch handover.Batch) error {
+	err = oldGateway.Receive(func(batch handover.Batch) error {
 		if ctx.Err() != nil {
 			return errors.New("the new gateway is terminating")
 		}
@@ -116,7 +116,7 @@ func (m *Manager) takeOver(ctx context.Context, giver *handover.Conn) error {
 }
 
 // awaitReads paces a takeover. A moved connection gets no delivery until its subscriptions are open again, so the
-// next ones are better off waiting with the giver. Under overload it also rests, so that clients' own commands
+// next ones are better off waiting with the old gateway. Under overload it also rests, so that clients' own commands
 // do not queue behind those reads.
 func (m *Manager) awaitReads() {
 	for began := time.Now(); time.Since(began) < readsLimit; time.Sleep(time.Millisecond) {

@@ -18,7 +18,7 @@ const maxUnproven = 16
 
 // listeners is the client port, together with the Unix socket on which another gateway asks for it.
 type listeners struct {
-	clients, takers *poll.Listener
+	clients, handovers *poll.Listener
 
 	stop      context.CancelFunc // nil while they are not accepting
 	accepting sync.WaitGroup
@@ -30,12 +30,12 @@ func listen(addr *net.TCPAddr) (*listeners, *net.TCPAddr, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	takers, err := poll.ListenAbstract(handover.Name(bound))
+	handovers, err := poll.ListenAbstract(handover.Name(bound))
 	if err != nil {
 		clients.Close()
 		return nil, nil, err
 	}
-	return &listeners{clients: clients, takers: takers}, bound, nil
+	return &listeners{clients: clients, handovers: handovers}, bound, nil
 }
 
 // pause stops accepting, and returns once Connections has every accepted socket. New clients wait in the backlog.
@@ -50,11 +50,11 @@ func (l *listeners) pause() {
 // close drops this process's copies of the listeners.
 func (l *listeners) close() {
 	l.pause()
-	l.takers.Close()
+	l.handovers.Close()
 	l.clients.Close()
 }
 
-// accept starts to pass clients to Connections, and takers to Run, unless it does so already.
+// accept starts to pass clients to Connections, and new gateways to Run, unless it does so already.
 func (m *Manager) accept(l *listeners) {
 	if l.stop != nil {
 		return
@@ -70,10 +70,10 @@ func (m *Manager) accept(l *listeners) {
 	l.accepting.Go(func() { l.clients.Serve(ctx, m.conns.Accept, failed) })
 	l.accepting.Go(func() {
 		unproven := make(chan struct{}, maxUnproven)
-		l.takers.Serve(ctx, func(socket poll.Socket, _ netip.Addr) {
+		l.handovers.Serve(ctx, func(socket poll.Socket, _ netip.Addr) {
 			select {
 			case unproven <- struct{}{}:
-				l.accepting.Go(func() { m.acceptTaker(ctx, socket); <-unproven })
+				l.accepting.Go(func() { m.acceptNewGateway(ctx, socket); <-unproven })
 			default:
 				socket.Close()
 			}
@@ -81,17 +81,17 @@ func (m *Manager) accept(l *listeners) {
 	})
 }
 
-// acceptTaker passes a process that has connected to the Unix socket to Run, if it proves the cluster key
+// acceptNewGateway passes a process that has connected to the Unix socket to Run, if it proves the cluster key
 // and asks for the port.
-func (m *Manager) acceptTaker(ctx context.Context, socket poll.Socket) {
-	taker, err := handover.Accept(ctx, socket, handover.Name(m.addr), m.config.Keys)
+func (m *Manager) acceptNewGateway(ctx context.Context, socket poll.Socket) {
+	newGateway, err := handover.Accept(ctx, socket, handover.Name(m.addr), m.config.Keys)
 	if err != nil {
 		m.config.Log.Debug("no handover", "reason", err) // A standby that only checks who holds the port ends here.
 		return
 	}
 	select {
-	case m.takers <- taker:
+	case m.handovers <- newGateway:
 	case <-ctx.Done():
-		taker.Close()
+		newGateway.Close()
 	}
 }

@@ -51,11 +51,11 @@ type Config struct {
 	Listen            string
 	Standby, Takeover bool
 	Keys              *clusterkey.Keyring
-	// Drain is the order to follow when Run's context ends, and GracePeriod the most time that it may take.
-	Drain       Order
+	// Drain is how to drain when Run's context ends, and GracePeriod the most time that it may take.
+	Drain       Request
 	GracePeriod time.Duration
-	// RequestWait is how long a handover waits for requests in flight, before the taker runs them again.
-	RequestWait time.Duration
+	// ReplyWait is how long a handover waits for commands in flight, before the new gateway runs them again.
+	ReplyWait time.Duration
 	// Leased is closed once a StateServer has answered.
 	Leased <-chan struct{}
 
@@ -63,8 +63,8 @@ type Config struct {
 	AcceptErrors, HandoverErrors, MovedIn, MovedOut prometheus.Counter
 }
 
-// Order is a role to take up. Rate and Lead are those of a drain.
-type Order struct {
+// Request asks for a role. Rate and Lead are those of a drain.
+type Request struct {
 	Role state.Role
 	Rate int
 	Lead time.Duration
@@ -72,14 +72,14 @@ type Order struct {
 
 // Manager is a gateway's role.
 type Manager struct {
-	config Config
-	conns  Connections
-	addr   *net.TCPAddr
-	wake   chan struct{}
-	takers chan *handover.Conn // other gateways that have proved the cluster key and ask for the port
+	config    Config
+	conns     Connections
+	addr      *net.TCPAddr
+	wake      chan struct{}
+	handovers chan *handover.Conn // other gateways that have proved the cluster key and ask for the port
 
 	mu          sync.Mutex
-	order       *Order               // not yet taken up
+	request     *Request             // not yet taken up
 	terminating bool                 // Run's context has ended
 	published   *state.GatewayStatus // replaced, never modified
 
@@ -104,7 +104,7 @@ func New(config Config, conns Connections) (*Manager, error) {
 	}
 	m := &Manager{
 		config: config, conns: conns, addr: addr, takeover: config.Takeover,
-		wake: make(chan struct{}, 1), takers: make(chan *handover.Conn),
+		wake: make(chan struct{}, 1), handovers: make(chan *handover.Conn),
 	}
 	switch {
 	case !config.Standby && !config.Takeover:
@@ -122,17 +122,17 @@ func New(config Config, conns Connections) (*Manager, error) {
 // Addr returns the address for clients.
 func (m *Manager) Addr() *net.TCPAddr { return m.addr }
 
-// Order passes an order to Run. A later one replaces it if it has not been taken up.
-func (m *Manager) Order(o Order) error {
+// SetRole passes a request to Run. A later one replaces it if it has not been taken up.
+func (m *Manager) SetRole(r Request) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.terminating && o.Role != state.Role_ROLE_DRAINING {
+	if m.terminating && r.Role != state.Role_ROLE_DRAINING {
 		return errors.New("the gateway is terminating")
 	}
-	if m.published.GetHandingOver() && m.published.GetRole() == o.Role && o.Role == state.Role_ROLE_SERVING {
-		return nil // It repeats an old order. After the handover it would be read as an order to take the port back.
+	if m.published.GetHandingOver() && m.published.GetRole() == r.Role && r.Role == state.Role_ROLE_SERVING {
+		return nil // It repeats an old request. After the handover it would be read as a request to take the port back.
 	}
-	m.order = &o
+	m.request = &r
 	clock.Wake(m.wake)
 	return nil
 }
@@ -183,7 +183,7 @@ func (m *Manager) setObstacle(obstacle state.Obstacle, detail string) {
 
 func (m *Manager) clearObstacle() { m.setObstacle(state.Obstacle_OBSTACLE_UNSPECIFIED, "") }
 
-// Run follows orders until ctx ends, and then drains within the grace period.
+// Run follows requests until ctx ends, and then drains within the grace period.
 func (m *Manager) Run(ctx context.Context) error {
 	defer m.closeListeners()
 	var endGrace context.CancelFunc
@@ -197,7 +197,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	}
 	leased := m.config.Leased
 	for ctx.Err() == nil {
-		m.takeOrder()
+		m.takeRequest()
 		interval := bindInterval
 		if m.drain != nil {
 			m.drainSome()
@@ -216,43 +216,43 @@ func (m *Manager) Run(ctx context.Context) error {
 		case <-leased:
 			m.leased, leased = true, nil
 			m.clearObstacle()
-		case taker := <-m.takers:
-			m.handOver(taker)
+		case newGateway := <-m.handovers:
+			m.handOver(newGateway)
 		}
 	}
 	m.terminate(<-exitBy)
 	return nil
 }
 
-func (m *Manager) takeOrder() {
+func (m *Manager) takeRequest() {
 	m.mu.Lock()
-	o := m.order
-	m.order = nil
+	r := m.request
+	m.request = nil
 	m.mu.Unlock()
 
 	switch {
-	case o == nil:
-	case o.Role == state.Role_ROLE_DRAINING:
-		m.startDrain(*o)
-		m.drain.rate = o.Rate
+	case r == nil:
+	case r.Role == state.Role_ROLE_DRAINING:
+		m.startDrain(*r)
+		m.drain.rate = r.Rate
 	default:
 		if m.drain != nil {
 			m.config.Log.Info("drain called off", "connections", m.conns.Count())
 		}
-		m.drain, m.takeover = nil, o.Role == state.Role_ROLE_SERVING && m.listeners == nil
+		m.drain, m.takeover = nil, r.Role == state.Role_ROLE_SERVING && m.listeners == nil
 	}
 }
 
 // startDrain does nothing if a drain is under way.
-func (m *Manager) startDrain(o Order) {
+func (m *Manager) startDrain(r Request) {
 	if m.drain != nil {
 		return
 	}
 	if m.listeners == nil || !m.leased {
-		o.Lead = 0 // No load balancer is sending clients here.
+		r.Lead = 0 // No load balancer is sending clients here.
 	}
-	m.drain, m.takeover = &drain{rate: o.Rate, startAt: time.Now().Add(o.Lead)}, false
-	m.config.Log.Info("draining", "connections", m.conns.Count(), "rate", o.Rate, "lead", o.Lead)
+	m.drain, m.takeover = &drain{rate: r.Rate, startAt: time.Now().Add(r.Lead)}, false
+	m.config.Log.Info("draining", "connections", m.conns.Count(), "rate", r.Rate, "lead", r.Lead)
 }
 
 func (m *Manager) drainSome() {
@@ -282,7 +282,7 @@ func (m *Manager) startGrace(end func()) time.Time {
 // terminate drains by exitBy. During the drain's lead another gateway may still take the connections,
 // which spares them the reconnect.
 func (m *Manager) terminate(exitBy time.Time) {
-	m.takeOrder()
+	m.takeRequest()
 	m.startDrain(m.config.Drain)
 	left := time.Until(exitBy)
 	m.drain.finishWithin(time.Now(), left)
@@ -294,8 +294,8 @@ func (m *Manager) terminate(exitBy time.Time) {
 		case <-time.After(clock.Step):
 		case <-almostOver: // A close frame without the replies is better than neither.
 			m.conns.AbandonRequests()
-		case taker := <-m.takers:
-			m.handOver(taker)
+		case newGateway := <-m.handovers:
+			m.handOver(newGateway)
 		}
 	}
 }

@@ -19,7 +19,7 @@ const (
 	conflictAfter = 3
 )
 
-// acquirePort binds the port if it is free, and otherwise finds out who holds it and takes it over if so ordered.
+// acquirePort binds the port if it is free, and otherwise finds out who holds it and takes it over if asked to.
 // It fails only for a gateway that was started for one takeover, and has got neither the port nor a connection.
 func (m *Manager) acquirePort(ctx context.Context) error {
 	if holder := m.bindOrDialHolder(ctx); holder != nil {
@@ -58,8 +58,8 @@ func (m *Manager) bindOrDialHolder(ctx context.Context) (holder *handover.Conn) 
 	return holder
 }
 
-func (m *Manager) attemptTakeover(ctx context.Context, giver *handover.Conn) {
-	err := m.takeOver(ctx, giver)
+func (m *Manager) attemptTakeover(ctx context.Context, oldGateway *handover.Conn) {
+	err := m.takeOver(ctx, oldGateway)
 	if err == nil {
 		return
 	}
@@ -69,7 +69,7 @@ func (m *Manager) attemptTakeover(ctx context.Context, giver *handover.Conn) {
 		return
 	}
 	m.setObstacle(state.Obstacle_OBSTACLE_HANDOVER_FAILED, err.Error())
-	_ = m.bind() // This succeeds if the giver has died.
+	_ = m.bind() // This succeeds if the old gateway has died.
 }
 
 func (m *Manager) bind() error {
