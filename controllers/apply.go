@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -30,7 +31,7 @@ func (p *pass) apply(ctx context.Context, obj client.Object) error {
 	}
 	what := kind.Kind + " " + obj.GetName()
 
-	annotate(obj, annotationApplied, objects.Digest(obj))
+	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{annotationApplied: objects.Digest(obj)}))
 	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	if err != nil {
 		return err
@@ -92,15 +93,6 @@ func (p *pass) patch(ctx context.Context, before, after client.Object) error {
 		return writeError("patch "+after.GetName(), err)
 	}
 	return nil
-}
-
-func annotate(obj client.Object, key, value string) {
-	annotations := obj.GetAnnotations()
-	if annotations == nil {
-		annotations = map[string]string{}
-	}
-	annotations[key] = value
-	obj.SetAnnotations(annotations)
 }
 
 // find reads an object from the cache, or else from the API server, and reports whether it exists. The cache holds only

@@ -7,6 +7,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,10 +108,7 @@ func NewManager(config *rest.Config, options Options) (manager.Manager, error) {
 		events:     mgr.GetEventRecorder(objects.Manager),
 		redisImage: options.RedisImage,
 		namespace:  options.Namespace,
-		poll:       defaultPoll,
-	}
-	if options.poll != nil {
-		r.poll = *options.poll
+		poll:       *cmp.Or(options.poll, &defaultPoll),
 	}
 	err = builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.IMCluster{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).

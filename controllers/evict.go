@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -25,7 +26,7 @@ func (p *pass) evict(ctx context.Context, f *fleet, g *gateway) error {
 	if !avoidNode(&ds.Spec.Template.Spec, node) {
 		return nil
 	}
-	annotate(ds, annotationEvicted, "true")
+	metav1.SetMetaDataAnnotation(&ds.ObjectMeta, annotationEvicted, "true")
 	if err := p.patch(ctx, before, ds); err != nil {
 		return err
 	}
@@ -46,12 +47,8 @@ func (p *pass) undoEvictions(ctx context.Context, ds *appsv1.DaemonSet) error {
 
 // avoidNode excludes a node in a pod spec's required affinity, and reports whether that changed the spec.
 func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
-	if spec.Affinity == nil {
-		spec.Affinity = &corev1.Affinity{}
-	}
-	if spec.Affinity.NodeAffinity == nil {
-		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
+	spec.Affinity = cmp.Or(spec.Affinity, &corev1.Affinity{})
+	spec.Affinity.NodeAffinity = cmp.Or(spec.Affinity.NodeAffinity, &corev1.NodeAffinity{})
 	affinity := spec.Affinity.NodeAffinity
 	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}

@@ -126,7 +126,9 @@ func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision st
 
 func (f *fleet) close() {
 	for _, g := range f.gateways {
-		g.close()
+		if g.conn != nil {
+			g.conn.Close()
+		}
 	}
 }
 

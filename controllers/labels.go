@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
@@ -48,7 +49,7 @@ func setLabels(pod *corev1.Pod, labels rollout.Labels) {
 		annotationRetryAt: labels.RetryAt,
 	} {
 		if delete(pod.Annotations, key); n != 0 {
-			annotate(pod, key, strconv.FormatInt(n, 10))
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, strconv.FormatInt(n, 10))
 		}
 	}
 }

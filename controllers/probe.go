@@ -12,10 +12,10 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/holdfast-im/holdfast/api/state"
@@ -39,14 +39,9 @@ const (
 	startupTime = 10 * time.Second
 )
 
-// inParallel calls f for each element, a bounded number at a time.
+// inParallel calls f for each element, a bounded number at a time. It skips none, so f must honour its own deadline.
 func inParallel[T any](list []T, f func(i int, element T)) {
-	var group errgroup.Group
-	group.SetLimit(parallelism)
-	for i, element := range list {
-		group.Go(func() error { f(i, element); return nil })
-	}
-	_ = group.Wait() // Nothing returns an error.
+	workqueue.ParallelizeUntil(context.Background(), parallelism, len(list), func(i int) { f(i, list[i]) })
 }
 
 func address(pod *corev1.Pod, port int32) string {
@@ -112,12 +107,6 @@ func (g *gateway) setRole(ctx context.Context, role rollout.Role, pace v1alpha1.
 		return fmt.Errorf("tell gateway %s to be %s: %w", g.Name, role, err)
 	}
 	return nil
-}
-
-func (g *gateway) close() {
-	if g.conn != nil {
-		g.conn.Close()
-	}
 }
 
 // stateServerHealth is the body of a StateServer's /statusz.

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 )
@@ -69,7 +70,7 @@ func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1
 	ds := &appsv1.DaemonSet{
 		ObjectMeta: childMeta(c, Gateway+"-"+Revision(spec), Gateway),
 		Spec: appsv1.DaemonSetSpec{
-			Selector:             &metav1.LabelSelector{MatchLabels: merge(Selector(c, Gateway), revision)},
+			Selector:             &metav1.LabelSelector{MatchLabels: labels.Merge(Selector(c, Gateway), revision)},
 			Template:             template,
 			UpdateStrategy:       appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType},
 			RevisionHistoryLimit: new(int32(1)),
@@ -127,14 +128,14 @@ func GatewayService(c *v1alpha1.IMCluster, port int32) *corev1.Service {
 		ObjectMeta: childMeta(c, Gateway, Gateway),
 		Spec: corev1.ServiceSpec{
 			Type:                     spec.Type,
-			Selector:                 merge(Selector(c, Gateway), map[string]string{LabelEndpoint: "true", labelPort: fmt.Sprint(port)}),
+			Selector:                 labels.Merge(Selector(c, Gateway), labels.Set{LabelEndpoint: "true", labelPort: fmt.Sprint(port)}),
 			Ports:                    []corev1.ServicePort{clients},
 			ExternalTrafficPolicy:    spec.ExternalTrafficPolicy,
 			LoadBalancerClass:        spec.LoadBalancerClass,
 			LoadBalancerSourceRanges: spec.LoadBalancerSourceRanges,
 		},
 	}
-	service.Labels = merge(spec.Labels, service.Labels)
-	service.Annotations = merge(spec.Annotations)
+	service.Labels = labels.Merge(spec.Labels, service.Labels)
+	service.Annotations = labels.Merge(spec.Annotations, nil)
 	return service
 }

@@ -9,9 +9,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 )
@@ -56,8 +56,8 @@ func Digest(v any) string {
 	return hex.EncodeToString(sum[:5])
 }
 
-func labels(c *v1alpha1.IMCluster, component string) map[string]string {
-	return merge(Selector(c, component), map[string]string{LabelManagedBy: Manager})
+func childLabels(c *v1alpha1.IMCluster, component string) map[string]string {
+	return labels.Merge(Selector(c, component), labels.Set{LabelManagedBy: Manager})
 }
 
 func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMeta {
@@ -66,7 +66,7 @@ func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMet
 	return metav1.ObjectMeta{
 		Name:            Name(c, suffix),
 		Namespace:       c.Namespace,
-		Labels:          labels(c, component),
+		Labels:          childLabels(c, component),
 		OwnerReferences: []metav1.OwnerReference{owner},
 	}
 }
@@ -75,13 +75,4 @@ func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMet
 // to the pod's search path.
 func host(c *v1alpha1.IMCluster, suffix string) string {
 	return Name(c, suffix) + "." + c.Namespace + ".svc"
-}
-
-// merge returns a new map in which later layers win.
-func merge(layers ...map[string]string) map[string]string {
-	merged := map[string]string{}
-	for _, layer := range layers {
-		maps.Copy(merged, layer)
-	}
-	return merged
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
@@ -39,14 +40,14 @@ func podTemplate(c *v1alpha1.IMCluster, s v1alpha1.PodSettings, user int64, file
 
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
-			Labels:      merge(s.PodLabels, labels(c, container.Name)),
-			Annotations: merge(s.PodAnnotations),
+			Labels:      labels.Merge(s.PodLabels, childLabels(c, container.Name)),
+			Annotations: labels.Merge(s.PodAnnotations, nil),
 		},
 		Spec: corev1.PodSpec{
 			Containers:                   []corev1.Container{container},
 			Volumes:                      []corev1.Volume{secretsVolume(files)},
 			ImagePullSecrets:             s.ImagePullSecrets,
-			NodeSelector:                 merge(map[string]string{corev1.LabelOSStable: "linux"}, s.NodeSelector),
+			NodeSelector:                 labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, s.NodeSelector),
 			Tolerations:                  s.Tolerations,
 			Affinity:                     s.Affinity,
 			PriorityClassName:            s.PriorityClassName,

@@ -1,9 +1,6 @@
 package rollout
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 // Next returns the step to take from s.
 func Next(s State) Plan {
@@ -51,8 +48,7 @@ func Next(s State) Plan {
 func servicePort(s State, nodes []*node) int32 {
 	port := s.Port
 	for _, n := range nodes {
-		ready := n.all.find(func(p *Pod) bool { return p.Ready && !p.draining() && p.Port == s.Port })
-		if ready != nil && !n.Cordoned {
+		if !n.Cordoned && n.all.any(func(p *Pod) bool { return p.Ready && !p.draining() && p.Port == s.Port }) {
 			return s.Port
 		}
 		if old := n.all.find(func(p *Pod) bool { return p.Ready && !p.draining() }); old != nil {
@@ -174,12 +170,7 @@ func progress(s State, nodes []*node) Progress {
 }
 
 // sortLast moves the elements that pass test to the end, and keeps the order otherwise.
-func sortLast[T any](list []T, test func(T) bool) {
-	rank := func(v T) int {
-		if test(v) {
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(list, func(a, b T) int { return cmp.Compare(rank(a), rank(b)) })
+func sortLast[T any](list []T, test func(T) bool) []T {
+	last := slices.DeleteFunc(slices.Clone(list), func(v T) bool { return !test(v) })
+	return append(slices.DeleteFunc(list, test), last...)
 }

@@ -137,8 +137,8 @@ func (n *node) plan(now time.Time) NodePlan {
 			}
 		}
 	}
-	sortLast(plan.Labels, func(r Relabel) bool { return !r.Labels.Endpoint })
-	sortLast(plan.Requests, func(r RoleRequest) bool { return r.Role == Serving })
+	plan.Labels = sortLast(plan.Labels, func(r Relabel) bool { return !r.Labels.Endpoint })
+	plan.Requests = sortLast(plan.Requests, func(r RoleRequest) bool { return r.Role == Serving })
 	return plan
 }
 
