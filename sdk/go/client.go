@@ -52,7 +52,7 @@ func New(cfg Config) *Client {
 		sendQueues:  make(map[Stream]*sendQueue),
 		subscribers: make(map[string][]chan<- error),
 	}
-	c.queue = newReceiveQueue(c.cfg.BufferSize)
+	c.queue = receiveQueue{limit: c.cfg.BufferSize, room: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
 }

@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,36 +73,35 @@ func (c *Client) Call(ctx context.Context, commandType int32, data []byte) ([]by
 	return reply.GetData(), nil
 }
 
-// retry runs a command that is safe to repeat until it has a final answer.
+// retry runs a command that is safe to repeat until it has a final answer. Each attempt waits for a session.
 func (c *Client) retry(ctx context.Context, attempt func(*session) error) error {
-	exhausted := 0
-	for failures := 0; ; failures++ {
-		s, err := c.await(ctx)
-		if err != nil {
-			return err
-		}
-		if err = attempt(s); err == nil {
+	var waitErr error // It is final, even if it names a failed login that was worth a retry.
+	err := c.repeat(ctx, func() error {
+		var s *session
+		if s, waitErr = c.await(ctx); waitErr != nil {
 			return nil
 		}
-		if err = c.awaitRetry(ctx, err, failures, &exhausted); err != nil {
-			return err
-		}
-	}
+		return attempt(s)
+	})
+	return cmp.Or(waitErr, err)
 }
 
-// awaitRetry waits until a failed command is worth another try, or returns the error to give up with.
-func (c *Client) awaitRetry(ctx context.Context, failure error, failures int, exhausted *int) error {
-	if errors.Is(failure, errDisconnected) {
-		return nil // The manager backs off, and the next attempt waits for its connection.
+// repeat calls attempt, with backoff, until it succeeds or is not worth another try.
+func (c *Client) repeat(ctx context.Context, attempt func() error) error {
+	exhausted := 0
+	for failures := 0; ; failures++ {
+		failure := attempt()
+		if errors.Is(failure, errDisconnected) {
+			continue // The manager backs off, and the next attempt waits for its connection.
+		}
+		if errors.Is(failure, ResourceExhausted) {
+			exhausted++
+		}
+		if !retryable(failure) || exhausted >= exhaustedTries {
+			return failure
+		}
+		if err := c.sleep(ctx, c.cfg.backoff(failures)); err != nil {
+			return fmt.Errorf("%w; gave up: %w", failure, err)
+		}
 	}
-	if errors.Is(failure, ResourceExhausted) {
-		*exhausted++
-	}
-	if !retryable(failure) || *exhausted >= exhaustedTries {
-		return failure
-	}
-	if err := c.sleep(ctx, c.cfg.backoff(failures)); err != nil {
-		return fmt.Errorf("%w; gave up: %w", failure, err)
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -58,12 +59,7 @@ var codeNames = map[Code]string{
 	Unauthenticated:    "unauthenticated",
 }
 
-func (c Code) Error() string {
-	if name, ok := codeNames[c]; ok {
-		return name
-	}
-	return fmt.Sprintf("code %d", int32(c))
-}
+func (c Code) Error() string { return cmp.Or(codeNames[c], fmt.Sprintf("code %d", int32(c))) }
 
 // Error is the refusal of a command or a stream: by the server, or by the
 // client where it knows that the server would refuse.

@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,10 +96,7 @@ func (c *Client) loggedInLocked(s *session, login *protocol.LoginCommand, reply 
 	}
 	s.loginAt = time.Now()
 	s.maxSend = int(loginReply.GetMaxSendBytes())
-	s.dedupe = defaultDedupe
-	if seconds := loginReply.GetDedupeSeconds(); seconds > 0 {
-		s.dedupe = time.Duration(seconds) * time.Second
-	}
+	s.dedupe = cmp.Or(time.Duration(loginReply.GetDedupeSeconds())*time.Second, defaultDedupe)
 	if seconds := loginReply.GetHeartbeatSeconds(); seconds > 0 {
 		s.heartbeat = min(s.heartbeat, time.Duration(seconds)*time.Second)
 	}

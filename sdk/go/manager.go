@@ -25,11 +25,9 @@ func (c *Client) manage() {
 	)
 	for c.ctx.Err() == nil {
 		c.emitState(StateEvent{State: Connecting})
-		s := c.newSession()
-		s.maxResume = maxResume
-		err := c.serve(s)
-		stable := c.endSession(s, err)
-		err = context.Cause(s.ctx)
+		s := c.newSession(maxResume)
+		stable := c.endSession(s, c.serve(s))
+		err := context.Cause(s.ctx)
 		closeCode = c.closeCode(s, err)
 		if isPermanent(err) || errors.Is(err, ErrTokenRefused) || errors.Is(err, ErrKicked) || errors.Is(err, ErrReplaced) {
 			c.stop(err)

@@ -40,10 +40,6 @@ type receiveQueue struct {
 	room     chan struct{} // signalled when the size falls
 }
 
-func newReceiveQueue(limit int) receiveQueue {
-	return receiveQueue{limit: limit, room: make(chan struct{}, 1)}
-}
-
 func (q *receiveQueue) full() bool { return q.size >= q.limit }
 
 func (q *receiveQueue) overflows() bool { return q.size/overflowFactor >= q.limit }

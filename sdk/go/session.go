@@ -57,11 +57,12 @@ func (s *session) stream(name string) *streamState {
 }
 
 // newSession starts a generation, and so discards what the last one left in the queue.
-func (c *Client) newSession() *session {
+func (c *Client) newSession(maxResume int) *session {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := &session{
 		generation: c.gate.Connect(),
+		maxResume:  maxResume,
 		pending:    make(map[uint32]func(*protocol.Command)),
 		streams:    make(map[string]*streamState),
 		heartbeat:  c.cfg.Timeout,

@@ -42,16 +42,7 @@ func (c *Client) Subscribe(ctx context.Context, topic string, recovery Recovery)
 	}
 	defer c.trackCaller()()
 	// Retry here and not by restartLocked, which needs the dispatcher: this call may be blocking it from a callback.
-	exhausted := 0
-	for failures := 0; ; failures++ {
-		err := c.follow(ctx, string(Topic(topic)), mode)
-		if err == nil {
-			return nil
-		}
-		if err = c.awaitRetry(ctx, err, failures, &exhausted); err != nil {
-			return err
-		}
-	}
+	return c.repeat(ctx, func() error { return c.follow(ctx, string(Topic(topic)), mode) })
 }
 
 // follow makes one attempt to subscribe, and waits for the topic's BEGIN or END.

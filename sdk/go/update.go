@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -89,21 +90,16 @@ const (
 	Rejoined BeginReason = 6 // the user left the group and joined again
 )
 
+var reasonNames = map[BeginReason]string{
+	Fresh:    "fresh",
+	Trimmed:  "trimmed",
+	NewEpoch: "new epoch",
+	Diverged: "diverged",
+	Rejoined: "rejoined",
+}
+
 func (r BeginReason) String() string {
-	switch r {
-	case Fresh:
-		return "fresh"
-	case Trimmed:
-		return "trimmed"
-	case NewEpoch:
-		return "new epoch"
-	case Diverged:
-		return "diverged"
-	case Rejoined:
-		return "rejoined"
-	default:
-		return fmt.Sprintf("reason %d", int32(r))
-	}
+	return cmp.Or(reasonNames[r], fmt.Sprintf("reason %d", int32(r)))
 }
 
 // Unknown is an entry that this version of the client cannot read. Its cursor must be committed all the same.

@@ -76,15 +76,17 @@ func (g *Gate) stream(name string) *stream {
 	return s
 }
 
-// Wanted reports whether the client has any use for the stream. The server
-// chooses the inbox and the groups; the application chooses the topics.
-func (g *Gate) Wanted(name string) bool {
-	if !isTopic(name) {
-		return true
+// peek returns a copy of a stream's state without creating it. That of an unknown stream is zero.
+func (g *Gate) peek(name string) stream {
+	if s := g.streams[name]; s != nil {
+		return *s
 	}
-	s := g.streams[name]
-	return s != nil && s.mode != ""
+	return stream{}
 }
+
+// wanted reports whether the client has any use for the stream. The server
+// chooses the inbox and the groups; the application chooses the topics.
+func (g *Gate) wanted(name string) bool { return !isTopic(name) || g.peek(name).mode != "" }
 
 func isTopic(name string) bool { return strings.HasPrefix(name, string(protocol.KindTopic)+":") }
 
@@ -136,12 +138,7 @@ func (g *Gate) Reload(name string, stored []Cursor) {
 }
 
 // Cursor returns the stream's committed cursor.
-func (g *Gate) Cursor(name string) Cursor {
-	if s := g.streams[name]; s != nil {
-		return s.cursor
-	}
-	return Cursor{}
-}
+func (g *Gate) Cursor(name string) Cursor { return g.peek(name).cursor }
 
 // Cursors returns every committed cursor, in no order.
 func (g *Gate) Cursors() []Cursor {
@@ -192,28 +189,21 @@ func (g *Gate) Unfollow(name string) {
 
 // Hold pauses a stream until it is subscribed to again.
 func (g *Gate) Hold(name string) {
-	if g.Wanted(name) {
+	if g.wanted(name) {
 		g.stream(name).gap()
 	}
 }
 
 // Held returns the streams that need a SUBSCRIBE, by name.
 func (g *Gate) Held() []string {
-	var names []string
-	for name, s := range g.streams {
-		if s.held {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(g.streams)), func(name string) bool { return !g.IsHeld(name) })
 }
 
 // IsHeld reports whether the stream needs a SUBSCRIBE.
-func (g *Gate) IsHeld(name string) bool { return g.streams[name] != nil && g.streams[name].held }
+func (g *Gate) IsHeld(name string) bool { return g.peek(name).held }
 
 // InDoubt reports whether the stream needs a Reload.
-func (g *Gate) InDoubt(name string) bool { return g.streams[name] != nil && g.streams[name].inDoubt }
+func (g *Gate) InDoubt(name string) bool { return g.peek(name).inDoubt }
 
 // Subscribe notes that a SUBSCRIBE is being sent, and returns what it must say.
 func (g *Gate) Subscribe(name string) (resume Cursor, latestOnly bool) {
@@ -239,7 +229,4 @@ func (g *Gate) Answered(generation uint64, name string) {
 
 // Ignores reports whether frames that arrive on the stream now can be dropped without being queued: the stream is not
 // wanted, or they belong to a subscription that is being replaced.
-func (g *Gate) Ignores(name string) bool {
-	s := g.streams[name]
-	return !g.Wanted(name) || (s != nil && s.unanswered > 0)
-}
+func (g *Gate) Ignores(name string) bool { return !g.wanted(name) || g.peek(name).unanswered > 0 }
