@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"runtime"
@@ -39,10 +40,7 @@ func serveProfile(w http.ResponseWriter, r *http.Request) {
 	}
 
 	const longest = 50 // within the server's write timeout
-	seconds, err := strconv.Atoi(r.FormValue("seconds"))
-	if r.FormValue("seconds") == "" {
-		seconds, err = 30, nil
-	}
+	seconds, err := strconv.Atoi(cmp.Or(r.FormValue("seconds"), "30"))
 	if err != nil || seconds < 1 || seconds > longest {
 		http.Error(w, fmt.Sprintf("seconds must be 1 to %d", longest), http.StatusBadRequest)
 		return

@@ -57,8 +57,7 @@ type chat struct {
 	loggedIn, online bool
 	failedTries      int
 
-	mu       sync.Mutex
-	changed  chan struct{}              // signalled after a change to the two below
+	changed  *sync.Cond                 // its lock guards the two below, and it is signalled after a change to them
 	shown    map[holdfast.Stream]uint64 // the seq of the last entry printed
 	replayed map[holdfast.Stream]bool   // whether the stream has caught up or ended
 }
@@ -69,7 +68,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 		opts:     opts,
 		topics:   make(map[holdfast.Stream]bool),
 		sent:     make(map[holdfast.Stream]uint64),
-		changed:  make(chan struct{}, 1),
+		changed:  sync.NewCond(new(sync.Mutex)),
 		shown:    make(map[holdfast.Stream]uint64),
 		replayed: make(map[holdfast.Stream]bool),
 	}
@@ -209,29 +208,20 @@ func (c *chat) receives(stream holdfast.Stream) bool {
 
 // await waits until done, which runs under the lock, or until ctx ends.
 func (c *chat) await(ctx context.Context, done func() bool) {
-	for ctx.Err() == nil {
-		c.mu.Lock()
-		ok := done()
-		c.mu.Unlock()
-		if ok {
-			return
-		}
-		select {
-		case <-c.changed:
-		case <-ctx.Done():
-		}
+	defer context.AfterFunc(ctx, func() { c.change(func() {}) })()
+	c.changed.L.Lock()
+	defer c.changed.L.Unlock()
+	for ctx.Err() == nil && !done() {
+		c.changed.Wait()
 	}
 }
 
 // change runs apply under the lock, and wakes await.
 func (c *chat) change(apply func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.changed.L.Lock()
+	defer c.changed.L.Unlock()
 	apply()
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
+	c.changed.Broadcast()
 }
 
 func (c *chat) onUpdate(_ context.Context, u holdfast.Update) error {
