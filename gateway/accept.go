@@ -45,7 +45,6 @@ func newPolicy(config *Config) (_ *edge.Policy, maxSockets int, _ error) {
 	return p, maxSockets, errors.Join(err, originsErr, proxiesErr)
 }
 
-// Accept gives a new socket to the next loop.
 func (g *loopGroup) Accept(socket poll.Socket, peer netip.Addr) {
 	if int(g.arriving.Add(1))+g.Count() > g.maxSockets {
 		_, _ = socket.Write(outOfDescriptors)

@@ -48,8 +48,8 @@ func BenchmarkFanOutTo1000(b *testing.B) {
 	}
 }
 
-func TestDeliveryAllocatesNothing(t *testing.T) {
-	const perPush = 2 // its frame, and the envelope.Shared that holds it
+func TestAllocationsDoNotGrowWithSubscribers(t *testing.T) {
+	const perPush = 2 // its frame, and the codec.Shared that holds it
 	next := fanOut(t, 100)
 	for range 10 {
 		next()

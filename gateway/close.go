@@ -80,7 +80,7 @@ func (c *conn) close(cause *closeCause) {
 	}
 	c.phase, c.cause, cause.deadline = closing, cause, c.loop.clock.Now+closingLimit
 	c.stopParts()
-	c.Touch()
+	c.MarkDirty()
 }
 
 // abort is close for a client that has no right to further replies. Its cause replaces an earlier one,
@@ -92,7 +92,7 @@ func (c *conn) abort(cause *closeCause) {
 	c.close(cause)
 	c.cause.reason, c.cause.last = cause.reason, cause.last
 	c.abandonRequest()
-	c.Touch()
+	c.MarkDirty()
 }
 
 // disconnect aborts the connection as a StateServer has ordered.

@@ -7,7 +7,6 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/command"
 	"github.com/holdfast-im/holdfast/gateway/internal/delivery"
 	"github.com/holdfast-im/holdfast/gateway/internal/edge"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/input"
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
 	"github.com/holdfast-im/holdfast/gateway/internal/output"
@@ -27,28 +26,31 @@ const (
 	gone      // the socket is closed, or has moved to another process
 )
 
-// conn is one client connection: its parts, in the order in which a message meets them. Only its loop uses it.
+// conn is one client connection, made of its parts. Only its loop uses it.
 type conn struct {
 	transport     transport.Conn
 	client        edge.Client
 	input         input.Reader
-	codec         *codec.Codec
 	commands      command.Queue
 	session       session.Session
 	subscriptions delivery.Subscriptions
+	codec         *codec.Codec
 	output        output.Queue
 
-	loop    *loop
-	timer   wheel.Timer[*conn]
-	call    *link.Call  // the request that commands has in flight
-	cause   *closeCause // from the phase closing on
-	phase   phase
-	touched bool
+	dirty bool // it is in loop.dirty
+	phase phase
+	loop  *loop
+	timer wheel.Timer[*conn]
+	call  *link.Call  // the request that commands has in flight
+	cause *closeCause // from the phase closing on
 }
 
-// serve does whatever the state of the parts now calls for. The loop calls it once in each turn that touched them.
+// serve does whatever the state of the parts now calls for. The loop calls it once in each turn that changed them.
 func (c *conn) serve() {
 	l := c.loop
+	if c.phase == gone { // Its descriptor may be another client's by now.
+		return
+	}
 	l.writer.Flush(&c.output, c) // This comes first, as the room that it makes lets the rest go on.
 	if c.input.HeldBack() && c.mayParse() {
 		c.parse(nil)
@@ -91,11 +93,11 @@ func (c *conn) nextDue() time.Duration {
 
 // The methods below are all that the parts may ask of a connection: delivery.Conn, output.Conn and session.Conn.
 
-// Touch has the connection served at the end of this turn.
-func (c *conn) Touch() {
-	if !c.touched {
-		c.touched = true
-		c.loop.touched = append(c.loop.touched, c)
+// MarkDirty has the connection served at the end of this turn.
+func (c *conn) MarkDirty() {
+	if !c.dirty {
+		c.dirty = true
+		c.loop.dirty = append(c.loop.dirty, c)
 	}
 }
 
@@ -106,7 +108,7 @@ func (c *conn) Full() bool          { return c.output.Full() }
 
 func (c *conn) StreamFailed() {
 	c.session.RenewSoon(c.loop.clock.Now) // Failed streams are opened again with each renewal.
-	c.Touch()
+	c.MarkDirty()
 }
 
 func (c *conn) Send(head, tail []byte) {
@@ -115,12 +117,12 @@ func (c *conn) Send(head, tail []byte) {
 	c.queue(rest)
 }
 
-func (c *conn) SendShared(command *envelope.Shared) { c.queue(command.Frame(c.codec)) }
+func (c *conn) SendShared(command *codec.Shared) { c.queue(command.Frame(c.codec)) }
 
 // queue adds bytes to the output, which is written at the end of this turn.
 func (c *conn) queue(frame []byte) {
 	c.output.Push(frame)
-	c.Touch()
+	c.MarkDirty()
 }
 
 func (c *conn) Write(chunk []byte) (int, error) {

@@ -81,7 +81,7 @@ func TestCommandsSentBeforeAHalfCloseAreAnswered(t *testing.T) {
 	server.awaitCall("release")
 }
 
-func TestClocks(t *testing.T) {
+func TestTimeouts(t *testing.T) {
 	t.Parallel()
 	const timeout = 5 * time.Second
 	server := newFakeServer(t)

@@ -31,7 +31,7 @@ func TestReorderedPushesNeedNoFetch(t *testing.T) {
 	}
 }
 
-func TestLostAndRepeatedPushesAreMended(t *testing.T) {
+func TestLostAndRepeatedPushesAreFixed(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)
 	g := start(t, server)
@@ -111,7 +111,7 @@ func TestLostLastPushIsFound(t *testing.T) {
 				c.session.Open(now)
 				c.session.Update(loggedInAt, &state.ReceiveMessageResponse{BoundUserId: "alice"})
 				server.add("s", 1, 10)
-				c.Touch()
+				c.MarkDirty()
 				return planned
 			})
 			if sign != nil {

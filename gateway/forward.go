@@ -59,7 +59,7 @@ func (c *conn) answered(sent int, answer *state.Answer) {
 	c.session.Update(now, response)
 	anonymous := c.User() == "" && c.phase == open
 	heldLogin := anonymous && c.commands.HasLogin()
-	replies := c.commands.Answered(sent, answer)
+	replies := c.commands.Answered(make([]command.Reply, 0, 2), sent, answer)
 	if len(replies) == 0 { // The request was abandoned.
 		l.renewer.ReleaseAgain(&c.session)
 		return
@@ -70,7 +70,7 @@ func (c *conn) answered(sent int, answer *state.Answer) {
 	if len(response.GetResponsePayload()) == 0 {
 		l.group.metrics.unavailable.Add(float64(sent))
 	}
-	c.session.Hear(now)
+	c.session.MarkAlive(now)
 	for _, reply := range replies {
 		c.reply(reply)
 	}
@@ -87,7 +87,7 @@ func (c *conn) answered(sent int, answer *state.Answer) {
 func isUnavailable(reply command.Reply) bool { return envelope.Code(reply.Head) == codes.Unavailable }
 
 func (c *conn) reply(reply command.Reply) {
-	if refusal := c.subscriptions.Refusal(reply.Command, reply.Changes); refusal != nil {
+	if refusal := c.subscriptions.StreamLimitError(reply.Command, reply.Changes); refusal != nil {
 		reply = command.Reply{Command: reply.Command, Head: refusal}
 	}
 	c.Send(reply.Head, reply.Tail)

@@ -84,7 +84,7 @@ func (g *Gateway) roleConfig() role.Config {
 	return role.Config{
 		Listen: config.Listen, Standby: config.Standby, Takeover: config.Takeover, Keys: config.Keys,
 		Drain:       role.Request{Rate: config.DrainRate, Lead: config.DrainLead},
-		GracePeriod: config.GracePeriod - min(2*lease.SurrenderLimit, config.GracePeriod/10), // Run needs the rest.
+		GracePeriod: config.GracePeriod - min(2*lease.ReleaseLimit, config.GracePeriod/10), // Run needs the rest.
 		ReplyWait:   config.handoverWait, Leased: g.lease.Held(), Log: g.log,
 		AcceptErrors: m.acceptErrors, HandoverErrors: m.handoverErrors, MovedIn: m.movedIn, MovedOut: m.movedOut,
 	}
@@ -144,7 +144,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 
 	stopLoops()
 	err = errors.Join(err, loops.Wait())
-	lease.Surrender(linksCtx, g.group.pool)
+	lease.Release(linksCtx, g.group.pool)
 	server.Stop()
 	stopLinks()
 	return errors.Join(err, links.Wait())

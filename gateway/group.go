@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
 )
 
-// loopGroup is a gateway's loops and what they share. It is the role.Connections, and is safe for concurrent use.
+// loopGroup is a gateway's loops and what they share. Its exported methods are those of role.Connections.
 type loopGroup struct {
 	config     Config
 	id         string // the gateway's
@@ -44,7 +44,6 @@ func newLoopGroup(config Config) (*loopGroup, error) {
 	return g, nil
 }
 
-// Count returns the number of open client sockets.
 func (g *loopGroup) Count() (n int) {
 	for _, l := range g.loops {
 		n += int(l.sockets.Load())

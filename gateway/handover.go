@@ -57,7 +57,7 @@ func (l *loop) restore(socket poll.Socket, saved *state.SavedConnection) *conn {
 	c.client = l.group.policy.Restore(saved)
 	c.commands.Restore(saved)
 	c.input.Restore(saved, l.clock.Now)
-	c.input.Keep(&l.parser, c.commands.Full())
+	c.input.Retain(&l.parser, c.commands.Full())
 	c.session.Restore(saved, l.clock.Now)
 	c.output.Restore(saved)
 	if saved.GetUpgraded() {
@@ -70,17 +70,15 @@ func (l *loop) restore(socket poll.Socket, saved *state.SavedConnection) *conn {
 	return c
 }
 
-// HoldRequests stops new requests from being sent, or lets them go again.
 func (g *loopGroup) HoldRequests(hold bool) {
 	g.broadcast(func(l *loop) {
 		l.holdRequests = hold
 		for _, c := range l.conns {
-			c.Touch()
+			c.MarkDirty()
 		}
 	})
 }
 
-// PendingReads returns about how many calls the subscriptions still need.
 func (g *loopGroup) PendingReads() (n int) {
 	g.each(func(l *loop) { n += l.streams.PendingReads() })
 	return n

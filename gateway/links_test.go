@@ -163,9 +163,9 @@ func TestFailedRenewalIsRepeatedLater(t *testing.T) {
 func TestGatewayWithAnotherKeyIsNeverReady(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)
-	stranger := launch(t, server, func(c *Config) { c.Keys = clusterkey.Random() })
+	wrongKey := launch(t, server, func(c *Config) { c.Keys = clusterkey.Random() })
 	start(t, server)
-	stranger.await("the obstacle", func(s *state.GatewayStatus) bool {
+	wrongKey.await("the obstacle", func(s *state.GatewayStatus) bool {
 		return !s.GetReady() && s.GetObstacle() == state.Obstacle_OBSTACLE_NO_STATESERVER
 	})
 }

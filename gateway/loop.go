@@ -30,7 +30,7 @@ const (
 )
 
 // loop owns a share of the connections. It works in turns: first it takes in all that has happened, which only
-// changes state and marks connections as touched; then it serves each of those once. So whatever a turn has for
+// changes state and marks connections as dirty; then it serves each of those once. So whatever a turn has for
 // one client goes out in one write, and all of its calls go out in one batch.
 type loop struct {
 	group   *loopGroup
@@ -45,7 +45,7 @@ type loop struct {
 	wheel        *wheel.Wheel[*conn]
 	stepped      bool // the wheel has advanced in this turn
 	conns        map[uint64]*conn
-	touched      []*conn
+	dirty        []*conn
 	calls        []*link.Call // to submit at the end of this turn
 	holdRequests bool         // a handover is waiting for the last requests, so no new one is sent
 
@@ -72,7 +72,7 @@ func newLoop(g *loopGroup, poller *poll.Poller) *loop {
 	call := func(request *state.Call, answered func(*state.Answer)) { l.submit(request, answered) }
 	l.streams = delivery.NewStreams(c, output.FullBytes, call)
 	l.renewer = session.Renewer{Clock: c, Call: call, CallLimit: link.RetryLimit, Renewed: func(r *state.RenewResponse) {
-		l.hear(r.GetHeads(), r.GetEvictions())
+		l.applyHeadsAndEvictions(r.GetHeads(), r.GetEvictions())
 	}}
 	return l
 }
@@ -141,12 +141,12 @@ func (l *loop) runPosted() {
 func (l *loop) serve() {
 	l.shedUnfinished()
 	l.writer.Pace()
-	for _, c := range l.touched {
+	for _, c := range l.dirty {
 		c.serve()
-		c.touched = false
+		c.dirty = false
 	}
-	clear(l.touched)
-	l.touched = l.touched[:0]
+	clear(l.dirty)
+	l.dirty = l.dirty[:0]
 
 	l.logins.Admit(l.clock.Time(l.clock.Now))
 	l.streams.StartReads()
@@ -192,7 +192,7 @@ func (l *loop) add(c *conn) {
 	if c.transport.Register(l.poller, c.session.ID()) != nil {
 		c.drop(reasonOverloaded)
 	}
-	c.Touch()
+	c.MarkDirty()
 }
 
 // push takes in a StateServer's pushes. Every loop is given the same batch, and only reads it.
@@ -200,12 +200,12 @@ func (l *loop) push(batch *state.PushBatch) {
 	for _, push := range batch.GetPushes() {
 		l.streams.Push(push)
 	}
-	l.hear(batch.GetHeads(), batch.GetEvictions())
+	l.applyHeadsAndEvictions(batch.GetHeads(), batch.GetEvictions())
 }
 
-// hear acts on the heads and evictions that a push or a renewal has brought.
-func (l *loop) hear(heads []*protocol.Cursor, evictions []*state.Eviction) {
-	l.streams.HearHeads(heads)
+// applyHeadsAndEvictions acts on the heads and evictions that a push or a renewal has brought.
+func (l *loop) applyHeadsAndEvictions(heads []*protocol.Cursor, evictions []*state.Eviction) {
+	l.streams.CheckHeads(heads)
 	for _, e := range evictions {
 		if c := l.conns[e.GetConnectionId()]; c != nil {
 			c.disconnect(e.GetDisconnect())

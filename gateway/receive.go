@@ -13,10 +13,10 @@ import (
 // ready handles what epoll has found. It takes a client's bytes from the transport, through the input and
 // the codec, to the command queue.
 func (c *conn) ready(events poll.Events) {
-	c.Touch()
+	c.MarkDirty()
 	if events&poll.Writable != 0 {
 		c.output.Unblock()
-		c.session.Hear(c.loop.clock.Now) // A client that reads is alive, even while we do not read its pongs.
+		c.session.MarkAlive(c.loop.clock.Now) // A client that reads is alive, even while we do not read its pongs.
 	}
 	switch {
 	case events&poll.Readable != 0:
@@ -64,17 +64,17 @@ func (c *conn) parse(fresh []byte) {
 		}
 		c.receive(frame)
 	}
-	c.input.Keep(parser, c.commands.Full())
+	c.input.Retain(parser, c.commands.Full())
 }
 
 // mayQueue reports whether there is room for another command and for its reply.
 func (c *conn) mayQueue() bool { return !c.commands.Full() && !c.output.Backlogged() }
 
 // mayParse reports whether the client's rate, too, allows another frame.
-func (c *conn) mayParse() bool { return c.input.NextFrameAt() <= c.loop.clock.Now && c.mayQueue() }
+func (c *conn) mayParse() bool { return c.input.RateAllows(c.loop.clock.Now) && c.mayQueue() }
 
 func (c *conn) receive(frame wire.Frame) {
-	c.session.Hear(c.loop.clock.Now)
+	c.session.MarkAlive(c.loop.clock.Now)
 	switch frame.Kind {
 	case wire.Message:
 		if command, err := c.codec.Decode(frame.Payload); err != nil {

@@ -19,7 +19,6 @@ func (c *conn) shed(code ws.StatusCode, text, httpText string) {
 	}
 }
 
-// Drain begins to close n connections. Which ones does not matter.
 func (g *loopGroup) Drain(n int) {
 	g.each(func(l *loop) {
 		for _, c := range l.conns {
@@ -33,12 +32,11 @@ func (g *loopGroup) Drain(n int) {
 	})
 }
 
-// AbandonRequests lets closing connections go on without their replies.
 func (g *loopGroup) AbandonRequests() {
 	g.broadcast(func(l *loop) {
 		for _, c := range l.conns {
 			c.abandonRequest()
-			c.Touch()
+			c.MarkDirty()
 		}
 	})
 }

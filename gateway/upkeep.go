@@ -11,15 +11,15 @@ import (
 // tick acts on whatever has come due when the connection's timer fires.
 func (c *conn) tick() {
 	l, now := c.loop, c.loop.clock.Now
-	c.Touch()
+	c.MarkDirty()
 	if c.cause != nil {
 		c.tickClose()
 		return
 	}
 	if c.session.RenewalDue(now) {
 		c.subscriptions.ReopenFailed()
-		// Routes count as fresh for no longer than the wait before a retry, so that a retry renews them again.
-		l.renewer.Renew(&c.session, c, c.subscriptions.TakeRoutes(session.RetryAfter))
+		// Routes renewed within RetryAfter are skipped. With a longer time, a retry would skip those that failed.
+		l.renewer.Renew(&c.session, c, c.subscriptions.ClaimRoutes(session.RetryAfter))
 	}
 	c.handle(c.session.Tick(now, &l.timeouts, c.activity()))
 }
@@ -36,9 +36,9 @@ func (c *conn) handle(event session.Event) {
 	case session.HandshakeTimeout:
 		c.abort(httpRefusal(reasonTimeout, http.StatusRequestTimeout, "The handshake was not completed in time."))
 	case session.LoginTimeout:
-		c.abort(closeFrame(protocol.CloseTimeout, "login timeout"+c.input.Stalled()))
+		c.abort(closeFrame(protocol.CloseTimeout, "login timeout"+c.input.StallDetail()))
 	case session.IdleTimeout:
-		c.abort(closeFrame(protocol.CloseTimeout, "idle timeout"+c.input.Stalled()))
+		c.abort(closeFrame(protocol.CloseTimeout, "idle timeout"+c.input.StallDetail()))
 	case session.TokenExpired:
 		c.abort(closeFrame(protocol.CloseTokenExpired, "token expired"))
 	}
@@ -49,7 +49,7 @@ func (l *loop) renewAll() {
 	l.streams.ExpireRoutes()
 	n := l.group.Count()
 	for _, c := range l.conns {
-		c.session.RenewAmong(l.clock.Now, n)
-		c.Touch()
+		c.session.RenewSpreadOut(l.clock.Now, n)
+		c.MarkDirty()
 	}
 }

@@ -32,6 +32,9 @@ func (c *Clock) Read() time.Duration { return time.Since(c.origin) }
 // Time converts a time on this clock to a time.Time.
 func (c *Clock) Time(at time.Duration) time.Time { return c.origin.Add(at) }
 
+// After returns the time d after now, or Never if that is earlier.
+func After(now, d time.Duration) time.Duration { return now + min(d, Never-now) }
+
 // Jitter returns a random duration from 0 to limit.
 func Jitter(limit time.Duration) time.Duration { return rand.N(limit + 1) }
 

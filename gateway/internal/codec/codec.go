@@ -38,3 +38,27 @@ func Choose(codecs []*Codec, offered ...string) *Codec {
 	}
 	return codecs[len(codecs)-1]
 }
+
+// Shared is a Command for many clients. It is framed once for each codec among them, and their output queues
+// share that frame. It is for one goroutine.
+type Shared struct {
+	Command []byte
+
+	codec *Codec
+	frame []byte
+	next  *Shared // the same Command, for the other codecs
+}
+
+// Frame returns the Command as one frame of a codec. The result must not be modified.
+func (s *Shared) Frame(c *Codec) []byte {
+	for ; s.codec != c; s = s.next {
+		if s.codec == nil {
+			start, rest := c.Frame(s.Command, nil)
+			s.codec, s.frame = c, append(start, rest...)
+			break
+		} else if s.next == nil {
+			s.next = &Shared{Command: s.Command}
+		}
+	}
+	return s.frame
+}

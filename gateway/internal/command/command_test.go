@@ -31,7 +31,7 @@ func TestAnswerMayReplyToOnlyTheFirstCommands(t *testing.T) {
 	sent := len(q.Send(0))
 	q.Push([]byte("d"))
 	var got []string
-	for _, r := range q.Answered(sent, &state.Answer{Tail: []byte("+tail"), Response: &state.Answer_Receive{Receive: &state.ReceiveMessageResponse{
+	for _, r := range q.Answered(nil, sent, &state.Answer{Tail: []byte("+tail"), Response: &state.Answer_Receive{Receive: &state.ReceiveMessageResponse{
 		ResponsePayload: [][]byte{[]byte("A"), []byte("B")}, Changes: []*state.SubscriptionChange{{Reply: 0}, {Reply: 1}, {Reply: 1}},
 	}}}) {
 		got = append(got, fmt.Sprintf("%s: %s%s, %d changes", r.Command, r.Head, r.Tail, len(r.Changes)))
@@ -48,7 +48,7 @@ func TestUnservedRequestFailsOnlyTheCommandsThatItHad(t *testing.T) {
 	q := queueOf(encoded(protocol.CommandType_MESSAGE))
 	sent := len(q.Send(0))
 	q.Push([]byte("later"))
-	replies := q.Answered(sent, &state.Answer{Response: &state.Answer_Unavailable{Unavailable: "why"}})
+	replies := q.Answered(nil, sent, &state.Answer{Response: &state.Answer_Unavailable{Unavailable: "why"}})
 	if len(replies) != 1 || envelope.Code(replies[0].Head) != codes.Unavailable || envelope.Read(replies[0].Head).GetMsg() != "why" || q.Empty() {
 		t.Errorf("got %q, and empty is %t", replies, q.Empty())
 	}
@@ -60,7 +60,7 @@ func TestClearedQueueGetsNoReplies(t *testing.T) {
 	if q.Clear(); !q.InFlight() {
 		t.Error("another request could overtake the abandoned one")
 	}
-	if replies := q.Answered(sent, &state.Answer{}); len(replies) > 0 || q.InFlight() {
+	if replies := q.Answered(nil, sent, &state.Answer{}); len(replies) > 0 || q.InFlight() {
 		t.Errorf("got %q, and in flight is %t", replies, q.InFlight())
 	}
 }

@@ -86,8 +86,8 @@ type Reply struct {
 }
 
 // Answered ends the request in flight, which had sent commands. It removes the commands that the answer replies
-// to and returns their replies, which are errors if no StateServer served the request. After Clear there are none.
-func (q *Queue) Answered(sent int, answer *state.Answer) []Reply {
+// to and appends their replies, which are errors if no StateServer served the request. After Clear there are none.
+func (q *Queue) Answered(replies []Reply, sent int, answer *state.Answer) []Reply {
 	q.inFlight = false
 	heads, changes := answer.GetReceive().GetResponsePayload(), answer.GetReceive().GetChanges()
 	if sent = min(sent, len(q.commands)); len(heads) == 0 {
@@ -95,19 +95,19 @@ func (q *Queue) Answered(sent int, answer *state.Answer) []Reply {
 			heads = append(heads, envelope.Error(command, codes.Unavailable, answer.GetUnavailable()))
 		}
 	}
-	replies := make([]Reply, min(sent, len(heads)))
-	for i := range replies {
+	heads = heads[:min(sent, len(heads))]
+	for i, head := range heads {
 		n := 0
 		for n < len(changes) && int(changes[n].GetReply()) <= i {
 			n++
 		}
-		replies[i], changes = Reply{Command: q.commands[i], Head: heads[i], Changes: changes[:n]}, changes[n:]
-		if i == len(replies)-1 {
-			replies[i].Tail = answer.GetTail()
+		replies, changes = append(replies, Reply{Command: q.commands[i], Head: head, Changes: changes[:n]}), changes[n:]
+		if i == len(heads)-1 {
+			replies[len(replies)-1].Tail = answer.GetTail()
 		}
 		q.bytes -= int32(len(q.commands[i]))
 	}
-	if q.commands = slices.Delete(q.commands, 0, len(replies)); q.Empty() {
+	if q.commands = slices.Delete(q.commands, 0, len(heads)); q.Empty() {
 		q.Clear() // so that an idle client holds no memory
 	}
 	return replies

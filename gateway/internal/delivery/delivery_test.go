@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
 	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 )
 
@@ -54,14 +55,14 @@ type client struct {
 	full, failed bool
 }
 
-func (c *client) User() string                  { return "alice" }
-func (c *client) SessionData() []byte           { return nil }
-func (c *client) HasRoom() bool                 { return !c.full }
-func (c *client) Full() bool                    { return c.full }
-func (c *client) Touch()                        {}
-func (c *client) StreamFailed()                 { c.failed = true }
-func (c *client) SendShared(s *envelope.Shared) { c.got = append(c.got, string(s.Command)) }
-func (c *client) Send(head, _ []byte)           { c.got = append(c.got, envelope.Read(head).GetType().String()) }
+func (c *client) User() string               { return "alice" }
+func (c *client) SessionData() []byte        { return nil }
+func (c *client) HasRoom() bool              { return !c.full }
+func (c *client) Full() bool                 { return c.full }
+func (c *client) MarkDirty()                 {}
+func (c *client) StreamFailed()              { c.failed = true }
+func (c *client) SendShared(s *codec.Shared) { c.got = append(c.got, string(s.Command)) }
+func (c *client) Send(head, _ []byte)        { c.got = append(c.got, envelope.Read(head).GetType().String()) }
 
 func (l *loop) connect(streams ...string) *client {
 	c := new(client)
@@ -170,9 +171,9 @@ func TestOneSubscriberRenewsARouteForAll(t *testing.T) {
 	l := newLoop(t)
 	a, b := l.connect("s"), l.connect("s", "t")
 	l.openAll()
-	got := fmt.Sprint(a.subs.TakeRoutes(time.Second), b.subs.TakeRoutes(time.Second))
+	got := fmt.Sprint(a.subs.ClaimRoutes(time.Second), b.subs.ClaimRoutes(time.Second))
 	l.ExpireRoutes()
-	if got += fmt.Sprint(b.subs.TakeRoutes(time.Second)); got != "[s] [t][s t]" {
+	if got += fmt.Sprint(b.subs.ClaimRoutes(time.Second)); got != "[s] [t][s t]" {
 		t.Errorf("got %s", got)
 	}
 }

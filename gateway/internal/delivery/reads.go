@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
 	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
@@ -37,7 +38,7 @@ type fetch struct {
 // reader is a subscription that waits for a read.
 type reader struct {
 	*subscription
-	ticket follow.Ticket
+	callID follow.CallID
 }
 
 // NextDue returns when QueueReads will have work that it does not have now.
@@ -131,12 +132,12 @@ func (s *subscription) startRead() reader {
 // endRead reports whether the answer is to be acted on.
 func (r reader) endRead(served bool) bool {
 	r.owner.reads--
-	r.conn().Touch()
-	if !r.Answered(r.ticket) {
+	r.conn().MarkDirty()
+	if !r.Answered(r.callID) {
 		return false
 	}
 	if !served {
-		r.Doubt()
+		r.MarkUnverified()
 		r.scheduleRead(retryAfter)
 	}
 	return served
@@ -215,8 +216,8 @@ func (f *fetch) answered(answer *state.Answer) {
 	}
 }
 
-func commandsOf(page *state.Page) []envelope.Shared {
-	commands := make([]envelope.Shared, len(page.GetEntries()))
+func commandsOf(page *state.Page) []codec.Shared {
+	commands := make([]codec.Shared, len(page.GetEntries()))
 	for i, entry := range page.GetEntries() {
 		commands[i].Command = entry.GetPayload()
 	}
@@ -224,7 +225,7 @@ func commandsOf(page *state.Page) []envelope.Shared {
 }
 
 // takePage writes as much of a page as fits. The rest is fetched again.
-func (s *subscription) takePage(page *state.Page, commands []envelope.Shared) {
+func (s *subscription) takePage(page *state.Page, commands []codec.Shared) {
 	for i, entry := range page.GetEntries() {
 		if !s.conn().Full() && s.TakePaged(entry, s.conn().User()) {
 			s.deliver(&commands[i])

@@ -6,12 +6,14 @@
 package delivery
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
 
@@ -30,9 +32,9 @@ type Conn interface {
 	Full() bool
 	// Send writes an encoded Command, given in two parts. SendShared writes one that others get too.
 	Send(head, tail []byte)
-	SendShared(*envelope.Shared)
-	// Touch tells it to call QueueReads, and to look at NextDue, before the turn ends.
-	Touch()
+	SendShared(*codec.Shared)
+	// MarkDirty tells it to call QueueReads, and to look at NextDue, before the turn ends.
+	MarkDirty()
 	// StreamFailed tells it to call ReopenFailed after a while.
 	StreamFailed()
 }
@@ -72,7 +74,7 @@ type stream struct {
 type pushed struct {
 	epoch   string
 	entry   *state.Entry
-	command *envelope.Shared
+	command *codec.Shared
 }
 
 // Push delivers what a StateServer has pushed. It only reads it, since every loop is given the same.
@@ -81,7 +83,7 @@ func (ss *Streams) Push(push *state.Push) {
 	if st == nil {
 		return
 	}
-	p := pushed{epoch: push.GetEpoch(), entry: push.GetEntry(), command: &envelope.Shared{Command: push.GetEntry().GetPayload()}}
+	p := pushed{epoch: push.GetEpoch(), entry: push.GetEntry(), command: &codec.Shared{Command: push.GetEntry().GetPayload()}}
 	if !push.GetEphemeral() {
 		ss.offer(st, p)
 		return
@@ -102,7 +104,7 @@ func (ss *Streams) offer(st *stream, p pushed) {
 			s.takeEarly()
 			continue
 		}
-		s.Hear(at)
+		s.Observe(at)
 		s.scheduleRead(reorderWait)
 		early = early || s.conn().HasRoom() && !s.Stopped() && at.Seq > s.Position().Seq
 	}
@@ -111,12 +113,12 @@ func (ss *Streams) offer(st *stream, p pushed) {
 	}
 }
 
-// HearHeads compares subscribers with the heads of their streams, and has those that differ catch up.
-func (ss *Streams) HearHeads(heads []*protocol.Cursor) {
+// CheckHeads compares subscribers with the heads of their streams, and has those that differ catch up.
+func (ss *Streams) CheckHeads(heads []*protocol.Cursor) {
 	for _, head := range heads {
 		if st := ss.byName[head.GetStream()]; st != nil {
 			for _, s := range st.subscribers {
-				s.Hear(follow.PositionOf(head))
+				s.Observe(follow.PositionOf(head))
 				s.scheduleRead(0)
 			}
 		}
@@ -127,5 +129,59 @@ func (ss *Streams) HearHeads(heads []*protocol.Cursor) {
 func (ss *Streams) ExpireRoutes() {
 	for _, st := range ss.byName {
 		st.renewedAt = -clock.Never
+	}
+}
+
+// Each stream keeps early pushes up to these bounds. A subscriber that needs one that was dropped fetches it.
+const (
+	earlyEntries = 256
+	earlyBytes   = 256 << 10
+	earlyAge     = time.Second
+)
+
+// earlyPushes is the pushes of one stream that came before some subscriber had the entry ahead of them.
+type earlyPushes struct {
+	pushes  []pushed // by seq
+	bytes   int
+	addedAt time.Duration
+}
+
+// search returns the index of the first push at or after seq.
+func (e *earlyPushes) search(seq uint64) int {
+	i, _ := slices.BinarySearchFunc(e.pushes, seq, func(p pushed, seq uint64) int { return cmp.Compare(p.entry.GetSeq(), seq) })
+	return i
+}
+
+func (ss *Streams) keepEarly(st *stream, p pushed) {
+	if st.early == nil {
+		st.early = new(earlyPushes)
+		ss.withEarly = append(ss.withEarly, st)
+	}
+	e := st.early
+	e.pushes = slices.Insert(e.pushes, e.search(p.entry.GetSeq()), p)
+	e.bytes += len(p.entry.GetPayload())
+	e.addedAt = ss.clock.Now
+	for len(e.pushes) > earlyEntries || e.bytes > earlyBytes {
+		e.bytes -= len(e.pushes[0].entry.GetPayload())
+		e.pushes = slices.Delete(e.pushes, 0, 1)
+	}
+}
+
+// ExpireEarly drops the early pushes of streams that have had none for a while.
+func (ss *Streams) ExpireEarly() {
+	ss.withEarly = slices.DeleteFunc(ss.withEarly, func(st *stream) bool {
+		if ss.clock.Now-st.early.addedAt > earlyAge {
+			st.early = nil
+		}
+		return st.early == nil
+	})
+}
+
+// takeEarly writes the early pushes that are now next for the subscription.
+func (s *subscription) takeEarly() {
+	if e := s.stream.early; e != nil {
+		for i := e.search(s.Position().Seq + 1); i < len(e.pushes) && s.take(e.pushes[i]); {
+			i = e.search(s.Position().Seq + 1)
+		}
 	}
 }

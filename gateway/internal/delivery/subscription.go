@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
 	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
@@ -29,7 +30,7 @@ func (s *subscription) take(p pushed) bool {
 }
 
 // deliver writes an entry that the cursor has just moved past.
-func (s *subscription) deliver(entry *envelope.Shared) {
+func (s *subscription) deliver(entry *codec.Shared) {
 	s.conn().SendShared(entry)
 	s.announceLive()
 	if !s.Following() {
@@ -48,7 +49,7 @@ func (s *subscription) announceLive() {
 func (s *subscription) scheduleRead(wait time.Duration) {
 	if at := s.owner.streams.clock.Now + wait; at < s.owner.readAt && s.Need() != follow.Nothing {
 		s.owner.readAt = at
-		s.conn().Touch()
+		s.conn().MarkDirty()
 	}
 }
 

@@ -113,9 +113,9 @@ func (subs *Subscriptions) Clear() {
 	subs.list, subs.readAt = nil, clock.Never
 }
 
-// Refusal returns an error to replace the reply to a command that asks for just one stream, if there is no room
+// StreamLimitError returns an error to replace the reply to a command that asks for just one stream, if there is no room
 // for that. Otherwise it returns nil, and Apply refuses such streams one by one.
-func (subs *Subscriptions) Refusal(command []byte, changes []*state.SubscriptionChange) []byte {
+func (subs *Subscriptions) StreamLimitError(command []byte, changes []*state.SubscriptionChange) []byte {
 	if len(changes) != 1 || changes[0].GetStop() || subs.mayFollow(changes[0].GetCursor().GetStream()) {
 		return nil
 	}
@@ -177,7 +177,7 @@ func (subs *Subscriptions) followGroups(groups []string) {
 	}
 }
 
-// endPausedGroups ends the paused groups that the user has left, so that they give up their places,
+// endPausedGroups ends the paused groups that the user has left, so that they stop counting against the limit,
 // and begin again if the user is let back in.
 func (subs *Subscriptions) endPausedGroups(current []string) {
 	for _, s := range subs.list {
@@ -189,7 +189,7 @@ func (subs *Subscriptions) endPausedGroups(current []string) {
 }
 
 // ReopenFailed opens the inbox and the groups that a fault in the store has stopped.
-// No client subscribes to those, so none would ask again once the fault is mended.
+// No client subscribes to those, so none would ask again once the fault is fixed.
 func (subs *Subscriptions) ReopenFailed() {
 	for _, s := range subs.list {
 		if s.Failed() {
@@ -207,9 +207,9 @@ func (subs *Subscriptions) ReopenAll() {
 	}
 }
 
-// TakeRoutes returns the streams whose routes the caller must renew: those that are open, and that no
+// ClaimRoutes returns the streams whose routes the caller must renew: those that are open, and that no
 // subscriber has had renewed within maxAge.
-func (subs *Subscriptions) TakeRoutes(maxAge time.Duration) (names []string) {
+func (subs *Subscriptions) ClaimRoutes(maxAge time.Duration) (names []string) {
 	for _, s := range subs.list {
 		if st, now := s.stream, subs.streams.clock.Now; s.Following() && now-st.renewedAt >= maxAge {
 			st.renewedAt, names = now, append(names, st.name)

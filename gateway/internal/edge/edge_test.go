@@ -1,8 +1,9 @@
 package edge
 
 import (
-	"errors"
+	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 )
 
@@ -35,20 +36,20 @@ func TestClientAddress(t *testing.T) {
 
 func TestLimit(t *testing.T) {
 	s := Limit{Max: 3, MaxPerAddress: 2}
-	take := func(addr string, want error) {
+	take := func(addr string, want string) {
 		t.Helper()
-		if err := s.acquire(netip.MustParseAddr(addr)); !errors.Is(err, want) {
+		if err := s.acquire(netip.MustParseAddr(addr)); !strings.HasSuffix(fmt.Sprint(err), want) {
 			t.Fatalf("%s: got %v, want %v", addr, err, want)
 		}
 	}
-	take("2001:db8::1", nil)
-	take("2001:db8::2", nil)
-	take("2001:db8::3", ErrAddressFull)
-	take("192.0.2.1", nil)
-	take("192.0.2.2", ErrFull)
+	take("2001:db8::1", "<nil>")
+	take("2001:db8::2", "<nil>")
+	take("2001:db8::3", "from this address")
+	take("192.0.2.1", "<nil>")
+	take("192.0.2.2", "is full")
 	s.add(netip.MustParseAddr("192.0.2.1"), -1)
 	if len(s.byAddress) != 1 {
 		t.Errorf("it remembers %v", s.byAddress)
 	}
-	take("192.0.2.2", nil)
+	take("192.0.2.2", "<nil>")
 }

@@ -6,12 +6,6 @@ import (
 	"sync"
 )
 
-// These are the reasons for which a Limit refuses a connection.
-var (
-	ErrFull        = errors.New("the gateway is full")
-	ErrAddressFull = errors.New("too many connections from this address")
-)
-
 // Limit counts connections, in all and by address.
 type Limit struct {
 	Max           int
@@ -27,10 +21,10 @@ func (l *Limit) acquire(addr netip.Addr) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.MaxPerAddress > 0 && l.byAddress[network(addr)] >= l.MaxPerAddress {
-		return ErrAddressFull
+		return errors.New("too many connections from this address")
 	}
 	if l.total >= l.Max {
-		return ErrFull
+		return errors.New("the gateway is full")
 	}
 	l.count(addr, 1)
 	return nil

@@ -57,8 +57,8 @@ func ParseOrigins(entries []string) (Origins, error) {
 	return origins, nil
 }
 
-// Allow reports whether a request with this Origin header may connect. Only
-// browsers can be made to tell the truth, so a request without one may. Where
+// Allow reports whether a request with this Origin header may connect. Clients
+// other than browsers could forge it, so a request without one may. Where
 // the header lists several origins, all must be allowed.
 func (o Origins) Allow(header string) bool {
 	if len(o) == 0 {

@@ -35,34 +35,3 @@ func Error(encoded []byte, code codes.Code, msg string) []byte {
 	}
 	return Marshal(&protocol.Command{Type: command.GetType(), RequestId: command.GetRequestId(), Code: int32(code), Msg: msg})
 }
-
-// Framer turns an encoded Command, given in two parts, into the two parts of a WebSocket frame.
-type Framer interface {
-	Frame(head, tail []byte) (start, rest []byte)
-}
-
-// Shared is a Command for many clients. It is framed once for each Framer among them, and their output queues
-// share that frame. It is for one goroutine.
-type Shared struct {
-	Command []byte
-
-	framer Framer
-	frame  []byte
-	next   *Shared // the same Command, for the other Framers
-}
-
-// Frame returns the Command as f frames it. The result must not be modified.
-func (s *Shared) Frame(f Framer) []byte {
-	for s.framer != f {
-		if s.framer == nil {
-			start, rest := f.Frame(s.Command, nil)
-			s.framer, s.frame = f, append(start, rest...)
-			break
-		}
-		if s.next == nil {
-			s.next = &Shared{Command: s.Command}
-		}
-		s = s.next
-	}
-	return s.frame
-}

@@ -50,8 +50,8 @@ const (
 	failed                 // by a fault in the store, and to be opened again later
 )
 
-// Ticket is the number of a call, by which a late answer to an earlier call is told apart.
-type Ticket uint32
+// CallID is the number of a call, by which a late answer to an earlier call is told apart.
+type CallID uint32
 
 // Subscription is one connection's place in one stream. The zero value has no
 // position, and needs opening.
@@ -59,13 +59,13 @@ type Subscription struct {
 	at      Position // of the last entry written, or of BEGIN
 	checked uint64   // the opening checked the rights up to this seq, so marks in its page do not halt
 	head    uint64   // the stream's last seq when the last page was read; LIVE is due there
-	heard   uint64   // the highest seq pushed since the last call
-	ticket  Ticket   // of the call in flight
+	seen    uint64   // the highest seq pushed since the last call
+	callID  CallID   // of the call in flight
 
 	phase      phase
 	latestOnly bool
 	calling    bool
-	doubt      bool // a push or head since the last call does not fit the cursor, so a fetch must check it
+	unverified bool // a push or head since the last call does not fit the cursor, so a fetch must check it
 	asked      bool // the client awaits BEGIN or END
 	begun      bool // the client has had BEGIN, and no END since
 	replaying  bool // the client awaits LIVE
@@ -101,7 +101,7 @@ func (s *Subscription) Calling() bool { return s.calling }
 // Restart moves it to where the client asks to continue.
 func (s *Subscription) Restart(at Position, latestOnly bool) {
 	if len(at.Epoch) > protocol.MaxIDBytes {
-		at.Epoch = "?" // No stream has either, and the client's would cost memory for as long as it likes.
+		at.Epoch = "?" // An overlong epoch matches no stream. Nor does this one, which takes less memory.
 	}
 	s.at, s.latestOnly, s.asked = at, latestOnly, true
 	s.phase, s.calling = halted, false
@@ -129,7 +129,7 @@ func (s *Subscription) Need() Need {
 		return Nothing
 	case s.phase == halted:
 		return Open
-	case s.doubt || max(s.head, s.heard) > s.at.Seq:
+	case s.unverified || max(s.head, s.seen) > s.at.Seq:
 		return Fetch
 	default:
 		return Nothing
@@ -137,25 +137,25 @@ func (s *Subscription) Need() Need {
 }
 
 // Call notes that its need is being met. The call must be sent after this, so
-// that the answer covers all that was heard so far.
-func (s *Subscription) Call() Ticket {
-	s.calling, s.doubt, s.heard = true, false, 0
-	s.ticket++
-	return s.ticket
+// that the answer covers all that was seen so far.
+func (s *Subscription) Call() CallID {
+	s.calling, s.unverified, s.seen = true, false, 0
+	s.callID++
+	return s.callID
 }
 
 // Answered reports whether an answer still applies. If it does, the caller
-// goes on with Opened, End, Paged or Doubt.
-func (s *Subscription) Answered(t Ticket) bool {
-	if !s.calling || t != s.ticket {
+// goes on with Opened, End, Paged or MarkUnverified.
+func (s *Subscription) Answered(t CallID) bool {
+	if !s.calling || t != s.callID {
 		return false
 	}
 	s.calling = false
 	return true
 }
 
-// Doubt makes it ask again, because an answer or a push may have been lost.
-func (s *Subscription) Doubt() { s.doubt = true }
+// MarkUnverified makes it ask again, because an answer or a push may have been lost.
+func (s *Subscription) MarkUnverified() { s.unverified = true }
 
 // Opened starts it as a StateServer has said, and reports whether to write BEGIN.
 // The caller then offers the page's entries to TakePaged.
@@ -188,8 +188,8 @@ func (s *Subscription) Paged(page *state.Page) {
 }
 
 // Take reports whether e is next for the given user, and if so moves past it:
-// the caller must write it. The subscription halts after an entry that may
-// change the user's rights.
+// the caller must write it. The subscription halts after an entry whose marks name the user,
+// which means that it may change their rights.
 func (s *Subscription) Take(epoch string, e *state.Entry, user string) bool {
 	if s.phase != following || epoch != s.at.Epoch || !s.precedes(e) {
 		return false
@@ -220,15 +220,15 @@ func (s *Subscription) advance(e *state.Entry, user string, checked uint64) {
 	}
 }
 
-// Hear takes note of a position that the stream has had: a head, or a push that
+// Observe takes note of a position that the stream has had: a head, or a push that
 // was not taken. One below the cursor is most often just late, but it is also
 // what a store that went back in time looks like, so it is checked.
-func (s *Subscription) Hear(p Position) {
+func (s *Subscription) Observe(p Position) {
 	switch {
 	case s.phase == following && p.Epoch == s.at.Epoch && p.Seq > s.at.Seq:
-		s.heard = max(s.heard, p.Seq)
+		s.seen = max(s.seen, p.Seq)
 	case s.phase != following || p != s.at:
-		s.doubt = true
+		s.unverified = true
 	}
 }
 

@@ -30,7 +30,7 @@ func TestPush(t *testing.T) {
 		taken bool
 		need  Need
 	}{
-		"successor":                    {"e", entry(11), true, Nothing},
+		"next entry":                   {"e", entry(11), true, Nothing},
 		"repeat of the cursor":         {"e", entry(10), false, Nothing},
 		"ahead":                        {"e", entry(12), false, Fetch},
 		"late, or the store went back": {"e", entry(9), false, Fetch},
@@ -45,7 +45,7 @@ func TestPush(t *testing.T) {
 			s := at10()
 			taken := s.Take(tt.epoch, tt.entry, "bob")
 			if !taken {
-				s.Hear(Position{tt.epoch, tt.entry.GetSeq(), tt.entry.GetTag()})
+				s.Observe(Position{tt.epoch, tt.entry.GetSeq(), tt.entry.GetTag()})
 			}
 			if taken != tt.taken || s.Need() != tt.need {
 				t.Errorf("taken %t, need %d; want %t, %d", taken, s.Need(), tt.taken, tt.need)
@@ -167,9 +167,9 @@ func FuzzSubscription(f *testing.F) {
 			for seq := from.Seq + 1; seq <= min(head, from.Seq+5); seq++ {
 				page.Entries = append(page.Entries, entry(seq))
 			}
-			ticket := s.Call()
+			callID := s.Call()
 			inTransit = append(inTransit, func() {
-				if !s.Answered(ticket) {
+				if !s.Answered(callID) {
 					return
 				}
 				if need == Open && s.Opened(&state.OpenResponse{Cursor: from.In("s"), Resumed: true}) {
@@ -201,7 +201,7 @@ func FuzzSubscription(f *testing.F) {
 						if rng.IntN(5) > 0 && s.Take("e", e, "bob") {
 							write(e)
 						} else {
-							s.Hear(Position{"e", e.GetSeq(), e.GetTag()})
+							s.Observe(Position{"e", e.GetSeq(), e.GetTag()})
 						}
 					})
 				}

@@ -122,6 +122,7 @@ func nonce() []byte {
 	return b
 }
 
+// transcript returns what a proof signs. The protocol fixes side as "giver" for the old gateway and "taker" for the new.
 func transcript(side, name string, oldNonce, newNonce []byte) []byte {
 	return slices.Concat([]byte("handover "+side), oldNonce, newNonce, []byte(name))
 }

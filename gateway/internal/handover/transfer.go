@@ -148,7 +148,7 @@ func checkDescriptors(connections int) error {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return err
 	}
-	open, _ := os.ReadDir("/proc/self/fd") // Without /proc, the batches will tell.
+	open, _ := os.ReadDir("/proc/self/fd") // Without /proc, a shortage shows only when a batch arrives.
 	if need := len(open) + connections + spareDescriptors; uint64(need) > limit.Cur {
 		return fmt.Errorf("the new gateway needs %d file descriptors and may open %d", need, limit.Cur)
 	}

@@ -34,7 +34,7 @@ type Parser struct {
 // Unfinished returns the memory that its Readers hold for input that is not yet a command.
 func (p *Parser) Unfinished() int64 { return p.unfinished.Load() }
 
-// Reader is one client's input. New bytes are given to Add and taken with Skip and Next, and then Keep must
+// Reader is one client's input. New bytes are given to Add and taken with Skip and Next, and then Retain must
 // be called. The zero value is empty.
 type Reader struct {
 	unparsed  []byte
@@ -43,11 +43,11 @@ type Reader struct {
 	nextFrameAt  time.Duration // when the rate allows the next frame
 	unfinishedAt time.Duration // when the unfinished input began
 	unfinished   int32         // this Reader's part of Parser.unfinished
-	borrowed     bool          // unparsed lies in a larger buffer, which Keep must let go of
+	borrowed     bool          // unparsed lies in a larger buffer, which Retain must let go of
 	heldBack     bool          // unparsed may have whole frames, which Next has not been allowed to take
 }
 
-// Add appends newly read bytes, which it only borrows until Keep.
+// Add appends newly read bytes, which it only borrows until Retain.
 func (r *Reader) Add(fresh []byte) {
 	if len(r.unparsed) == 0 {
 		r.unparsed, r.borrowed = fresh, true
@@ -70,7 +70,7 @@ func (r *Reader) Skip(n int) {
 // there is none, if the rate does not allow it yet, or if the caller has no room for it.
 func (r *Reader) Next(p *Parser, op ws.OpCode, room bool) (wire.Frame, *wire.Violation) {
 	now := p.Clock.Now
-	if r.heldBack = len(r.unparsed) > 0 && (!room || r.nextFrameAt > now); r.heldBack || len(r.unparsed) == 0 {
+	if r.heldBack = len(r.unparsed) > 0 && (!room || !r.RateAllows(now)); r.heldBack || len(r.unparsed) == 0 {
 		return wire.Frame{}, nil
 	}
 	frame, n, violation := p.Decoder.Next(r.unparsed, op, &r.fragments)
@@ -91,10 +91,10 @@ func (r *Reader) Next(p *Parser, op ws.OpCode, room bool) (wire.Frame, *wire.Vio
 	return frame, nil
 }
 
-// Keep copies the bytes that were not taken, and counts the memory that the Reader holds as unfinished input.
-// With ourDelay, frames that are held back do not count: they wait only for the StateServers, whose outage
+// Retain copies the bytes that were not taken, and counts the memory that the Reader holds as unfinished input.
+// With queueFull, frames that are held back do not count: they wait only for the StateServers, whose outage
 // must not get their senders closed.
-func (r *Reader) Keep(p *Parser, ourDelay bool) {
+func (r *Reader) Retain(p *Parser, queueFull bool) {
 	if len(r.unparsed) == 0 {
 		r.unparsed = nil
 	} else if r.borrowed {
@@ -103,7 +103,7 @@ func (r *Reader) Keep(p *Parser, ourDelay bool) {
 	r.borrowed = false
 
 	held := int32(cap(r.fragments.Payload))
-	if !r.heldBack || !ourDelay {
+	if !r.heldBack || !queueFull {
 		held += int32(cap(r.unparsed))
 	}
 	if r.unfinished == 0 {
@@ -127,6 +127,9 @@ func (r *Reader) Start(now time.Duration) { r.nextFrameAt = now - burst }
 // HeldBack reports whether whole frames may be waiting, so that Next should be called before more is read.
 func (r *Reader) HeldBack() bool { return r.heldBack }
 
+// RateAllows reports whether the client's rate allows another frame now.
+func (r *Reader) RateAllows(now time.Duration) bool { return r.nextFrameAt <= now }
+
 // NextFrameAt returns when the rate allows the next frame.
 func (r *Reader) NextFrameAt() time.Duration { return r.nextFrameAt }
 
@@ -136,8 +139,8 @@ func (r *Reader) ByteSeconds(now time.Duration) float64 {
 	return float64(r.unfinished) * (now - r.unfinishedAt + clock.Step).Seconds()
 }
 
-// Stalled returns a remark for the close frame of a timeout, if the client has stopped in the middle of something.
-func (r *Reader) Stalled() string {
+// StallDetail returns a remark for the close frame of a timeout, if the client has stopped in the middle of something.
+func (r *Reader) StallDetail() string {
 	switch {
 	case len(r.unparsed) > 0 && !r.heldBack:
 		return ": a frame stopped halfway"
@@ -153,7 +156,7 @@ func (r *Reader) Save(saved *state.SavedConnection) {
 	saved.Unparsed, saved.Fragmented, saved.Fragments = r.unparsed, r.fragments.Started, r.fragments.Payload
 }
 
-// Restore is the reverse of Save. Keep must follow it.
+// Restore is the reverse of Save. Retain must follow it.
 func (r *Reader) Restore(saved *state.SavedConnection, now time.Duration) {
 	r.unparsed, r.heldBack = saved.GetUnparsed(), saved.GetUpgraded() && len(saved.GetUnparsed()) > 0
 	r.fragments = wire.Partial{Started: saved.GetFragmented(), Payload: saved.GetFragments()}

@@ -29,7 +29,7 @@ func read(t *testing.T, p *Parser, r *Reader, fresh []byte, room bool) (messages
 	t.Helper()
 	borrowed := bytes.Clone(fresh)
 	defer clear(borrowed)
-	defer r.Keep(p, !room)
+	defer r.Retain(p, !room)
 	for r.Add(borrowed); ; {
 		switch frame, violation := r.Next(p, ws.OpBinary, room); {
 		case violation != nil:
@@ -51,7 +51,7 @@ func TestInputMayBeCutAndHandedOverAnywhere(t *testing.T) {
 		before.Save(saved)
 		before.Discard(p)
 		after.Restore(saved, 0)
-		after.Keep(p, false)
+		after.Retain(p, false)
 		got = append(got, read(t, p, &after, input[cut:], true)...)
 		if !slices.Equal(got, []string{"one", "two", "three"}) || after.Unparsed() != nil || p.Unfinished() != 0 {
 			t.Fatalf("cut at %d: got %q, and %d bytes are still counted", cut, got, p.Unfinished())
@@ -75,11 +75,11 @@ func TestRateAllowsABurstAndThenHoldsFramesBack(t *testing.T) {
 func TestFramesThatWaitForRoomAreNotUnfinished(t *testing.T) {
 	var r Reader
 	p := newParser(0)
-	if got := read(t, p, &r, message("x"), false); got != nil || !r.HeldBack() || p.Unfinished() != 0 || r.Stalled() != "" {
-		t.Errorf("took %q, counted %d bytes, and says %q", got, p.Unfinished(), r.Stalled())
+	if got := read(t, p, &r, message("x"), false); got != nil || !r.HeldBack() || p.Unfinished() != 0 || r.StallDetail() != "" {
+		t.Errorf("took %q, counted %d bytes, and says %q", got, p.Unfinished(), r.StallDetail())
 	}
-	if got := read(t, p, &r, message("y")[:4], true); len(got) != 1 || p.Unfinished() == 0 || !strings.Contains(r.Stalled(), "a frame") {
-		t.Errorf("took %q, counted %d bytes, and says %q", got, p.Unfinished(), r.Stalled())
+	if got := read(t, p, &r, message("y")[:4], true); len(got) != 1 || p.Unfinished() == 0 || !strings.Contains(r.StallDetail(), "a frame") {
+		t.Errorf("took %q, counted %d bytes, and says %q", got, p.Unfinished(), r.StallDetail())
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// SurrenderLimit is how long an exiting gateway tries to give its lease back.
-	SurrenderLimit = 500 * time.Millisecond
+	// ReleaseLimit is how long an exiting gateway tries to give its lease back.
+	ReleaseLimit = 500 * time.Millisecond
 	// minInterval is the least time between two renewals of the lease, and so between two calls of renewAll.
 	minInterval = 250 * time.Millisecond
 )
@@ -45,7 +45,7 @@ func (l *Lease) Keep(ctx context.Context, pool *link.Pool, renewAll func()) {
 	for serial := uint64(1); ctx.Err() == nil; serial++ {
 		wait := time.Duration(0)
 		if response := call(ctx, pool, &state.LeaseRequest{Serial: serial}); response != nil {
-			// Without a lease we got no pushes, and with an older one the store has gone back in time.
+			// Without a lease we got no pushes, and with an older one the store has lost recent writes.
 			forgotten := response.GetPreviousSerial() < max(acknowledged, 1)
 			if l.lostPushes.Swap(false) || forgotten {
 				renewAll()
@@ -60,10 +60,10 @@ func (l *Lease) Keep(ctx context.Context, pool *link.Pool, renewAll func()) {
 	}
 }
 
-// Surrender makes the gateway's sessions and routes stop counting now, and not only when its lease runs out.
-func Surrender(ctx context.Context, pool *link.Pool) {
+// Release makes the gateway's sessions and routes stop counting now, and not only when its lease runs out.
+func Release(ctx context.Context, pool *link.Pool) {
 	if pool.Servers() > 0 {
-		ctx, cancel := context.WithTimeout(ctx, SurrenderLimit)
+		ctx, cancel := context.WithTimeout(ctx, ReleaseLimit)
 		defer cancel()
 		call(ctx, pool, &state.LeaseRequest{Surrender: true})
 	}

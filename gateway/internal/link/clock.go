@@ -9,8 +9,8 @@ type serverClock struct {
 	heardAt time.Time // the clock showed at least reading by then
 }
 
-// hear takes in a reading. It keeps the one that was delayed least on its way.
-func (c *serverClock) hear(reading int64, at time.Time) {
+// observe takes in a reading. It keeps the one that was delayed least on its way.
+func (c *serverClock) observe(reading int64, at time.Time) {
 	if reading > c.earliestAt(at) {
 		c.reading, c.heardAt = reading, at
 	}

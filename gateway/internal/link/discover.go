@@ -32,7 +32,7 @@ func (p *Pool) discover(ctx context.Context) {
 }
 
 // follow keeps a link to each IP address of one name. When an IP address is no
-// longer listed its link is left to finish, as the StateServer says when to go.
+// longer listed its link is left to finish, as the StateServer announces its own shutdown.
 func (p *Pool) follow(ctx context.Context, address string) {
 	var wg sync.WaitGroup
 	defer wg.Wait()

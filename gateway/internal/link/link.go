@@ -16,7 +16,7 @@ import (
 const (
 	// silenceLimit is how long a StateServer may say nothing before it counts as frozen.
 	silenceLimit = 4 * state.PulseInterval
-	// answerLimit is how long a live StateServer may sit on one call.
+	// answerLimit is how long a live StateServer may leave a call unanswered.
 	answerLimit = time.Minute
 
 	// batchInterval is the least time between batches while calls overlap, so it never delays a lone client.
@@ -47,7 +47,7 @@ type link struct {
 	clock    serverClock
 }
 
-// connect runs one link to its end, which is nil if the StateServer gave notice.
+// connect runs one link to its end, which is nil if the StateServer announced its shutdown.
 // Each link has its own TCP connection, as addr may be a load balancer.
 func (p *Pool) connect(ctx context.Context, addr string) error {
 	conn, err := mesh.Dial(addr, p.config.Keys)
@@ -113,7 +113,7 @@ func (p *Pool) hello(ctx context.Context, client state.StateServerClient) (*link
 		pool: p, stream: stream, server: first.GetServerId(),
 		queued: make(chan struct{}, 1), leaving: make(chan struct{}), inFlight: map[uint64]*Call{},
 	}
-	l.clock.hear(first.GetClock(), time.Now())
+	l.clock.observe(first.GetClock(), time.Now())
 	return l, nil
 }
 
@@ -228,7 +228,7 @@ func (l *link) receive(watchdog *time.Timer) error {
 			close(l.leaving)
 		}
 		l.mu.Lock()
-		l.clock.hear(batch.GetClock(), time.Now())
+		l.clock.observe(batch.GetClock(), time.Now())
 		l.mu.Unlock()
 		shareTails(batch.GetAnswers())
 		for _, answer := range batch.GetAnswers() {
@@ -253,8 +253,8 @@ func shareTails(answers []*state.Answer) {
 	}
 }
 
-// takeBack removes the call with an ID from those in flight, and returns it or nil. The caller has the lock.
-func (l *link) takeBack(id uint64) *Call {
+// removeInFlight removes the call with an ID from those in flight, and returns it or nil. The caller has the lock.
+func (l *link) removeInFlight(id uint64) *Call {
 	c := l.inFlight[id]
 	delete(l.inFlight, id)
 	if c != nil && l.queue.done(c) {
@@ -265,7 +265,7 @@ func (l *link) takeBack(id uint64) *Call {
 
 func (l *link) complete(answer *state.Answer) {
 	l.mu.Lock()
-	c := l.takeBack(answer.GetId())
+	c := l.removeInFlight(answer.GetId())
 	l.mu.Unlock()
 	if c == nil {
 		return
@@ -286,7 +286,7 @@ func (l *link) retryUnanswered() {
 	defer l.mu.Unlock()
 	for id, c := range l.inFlight {
 		if time.Since(c.sentAt) > answerLimit {
-			l.pool.retry(l.takeBack(id), l, "the StateServer did not answer")
+			l.pool.retry(l.removeInFlight(id), l, "the StateServer did not answer")
 		}
 	}
 }

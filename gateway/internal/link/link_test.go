@@ -21,7 +21,7 @@ func TestServerClockNeverGuessesTooHigh(t *testing.T) {
 		if sent%(10*time.Second) == 0 {
 			delay = 0
 		}
-		c.hear(actual(sent), origin.Add(sent+delay))
+		c.observe(actual(sent), origin.Add(sent+delay))
 		later := sent + delay + startWindow
 		if behind := actual(later) - c.earliestAt(origin.Add(later)); behind < 0 || behind > 100 {
 			t.Fatalf("at %v its guess is %d ms behind", later, behind)
@@ -29,7 +29,7 @@ func TestServerClockNeverGuessesTooHigh(t *testing.T) {
 	}
 }
 
-func TestLargeCommandsGiveWayAndKeepToTheirWindow(t *testing.T) {
+func TestLargeCommandsHaveLowerPriorityAndKeepToTheirWindow(t *testing.T) {
 	t.Parallel()
 	const size = 256 << 10
 	command := func(bytes int) *Call {

@@ -53,7 +53,7 @@ type Config struct {
 	Addresses []string
 	Keys      *clusterkey.Keyring
 	Hello     *state.Hello
-	// Broken is called when a link ends without notice.
+	// Broken is called when a link ends without the StateServer having announced its shutdown.
 	Broken func()
 	Log    *slog.Logger
 }

@@ -10,7 +10,7 @@ const (
 	// batchBytes is where a batch is cut; one more call still fits the receiver's limit.
 	batchBytes = state.MaxBatchBytes / 8
 
-	// Commands of largeCallBytes or more give way to other calls, and wait while
+	// Commands of largeCallBytes or more have lower priority than other calls, and wait while
 	// largeWindowBytes of them are in flight.
 	largeCallBytes   = 16 << 10
 	largeWindowBytes = 8 << 20

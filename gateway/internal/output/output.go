@@ -14,9 +14,9 @@ import (
 const (
 	// FullBytes is the unwritten output at which a client is given no more entries.
 	FullBytes = 128 << 10
-	// backlogBytes is the unwritten output at which it is no longer read from, so that replies and pongs
+	// stopReadingBytes is the unwritten output at which it is no longer read from, so that replies and pongs
 	// cannot pile up. Entries alone do not reach it.
-	backlogBytes = 2 * FullBytes
+	stopReadingBytes = 2 * FullBytes
 
 	// largeBytes is the size from which a frame is paced. Only snapshots and replies reach it.
 	largeBytes = FullBytes
@@ -27,7 +27,7 @@ const (
 
 // Queue is one client's unwritten frames. The zero value is empty.
 type Queue struct {
-	buffer
+	*backlog // nil while it is empty, so that an idle client holds no memory
 
 	blocked bool // the socket took less than it was given
 	paced   bool // it has had a large frame since it was last empty, so Writer.Pace writes it
@@ -41,7 +41,7 @@ func (q *Queue) Push(frame []byte) {
 }
 
 // Empty reports whether everything has been written.
-func (q *Queue) Empty() bool { return q.cost() == 0 }
+func (q *Queue) Empty() bool { return q.backlog == nil }
 
 // Full reports whether the queue should be given no more entries.
 func (q *Queue) Full() bool { return q.cost() >= FullBytes }
@@ -50,7 +50,7 @@ func (q *Queue) Full() bool { return q.cost() >= FullBytes }
 func (q *Queue) HasRoom() bool { return !q.blocked && !q.Full() }
 
 // Backlogged reports whether the client should cause no more output: its input and its commands must wait.
-func (q *Queue) Backlogged() bool { return q.cost() >= backlogBytes }
+func (q *Queue) Backlogged() bool { return q.cost() >= stopReadingBytes }
 
 // Blocked reports whether the queue waits for its socket to become writable, and so for Unblock.
 func (q *Queue) Blocked() bool { return q.blocked }
@@ -71,8 +71,8 @@ type Conn interface {
 	// Write does not block, and may take only a part of the bytes. After an error it is the connection's job
 	// to close, and nothing more is written.
 	io.Writer
-	// Touch tells it that Pace has written, so that the queue may have room again.
-	Touch()
+	// MarkDirty tells it that Pace has written, so that the queue may have room again.
+	MarkDirty()
 }
 
 // Writer writes the queues of one loop.
@@ -134,7 +134,7 @@ func (w *Writer) Pace() {
 		if q.mayWrite() {
 			written += w.write(q, conn)
 			q.paced = !q.Empty()
-			conn.Touch()
+			conn.MarkDirty()
 			w.Flush(q, conn)
 		}
 	}

@@ -13,10 +13,10 @@ import (
 type socket struct {
 	got             []byte
 	room            int
-	writes, touches int
+	writes, dirtied int
 }
 
-func (s *socket) Touch() { s.touches++ }
+func (s *socket) MarkDirty() { s.dirtied++ }
 
 func (s *socket) Write(chunk []byte) (int, error) {
 	if s.writes++; s.room < 0 {
@@ -83,8 +83,8 @@ func TestLargeFramesAreWrittenInTurnsWithRests(t *testing.T) {
 	w.Pace()
 	w.Pace() // This one falls in the rest.
 	for _, s := range sockets {
-		if len(s.got) != paceBytes/2 || s.touches == 0 {
-			t.Fatalf("a socket got %d bytes and %d touches", len(s.got), s.touches)
+		if len(s.got) != paceBytes/2 || s.dirtied == 0 {
+			t.Fatalf("a socket got %d bytes and %d dirtied", len(s.got), s.dirtied)
 		}
 	}
 	w.Clock.Now = w.NextPace()

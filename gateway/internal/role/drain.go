@@ -10,11 +10,11 @@ import (
 // drain works out how many connections to close at each step. The caller tells it the time.
 type drain struct {
 	rate     int       // connections a second
-	startAt  time.Time // the end of the lead time
+	startAt  time.Time // the end of the lead, which is the delay before the first close
 	finishBy time.Time // zero: no deadline
 
 	countedTo time.Time
-	owed      float64 // the fraction of a connection carried over
+	remainder float64 // the fraction of a connection carried over
 }
 
 // finishWithin makes the drain close its last connection well within grace, whatever
@@ -47,7 +47,7 @@ func (d *drain) quota(now time.Time, open int) int {
 		}
 		rate = max(rate, float64(open)/left.Seconds())
 	}
-	whole, fraction := math.Modf(d.owed + rate*elapsed.Seconds())
-	d.owed = fraction
+	whole, fraction := math.Modf(d.remainder + rate*elapsed.Seconds())
+	d.remainder = fraction
 	return min(int(whole), open)
 }

@@ -29,8 +29,8 @@ func (s *Session) RenewSoon(now time.Duration) {
 	s.renewBy(now + RetryAfter + clock.Jitter(RetryAfter))
 }
 
-// RenewAmong brings the next renewal forward, for a gateway that must renew all of its n sessions.
-func (s *Session) RenewAmong(now time.Duration, n int) {
+// RenewSpreadOut brings the next renewal forward, for a gateway that must renew all of its n sessions.
+func (s *Session) RenewSpreadOut(now time.Duration, n int) {
 	s.renewBy(now + clock.Jitter(min(time.Duration(n)*time.Second/renewAllRate, state.RenewInterval)))
 }
 
@@ -42,8 +42,8 @@ func (s *Session) renewBy(at time.Duration) {
 
 // Conn is the connection that a session belongs to.
 type Conn interface {
-	// Touch tells it that the session's NextDue has changed.
-	Touch()
+	// MarkDirty tells it that the session's NextDue has changed.
+	MarkDirty()
 }
 
 // Renewer renews and releases the sessions of one loop, in batches. Besides keeping sessions and routes alive,
@@ -75,7 +75,7 @@ func (r *Renewer) Renew(s *Session, conn Conn, streams []string) {
 	s.renewAt = r.Clock.Now + state.RenewInterval
 	if s.restored {
 		// The old gateway may still be repeating a renewal that points the session back at it. So the next one
-		// here comes after that has given up, at a random time, as sessions that were restored together need.
+		// here comes after that has given up. The jitter spreads out sessions that were restored together.
 		s.restored, s.renewAt = false, s.renewAt-clock.Jitter(state.RenewInterval-r.CallLimit)
 	}
 	if len(r.renewals) == 0 {
@@ -136,7 +136,7 @@ func (r *Renewer) sendRenewals() {
 			r.ReleaseAgain(s.Session)
 			if response == nil || response.GetIncomplete() {
 				s.RenewSoon(r.Clock.Now)
-				s.conn.Touch()
+				s.conn.MarkDirty()
 			}
 		}
 	})

@@ -13,7 +13,7 @@ type recorder struct {
 
 	calls   []*state.Call
 	answer  func(*state.Answer) // the last call's
-	touches int
+	dirtied int
 }
 
 func newRecorder() *recorder {
@@ -25,7 +25,7 @@ func newRecorder() *recorder {
 	return r
 }
 
-func (r *recorder) Touch() { r.touches++ }
+func (r *recorder) MarkDirty() { r.dirtied++ }
 
 func (r *recorder) renewNow(s *Session) (answer func(*state.Answer)) {
 	r.Renew(s, r, nil)
@@ -60,8 +60,8 @@ func TestOnlyAFailedRenewalIsRepeatedSoon(t *testing.T) {
 	} {
 		r, s := newRecorder(), loggedIn(0)
 		r.renewNow(s)(&state.Answer{Response: &state.Answer_Renew{Renew: tt.response}})
-		if now := r.Clock.Now; s.RenewalDue(now+RetryAfter-1) || s.RenewalDue(now+2*RetryAfter) != tt.repeated || (r.touches > 0) != tt.repeated {
-			t.Errorf("%s: the next is %v later, after %d touches", name, s.renewAt-now, r.touches)
+		if now := r.Clock.Now; s.RenewalDue(now+RetryAfter-1) || s.RenewalDue(now+2*RetryAfter) != tt.repeated || (r.dirtied > 0) != tt.repeated {
+			t.Errorf("%s: the next is %v later, after %d dirtied", name, s.renewAt-now, r.dirtied)
 		}
 	}
 }

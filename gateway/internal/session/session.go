@@ -87,8 +87,8 @@ func (s *Session) SetDeadline(at time.Duration) { s.deadline = at }
 // Open notes that the handshake is over.
 func (s *Session) Open(now time.Duration) { s.phase, s.heardAt = open, now }
 
-// Hear notes a sign of life.
-func (s *Session) Hear(now time.Duration) { s.heardAt = now }
+// MarkAlive notes a sign of life.
+func (s *Session) MarkAlive(now time.Duration) { s.heardAt = now }
 
 // Stop ends the renewals.
 func (s *Session) Stop() { s.phase, s.renewAt = max(s.phase, stopped), clock.Never }
@@ -102,14 +102,14 @@ func (s *Session) Update(now time.Duration, response *state.ReceiveMessageRespon
 	if data := response.GetSession(); len(data) > 0 {
 		s.data, s.deadline = data, clock.Never
 		if ms := response.GetExpiresAt(); ms != 0 {
-			s.deadline = now + min(time.Until(time.UnixMilli(ms)), clock.Never-now)
+			s.deadline = clock.After(now, time.Until(time.UnixMilli(ms)))
 		}
 	}
 }
 
 // ResumeLogin restarts the login timeout after a client that is not logged in has waited for replies, and
-// reports whether any time is left. The wait is given back if it held up a login or was long. Short waits are
-// not, or a client could stop the timeout for ever with other commands. One that was told to retry starts afresh.
+// reports whether any time is left. The deadline is extended by a wait that held up a login or was long. It is
+// not for short ones, or other commands could stop the timeout for ever. A client told to retry starts afresh.
 func (s *Session) ResumeLogin(now time.Duration, t *Timeouts, waited time.Duration, heldLogin, toldToRetry bool) bool {
 	if toldToRetry {
 		s.deadline = now + t.Login
@@ -184,7 +184,7 @@ func (s *Session) Restore(saved *state.SavedConnection, now time.Duration) {
 	*s = New(saved.GetSession().GetConnectionId(), now-saved.GetSilentFor().AsDuration(), clock.Never)
 	s.user, s.data, s.pingedAt = saved.GetSession().GetUid(), saved.GetSession().GetSession(), -clock.Never
 	if left := saved.GetTimeLeft(); left != nil {
-		s.deadline = now + min(left.AsDuration(), clock.Never-now)
+		s.deadline = clock.After(now, left.AsDuration())
 	}
 	if saved.GetUpgraded() {
 		s.phase, s.restored = open, s.user != ""

@@ -6,10 +6,10 @@ import (
 	"testing"
 )
 
-func TestBufferGivesBackWhatWasPushed(t *testing.T) {
+func TestQueueGivesBackWhatWasPushed(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	var (
-		q    buffer
+		q    Queue
 		want []byte
 	)
 	for i := range 20000 {
