@@ -8,9 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/bench"
 	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/chat"
-	"github.com/holdfast-im/holdfast/internal/bench"
 	"github.com/holdfast-im/holdfast/internal/cli"
+	"github.com/holdfast-im/holdfast/internal/load"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 )
@@ -40,11 +41,7 @@ long as any others.`,
 
 func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 	cmd := &cobra.Command{Use: scenario.Name, Short: scenario.Summary, Args: cobra.NoArgs}
-	opts := bench.Options{
-		Scenario: scenario,
-		Config:   bench.Config{Dialect: bench.Holdfast()},
-		Load:     bench.Load{Burst: 1, Duration: 10 * time.Second},
-	}
+	opts := bench.Options{Scenario: scenario, Plan: load.Plan{Burst: 1, Duration: 10 * time.Second}}
 	size := cli.Size(128)
 
 	flags := cmd.Flags()
@@ -54,10 +51,10 @@ func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 	flags.StringVar(&opts.Signer.Issuer, "jwt-issuer", "", "the iss claim")
 	flags.StringVar(&opts.Signer.Audience, "jwt-audience", "", "the aud claim")
 	flags.IntVar(&opts.Clients, "clients", scenario.Clients, "receiving connections; senders have their own")
-	if scenario.Layout != bench.Inboxes {
+	if scenario.Layout != load.Inboxes {
 		flags.DurationVar(&opts.Duration, "duration", opts.Duration, "how long to measure")
 	}
-	if scenario.Layout != bench.Idle {
+	if scenario.Layout != load.Idle {
 		flags.Var(&size, "size", "content of a message")
 	}
 	if scenario.Rate > 0 {

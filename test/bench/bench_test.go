@@ -16,16 +16,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/holdfast-im/holdfast/internal/bench/pb"
+	"github.com/holdfast-im/holdfast/internal/load/pb"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestTrialsFillTheTable(t *testing.T) {
 	t.Parallel()
@@ -85,9 +78,23 @@ func TestTableJudgesMedians(t *testing.T) {
 	}
 }
 
+func TestTableComparesWithTheBase(t *testing.T) {
+	r := new(run)
+	for round := 1; round <= 2; round++ {
+		for _, p := range (settings{base: "base"}).productsFor(trial{name: "topics"}, round) {
+			figure := map[product]float64{holdfast: 10, base: float64(10 + round)}[p]
+			r.Samples = append(r.Samples, sample{Trial: "topics", Product: p, Figures: map[string]float64{"message": figure}})
+		}
+	}
+	const want = "| CPU for a message, 1,000 topics, saturated | 10 µs | 11.5 µs | 1.15× | 1.1–1.2 |\n"
+	if table := r.markdown(); !strings.Contains(table, want) || r.Samples[0].Product == r.Samples[2].Product {
+		t.Errorf("want turns, and the line %sin\n%s", want, table)
+	}
+}
+
 func TestPublish(t *testing.T) {
 	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", pageFile))
-	check(t, err)
+	testenv.Check(t, err)
 	for name, tc := range map[string]struct {
 		change func(*run)
 		err    string
@@ -103,11 +110,11 @@ func TestPublish(t *testing.T) {
 			dir, r := t.TempDir(), invented()
 			tc.change(r)
 			data, err := json.Marshal(r)
-			check(t, err)
-			check(t, writeFiles(dir, map[string]string{"run.json": string(data), pageFile: string(page)}))
+			testenv.Check(t, err)
+			testenv.Check(t, writeFiles(dir, map[string]string{"run.json": string(data), pageFile: string(page)}))
 			read := func(name string) string {
 				content, err := os.ReadFile(filepath.Join(dir, name))
-				check(t, err)
+				testenv.Check(t, err)
 				return string(content)
 			}
 
@@ -118,15 +125,15 @@ func TestPublish(t *testing.T) {
 				}
 				return
 			}
-			check(t, err)
-			check(t, publish(filepath.Join(dir, dataFile), dir))
+			testenv.Check(t, err)
+			testenv.Check(t, publish(filepath.Join(dir, dataFile), dir))
 			if n := strings.Count(read(pageFile), r.markdown()); n != 1 {
 				t.Errorf("after publishing twice, the page has the table %d times", n)
 			}
 			var chart struct {
 				Texts []string `xml:"text"`
 			}
-			check(t, xml.Unmarshal([]byte(read(chartFile)), &chart))
+			testenv.Check(t, xml.Unmarshal([]byte(read(chartFile)), &chart))
 			if !slices.Contains(chart.Texts, "2× less") || !slices.Contains(chart.Texts, "Centrifugo <v1>") {
 				t.Errorf("the chart says %q", chart.Texts)
 			}
@@ -134,7 +141,7 @@ func TestPublish(t *testing.T) {
 	}
 }
 
-// A transcript is a Listener that notes what it hears.
+// A transcript is a load.Handler that notes what it is told.
 type transcript []string
 
 func (t *transcript) note(format string, args ...any) { *t = append(*t, fmt.Sprintf(format, args...)) }
@@ -148,7 +155,7 @@ func (t *transcript) Deliver(stream []byte, seq uint64, _ uint32, content []byte
 }
 func (t *transcript) Live(stream []byte)    { t.note("live %s", stream) }
 func (t *transcript) Acknowledge()          { t.note("acknowledge") }
-func (t *transcript) Beat()                 { t.note("beat") }
+func (t *transcript) Heartbeat()            { t.note("heartbeat") }
 func (t *transcript) Answer(payload []byte) { t.note("answer %x", payload) }
 func (t *transcript) Topic() []byte         { return []byte("room:a") }
 
@@ -190,7 +197,7 @@ func TestCentrifugoReplies(t *testing.T) {
 				payload = protowire.AppendBytes(payload, reply)
 			}
 			var heard transcript
-			err := centrifugoDialect{}.Decode(payload, &heard)
+			err := centrifugoProtocol{}.Decode(payload, &heard)
 			if (err == nil) != (tc.err == "") || !strings.Contains(fmt.Sprint(err), tc.err) {
 				t.Errorf("got the error %v, want %q", err, tc.err)
 			}

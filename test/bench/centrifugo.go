@@ -9,8 +9,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/holdfast-im/holdfast/internal/bench"
-	"github.com/holdfast-im/holdfast/internal/bench/pb"
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/load"
+	"github.com/holdfast-im/holdfast/internal/load/pb"
 )
 
 // centrifugoConfig asks for the service that Holdfast gives, which is history and
@@ -70,15 +71,15 @@ const (
 	idPublish
 )
 
-// centrifugoDialect speaks to Centrifugo as its SDKs do, batching where they can.
-type centrifugoDialect struct{}
+// centrifugoProtocol speaks to Centrifugo as its SDKs do, batching where they can.
+type centrifugoProtocol struct{}
 
-func (centrifugoDialect) Subprotocols() []string          { return []string{"centrifuge-protobuf"} }
-func (centrifugoDialect) Inbox(user string) string        { return "dm:#" + user }
-func (centrifugoDialect) Topic(id string) string          { return "room:" + id }
-func (centrifugoDialect) AppendHeartbeat(b []byte) []byte { return b }
+func (centrifugoProtocol) Subprotocols() []string          { return []string{"centrifuge-protobuf"} }
+func (centrifugoProtocol) Inbox(user string) string        { return "dm:#" + user }
+func (centrifugoProtocol) Topic(id string) string          { return "room:" + id }
+func (centrifugoProtocol) AppendHeartbeat(b []byte) []byte { return b }
 
-func (centrifugoDialect) AppendLogin(b []byte, token string, inbox bench.Position) []byte {
+func (centrifugoProtocol) AppendLogin(b []byte, token string, inbox load.Position) []byte {
 	connect := pb.AppendBytes(nil, connectToken, token)
 	if inbox.Epoch != "" {
 		since := pb.AppendUint(nil, subscribeRecover, 1)
@@ -89,16 +90,16 @@ func (centrifugoDialect) AppendLogin(b []byte, token string, inbox bench.Positio
 	return appendCommand(b, idConnect, commandConnect, connect)
 }
 
-func (centrifugoDialect) AppendSubscribe(b []byte, stream string) []byte {
+func (centrifugoProtocol) AppendSubscribe(b []byte, stream string) []byte {
 	return appendCommand(b, idSubscribe, commandSubscribe, pb.AppendBytes(nil, subscribeChannel, stream))
 }
 
-func (d centrifugoDialect) AppendSend(b []byte, m bench.Message) []byte {
-	if m.Topic != "" {
-		return appendPublish(b, idPublish, d.Topic(m.Topic), m.Content)
+func (p centrifugoProtocol) AppendSend(b []byte, m load.Message) []byte {
+	if m.Conversation == protocol.ConversationTopic {
+		return appendPublish(b, idPublish, p.Topic(m.Receiver), m.Content)
 	}
-	b = appendPublish(b, idFirstCopy, d.Inbox(m.Receiver), m.Content)
-	return appendPublish(b, idPublish, d.Inbox(m.Sender), m.Content)
+	b = appendPublish(b, idFirstCopy, p.Inbox(m.Receiver), m.Content)
+	return appendPublish(b, idPublish, p.Inbox(m.Sender), m.Content)
 }
 
 func appendPublish(b []byte, id uint64, channel string, data []byte) []byte {
@@ -114,7 +115,7 @@ func appendCommand(b []byte, id uint64, kind protowire.Number, request []byte) [
 // pong is an empty command, as a ping is an empty reply.
 var pong = []byte{0}
 
-func (centrifugoDialect) Decode(payload []byte, to bench.Listener) error {
+func (centrifugoProtocol) Decode(payload []byte, to load.Handler) error {
 	var r pb.Reader
 	if len(payload) == 0 {
 		to.Answer(pong)
@@ -154,7 +155,7 @@ func (centrifugoDialect) Decode(payload []byte, to bench.Listener) error {
 
 // begin reads the result of a subscription. If it has recovered, its offset is
 // the one that was asked for, and it holds the publications since.
-func begin(r *pb.Reader, to bench.Listener, channel, result []byte) {
+func begin(r *pb.Reader, to load.Handler, channel, result []byte) {
 	subscribed := r.Fields(result)
 	to.Begin(channel, subscribed[subscribedEpoch].Bytes, subscribed[subscribedOffset].Uint, 0)
 	for publication := range r.Repeated(result, subscribedPublications) {
@@ -163,7 +164,7 @@ func begin(r *pb.Reader, to bench.Listener, channel, result []byte) {
 	to.Live(channel)
 }
 
-func deliver(r *pb.Reader, to bench.Listener, channel, publication []byte) {
+func deliver(r *pb.Reader, to load.Handler, channel, publication []byte) {
 	fields := r.Fields(publication)
 	to.Deliver(channel, fields[publicationOffset].Uint, 0, fields[publicationData].Bytes)
 }

@@ -32,7 +32,7 @@ const (
 
 // chart draws a pair of bars for each row that both products have, wins and losses alike.
 func (r *run) chart() string {
-	compared := slices.DeleteFunc(r.compare(rows), func(c comparison) bool { return !c.compared })
+	compared := slices.DeleteFunc(r.compare(centrifugo, rows), func(c comparison) bool { return !c.compared })
 	height := chartTop + rowHeight*len(compared) + chartMargin/2
 
 	var svg strings.Builder

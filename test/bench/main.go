@@ -13,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +26,7 @@ import (
 
 // settings are what the flags say.
 type settings struct {
-	holdfast, peer, redis          string // programs
+	holdfast, base, peer, redis    string // programs
 	gatewayFlags, stateserverFlags []string
 	trials                         []string
 	rounds                         int
@@ -44,6 +46,7 @@ func main() {
 	flags := root.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&s.peer, "peer", "", "the Centrifugo `binary`; without it only Holdfast is measured")
+	flags.StringVar(&s.base, "base", "", "another holdfast `binary`, such as the last release's, to measure in the same run")
 	flags.StringSliceVar(&s.trials, "only", nil, "run only these `trials`: "+strings.Join(trialNames(), ", "))
 	flags.IntVar(&s.rounds, "rounds", publishableRounds, "how often to run each trial")
 	flags.Float64Var(&s.scale, "scale", 1, "shrink counts, rates and durations, to see that the trials work")
@@ -113,24 +116,38 @@ func (s *settings) prepare() error {
 	if s.rounds < 1 || !(s.scale > 0 && s.scale <= 1) {
 		return errors.New("--rounds must be at least 1, and --scale above 0 and at most 1")
 	}
-	for _, program := range []*string{&s.holdfast, &s.redis, &s.peer} {
-		if err := locate(program); err != nil {
+	for _, program := range []*string{&s.holdfast, &s.base, &s.redis, &s.peer} {
+		if *program == "" {
+			continue
+		}
+		path, err := exec.LookPath(*program)
+		if err != nil {
+			return err
+		}
+		if *program, err = filepath.Abs(path); err != nil {
 			return err
 		}
 	}
-	return os.MkdirAll(s.out, 0o750)
+	// Servers inherit the environment, where a GOGC or HOLDFAST_* would change a result and leave no trace.
+	tmp := os.TempDir()
+	os.Clearenv()
+	return errors.Join(os.Setenv("TMPDIR", tmp), os.MkdirAll(s.out, 0o750))
 }
 
 // productsFor alternates who goes first, so that a drifting machine favours neither.
 func (s settings) productsFor(t trial, round int) []product {
-	switch {
-	case len(s.trials) > 0 && !slices.Contains(s.trials, t.name):
+	if len(s.trials) > 0 && !slices.Contains(s.trials, t.name) {
 		return nil
-	case s.peer == "" || t.holdfastOnly:
-		return []product{holdfast}
-	case round%2 == 0:
-		return []product{centrifugo, holdfast}
-	default:
-		return []product{holdfast, centrifugo}
 	}
+	products := []product{holdfast}
+	if s.base != "" {
+		products = append(products, base)
+	}
+	if s.peer != "" && !t.holdfastOnly {
+		products = append(products, centrifugo)
+	}
+	if round%2 == 0 {
+		slices.Reverse(products)
+	}
+	return products
 }

@@ -94,6 +94,9 @@ func describe(ctx context.Context, s settings) (*run, error) {
 	if s.scale != 1 {
 		r.Deviations = append(r.Deviations, fmt.Sprint("--scale ", s.scale))
 	}
+	if s.base != "" {
+		r.Deviations = append(r.Deviations, "--base "+version(s.base, "version", "holdfast "))
+	}
 	if s.profile {
 		r.Deviations = append(r.Deviations, "--profile")
 	}

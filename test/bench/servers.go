@@ -3,34 +3,29 @@
 package main
 
 import (
-	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/holdfast-im/holdfast/internal/bench"
+	"github.com/holdfast-im/holdfast/internal/load"
+	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 type product string
 
 const (
 	holdfast   product = "holdfast"
+	base       product = "base" // another build of Holdfast
 	centrifugo product = "centrifugo"
 )
 
-// Roles of processes. The peer's is its name.
+// Figures and logs are filed under the role of a process. The peer's role is its name.
 const (
 	roleGateway     = "gateway"
 	roleStateServer = "stateserver"
@@ -44,204 +39,71 @@ const (
 	historyTTL   = "24h"
 )
 
-// servers is one product and its Redis, started for one trial.
-type servers struct {
-	settings
-	name string // starts the names of logs and profiles
-	dir  string // secrets, configuration and the processes' working directory
+// waitLimit bounds the waits that only a broken run sees the end of.
+const waitLimit = 30 * time.Second
 
-	processes   []*process
-	shards      []*shard
-	stateserver string   // address
-	gateways    []string // clients' addresses
-	target      bench.Config
-}
-
-type shard struct {
-	*process
-	addr, bus string
-	client    *redis.Client
-}
-
-func (s *servers) start(ctx context.Context, p product, gateways, shards int) (err error) {
-	if s.dir, err = os.MkdirTemp("", "holdfast-bench-"); err != nil {
-		return err
-	}
-	s.target = bench.Config{
-		Signer:       bench.Signer{Secret: []byte(rand.Text() + rand.Text())},
+// start starts a product and its Redis, which is a Redis Cluster if there is more than one shard.
+func (s *trialRun) start(p product, gateways, shards int) {
+	s.target = load.Config{
 		Sources:      []netip.Addr{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.3")},
 		MessageBytes: messageBytes,
-		Timeout:      patience,
+		Timeout:      waitLimit,
 	}
-	if err := s.startRedis(ctx, shards); err != nil {
-		return err
-	}
-	if p == centrifugo {
-		return s.startCentrifugo(ctx)
-	}
-	return s.startHoldfast(ctx, gateways)
-}
-
-func (s *servers) stop() {
-	for _, p := range slices.Backward(s.processes) {
-		p.kill()
-	}
-	for _, shard := range s.shards {
-		_ = shard.client.Close()
-	}
-	_ = os.RemoveAll(s.dir)
-}
-
-func (s *servers) launch(role, program string, args ...string) (*process, error) {
-	log, err := os.Create(filepath.Join(s.out, fmt.Sprintf("%s.%s%d.log", s.name, role, len(s.withRole(role))+1)))
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
-	p, err := startProcess(role, cmd)
-	if err == nil {
-		s.processes = append(s.processes, p)
-	}
-	return p, err
-}
-
-func (s *servers) withRole(role string) []*process {
-	return slices.DeleteFunc(slices.Clone(s.processes), func(p *process) bool { return p.role != role })
-}
-
-func (s *servers) write(name string, content []byte) error {
-	return os.WriteFile(filepath.Join(s.dir, name), content, 0o600)
-}
-
-// startRedis starts a Redis Cluster if there is more than one shard.
-func (s *servers) startRedis(ctx context.Context, shards int) (err error) {
-	for i := range shards {
-		r := &shard{addr: freeAddr(), bus: freeAddr()}
-		args := []string{"--bind", "127.0.0.1", "--port", portOf(r.addr), "--save", "", "--appendonly", "no", "--maxmemory-policy", "noeviction"}
-		if shards > 1 {
-			args = append(args, "--cluster-enabled", "yes", "--cluster-port", portOf(r.bus), "--cluster-config-file", fmt.Sprintf("nodes%d.conf", i))
-		}
-		if r.process, err = s.launch(roleRedis, s.redis, args...); err != nil {
-			return err
-		}
-		r.client = redis.NewClient(&redis.Options{Addr: r.addr, PoolSize: 1})
-		s.shards = append(s.shards, r)
-		// Dialled by hand, as go-redis would log each refusal.
-		if err := r.await(ctx, "the port", func() error {
-			conn, err := net.DialTimeout("tcp", r.addr, time.Second)
-			if err != nil {
-				return err
-			}
-			return conn.Close()
-		}); err != nil {
-			return err
-		}
-	}
+	args, mode := []string{"--appendonly", "no", "--maxmemory-policy", "noeviction"}, []string(nil)
 	if shards == 1 {
-		return nil
-	}
-	return s.formCluster(ctx)
-}
-
-func (s *servers) formCluster(ctx context.Context) error {
-	const slots = 16384
-	n, first := len(s.shards), s.shards[0]
-	for i, r := range s.shards {
-		if err := errors.Join(
-			r.client.ClusterAddSlotsRange(ctx, i*slots/n, (i+1)*slots/n-1).Err(),
-			r.client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", portOf(first.addr), portOf(first.bus)).Err(),
-		); err != nil {
-			return fmt.Errorf("form a Redis Cluster: %w", err)
+		s.shards = append(s.shards, testenv.RedisFrom(s.t, s.redis, args...))
+	} else {
+		mode = []string{"--redis-mode", "cluster"}
+		for _, shard := range testenv.RedisClusterFrom(s.t, s.redis, false, args...).Shards {
+			s.shards = append(s.shards, shard.Master)
 		}
 	}
 	for _, r := range s.shards {
-		if err := r.await(ctx, "the cluster state", func() error {
-			info, err := r.client.ClusterInfo(ctx).Result()
-			if state := lineAfter(info, "cluster_state:"); err == nil && state != "ok" {
-				err = fmt.Errorf("it is %q", state)
-			}
-			return err
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// info returns a number from Redis's INFO.
-func (r *shard) info(ctx context.Context, field string) (float64, error) {
-	text, err := r.client.Info(ctx).Result()
-	if err != nil {
-		return 0, err
-	}
-	return numberAfter(text, "\n"+field+":")
-}
-
-func (s *servers) startHoldfast(ctx context.Context, gateways int) error {
-	if err := errors.Join(s.write("cluster-key", []byte(rand.Text()+rand.Text())), s.write("jwt-secret", s.target.Signer.Secret)); err != nil {
-		return err
-	}
-	s.stateserver = freeAddr()
-	args := []string{
-		"--listen", s.stateserver, "--redis", "redis://" + s.shards[0].addr, "--jwt-secret-file", "jwt-secret",
-		"--history-size", strconv.Itoa(historySize), "--history-ttl", historyTTL,
-	}
-	if len(s.shards) > 1 {
-		args = append(args, "--redis-mode", "cluster")
-	}
-	if _, err := s.launchHoldfast(ctx, roleStateServer, args, s.stateserverFlags); err != nil {
-		return err
+		s.add(roleRedis, rig.Node{Process: r.Process()})
 	}
 
-	s.target.Dialect = bench.Holdfast()
+	binary := map[product]string{holdfast: s.holdfast, base: s.base}[p]
+	s.cluster = rig.NewFrom(s.t, binary, append(mode, "--redis", s.shards[0].URL)...)
+	s.target.Signer = s.cluster.Signer
+	if p == centrifugo {
+		s.startCentrifugo()
+		return
+	}
+	// The backend API is off, like the peer's.
+	flags := []string{"--history-size", strconv.Itoa(historySize), "--history-ttl", historyTTL, "--api-key-file=", s.pprofFlag()}
+	server := s.cluster.StateServer(append(flags, s.stateserverFlags...)...)
+	s.add(roleStateServer, server.Node)
+	s.cluster.Reroute(func(string) string { return server.Addr }) // Gateways would keep dialling the unused addresses.
 	for range gateways {
-		addr := freeAddr()
-		if _, err := s.launchGateway(ctx, addr); err != nil {
-			return err
-		}
-		s.gateways, s.target.URLs = append(s.gateways, addr), append(s.target.URLs, "ws://"+addr)
+		g := s.launchGateway(testenv.FreeAddr(s.t))
+		g.AwaitReady()
+		s.gateways, s.target.URLs = append(s.gateways, g), append(s.target.URLs, g.URL)
 	}
-	return nil
 }
 
-func (s *servers) launchGateway(ctx context.Context, addr string, flags ...string) (*process, error) {
-	args := []string{"--listen", addr, "--push-listen", freeAddr(), "--stateserver", s.stateserver, "--drain-lead", "0s"}
-	return s.launchHoldfast(ctx, roleGateway, append(args, flags...), s.gatewayFlags)
+func (s *trialRun) pprofFlag() string { return fmt.Sprint("--pprof=", s.profile) }
+
+func (s *trialRun) launchGateway(addr string, flags ...string) *rig.Gateway {
+	g := s.cluster.LaunchGateway(addr, slices.Concat(flags, []string{s.pprofFlag()}, s.gatewayFlags)...)
+	s.add(roleGateway, g.Node)
+	return g
 }
 
-// launchHoldfast waits until the process is ready.
-func (s *servers) launchHoldfast(ctx context.Context, command string, args, extra []string) (*process, error) {
-	admin := freeAddr()
-	common := []string{command, "--admin-listen", admin, "--cluster-key-file", "cluster-key"}
-	if s.profile {
-		common = append(common, "--pprof")
-	}
-	p, err := s.launch(command, s.holdfast, slices.Concat(common, args, extra)...)
-	if err != nil {
-		return nil, err
-	}
-	p.admin = admin
-	return p, p.awaitPage(ctx, "/readyz")
+func (s *trialRun) startCentrifugo() {
+	addr := testenv.FreeAddr(s.t)
+	config, err := json.Marshal(centrifugoConfig(netip.MustParseAddrPort(addr), s.shards[0].Addr, string(s.target.Signer.Secret)))
+	testenv.Check(s.t, err)
+	path := filepath.Join(s.t.TempDir(), "config.json")
+	testenv.Check(s.t, os.WriteFile(path, config, 0o600))
+	node := rig.StartNode(s.t, addr, s.peer, "--config", path)
+	s.add(string(centrifugo), node)
+	node.AwaitPage("/metrics")
+	s.target.Protocol, s.target.URLs = centrifugoProtocol{}, []string{"ws://" + addr + "/connection/websocket"}
 }
 
-func (s *servers) startCentrifugo(ctx context.Context) error {
-	addr := freeAddr()
-	config, err := json.Marshal(centrifugoConfig(netip.MustParseAddrPort(addr), s.shards[0].addr, string(s.target.Signer.Secret)))
-	if err != nil {
-		return err
-	}
-	if err := s.write("config.json", config); err != nil {
-		return err
-	}
-	p, err := s.launch(string(centrifugo), s.peer, "--config", "config.json")
-	if err != nil {
-		return err
-	}
-	p.admin = addr
-	s.target.Dialect, s.target.URLs = centrifugoDialect{}, []string{"ws://" + addr + "/connection/websocket"}
-	return p.awaitPage(ctx, "/metrics")
+// add has a process measured, and its log saved when the trial ends.
+func (s *trialRun) add(role string, node rig.Node) {
+	s.nodes[role] = append(s.nodes[role], node)
+	path := filepath.Join(s.out, fmt.Sprintf("%s.%s%d.log", s.name, role, len(s.nodes[role])))
+	s.t.Cleanup(func() { testenv.Check(s.t, os.WriteFile(path, []byte(node.Log()), 0o644)) })
 }
-
-func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }

@@ -92,17 +92,21 @@ func number(v float64) string {
 type comparison struct {
 	row
 	ours, theirs float64
-	compared     bool // the peer has a figure
+	compared     bool // the other product has a figure
 }
 
-// compare leaves out the rows that the run did not measure.
-func (r *run) compare(rows []row) (measured []comparison) {
+// compare sets Holdfast's figures beside another product's. It leaves out the rows that the run did not measure.
+func (r *run) compare(other product, rows []row) (measured []comparison) {
+	figure := func(p product, row row) (float64, bool) {
+		value, ok := r.median(p, row.trial, row.figure)
+		if ok && row.worst {
+			value = slices.Max(r.rounds(p, row.trial, row.figure))
+		}
+		return value, ok
+	}
 	for _, row := range rows {
-		if ours, ok := r.median(holdfast, row.trial, row.figure); ok {
-			if row.worst {
-				ours = slices.Max(r.rounds(holdfast, row.trial, row.figure))
-			}
-			theirs, compared := r.median(centrifugo, row.trial, row.figure)
+		if ours, ok := figure(holdfast, row); ok {
+			theirs, compared := figure(other, row)
 			measured = append(measured, comparison{row, ours, theirs, compared})
 		}
 	}
@@ -112,9 +116,9 @@ func (r *run) compare(rows []row) (measured []comparison) {
 func (c comparison) ratio() string { return number(c.theirs/c.ours) + "×" }
 
 // spread gives the least and the greatest ratio of a round, in which the two ran back to back.
-func (r *run) spread(row row) string {
-	ratios, ours := r.rounds(centrifugo, row.trial, row.figure), r.rounds(holdfast, row.trial, row.figure)
-	if len(ratios) < 2 || len(ratios) != len(ours) {
+func (r *run) spread(other product, row row) string {
+	ratios, ours := r.rounds(other, row.trial, row.figure), r.rounds(holdfast, row.trial, row.figure)
+	if len(ratios) < 2 || len(ratios) != len(ours) || slices.Contains(ours, 0) {
 		return ""
 	}
 	for i := range ratios {
@@ -146,23 +150,31 @@ func verdict(met bool) string {
 func (r *run) markdown() string {
 	var out strings.Builder
 	var lines [][]string
-	for _, c := range r.compare(rows) {
+	for _, c := range r.compare(centrifugo, rows) {
 		theirs, ratio := "", ""
 		if c.compared {
 			theirs, ratio = c.unit.format(c.theirs), c.ratio()
 		}
 		target, result := c.judge()
-		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(c.row), target, result})
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(centrifugo, c.row), target, result})
 	}
 	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "By round", "Target", "Result"}, lines)
 	writeTable(&out, []string{"Growth", "1,500 connections", "15,000", "60,000 on four gateways", "Target", "Result"}, r.growthLines())
 
 	lines = nil
-	for _, c := range r.compare(otherRows) {
+	for _, c := range r.compare(centrifugo, otherRows) {
 		target, result := c.judge()
 		lines = append(lines, []string{c.label, c.unit.format(c.ours), target, result})
 	}
 	writeTable(&out, []string{"Shards and sockets", "Holdfast", "Target", "Result"}, lines)
+
+	lines = nil
+	for _, c := range r.compare(base, rows) {
+		if c.compared && c.ours > 0 { // A ratio to 0 says nothing.
+			lines = append(lines, []string{c.label, c.unit.format(c.ours), c.unit.format(c.theirs), c.ratio(), r.spread(base, c.row)})
+		}
+	}
+	writeTable(&out, []string{"Against the base", "Holdfast", "Base", "Ratio", "By round"}, lines)
 	return out.String() + r.provenance()
 }
 

@@ -3,29 +3,27 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
-	"github.com/holdfast-im/holdfast/internal/bench"
+	"github.com/holdfast-im/holdfast/internal/load"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // A trial is one load on fresh processes. CPU figures are microseconds, and
 // memory figures are bytes.
 type trial struct {
 	name             string
-	run              func(*stage)
+	run              func(*trialRun)
 	holdfastOnly     bool
 	gateways, shards int // 0 means 1
 }
 
 var trials = []trial{
 	{name: "idle", run: idle},
-	{name: "topics", run: saturated(bench.Topics)},
-	{name: "direct", run: saturated(bench.Direct)},
+	{name: "topics", run: saturated(load.Topics)},
+	{name: "direct", run: saturated(load.Direct)},
 	{name: "paced", run: paced},
 	{name: "fanout", run: fanout},
 	{name: "resume", run: resume},
@@ -47,18 +45,18 @@ func trialNames() (names []string) {
 // idle measures over about one cycle of pings, heartbeats and renewals, from the
 // time at which both products start on them. RSS is the mean over that cycle, as it
 // swings with the garbage collector.
-func idle(s *stage) {
+func idle(s *trialRun) {
 	const readings = 10
 	connections := s.count(15000)
 	empty := s.read(residentBytes)
-	fleet := s.fleet(bench.Idle, connections)
-	s.connect(fleet)
-	s.hold(fleet, s.seconds(15))
+	gen := s.generator(load.Idle, connections)
+	s.connect(gen)
+	s.hold(gen, s.seconds(15))
 
 	mean := usage{}
 	s.cpu("hold", s.seconds(30), func() (connectionSeconds float64) {
 		for range readings {
-			connectionSeconds += s.hold(fleet, s.seconds(30)/readings).Seconds * float64(connections)
+			connectionSeconds += s.hold(gen, s.seconds(30)/readings).Seconds * float64(connections)
 			for role, bytes := range s.read(residentBytes) {
 				mean[role] += bytes / readings
 			}
@@ -69,153 +67,133 @@ func idle(s *stage) {
 }
 
 // traffic connects 1,000 pairs, warms up and measures a load, each for so many seconds.
-func traffic(s *stage, layout bench.Layout, load bench.Load, warmup, window float64) {
-	fleet := s.fleet(layout, s.count(1000))
-	s.connect(fleet)
-	load.Duration = s.seconds(warmup)
-	s.send(fleet, load)
+func traffic(s *trialRun, layout load.Layout, plan load.Plan, warmup, window float64) {
+	gen := s.generator(layout, s.count(1000))
+	s.connect(gen)
+	plan.Duration = s.seconds(warmup)
+	s.send(gen, plan)
 
-	load.Duration = s.seconds(window)
-	s.cpu("message", load.Duration, func() float64 {
-		result := s.send(fleet, load)
+	plan.Duration = s.seconds(window)
+	s.cpu("message", plan.Duration, func() float64 {
+		result := s.send(gen, plan)
 		s.figures["rate"] = float64(result.Sent) / result.Seconds
 		s.figures["p50"], s.figures["p99"], s.figures["lag.p99"] = result.Latency.P50, result.Latency.P99, result.Lag.P99
 		return float64(result.Sent)
 	})
 }
 
-func saturated(layout bench.Layout) func(*stage) {
-	return func(s *stage) { traffic(s, layout, bench.Load{InFlight: s.count(1000)}, 2, 5) }
+func saturated(layout load.Layout) func(*trialRun) {
+	return func(s *trialRun) { traffic(s, layout, load.Plan{InFlight: s.count(1000)}, 2, 5) }
 }
 
-// paced has the window of idle, since at this rate the cost of liveness shows.
-func paced(s *stage) { traffic(s, bench.Topics, bench.Load{Rate: float64(s.count(5000))}, 15, 30) }
+// paced sends at a fixed rate. It measures for as long as idle does, since at this rate the cost of liveness shows.
+func paced(s *trialRun) { traffic(s, load.Topics, load.Plan{Rate: float64(s.count(5000))}, 15, 30) }
 
 // fanout sends a message, or a burst, when the last has reached everyone. So no
 // product can save writes by falling behind, and the faster is sent no more.
-func fanout(s *stage) {
-	fleet := s.fleet(bench.Fanout, s.count(5000))
-	s.connect(fleet)
-	s.send(fleet, bench.Load{Messages: 3})
+func fanout(s *trialRun) {
+	gen := s.generator(load.Fanout, s.count(5000))
+	s.connect(gen)
+	s.send(gen, load.Plan{Messages: 3})
 	s.cpu("single", s.seconds(2), func() float64 {
-		return float64(s.send(fleet, bench.Load{Messages: 15}).Delivered)
+		return float64(s.send(gen, load.Plan{Messages: 15}).Delivered)
 	})
 	s.cpu("burst", s.seconds(1), func() float64 {
-		return float64(s.send(fleet, bench.Load{Messages: 10 * 20, Burst: 20}).Delivered)
+		return float64(s.send(gen, load.Plan{Messages: 10 * 20, Burst: 20}).Delivered)
 	})
 }
 
 // resume has each user come back to one missed message.
-func resume(s *stage) {
+func resume(s *trialRun) {
 	users := s.count(5000)
-	fleet := s.fleet(bench.Inboxes, users)
-	s.connect(fleet)
-	fleet.DropReceivers()
-	s.send(fleet, bench.Load{Messages: users, InFlight: 100})
+	gen := s.generator(load.Inboxes, users)
+	s.connect(gen)
+	gen.DropReceivers()
+	s.send(gen, load.Plan{Messages: users, InFlight: 100})
 	s.pause(s.seconds(1.5)) // Centrifugo leaves a channel in Redis a second after its last client.
 	s.cpu("resume", s.seconds(2), func() float64 {
-		result := s.connect(fleet)
+		result := s.connect(gen)
 		s.figures["rate"] = float64(users) / result.Seconds
 		return float64(users)
 	})
 }
 
-func storage(s *stage) {
-	growthPerMessage := func(fleet *bench.Fleet, messages int) float64 {
+func storage(s *trialRun) {
+	growthPerMessage := func(gen *load.Generator, messages int) float64 {
 		before := s.redisBytes()
-		s.send(fleet, bench.Load{Messages: messages, InFlight: 100})
+		s.send(gen, load.Plan{Messages: messages, InFlight: 100})
 		return (s.redisBytes() - before) / float64(messages)
 	}
-	topics := s.fleet(bench.Topics, s.count(200))
+	topics := s.generator(load.Topics, s.count(200))
 	s.connect(topics)
 	s.figures["message"] = growthPerMessage(topics, 100*s.count(200))
 
 	// These receivers have never connected. The sender's copy is not their cost.
-	inboxes := s.fleet(bench.Inboxes, s.count(5000))
-	must(s, func() (bench.Result, error) { return inboxes.ConnectSenders(s.ctx) })
+	inboxes := s.generator(load.Inboxes, s.count(5000))
+	s.result(inboxes.ConnectSenders(s.t.Context()))
 	s.figures["offline"] = growthPerMessage(inboxes, s.count(5000)) - s.figures["message"]
 }
 
 // handover replaces the gateway under traffic. A connection's pause shows as the
 // latency of the messages that meet it, so the longest latency stands for it.
-func handover(s *stage) {
+func handover(s *trialRun) {
 	pairs := s.count(7500)
-	fleet := s.fleet(bench.Direct, pairs)
-	s.connect(fleet)
-	load := bench.Load{Rate: float64(s.count(2000)), Duration: s.seconds(1.5)}
-	s.figures["undisturbed"] = s.send(fleet, load).Latency.Max
-	if s.err != nil {
-		return
-	}
+	gen := s.generator(load.Direct, pairs)
+	s.connect(gen)
+	plan := load.Plan{Rate: float64(s.count(2000)), Duration: s.seconds(1.5)}
+	s.figures["undisturbed"] = s.send(gen, plan).Latency.Max
 
-	stop := make(chan struct{})
-	load.Duration, load.Stop = 0, stop
-	var (
-		sending sync.WaitGroup
-		result  bench.Result
-		sendErr error
-	)
-	sending.Go(func() { result, sendErr = fleet.Send(s.ctx, load) })
-	s.figures["moved"] = must(s, func() (time.Duration, error) { return s.replaceGateway(2 * pairs) }).Seconds()
+	plan.Duration = 0
+	stop := gen.Start(s.t.Context(), plan)
+	s.t.Cleanup(func() { _, _ = stop() })
+	s.figures["moved"] = s.replaceGateway(2 * pairs).Seconds()
 	s.pause(s.seconds(2)) // Subscriptions catch up after they have moved.
-	close(stop)
-	sending.Wait()
-	s.err = errors.Join(s.err, sendErr)
+	result := s.result(stop())
 
 	// A message to and from everyone shows that each connection still works.
-	s.send(fleet, bench.Load{Messages: pairs, InFlight: s.count(1000)})
-	s.figures["pause"], s.figures["dropped"] = result.Latency.Max, float64(fleet.Faults().Dropped)
+	s.send(gen, load.Plan{Messages: pairs, InFlight: s.count(1000)})
+	s.figures["pause"], s.figures["dropped"] = result.Latency.Max, float64(gen.Faults().Dropped)
 }
 
 // replaceGateway returns the time from starting the new process until it has every connection.
-func (s *stage) replaceGateway(connections int) (time.Duration, error) {
-	old, began := s.withRole(roleGateway)[0], time.Now()
-	next, err := s.launchGateway(s.ctx, s.gateways[0], "--takeover")
-	if err != nil {
-		return 0, err
-	}
-	if err := next.await(s.ctx, "the connections", func() error {
-		s.pause(75 * time.Millisecond) // Scraping without a rest would take more CPU than the handover.
-		metrics, err := next.get(s.ctx, "/metrics")
-		if err != nil {
-			return err
+func (s *trialRun) replaceGateway(connections int) time.Duration {
+	old, began := s.gateways[0], time.Now()
+	next := s.launchGateway(old.Addr, "--takeover")
+	poll := func(every time.Duration, done func() bool) {
+		for s.pause(every); !done(); s.pause(every) {
+			if time.Since(began) > 2*waitLimit {
+				s.t.Fatalf("the new gateway has not taken the %d connections", connections)
+			}
 		}
-		held, err := numberAfter(string(metrics), "\nholdfast_gateway_connections ")
-		if err == nil && int(held) != connections {
-			err = fmt.Errorf("it has %.0f of %d", held, connections)
-		}
-		return err
-	}); err != nil {
-		return 0, err
 	}
-	return time.Since(began), old.cmd.Process.Signal(syscall.SIGTERM)
+	poll(25*time.Millisecond, func() bool { _, err := next.Get("/readyz"); return err == nil })
+	// Scraping more often would take more CPU than the handover.
+	poll(100*time.Millisecond, func() bool { return int(next.Metric("holdfast_gateway_connections")) == connections })
+	defer old.Signal(syscall.SIGTERM)
+	return time.Since(began)
 }
 
 // growth gives each gateway so many connections, and the same number of direct
 // messages in flight. Pairs are split between gateways.
-func growth(each int) func(*stage) {
-	return func(s *stage) {
+func growth(each int) func(*trialRun) {
+	return func(s *trialRun) {
 		pairs, gateways := s.count(each/2), len(s.gateways)
 		connections := 2 * pairs * gateways
-		crew := must(s, func() (crew, error) { return hire(gateways, job{s.target, bench.Direct, pairs}) })
-		defer crew.dismiss()
-		order := func(load *bench.Load) float64 {
-			return float64(must(s, func() (int64, error) { return crew.run(s.ctx, load) }))
-		}
+		order := s.startWorkers(gateways, job{s.target, load.Direct, pairs})
 
 		s.pause(s.seconds(1)) // The kernel is still freeing the last trial's sockets.
-		empty, kernel := s.read(residentBytes), must(s, kernelBytes)
+		empty, kernel := s.read(residentBytes), s.number(kernelBytes())
 		s.cpu("login", s.seconds(float64(connections)/5000), func() float64 {
 			order(nil)
 			return float64(connections)
 		})
 		s.recordRSS("rss", s.read(residentBytes).minus(empty), connections)
-		s.figures["kernel"] = (must(s, kernelBytes) - kernel) / float64(2*connections) // both ends are here
+		s.figures["kernel"] = (s.number(kernelBytes()) - kernel) / float64(2*connections) // both ends are here
 
 		// A stream's first message costs more than the rest.
-		order(&bench.Load{Messages: pairs, InFlight: s.count(750)})
-		load := &bench.Load{Duration: s.seconds(3), InFlight: s.count(750)}
-		s.cpu("message", load.Duration, func() float64 { return order(load) })
+		order(&load.Plan{Messages: pairs, InFlight: s.count(750)})
+		plan := &load.Plan{Duration: s.seconds(3), InFlight: s.count(750)}
+		s.cpu("message", plan.Duration, func() float64 { return order(plan) })
 		for _, name := range []string{"login", "message"} {
 			delete(s.figures, name+".generator") // which is not this process
 		}
@@ -223,13 +201,11 @@ func growth(each int) func(*stage) {
 }
 
 // shards compares the busiest shard of a Redis Cluster with the mean.
-func shards(s *stage) {
-	meters := map[string]func(*shard) float64{
-		"commands": func(r *shard) float64 { return s.redisInfo(r, "total_commands_processed") },
-		"memory":   func(r *shard) float64 { return s.redisInfo(r, "used_memory") },
-		"cpu": func(r *shard) float64 {
-			return must(s, func() (float64, error) { return cpuSeconds(r.cmd.Process.Pid) })
-		},
+func shards(s *trialRun) {
+	meters := map[string]func(*testenv.RedisServer) float64{
+		"commands": func(r *testenv.RedisServer) float64 { return s.redisInfo(r, "total_commands_processed") },
+		"memory":   func(r *testenv.RedisServer) float64 { return s.redisInfo(r, "used_memory") },
+		"cpu":      func(r *testenv.RedisServer) float64 { return s.number(cpuSeconds(r.Process().Pid())) },
 	}
 	before := map[string][]float64{}
 	for name, meter := range meters {
@@ -238,9 +214,9 @@ func shards(s *stage) {
 		}
 	}
 
-	fleet := s.fleet(bench.Direct, s.count(1500))
-	s.connect(fleet)
-	s.send(fleet, bench.Load{Duration: s.seconds(2), InFlight: s.count(1000)})
+	gen := s.generator(load.Direct, s.count(1500))
+	s.connect(gen)
+	s.send(gen, load.Plan{Duration: s.seconds(2), InFlight: s.count(1000)})
 
 	for name, meter := range meters {
 		var used []float64

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,18 +12,19 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/holdfast-im/holdfast/internal/bench"
+	"github.com/holdfast-im/holdfast/internal/load"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// One process cannot open enough sockets for four gateways, so this program
-// starts copies of itself as workers, and talks to them in lines of JSON.
+// workerCommand runs this program as a worker, which is given orders in lines of JSON. One process cannot open enough
+// sockets for four gateways.
 const workerCommand = "worker"
 
-// A job is the first thing that a worker reads. Then come loads to send, or null
+// A job is the first thing that a worker reads. Then come plans to send by, or null
 // to connect, and it answers each with an outcome.
 type job struct {
-	Target bench.Config
-	Layout bench.Layout
+	Target load.Config
+	Layout load.Layout
 	Size   int
 }
 
@@ -31,30 +33,29 @@ type outcome struct {
 	Error string
 }
 
-// work is a worker's life.
+// work is the main function of a worker.
 func work(ctx context.Context, in io.Reader, out io.Writer) error {
 	orders, outcomes := json.NewDecoder(in), json.NewEncoder(out)
 	var j job
 	if err := orders.Decode(&j); err != nil {
 		return err
 	}
-	j.Target.Dialect = bench.Holdfast()
-	fleet := bench.NewFleet(j.Target, j.Layout, j.Size)
-	defer fleet.Close()
+	gen := load.New(j.Target).Arrange(j.Layout, j.Size)
+	defer gen.Close()
 
 	for {
-		var load *bench.Load
-		if err := orders.Decode(&load); errors.Is(err, io.EOF) {
+		var plan *load.Plan
+		if err := orders.Decode(&plan); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		var result bench.Result
+		var result load.Result
 		var err error
-		if load == nil {
-			result, err = fleet.Connect(ctx)
+		if plan == nil {
+			result, err = gen.Connect(ctx)
 		} else {
-			result, err = fleet.Send(ctx, *load)
+			result, err = gen.Send(ctx, *plan)
 		}
 		answer := outcome{Sent: result.Sent}
 		if err != nil {
@@ -66,65 +67,33 @@ func work(ctx context.Context, in io.Reader, out io.Writer) error {
 	}
 }
 
-type worker struct {
-	*process
-	orders   io.Writer
-	outcomes *json.Decoder
-}
-
-// A crew is workers that each have a fleet of their own.
-type crew []*worker
-
-// hire starts workers. Even on an error, the caller must dismiss them.
-func hire(count int, j job) (c crew, err error) {
+// startWorkers starts workers that each have a generator of their own. The function that it returns has all of them
+// send by a plan at once, or connect if it is nil, and returns how many messages they sent.
+func (s *trialRun) startWorkers(count int, j job) func(*load.Plan) float64 {
 	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
+	testenv.Check(s.t, err)
+	var inputs []io.Writer
+	var outputs []*json.Decoder
 	for range count {
-		cmd := exec.Command(self, workerCommand)
-		cmd.Stderr = os.Stderr
-		orders, inErr := cmd.StdinPipe()
-		outcomes, outErr := cmd.StdoutPipe()
-		if err := errors.Join(inErr, outErr); err != nil {
-			return c, err
-		}
-		p, err := startProcess(workerCommand, cmd)
-		if err != nil {
-			return c, err
-		}
-		c = append(c, &worker{p, orders, json.NewDecoder(outcomes)})
-		if err := json.NewEncoder(orders).Encode(j); err != nil {
-			return c, err
-		}
+		cmd := exec.CommandContext(s.t.Context(), self, workerCommand)
+		in, inErr := cmd.StdinPipe()
+		out, outErr := cmd.StdoutPipe()
+		testenv.Check(s.t, errors.Join(inErr, outErr))
+		testenv.StartCmd(s.t, cmd)
+		inputs, outputs = append(inputs, in), append(outputs, json.NewDecoder(out))
 	}
-	return c, nil
-}
+	orders := json.NewEncoder(io.MultiWriter(inputs...))
+	testenv.Check(s.t, orders.Encode(j))
 
-// run has all workers send a load at once, or connect if it is nil, and returns
-// how many messages they sent.
-func (c crew) run(ctx context.Context, load *bench.Load) (sent int64, err error) {
-	defer context.AfterFunc(ctx, c.dismiss)()
-	for _, w := range c {
-		if err := json.NewEncoder(w.orders).Encode(load); err != nil {
-			return 0, fmt.Errorf("instruct a worker: %w", err)
+	return func(plan *load.Plan) (sent float64) {
+		testenv.Check(s.t, orders.Encode(plan))
+		for _, output := range outputs {
+			var o outcome
+			if err := output.Decode(&o); err != nil || o.Error != "" {
+				s.t.Fatalf("a worker failed: %s", cmp.Or(o.Error, fmt.Sprint(err)))
+			}
+			sent += float64(o.Sent)
 		}
-	}
-	for _, w := range c {
-		var o outcome
-		if err := w.outcomes.Decode(&o); err != nil {
-			return 0, fmt.Errorf("hear from a worker: %w", err)
-		}
-		if o.Error != "" {
-			return 0, errors.New(o.Error)
-		}
-		sent += o.Sent
-	}
-	return sent, nil
-}
-
-func (c crew) dismiss() {
-	for _, w := range c {
-		w.kill()
+		return sent
 	}
 }

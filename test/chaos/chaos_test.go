@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var (
@@ -25,35 +27,37 @@ var (
 // retries, and for waiting until idle links have been closed.
 func long() bool { return *duration >= 2*time.Minute }
 
+func TestMain(m *testing.M) { testenv.Main(m, 3) }
+
 func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	t.Parallel()
 	redis := newStore(t, *redisMode)
-	w := newWorld(t, 1500, redis.flags...)
-	w.rest()
-	gatewayIsBack, serverIsBack := watchResources(t, "gateway", w.survivor.Node), watchResources(t, "StateServer", w.keeper.Node)
+	top := newTopology(t, 1500, redis.flags...)
+	top.rest()
+	gatewayIsBack, serverIsBack := watchResources(t, "gateway", top.stable.Node), watchResources(t, "StateServer", top.stableServer.Node)
 
 	// A connection's commands run one after another, so a higher rate takes more of them.
-	talkers := max(int(*rate)/40, 4) * 8
-	people := newCrowd(w, *seed, casting{
-		talkers: talkers, bystanders: 100, groups: talkers / 2, topics: talkers/4 + 1, rate: *rate, nap: *duration / 6,
+	senders := max(int(*rate)/40, 4) * 8
+	work := newWorkload(top, *seed, workloadConfig{
+		senders: senders, idleReaders: 100, groups: senders / 2, topics: senders/4 + 1, rate: *rate, longestAbsence: *duration / 6,
 		sdks: strings.Split(*sdks, ","),
 	})
-	stopTalking := people.talk()
-	storm(w, redis, people)
+	stop := work.start()
+	injectFaults(top, redis, work)
 	if redis.cutOffReplica != nil {
-		undoEchoes(w, redis, people)
+		undoEchoes(top, redis, work)
 	}
-	stopTalking()
-	report := judge(t, people.finish())
-	for _, cl := range people.sdks {
-		t.Logf("the %s SDK: %d messages acknowledged, %d commits", cl.sdk, acknowledged(cl), len(cl.record.Conns[0].Events))
+	stop()
+	report := judge(t, work.finish())
+	for _, c := range work.sdks {
+		t.Logf("the %s SDK: %d messages acknowledged, %d commits", c.sdk, acknowledged(c), len(c.record.Conns[0].Events))
 	}
-	if report.Resent == 0 || report.Recalled == 0 || w.halfway == 0 {
-		t.Errorf("the run proves too little: %d resends, %d entries from history, %d handovers caught halfway", report.Resent, report.Recalled, w.halfway)
+	if report.Resent == 0 || report.Recalled == 0 || top.halfway == 0 {
+		t.Errorf("the run proves too little: %d resends, %d entries from history, %d handovers caught halfway", report.Resent, report.Recalled, top.halfway)
 	}
 
-	w.rest()
-	// A StateServer keeps its way to a gateway, live or dead, for two minutes
+	top.rest()
+	// A StateServer keeps its connection to a gateway, live or dead, for two minutes
 	// after the last push. A short run allows for those, and a long one waits.
 	// What then remains is Redis's connection pool, and tables that have grown.
 	slack, deadline := usage{goroutines: 40, descriptors: 14, heap: 8}, time.Now().Add(time.Minute)
@@ -64,21 +68,21 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	serverIsBack(slack, deadline)
 }
 
-// storm breaks things in rounds. A round injects faults in some of the layers,
-// lets them last, and mends them from the bottom up. The first rounds take one
+// injectFaults breaks things in rounds. A round injects faults in some of the layers,
+// lets them last, and repairs them from the bottom up. The first rounds take one
 // from every layer, until each fault of a process has come up.
-func storm(w *world, redis *store, people *crowd) {
+func injectFaults(top *topology, redis *store, work *workload) {
 	r := rand.New(rand.NewPCG(*seed, 0))
-	inner := slices.Concat(w.linkFaults(r, w.commandLinks), w.linkFaults(r, w.pushLinks))
+	inner := slices.Concat(top.linkFaults(r, "command", &top.commandLinks), top.linkFaults(r, "push", &top.pushLinks))
 	layers := []*layer{
-		{faults: w.linkFaults(r, w.clientLinks)}, {faults: inner}, {faults: w.linkFaults(r, redis.links)},
-		{faults: redis.faults}, {faults: w.serverFaults()}, {faults: w.gatewayFaults(r)},
+		{faults: top.linkFaults(r, "client", &top.clientLinks)}, {faults: inner}, {faults: top.linkFaults(r, "Redis", redis.links)},
+		{faults: redis.faults}, {faults: top.serverFaults()}, {faults: top.gatewayFaults(r)},
 	}
 	fullRounds := len(layers[len(layers)-1].faults)
 
 	counts, total, overlapped, began := map[string]int{}, 0, 0, time.Now()
 	for round := 0; round < fullRounds || time.Since(began) < *duration; round++ {
-		w.ensureSpare()
+		top.ensureStandby()
 		hold, calm := between(r, 300*time.Millisecond, 1500*time.Millisecond), between(r, time.Second, 2*time.Second)
 		if long() && round >= fullRounds {
 			hold = []time.Duration{hold, hold, 2 * hold, 2 * hold, 4 * hold, 5 * hold}[r.IntN(6)]
@@ -89,60 +93,66 @@ func storm(w *world, redis *store, people *crowd) {
 		}
 		time.Sleep(calm)
 
-		mends, names := make([]func(), len(layers)), []string{}
-		struck := len(layers)
+		repairs, names := make([]func(), len(layers)), []string{}
+		faulted := len(layers)
 		if round >= fullRounds {
-			struck = []int{1, 1, 1, 2, 2, 3}[r.IntN(6)]
+			faulted = []int{1, 1, 1, 2, 2, 3}[r.IntN(6)]
 		}
-		for _, i := range r.Perm(len(layers))[:struck] {
-			f := layers[i].draw(r)
+		for _, i := range r.Perm(len(layers))[:faulted] {
+			f := layers[i].next(r)
 			time.Sleep(between(r, 0, tick))
-			mends[i], names = f.inject(hold), append(names, f.name)
+			repairs[i], names = f.inject(hold), append(names, f.name)
 			counts[f.name]++
 		}
-		w.t.Logf("%v, %d acknowledged: for %v, %s",
-			time.Since(w.began).Round(time.Millisecond), acknowledged(people.talkers...), hold.Round(time.Millisecond), strings.Join(names, "; "))
+		top.t.Logf("%v, %d acknowledged: for %v, %s",
+			time.Since(top.began).Round(time.Millisecond), acknowledged(work.senders...), hold.Round(time.Millisecond), strings.Join(names, "; "))
 		if total += len(names); len(names) > 1 {
 			overlapped += len(names)
 		}
 		time.Sleep(hold)
-		for _, mend := range mends {
-			if mend != nil {
-				mend()
+		for _, repair := range repairs {
+			if repair != nil {
+				repair()
 			}
 		}
 	}
 
-	w.t.Logf("seed %d: %d faults in %v, %d of them beside another; %d handovers were caught halfway",
-		*seed, total, time.Since(began).Round(time.Second), overlapped, w.halfway)
+	top.t.Logf("seed %d: %d faults in %v, %d of them beside another; %d handovers were caught halfway",
+		*seed, total, time.Since(began).Round(time.Second), overlapped, top.halfway)
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		w.t.Logf("%5d %s", counts[name], name)
+		top.t.Logf("%5d %s", counts[name], name)
 	}
 }
 
 // undoEchoes has Redis lose messages that the SDKs have been delivered as their
 // senders. An SDK that takes its own message for an acknowledgement then reports
 // one that is not stored.
-func undoEchoes(w *world, redis *store, people *crowd) {
-	people.settle(people.sdks)
+func undoEchoes(top *topology, redis *store, work *workload) {
+	each(work.sdks, func(c *client) { c.outbox.paused = true })
+	work.await("the SDKs' sends to be settled", work.sdks, func(c *client) error {
+		if n := len(c.outbox.unsettled); n > 0 {
+			return fmt.Errorf("%s has %d", c.record.User, n)
+		}
+		return nil
+	})
 	failOver := redis.cutOffReplica()
-	each(people.sdks, func(cl *client) {
-		cl.outbox.since, cl.outbox.awaitedEcho, cl.outbox.echoed = people.since, len(cl.record.Sends), false
+	each(work.sdks, func(c *client) {
+		c.outbox.paused, c.outbox.awaitedEcho, c.outbox.echoed = false, len(c.record.Sends), false
 	})
 
 	// A message that the replica lacks is not pushed, but the replay after a cut shows it.
-	end := w.excuse(check.Abrupt, w.doors...)
+	end := top.excuse(check.Abrupt, top.proxiedAddrs...)
 	for pause, echoed := tick, false; !echoed; pause *= 2 {
 		if pause > settleLimit {
-			w.t.Fatal("an SDK has not been delivered its own message")
+			top.t.Fatal("an SDK has not been delivered its own message")
 		}
 		time.Sleep(pause)
 		echoed = true
-		each(people.sdks, func(cl *client) { echoed = echoed && cl.outbox.echoed })
-		w.clientLinks.cut()
+		each(work.sdks, func(c *client) { echoed = echoed && c.outbox.echoed })
+		top.clientLinks.Cut()
 	}
 	end()
-	w.t.Logf("%v: Redis fails over, and loses messages that the SDKs were delivered", time.Since(w.began).Round(time.Millisecond))
+	top.t.Logf("%v: Redis fails over, and loses messages that the SDKs were delivered", time.Since(top.began).Round(time.Millisecond))
 	failOver()
 }
 

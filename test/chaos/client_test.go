@@ -1,13 +1,12 @@
 package chaos
 
 import (
-	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"math/rand/v2"
-	"net"
+	"net/netip"
 	"strconv"
 	"sync"
 	"time"
@@ -18,39 +17,44 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/load"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const (
 	// tick is how often a client writes. Writing in bursts costs every process far less.
 	tick        = 200 * time.Millisecond
-	maxFrame    = 2 << 20
+	maxMessage  = 2 << 20
 	redialPause = 500 * time.Millisecond // at most
 )
 
-// client is a device on bare connections. It resumes and resends as an SDK
-// would, but hides and repairs nothing, and never gives up on a connection.
-// If it names an SDK, that SDK's driver takes the place of the connections.
+// A client is a [load.Client] that records all it sends and sees, for package check. It resumes and resends as an SDK
+// would, but hides and repairs nothing, and never gives up on a connection. If it names an SDK, that SDK's driver takes
+// the place of its connections.
 type client struct {
+	user          *load.User
 	sdk           string
 	token, device string
 	addrs         []string // it dials any of them
 	began         time.Time
 	phase         time.Duration // of its ticks
-	nap           time.Duration // if not 0, it is online and offline by turns, for up to so long
 
-	mu      sync.Mutex
-	rand    *rand.Rand
-	record  check.Client
-	at      map[string]check.Position // where it has read to
-	live    map[string]check.Position // the last LIVE
-	outbox  outbox
-	session *session // nil between connections
+	run  func(context.Context) // stayConnected, or a driver's run
+	stop func()                // ends run and waits for it; nil before Connect
+
+	mu             sync.Mutex
+	longestAbsence time.Duration // if it is not 0, the client is online and offline by turns
+	rand           *rand.Rand
+	record         check.Client
+	at             map[string]check.Position // where it has read to
+	live           map[string]check.Position // the last LIVE
+	outbox         outbox
 }
 
 // session is the state of one connection.
 type session struct {
-	conn     net.Conn
+	socket   *load.Socket
 	record   *check.Conn
 	requests map[uint32]func(reply *protocol.Command)
 	lastID   uint32
@@ -59,22 +63,46 @@ type session struct {
 	loggedIn, loggingIn, asking bool
 }
 
-// run keeps the client connected until ctx ends.
-func (c *client) run(ctx context.Context) {
+// Connect returns once the client has a position in every stream that it follows.
+func (c *client) Connect(ctx context.Context) error {
+	online, leave := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { c.run(online) })
+	c.stop = func() { leave(); running.Wait() }
+
+	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	for begun := false; !begun; each([]*client{c}, func(*client) { begun = len(c.at) >= len(c.record.Follows) }) {
+		if !testenv.Sleep(ctx, tick/4) {
+			return fmt.Errorf("%s has not logged in: %w", c.user.ID, context.Cause(ctx))
+		}
+	}
+	return nil
+}
+
+// Close may be called repeatedly.
+func (c *client) Close() {
+	if c.stop != nil {
+		c.stop()
+	}
+}
+
+// stayConnected makes one connection after another until ctx ends.
+func (c *client) stayConnected(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.mu.Lock()
 		addr, pause := c.addrs[c.rand.IntN(len(c.addrs))], between(c.rand, redialPause/10, redialPause)
 		online, leave := context.WithCancel(ctx)
-		if c.nap > 0 {
-			time.AfterFunc(between(c.rand, c.nap/8, c.nap/4), leave)
-			pause = between(c.rand, c.nap/2, c.nap)
+		if absence := c.longestAbsence; absence > 0 {
+			time.AfterFunc(between(c.rand, absence/8, absence/4), leave)
+			pause = between(c.rand, absence/2, absence)
 		}
 		c.mu.Unlock()
 
-		c.connect(online, addr)
+		c.runSession(online, addr)
 		leave()
-		for wakeAt := time.Now().Add(pause); time.Now().Before(wakeAt) && sleep(ctx, min(pause, redialPause)); {
-			if c.mu.Lock(); c.nap == 0 {
+		for wakeAt := time.Now().Add(pause); time.Now().Before(wakeAt) && testenv.Sleep(ctx, min(pause, redialPause)); {
+			if c.mu.Lock(); c.longestAbsence == 0 {
 				wakeAt = time.Time{}
 			}
 			c.mu.Unlock()
@@ -82,57 +110,53 @@ func (c *client) run(ctx context.Context) {
 	}
 }
 
-func (c *client) connect(ctx context.Context, addr string) {
+func (c *client) runSession(ctx context.Context, addr string) {
 	opened := time.Since(c.began)
-	conn, buffered, _, err := ws.Dialer{Timeout: time.Minute}.Dial(ctx, "ws://"+addr)
+	socket, err := load.Dial(ctx, "ws://"+addr, netip.Addr{}, nil, 5*settleLimit)
 	if err != nil {
 		return
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if buffered == nil {
-		buffered = bufio.NewReaderSize(conn, 16<<10)
-	}
-	s := &session{conn: conn, record: &check.Conn{Addr: addr, Opened: opened}, requests: map[uint32]func(*protocol.Command){}}
+	defer context.AfterFunc(ctx, socket.Close)()
+	s := &session{socket: socket, record: &check.Conn{Addr: addr, Opened: opened}, requests: map[uint32]func(*protocol.Command){}}
 	c.mu.Lock()
-	c.session, c.record.Conns = s, append(c.record.Conns, s.record)
+	c.record.Conns = append(c.record.Conns, s.record)
 	c.outbox.rewind()
 	c.mu.Unlock()
 
 	writing, stopWriting := context.WithCancel(ctx)
 	var writer sync.WaitGroup
 	writer.Go(func() { c.keepWriting(writing, s) })
-	code := c.keepReading(s, buffered)
+	code := c.keepReading(s)
 	if ctx.Err() != nil {
 		code = 0
 	}
 	closed := time.Since(c.began)
 	stopWriting()
-	_ = conn.Close()
+	socket.Close()
 	writer.Wait()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.session, s.record.Closed, s.record.Code = nil, closed, code
+	s.record.Closed, s.record.Code = closed, code
 }
 
-// keepWriting leaves it to the reader to find out that the connection has ended.
+// keepWriting writes once a tick. It leaves it to the reader to find out that the connection has ended.
 func (c *client) keepWriting(ctx context.Context, s *session) {
 	for {
 		c.mu.Lock()
 		if s.loggedIn {
-			c.speak(s)
+			c.queueCommands(s)
 		} else if !s.loggingIn {
 			c.login(s)
 		}
-		frames, done := s.unsent, s.loggedIn && c.outbox.rate == 0
+		frames, done := s.unsent, s.loggedIn && !c.outbox.sends
 		s.unsent = nil
 		c.mu.Unlock()
 
 		if len(frames) > 0 {
-			_, _ = s.conn.Write(frames)
+			_ = s.socket.Write(frames)
 		}
-		if done || !sleep(ctx, tick-(time.Since(c.began)+c.phase)%tick) {
+		if done || !testenv.Sleep(ctx, tick-(time.Since(c.began)+c.phase)%tick) {
 			return
 		}
 	}
@@ -164,43 +188,34 @@ func (s *session) request(kind protocol.CommandType, data proto.Message, answere
 	s.requests[s.lastID] = answered
 	inner, _ := proto.Marshal(data) // every string here is ASCII
 	outer, _ := proto.Marshal(&protocol.Command{Type: kind, Data: inner, RequestId: s.lastID})
-	s.unsent = append(s.unsent, ws.MustCompileFrame(ws.MaskFrameInPlace(ws.NewBinaryFrame(outer)))...)
+	s.unsent = load.AppendFrame(s.unsent, ws.OpBinary, outer)
 }
 
 func (s *session) garbage(format string, args ...any) {
 	s.record.Garbage = append(s.record.Garbage, fmt.Sprintf(format, args...))
 }
 
-// keepReading returns the close code.
-func (c *client) keepReading(s *session, r io.Reader) int {
+// keepReading records what arrives until the connection ends, and returns the close code.
+func (c *client) keepReading(s *session) int {
 	for {
-		header, err := ws.ReadHeader(r)
+		payload, err := s.socket.Read()
+		if closed, ok := errors.AsType[load.CloseError](err); ok {
+			return max(closed.Code, 1)
+		}
+		if _, malformed := errors.AsType[ws.ProtocolError](err); malformed || len(payload) > maxMessage {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			s.garbage("a bad frame of %d bytes: %v", len(payload), err)
+			return 0
+		}
 		if err != nil {
 			return check.Abrupt
 		}
-		if ws.CheckHeader(header, ws.StateClientSide) != nil || header.Length > maxFrame {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			s.garbage("the frame header %+v", header)
-			return 0
-		}
-		payload := make([]byte, header.Length)
-		if _, err := io.ReadFull(r, payload); err != nil {
-			return check.Abrupt
-		}
-		switch header.OpCode {
-		case ws.OpClose:
-			code, _ := ws.ParseCloseFrameData(payload)
-			return max(int(code), 1)
-		case ws.OpPing:
-			_, _ = s.conn.Write(ws.MustCompileFrame(ws.MaskFrameInPlace(ws.NewPongFrame(payload))))
-		default:
-			c.hear(s, payload)
-		}
+		c.receive(s, payload)
 	}
 }
 
-func (c *client) hear(s *session, payload []byte) {
+func (c *client) receive(s *session, payload []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var command protocol.Command

@@ -1,10 +1,8 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -19,26 +17,26 @@ func TestLostContinuityIsAnnounced(t *testing.T) {
 	t.Parallel()
 	const retained = 150
 	redis := testenv.Redis(t)
-	w := newWorld(t, retained, "--redis", redis.URL)
-	people := newCrowd(w, *seed, casting{talkers: 8, topics: 1, rate: 200, nap: 4 * time.Second})
-	stopTalking := people.talk()
+	top := newTopology(t, retained, "--redis", redis.URL)
+	work := newWorkload(top, *seed, workloadConfig{senders: 8, topics: 1, rate: 200, longestAbsence: 4 * time.Second})
+	stop := work.start()
 
-	people.outsleepHistory(people.talkers[0], retained)
+	work.missHistory(work.senders[0], retained)
 
 	redis.Do("FLUSHALL")
-	people.awaitBegin(people.talkers, protocol.BeginReason_NEW_EPOCH)
+	work.awaitBegin(work.senders, protocol.BeginReason_NEW_EPOCH)
 
 	// This comes last, so that the new devices at the end still find the place
 	// where history forked, and contradict a client that was led across it.
-	people.awaitDeliveries(20)
+	work.awaitDeliveries(20)
 	redis.Do("SAVE")
-	people.awaitDeliveries(60)
+	work.awaitDeliveries(60)
 	redis.Stop()
 	redis.Start()
-	people.awaitDeliveries(100)
-	stopTalking()
+	work.awaitDeliveries(100)
+	stop()
 
-	history := people.finish()
+	history := work.finish()
 	history.Forgetful = true
 	report := judge(t, history)
 	if report.Begins[protocol.BeginReason_DIVERGED] == 0 {
@@ -46,58 +44,55 @@ func TestLostContinuityIsAnnounced(t *testing.T) {
 	}
 }
 
-// outsleepHistory has a new reader of a talker's topic stay away until what follows its cursor is trimmed.
-func (c *crowd) outsleepHistory(talker *client, retained uint64) {
-	c.t.Helper()
-	topic := talker.record.Follows[1]
-	absentee := c.add("absentee", []string{c.world.survivor.Addr}, topic)
+// missHistory has a new reader of a sender's topic stay away until what follows its cursor is trimmed.
+func (w *workload) missHistory(sender *client, retained uint64) {
+	w.t.Helper()
+	gen, topic := w.newGenerator(), sender.record.Follows[1]
+	absentee := w.add(gen, "absentee", []string{w.topology.stable.Addr}, topic)
 	reaches := func(seq uint64) func(*client) error {
-		return func(cl *client) error {
-			if at := cl.at[topic].Seq; at < seq {
-				return fmt.Errorf("%s is at %d of %d", cl.record.User, at, seq)
+		return func(c *client) error {
+			if at := c.at[topic].Seq; at < seq {
+				return fmt.Errorf("%s is at %d of %d", c.record.User, at, seq)
 			}
 			return nil
 		}
 	}
 
-	ctx, leave := context.WithCancel(c.online)
-	var visit sync.WaitGroup
-	visit.Go(func() { absentee.run(ctx) })
-	c.await("a first entry", []*client{absentee}, reaches(1))
-	leave()
-	visit.Wait()
+	w.connect(gen)
+	w.await("a first entry", []*client{absentee}, reaches(1))
+	gen.Close()
 
-	c.await("the topic to move on", []*client{talker}, reaches(absentee.at[topic].Seq+retained+1))
-	c.connect([]*client{absentee})
-	c.awaitBegin([]*client{absentee}, protocol.BeginReason_TRIMMED)
+	w.await("the topic to move on", []*client{sender}, reaches(absentee.at[topic].Seq+retained+1))
+	w.connect(gen)
+	w.awaitBegin([]*client{absentee}, protocol.BeginReason_TRIMMED)
 }
 
-func (c *crowd) awaitBegin(clients []*client, reason protocol.BeginReason) {
-	c.t.Helper()
-	c.await(fmt.Sprint("BEGIN ", reason), clients, func(cl *client) error {
-		for _, conn := range cl.record.Conns {
+func (w *workload) awaitBegin(clients []*client, reason protocol.BeginReason) {
+	w.t.Helper()
+	w.await(fmt.Sprint("BEGIN ", reason), clients, func(c *client) error {
+		for _, conn := range c.record.Conns {
 			if slices.ContainsFunc(conn.Events, func(e check.Event) bool { return e.Reason == reason }) {
 				return nil
 			}
 		}
-		return fmt.Errorf("%s has had none", cl.record.User)
+		return fmt.Errorf("%s has had none", c.record.User)
 	})
 }
 
-// awaitDeliveries waits until every talker has had n more.
-func (c *crowd) awaitDeliveries(n int) {
-	c.t.Helper()
-	events := func(cl *client) (sum int) {
-		for _, conn := range cl.record.Conns {
+// awaitDeliveries waits until every sender has had n more.
+func (w *workload) awaitDeliveries(n int) {
+	w.t.Helper()
+	events := func(c *client) (sum int) {
+		for _, conn := range c.record.Conns {
 			sum += len(conn.Events)
 		}
 		return sum
 	}
 	before := map[*client]int{}
-	each(c.talkers, func(cl *client) { before[cl] = events(cl) })
-	c.await("deliveries", c.talkers, func(cl *client) error {
-		if got := events(cl) - before[cl]; got < n {
-			return fmt.Errorf("%s has had %d of %d", cl.record.User, got, n)
+	each(w.senders, func(c *client) { before[c] = events(c) })
+	w.await("deliveries", w.senders, func(c *client) error {
+		if got := events(c) - before[c]; got < n {
+			return fmt.Errorf("%s has had %d of %d", c.record.User, got, n)
 		}
 		return nil
 	})

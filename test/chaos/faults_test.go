@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"syscall"
 	"time"
@@ -9,15 +8,16 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
+	"github.com/holdfast-im/holdfast/test/proxy"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // fault is one way of breaking things. inject must not wait for anything that
 // another layer's fault may have broken. It returns what puts things right
-// after hold, which may rely on the layers below having been mended.
+// after hold, which may rely on the layers below having been repaired.
 type fault struct {
 	name   string
-	inject func(hold time.Duration) (mend func())
+	inject func(hold time.Duration) (repair func())
 }
 
 func nothing() {}
@@ -35,32 +35,32 @@ func freeze(p *testenv.Process, hold time.Duration) (thaw func()) {
 	return func() { <-thawed }
 }
 
-func (w *world) serverFaults() []fault {
-	restart := func() { w.setWorker(w.startServer()) }
+func (top *topology) serverFaults() []fault {
+	restart := func() { top.setActiveServer(top.startServer()) }
 	return []fault{
 		{"StateServer killed", func(time.Duration) func() {
-			w.worker.Kill()
+			top.activeServer.Kill()
 			return restart
 		}},
 		{"StateServer replaced", func(time.Duration) func() {
-			old := w.worker
+			old := top.activeServer
 			old.Signal(syscall.SIGTERM)
 			return func() {
 				restart()
-				w.awaitExit(old.Node)
+				top.awaitExit(old.Node)
 			}
 		}},
-		{"StateServer frozen", func(hold time.Duration) func() { return freeze(w.keeper.Process, hold) }},
+		{"StateServer frozen", func(hold time.Duration) func() { return freeze(top.stableServer.Process, hold) }},
 		{"StateServer frozen, then killed", func(hold time.Duration) func() {
-			w.worker.Signal(syscall.SIGSTOP)
+			top.activeServer.Signal(syscall.SIGSTOP)
 			return func() {
-				w.worker.Kill()
+				top.activeServer.Kill()
 				restart()
 			}
 		}},
 		{"no StateServer left", func(hold time.Duration) func() {
-			thaw := freeze(w.keeper.Process, hold)
-			w.worker.Kill()
+			thaw := freeze(top.stableServer.Process, hold)
+			top.activeServer.Kill()
 			return func() {
 				thaw()
 				restart()
@@ -69,25 +69,25 @@ func (w *world) serverFaults() []fault {
 	}
 }
 
-func (w *world) gatewayFaults(r *rand.Rand) []fault {
+func (top *topology) gatewayFaults(r *rand.Rand) []fault {
 	return []fault{
 		{"gateway killed", func(time.Duration) func() {
-			defer w.excuse(check.Abrupt, w.mortal.addrs()...)()
-			w.mortal.Kill()
-			return w.promoteSpare
+			defer top.excuse(check.Abrupt, top.active.addrs()...)()
+			top.active.Kill()
+			return top.promoteStandby
 		}},
 		{"gateway drained", func(time.Duration) func() {
-			end := w.excuse(protocol.CloseDraining, w.mortal.addrs()...)
-			w.mortal.Signal(syscall.SIGTERM)
+			end := top.excuse(protocol.CloseDraining, top.active.addrs()...)
+			top.active.Signal(syscall.SIGTERM)
 			return func() {
-				w.awaitExit(w.mortal.Node)
+				top.awaitExit(top.active.Node)
 				end()
-				w.promoteSpare()
+				top.promoteStandby()
 			}
 		}},
 		{"gateway frozen", func(hold time.Duration) func() {
-			g := []*gateway{w.survivor, w.mortal}[r.IntN(2)]
-			end := w.excuse(protocol.CloseTimeout, g.addrs()...) // of one that had not logged in yet
+			g := []*gateway{top.stable, top.active}[r.IntN(2)]
+			end := top.excuse(protocol.CloseTimeout, g.addrs()...) // of one that had not logged in yet
 			thaw := freeze(g.Process, hold)
 			return func() {
 				thaw()
@@ -95,106 +95,106 @@ func (w *world) gatewayFaults(r *rand.Rand) []fault {
 			}
 		}},
 		{"gateway handed over", func(time.Duration) func() {
-			w.orderTakeover()
+			top.orderTakeover()
 			return func() {
-				w.awaitServing(w.spare)
-				w.mortal.Signal(syscall.SIGTERM)
-				w.awaitExit(w.mortal.Node)
-				w.promoteSpare()
+				top.standby.AwaitServing()
+				top.active.Signal(syscall.SIGTERM)
+				top.awaitExit(top.active.Node)
+				top.promoteStandby()
 			}
 		}},
-		{"handover's giver killed", func(time.Duration) func() {
-			w.killInHandover(w.mortal)
-			return w.promoteSpare
+		{"old gateway killed in a handover", func(time.Duration) func() {
+			top.killInHandover(top.active)
+			return top.promoteStandby
 		}},
-		{"handover's taker killed", func(time.Duration) func() {
-			w.killInHandover(w.spare)
-			w.dropSpare()
-			return func() { w.awaitServing(w.mortal) }
+		{"new gateway killed in a handover", func(time.Duration) func() {
+			top.killInHandover(top.standby)
+			top.dropStandby()
+			return func() { top.active.AwaitServing() }
 		}},
 	}
 }
 
-func (w *world) orderTakeover() {
-	testenv.Eventually(w.t, "the spare to take an order", func() error {
-		_, err := w.spare.Control.SetRole(w.t.Context(), &state.SetRoleRequest{Role: state.Role_ROLE_SERVING})
+func (top *topology) orderTakeover() {
+	testenv.Eventually(top.t, "the standby to take an order", func() error {
+		_, err := top.standby.Control.SetRole(top.t.Context(), &state.SetRoleRequest{Role: state.Role_ROLE_SERVING})
 		return err
 	})
 }
 
 // killInHandover starts a handover and kills one side when some connections
 // have moved. A gateway waits a moment for requests in flight, so stalling
-// those keeps the talkers back while the bystanders go.
-func (w *world) killInHandover(victim *gateway) {
-	w.commandLinks.stall(time.Second)
+// those keeps the senders back while the idle readers move.
+func (top *topology) killInHandover(victim *gateway) {
+	top.commandLinks.Stall(time.Second)
 	time.Sleep(tick)
-	w.orderTakeover()
+	top.orderTakeover()
 	var status *state.GatewayStatus
 	for deadline := time.Now().Add(time.Minute); status.GetConnections() == 0 && status.GetRole() != state.Role_ROLE_SERVING; {
-		if status = w.status(w.spare); time.Now().After(deadline) {
-			w.t.Fatalf("the handover has not begun: %v", status)
+		if status, _ = top.standby.Status(); time.Now().After(deadline) {
+			top.t.Fatalf("the handover has not begun: %v", status)
 		}
 	}
 	if status.GetHandingOver() {
-		w.halfway++
+		top.halfway++
 	}
-	defer w.excuse(check.Abrupt, victim.addrs()...)()
+	defer top.excuse(check.Abrupt, victim.addrs()...)()
 	victim.Kill()
 }
 
-// linkFaults are those of one network. Only those of client links excuse a close.
-func (w *world) linkFaults(r *rand.Rand, n *network) []fault {
-	name := func(what string) string { return fmt.Sprintf("%s %s", n.name, what) }
+// linkFaults are the faults of one kind of link. Only those of client links excuse a close.
+func (top *topology) linkFaults(r *rand.Rand, links string, n *proxy.Proxy) []fault {
+	name := func(what string) string { return links + " links " + what }
 	excused := func(code int) (end func()) {
-		if n != w.clientLinks {
+		if n != &top.clientLinks {
 			return nothing
 		}
-		return w.excuse(code, w.doors...)
+		return top.excuse(code, top.proxiedAddrs...)
 	}
 	return []fault{
 		{name("cut"), func(time.Duration) func() {
 			defer excused(check.Abrupt)()
-			n.cut()
+			n.Cut()
 			return nothing
 		}},
 		{name("delayed"), func(hold time.Duration) func() {
-			n.delay(between(r, 20*time.Millisecond, 400*time.Millisecond), hold)
+			n.Delay(between(r, 20*time.Millisecond, 400*time.Millisecond), hold)
 			return nothing
 		}},
 		{name("stalled"), func(hold time.Duration) func() {
-			n.stall(hold)
+			n.Stall(hold)
 			return excused(protocol.CloseTimeout) // of one that had not logged in yet
 		}},
 		{name("half-closed"), func(hold time.Duration) func() {
 			end := excused(check.Abrupt)
-			n.halfClose(direction(r.IntN(2)), hold)
+			n.Discard(proxy.Direction(r.IntN(2)), hold, true)
 			return end
 		}},
 		{name("drop replies"), func(hold time.Duration) func() {
 			end := excused(check.Abrupt)
-			// On a push link, what is worth losing goes up.
-			if n == w.pushLinks {
-				n.swallow(up, hold)
+			// Pushes travel from the side that dialled, and all other replies towards it.
+			if n == &top.pushLinks {
+				n.Discard(proxy.Up, hold, false)
 			} else {
-				n.swallow(down, hold)
+				n.Discard(proxy.Down, hold, false)
 			}
 			return end
 		}},
 	}
 }
 
-// layer deals its faults like cards, so that each comes up once before any does twice.
+// A layer is the faults of one part of the cluster. It gives them out in random order, each once before any twice.
 type layer struct {
-	faults []fault
-	deck   []fault
+	faults    []fault
+	remaining []fault
 }
 
-func (l *layer) draw(r *rand.Rand) fault {
-	if len(l.deck) == 0 {
-		l.deck = append(l.deck, l.faults...)
-		r.Shuffle(len(l.deck), func(i, j int) { l.deck[i], l.deck[j] = l.deck[j], l.deck[i] })
+func (l *layer) next(r *rand.Rand) fault {
+	if len(l.remaining) == 0 {
+		l.remaining = append(l.remaining, l.faults...)
+		r.Shuffle(len(l.remaining), func(i, j int) { l.remaining[i], l.remaining[j] = l.remaining[j], l.remaining[i] })
 	}
-	f := l.deck[0]
-	l.deck = l.deck[1:]
+	f := l.remaining[0]
+	l.remaining = l.remaining[1:]
 	return f
 }

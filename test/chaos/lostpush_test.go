@@ -22,10 +22,10 @@ import (
 // stream does for another's, and 5 s for batching, the fetch and a busy machine.
 const lostPushBound = state.RenewInterval + 10*time.Second
 
-// sink takes a gateway's pushes in its place, so that they are lost with no link breaking.
+// A sink takes a gateway's pushes in its place, so that they are lost with no link breaking.
 type sink struct {
 	state.UnimplementedGatewayServer
-	swallowed atomic.Int64
+	discarded atomic.Int64
 }
 
 func (s *sink) Push(stream state.Gateway_PushServer) error {
@@ -34,7 +34,7 @@ func (s *sink) Push(stream state.Gateway_PushServer) error {
 		if err != nil {
 			return stream.SendAndClose(&state.PushResponse{})
 		}
-		s.swallowed.Add(int64(len(batch.GetPushes())))
+		s.discarded.Add(int64(len(batch.GetPushes())))
 	}
 }
 
@@ -45,13 +45,13 @@ func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 	g := cluster.Gateway("--advertise-host", proxyHost)
 
 	keys, err := clusterkey.Load(cluster.ClusterKeyFile, slog.Default())
-	must(t, err)
-	listener, err := net.Listen("tcp", onHost(proxyHost, g.PushAddr))
-	must(t, err)
-	pushes, impostor := new(sink), mesh.NewServer(keys)
-	state.RegisterGatewayServer(impostor, pushes)
-	go func() { _ = impostor.Serve(listener) }()
-	t.Cleanup(impostor.Stop)
+	testenv.Check(t, err)
+	listener, err := net.Listen("tcp", proxied(g.PushAddr))
+	testenv.Check(t, err)
+	pushes, standIn := new(sink), mesh.NewServer(keys)
+	state.RegisterGatewayServer(standIn, pushes)
+	go func() { _ = standIn.Serve(listener) }()
+	t.Cleanup(standIn.Stop)
 
 	bob := cluster.Login(g, "bob")
 	for bob.Next().GetType() != protocol.CommandType_LIVE {
@@ -64,7 +64,7 @@ func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 	}
 	for i, uuid := range uuids {
 		_, err := server.API.Send(t.Context(), &backend.SendRequest{Message: &protocol.MessageCommand{Uuid: uuid, ReceiverId: "bob"}})
-		must(t, err)
+		testenv.Check(t, err)
 		stored := time.Now()
 		delivery := bob.Next()
 		took := time.Since(stored)
@@ -72,8 +72,8 @@ func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 		if !delivery.IsDelivery() || took > lostPushBound {
 			t.Errorf("got %v after %v; want the message within %v", delivery, took, lostPushBound)
 		}
-		testenv.Eventually(t, "the push to be swallowed", func() error {
-			if n := pushes.swallowed.Load(); n != int64(i+1) {
+		testenv.Eventually(t, "the push to be discarded", func() error {
+			if n := pushes.discarded.Load(); n != int64(i+1) {
 				return fmt.Errorf("%d were", n)
 			}
 			return nil

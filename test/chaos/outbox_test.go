@@ -10,34 +10,32 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/load"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
 )
 
 const (
 	// window is how many messages a client may have unsettled.
 	window = 64
-	// catchUp is how many times its rate a client sends at, to make up for an outage.
-	catchUp = 4
 
-	// One in so many messages is large, or goes to the bystanders; one in so many ticks asks for history.
-	largeOneIn, newsOneIn, historyOneIn = 500, 2000, 100
-	largeBytes                          = 20 << 10
+	// One in so many messages is large, and one in so many ticks asks for history.
+	largeOneIn, historyOneIn = 500, 100
+	largeBytes               = 20 << 10
 )
 
-var conversationTypes = map[protocol.StreamKind]int32{
-	protocol.KindUser: protocol.ConversationDirect, protocol.KindGroup: protocol.ConversationGroup, protocol.KindTopic: protocol.ConversationTopic,
+// streamKinds gives the kind of stream for each conversation type.
+var streamKinds = []protocol.StreamKind{
+	protocol.ConversationDirect: protocol.KindUser, protocol.ConversationGroup: protocol.KindGroup, protocol.ConversationTopic: protocol.KindTopic,
 }
 
-// outbox is what a client has to say. The client's mutex guards it.
+// An outbox holds a client's messages until they are acknowledged or refused. The client's mutex guards it.
 type outbox struct {
-	rate    float64  // messages a second
-	streams []string // to send to
-	groups  []string // to ask for the history of
-	// careful is to have one message unsettled in each conversation, as an SDK
-	// does. Other clients write without waiting.
-	careful bool
+	sends  bool     // false for a client that only reads
+	paused bool     // it takes no new message
+	groups []string // to ask for the history of
+	// oneAtATime allows one unsettled message in each conversation, as an SDK does. Other clients write without waiting.
+	oneAtATime bool
 
-	since     time.Time // zero while it is to say nothing new
 	writes    int
 	unsettled []*unsettled // oldest first
 
@@ -60,53 +58,60 @@ func (o *outbox) rewind() {
 	}
 }
 
-// speak queues one tick's commands.
-func (c *client) speak(s *session) {
+func streamOf(m load.Message) string { return streamKinds[m.Conversation].Stream(m.Receiver) }
+
+func (c *client) Busy(m load.Message) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o, stream := &c.outbox, streamOf(m)
+	return o.paused || len(o.unsettled) >= window ||
+		o.oneAtATime && slices.ContainsFunc(o.unsettled, func(u *unsettled) bool { return u.stream == stream })
+}
+
+// Send puts messages in the outbox, from which the next tick writes them.
+func (c *client) Send(messages []load.Message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, m := range messages {
+		n, stream := len(c.record.Sends), streamOf(m)
+		command := &protocol.MessageCommand{Uuid: strconv.Itoa(n), ReceiverId: m.Receiver, ConversationType: m.Conversation, Content: string(m.Content)}
+		if c.rand.IntN(largeOneIn) == 0 {
+			command.Content = strings.Repeat(command.GetContent(), largeBytes/len(m.Content))
+		}
+		c.record.Sends = append(c.record.Sends, check.Send{Stream: stream, Sum: checksum(command)})
+		c.outbox.unsettled = append(c.outbox.unsettled, &unsettled{n: n, stream: stream, message: command})
+	}
+}
+
+// settle records the final reply to message n, which the given write carried. It reports false if none was due.
+func (c *client) settle(n, write int, refusal int32, at check.Position) bool {
+	i := slices.IndexFunc(c.outbox.unsettled, func(u *unsettled) bool { return u.n == n })
+	if i < 0 {
+		return false
+	}
+	c.outbox.unsettled = slices.Delete(c.outbox.unsettled, i, i+1)
+	send := &c.record.Sends[n]
+	if send.Refusal = refusal; refusal == 0 {
+		send.Acked, send.At = write, at
+	}
+	c.user.Acknowledge()
+	return true
+}
+
+// queueCommands adds one tick's commands to what the session has to write.
+func (c *client) queueCommands(s *session) {
 	o := &c.outbox
-	c.composeWhatIsDue()
-	if !o.since.IsZero() && len(o.groups) > 0 && !s.asking && c.rand.IntN(historyOneIn) == 0 {
+	if len(o.groups) > 0 && !s.asking && c.rand.IntN(historyOneIn) == 0 {
 		c.askHistory(s)
 	}
 	for _, u := range o.unsettled {
 		if !u.inFlight {
-			c.send(s, u)
+			c.queueMessage(s, u)
 		}
 	}
 }
 
-// composeWhatIsDue adds one tick's messages to the unsettled.
-func (c *client) composeWhatIsDue() {
-	if o := &c.outbox; !o.since.IsZero() {
-		owed := int(time.Since(o.since).Seconds()*o.rate) - len(c.record.Sends)
-		for range min(owed, int(catchUp*o.rate*tick.Seconds())+1, window-len(o.unsettled)) {
-			c.compose()
-		}
-	}
-}
-
-func (c *client) compose() {
-	o := &c.outbox
-	stream := o.streams[c.rand.IntN(len(o.streams))]
-	if c.rand.IntN(newsOneIn) == 0 {
-		stream = news
-	}
-	if o.careful && slices.ContainsFunc(o.unsettled, func(u *unsettled) bool { return u.stream == stream }) {
-		return
-	}
-
-	n := len(c.record.Sends)
-	kind, id, _ := protocol.ParseStream(stream)
-	m := &protocol.MessageCommand{
-		Uuid: strconv.Itoa(n), ReceiverId: id, ConversationType: conversationTypes[kind], Content: strconv.FormatUint(c.rand.Uint64(), 36),
-	}
-	if c.rand.IntN(largeOneIn) == 0 {
-		m.Content = strings.Repeat(m.GetContent(), largeBytes/len(m.GetContent()))
-	}
-	c.record.Sends = append(c.record.Sends, check.Send{Stream: stream, Sum: checksum(m)})
-	o.unsettled = append(o.unsettled, &unsettled{n: n, stream: stream, message: m})
-}
-
-func (c *client) send(s *session, u *unsettled) {
+func (c *client) queueMessage(s *session, u *unsettled) {
 	o := &c.outbox
 	o.writes++
 	write := o.writes
@@ -115,15 +120,9 @@ func (c *client) send(s *session, u *unsettled) {
 	}
 	u.inFlight = true
 	s.request(protocol.CommandType_MESSAGE, u.message, func(reply *protocol.Command) {
-		u.inFlight = false
-		if worthRetry(reply) {
-			return
+		if u.inFlight = false; !worthRetry(reply) {
+			c.settle(u.n, write, reply.GetCode(), position(reply.GetCursor()))
 		}
-		send := &c.record.Sends[u.n]
-		if send.Refusal = reply.GetCode(); send.Refusal == 0 {
-			send.Acked, send.At = write, position(reply.GetCursor())
-		}
-		o.unsettled = slices.DeleteFunc(o.unsettled, func(other *unsettled) bool { return other == u })
 	})
 }
 

@@ -1,17 +1,16 @@
 package chaos
 
 import (
-	"bytes"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/holdfast-im/holdfast/test/proxy"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // store is a Redis that must keep what it has acknowledged, behind proxies.
 type store struct {
-	links  *network
+	links  *proxy.Proxy
 	flags  []string // for StateServers
 	faults []fault
 	// cutOffReplica has the master go on alone, and all that it takes until the
@@ -19,11 +18,8 @@ type store struct {
 	cutOffReplica func() (failOver func())
 }
 
-// directHost is where testenv's servers listen. It is as long as proxyHost.
-const directHost = "127.0.0.1"
-
 func newStore(t testing.TB, mode string) *store {
-	switch links := newNetwork(t, "Redis links"); mode {
+	switch links := new(proxy.Proxy); mode {
 	case "single":
 		return singleStore(t, links)
 	case "sentinel":
@@ -35,10 +31,10 @@ func newStore(t testing.TB, mode string) *store {
 }
 
 // singleStore syncs its log before it answers, as the operator's own Redis does.
-func singleStore(t testing.TB, links *network) *store {
+func singleStore(t testing.TB, links *proxy.Proxy) *store {
 	redis := testenv.Redis(t, "--appendonly", "yes", "--appendfsync", "always")
-	links.proxy(onHost(proxyHost, redis.Addr), redis.Addr, nil)
-	return &store{links: links, flags: []string{"--redis", strings.ReplaceAll(redis.URL, directHost, proxyHost)}, faults: []fault{
+	links.Forward(t, proxied(redis.Addr), redis.Addr, nil)
+	return &store{links: links, flags: []string{"--redis", proxied(redis.URL)}, faults: []fault{
 		{"Redis restarted", func(time.Duration) func() {
 			redis.Stop()
 			return redis.Start
@@ -48,15 +44,15 @@ func singleStore(t testing.TB, links *network) *store {
 }
 
 // sentinelStore has one replica, which every acknowledgement waits for. Neither has a disk.
-func sentinelStore(t testing.TB, links *network) *store {
+func sentinelStore(t testing.TB, links *proxy.Proxy) *store {
 	set := testenv.RedisSentinel(t)
 	for _, r := range []*testenv.RedisServer{set.Master, set.Replica} {
-		links.proxy(onHost(proxyHost, r.Addr), r.Addr, nil)
+		links.Forward(t, proxied(r.Addr), r.Addr, nil)
 	}
-	// Whatever server a sentinel names, StateServers hear of its proxy.
+	// Whatever server a sentinel names, StateServers are given the address of its proxy.
 	for _, r := range set.Sentinels {
-		links.proxy(onHost(proxyHost, r.Addr), r.Addr, func(reply []byte) {
-			copy(reply, bytes.ReplaceAll(reply, []byte(directHost), []byte(proxyHost)))
+		links.Forward(t, proxied(r.Addr), r.Addr, func(reply []byte) {
+			copy(reply, proxied(string(reply)))
 		})
 	}
 
@@ -69,7 +65,7 @@ func sentinelStore(t testing.TB, links *network) *store {
 		set.Replica.Do("CLIENT", "KILL", "TYPE", "master")
 		return failOver
 	}
-	flags := []string{"--redis", strings.ReplaceAll(set.URL, directHost, proxyHost), "--redis-mode", "sentinel", "--redis-wait-replicas", "1"}
+	flags := []string{"--redis", proxied(set.URL), "--redis-mode", "sentinel", "--redis-wait-replicas", "1"}
 	return &store{links: links, flags: flags, cutOffReplica: cutOffReplica, faults: []fault{
 		{"Redis failed over", func(time.Duration) func() {
 			set.Master.Stop()

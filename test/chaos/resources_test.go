@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // usage is what a process holds.
@@ -31,7 +32,7 @@ func measure(t testing.TB, n rig.Node) usage {
 	var least usage
 	for i := range 3 {
 		_, err := n.Get("/debug/pprof/heap?gc=1")
-		must(t, err)
+		testenv.Check(t, err)
 		u := usage{
 			n.Metric("go_goroutines"), n.Metric("process_open_fds"),
 			n.Metric("go_memstats_heap_alloc_bytes") / mib, n.Metric("process_resident_memory_bytes") / mib,
@@ -51,13 +52,13 @@ func watchResources(t testing.TB, name string, n rig.Node) func(slack usage, dea
 	return func(slack usage, deadline time.Time) {
 		after := measure(t, n)
 		for ; !after.within(before, slack) && time.Now().Before(deadline); after = measure(t, n) {
-			time.Sleep(2 * time.Second)
+			time.Sleep(time.Second)
 		}
 		t.Logf("%s before: %v", name, before)
 		t.Logf("%s after:  %v", name, after)
 		if !after.within(before, slack) {
 			stacks, _ := n.Get("/debug/pprof/goroutine?debug=1")
-			t.Errorf("the %s has not let go of what it took:\n%s", name, stacks)
+			t.Errorf("the %s holds more than it may:\n%s", name, stacks)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +16,7 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// driver is an SDK's process that plays a client, under the orders that package
+// A driver is an SDK's process that plays a client, under the orders that package
 // sdk describes. An SDK hides reconnects and resends, so its commits are recorded
 // as one connection that never closes, and each send as a single write.
 type driver struct {
@@ -37,18 +36,18 @@ func startDriver(t testing.TB, c *client) *driver {
 	d.output, cmd.Stdout = io.Pipe()
 	var err error
 	d.orders, err = cmd.StdinPipe()
-	must(t, err)
+	testenv.Check(t, err)
 	d.process = testenv.StartCmd(t, cmd)
 	return d
 }
 
 // run gives the driver the client's messages, and records what it prints, until ctx ends.
 func (d *driver) run(ctx context.Context) {
-	heard := make(chan struct{})
+	outputRead := make(chan struct{})
 	go func() {
-		defer close(heard)
+		defer close(outputRead)
 		for lines := bufio.NewScanner(d.output); lines.Scan(); {
-			d.hear(lines.Text())
+			d.recordLine(lines.Text())
 		}
 	}()
 	defer context.AfterFunc(ctx, func() { _ = d.orders.Close() })()
@@ -58,7 +57,7 @@ func (d *driver) run(ctx context.Context) {
 		_, id, _ := protocol.ParseStream(topic)
 		fmt.Fprintln(d.orders, "subscribe", id)
 	}
-	for !d.process.Exited() && sleep(ctx, tick) {
+	for !d.process.Exited() && testenv.Sleep(ctx, tick) {
 		_, _ = io.WriteString(d.orders, d.newSends())
 	}
 	if ctx.Err() == nil {
@@ -70,14 +69,13 @@ func (d *driver) run(ctx context.Context) {
 		d.t.Errorf("the %s driver does not exit", d.sdk)
 	}
 	_ = d.output.Close()
-	<-heard
+	<-outputRead
 }
 
 // newSends returns the orders for one tick's messages.
 func (d *driver) newSends() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.composeWhatIsDue()
 	var orders strings.Builder
 	for _, u := range d.outbox.unsettled {
 		if send := &d.record.Sends[u.n]; !u.inFlight {
@@ -88,7 +86,7 @@ func (d *driver) newSends() string {
 	return orders.String()
 }
 
-func (d *driver) hear(line string) {
+func (d *driver) recordLine(line string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var err error
@@ -116,14 +114,8 @@ func (d *driver) noteOutcome(kind, fields string) (err error) {
 	} else {
 		_, err = fmt.Sscan(fields, &n, &refusal)
 	}
-	i := slices.IndexFunc(d.outbox.unsettled, func(u *unsettled) bool { return u.n == n })
-	if err != nil || i < 0 {
+	if err != nil || !d.settle(n, n+1, refusal, at) {
 		return errors.Join(errors.New("it settles no send"), err)
-	}
-	d.outbox.unsettled = slices.Delete(d.outbox.unsettled, i, i+1)
-	send := &d.record.Sends[n]
-	if send.Refusal = refusal; refusal == 0 {
-		send.Acked, send.At = send.First, at
 	}
 	return nil
 }

@@ -17,20 +17,20 @@ import (
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
-// site is a StateServer, and a gateway of its version that knows no other.
-type site struct {
+// deployment is a StateServer, and a gateway of its version that knows no other.
+type deployment struct {
 	*rig.StateServer
 	gateway *rig.Gateway
 	cluster *rig.Cluster
 }
 
-func startSite(cluster *rig.Cluster) site {
+func startDeployment(cluster *rig.Cluster) deployment {
 	server := cluster.StateServer("--history-size", "20", "--sender-quota", "512KiB")
 	cluster.Reroute(func(string) string { return server.Addr })
-	return site{server, cluster.Gateway(), cluster}
+	return deployment{server, cluster.Gateway(), cluster}
 }
 
-func (s site) login(t *testing.T, user, device string) (*rig.Client, *protocol.Command) {
+func (s deployment) login(t *testing.T, user, device string) (*rig.Client, *protocol.Command) {
 	t.Helper()
 	client := rig.Dial(t, s.gateway.URL)
 	return client, client.Call(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: s.cluster.Token(user), DeviceId: device})
@@ -41,7 +41,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 	t.Parallel()
 	eachWay(t, func(t *testing.T, from, to rig.Version) {
 		cluster := rig.New(t)
-		writer, reader := startSite(cluster.Of(from)), startSite(cluster.Of(to))
+		writer, reader := startDeployment(cluster.Of(from)), startDeployment(cluster.Of(to))
 		verifyDirectMessages(t, writer, reader)
 		verifyGroups(t, writer, reader)
 		verifyTopics(t, writer, reader)
@@ -59,9 +59,9 @@ type replay struct {
 	want         []string // as rig.Describe gives them
 }
 
-// compareReplays checks that both sites give the wanted replays, with the same
+// compareReplays checks that both deployments give the wanted replays, with the same
 // cursors, and the same history of their streams, field for field.
-func compareReplays(t *testing.T, writer, reader site, replays ...replay) {
+func compareReplays(t *testing.T, writer, reader deployment, replays ...replay) {
 	t.Helper()
 	for _, r := range replays {
 		if diff := cmp.Diff(r.read(t, writer), r.read(t, reader), protocmp.Transform()); diff != "" {
@@ -70,7 +70,7 @@ func compareReplays(t *testing.T, writer, reader site, replays ...replay) {
 	}
 }
 
-func (r replay) read(t *testing.T, s site) (seen []proto.Message) {
+func (r replay) read(t *testing.T, s deployment) (seen []proto.Message) {
 	t.Helper()
 	var client *rig.Client
 	if kind, _, _ := protocol.ParseStream(r.stream); r.resume != nil {
@@ -93,7 +93,7 @@ func (r replay) read(t *testing.T, s site) (seen []proto.Message) {
 	return append(seen, history)
 }
 
-func verifyDirectMessages(t *testing.T, writer, reader site) {
+func verifyDirectMessages(t *testing.T, writer, reader deployment) {
 	const odd = "{bob} 100% é世🙂" // Keys escape some of these.
 	alice := writer.cluster.Login(writer.gateway, "alice")
 	full := &protocol.MessageCommand{Uuid: "1", ReceiverId: odd, Type: -7, Content: "two\nlines", Extra: []byte{0, 0xff}}
@@ -108,7 +108,7 @@ func verifyDirectMessages(t *testing.T, writer, reader site) {
 		replay{"alice", "user:alice", first, []string{"BEGIN RESUMED", "large", "LIVE"}})
 }
 
-func verifyGroups(t *testing.T, writer, reader site) {
+func verifyGroups(t *testing.T, writer, reader deployment) {
 	addMembers(t, writer.StateServer, "team", "stays", "leaves", "returns")
 	first := send(t, writer.StateServer, message(group, "team", "first"))
 	send(t, writer.StateServer, message(group, "team", "for all"))
@@ -139,7 +139,7 @@ func verifyGroups(t *testing.T, writer, reader site) {
 	}
 }
 
-func verifyTopics(t *testing.T, writer, reader site) {
+func verifyTopics(t *testing.T, writer, reader deployment) {
 	var cursors []*protocol.Cursor
 	trimmed := []string{"BEGIN TRIMMED"}
 	for n := range 30 {
@@ -168,9 +168,9 @@ func verifyTopics(t *testing.T, writer, reader site) {
 		replay{"viewer", "topic:empty", unwritten, []string{"BEGIN RESUMED", "first", "LIVE"}})
 }
 
-func verifyDedupeRecords(t *testing.T, writer, reader site) {
+func verifyDedupeRecords(t *testing.T, writer, reader deployment) {
 	addMembers(t, writer.StateServer, "echoes", "repeater")
-	sendAll := func(s site) (cursors []*protocol.Cursor) {
+	sendAll := func(s deployment) (cursors []*protocol.Cursor) {
 		client := s.cluster.Login(s.gateway, "repeater")
 		for _, conversation := range []int32{direct, group, topic} {
 			m := message(conversation, "echoes", "once")
@@ -185,13 +185,13 @@ func verifyDedupeRecords(t *testing.T, writer, reader site) {
 	}
 }
 
-func verifyBans(t *testing.T, writer, reader site) {
+func verifyBans(t *testing.T, writer, reader deployment) {
 	for user, device := range map[string]string{"banned": "", "robbed": "phone"} {
 		_, err := writer.API.Kick(t.Context(), &backend.KickRequest{UserId: user, DeviceId: device, Ban: durationpb.New(time.Hour)})
 		check(t, err)
 	}
 
-	expectLogin := func(s site, user, device string, want codes.Code) {
+	expectLogin := func(s deployment, user, device string, want codes.Code) {
 		if _, reply := s.login(t, user, device); codes.Code(reply.GetCode()) != want {
 			t.Errorf("the login of %s on a %s got %v, want %v", user, device, reply, want)
 		}
@@ -204,9 +204,9 @@ func verifyBans(t *testing.T, writer, reader site) {
 	expectLogin(writer, "banned", "laptop", codes.OK)
 }
 
-func verifyQuota(t *testing.T, writer, reader site) {
+func verifyQuota(t *testing.T, writer, reader deployment) {
 	sent := 0
-	useUp := func(s site) (accepted int) {
+	useUp := func(s deployment) (accepted int) {
 		client := s.cluster.Login(s.gateway, "greedy")
 		for ; accepted < 20; accepted++ {
 			sent++
@@ -226,7 +226,7 @@ func verifyQuota(t *testing.T, writer, reader site) {
 	}
 }
 
-func verifySessions(t *testing.T, writer, reader site) {
+func verifySessions(t *testing.T, writer, reader deployment) {
 	phone, _ := writer.login(t, "online", "phone")
 	laptop, _ := writer.login(t, "online", "laptop")
 

@@ -28,8 +28,8 @@ func TestQueuedOfflineCallsAreMadeByTheOtherVersion(t *testing.T) {
 		for i := range members {
 			members[i] = fmt.Sprint("member-", i)
 		}
-		addMembers(t, writer, "crowd", members...)
-		send(t, writer, message(group, "crowd", "to all"))
+		addMembers(t, writer, "large", members...)
+		send(t, writer, message(group, "large", "to all"))
 		send(t, writer, message(direct, "bob", "to one"))
 		attempted := failing.await(t, len(members)+1)
 		writer.Terminate()

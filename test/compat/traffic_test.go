@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/test/rig"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -53,7 +52,7 @@ func TestStateServersShareARedisUnderTraffic(t *testing.T) {
 		awaitClientsMessages(t, next)
 
 		old.Kill()
-		chat.GoOn()
+		chat.AwaitTraffic()
 		chat.FinishUnbroken()
 	})
 }
@@ -96,10 +95,10 @@ func TestHandoverThereAndBackClosesNothing(t *testing.T) {
 
 		for _, version := range []rig.Version{to, from} {
 			next := cluster.Of(version).LaunchGateway(g.Addr, "--takeover", "--login-timeout", "5m")
-			next.AwaitStatus(func(s *state.GatewayStatus) bool { return s.GetRole() == state.Role_ROLE_SERVING })
+			next.AwaitServing()
 			g.Terminate()
 			g = next
-			chat.GoOn()
+			chat.AwaitTraffic()
 		}
 
 		late.Must(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: cluster.Token("late")})

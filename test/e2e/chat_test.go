@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -15,7 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/holdfast-im/holdfast/test/load"
+	"github.com/holdfast-im/holdfast/internal/load"
+	"github.com/holdfast-im/holdfast/test/rig"
 )
 
 // messageRate is modest, since clients, nodes and control plane may share two cores.
@@ -78,14 +78,21 @@ func (c imcluster) reachable(t *testing.T) []string {
 	return addrs
 }
 
-// tokens returns a function that signs tokens with the generated secret.
-func (c imcluster) tokens(t *testing.T) func(user string) string {
+// jwtSecret returns the secret that the operator has generated.
+func (c imcluster) jwtSecret(t *testing.T) []byte {
 	t.Helper()
 	var keys corev1.Secret
 	check(t, c.kube.Get(t.Context(), client.ObjectKey{Name: "chat-keys"}, &keys))
+	return keys.Data["jwt-secret"]
+}
+
+// tokens returns a function that signs tokens with the generated secret.
+func (c imcluster) tokens(t *testing.T) func(user string) string {
+	t.Helper()
+	secret := c.jwtSecret(t)
 	return func(user string) string {
 		claims := jwt.MapClaims{"sub": user, "exp": time.Now().Add(time.Hour).Unix()}
-		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(keys.Data["jwt-secret"])
+		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret)
 		if err != nil {
 			t.Error(err)
 		}
@@ -94,24 +101,17 @@ func (c imcluster) tokens(t *testing.T) func(user string) string {
 }
 
 // chat connects clients in all the ways that there are, and returns once they are chatting.
-func (c imcluster) chat(t *testing.T, clients int) *load.Run {
+func (c imcluster) chat(t *testing.T, clients int) *rig.Chat {
 	t.Helper()
-	chat, err := load.Start(context.WithoutCancel(t.Context()), load.Config{
-		Addrs: c.reachable(t), Token: c.tokens(t), Clients: clients, Rate: messageRate, ProbeRate: 20,
-	})
-	check(t, err)
-	t.Cleanup(func() {
-		report := chat.Stop()
-		if t.Failed() {
-			t.Log("the clients' last figures:", report)
-		}
+	chat := rig.StartChat(t, rig.ChatConfig{
+		Addrs: c.reachable(t), Signer: load.Signer{Secret: c.jwtSecret(t)}, Clients: clients, Rate: messageRate, ProbeRate: 20,
 	})
 	awaitTraffic(t, chat)
 	return chat
 }
 
 // awaitTraffic returns when another second's worth of messages has been acknowledged.
-func awaitTraffic(t *testing.T, chat *load.Run) {
+func awaitTraffic(t *testing.T, chat *rig.Chat) {
 	t.Helper()
 	want := chat.Progress().Acknowledged + messageRate
 	await(t, "messages to flow", func() error {
@@ -124,7 +124,7 @@ func awaitTraffic(t *testing.T, chat *load.Run) {
 
 // finish stops the chat, prints its figures and checks what must hold in every
 // test: nothing lost, repeated or reordered, and no new connection failed.
-func finish(t *testing.T, chat *load.Run) *load.Report {
+func finish(t *testing.T, chat *rig.Chat) *rig.Report {
 	t.Helper()
 	awaitTraffic(t, chat)
 	report := chat.Stop()
@@ -139,7 +139,7 @@ func finish(t *testing.T, chat *load.Run) *load.Report {
 }
 
 // finishUnbroken is finish for a test in which no connection may close.
-func finishUnbroken(t *testing.T, chat *load.Run) {
+func finishUnbroken(t *testing.T, chat *rig.Chat) {
 	t.Helper()
 	if report := finish(t, chat); report.Closed() > 0 {
 		t.Errorf("%d connections closed, want none", report.Closed())

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Client is one bare connection. Unlike an SDK it repairs and hides nothing, so
@@ -26,7 +27,7 @@ type Client struct {
 func Dial(t testing.TB, url string) *Client {
 	t.Helper()
 	conn, response, err := (&websocket.Dialer{HandshakeTimeout: time.Minute}).DialContext(t.Context(), url, nil)
-	check(t, err)
+	testenv.Check(t, err)
 	_ = response.Body.Close()
 	t.Cleanup(func() { _ = conn.Close() })
 	return &Client{Conn: conn, t: t, cursors: map[string]*protocol.Cursor{}}
@@ -45,10 +46,10 @@ func (c *Client) Write(kind protocol.CommandType, data proto.Message) uint32 {
 	c.t.Helper()
 	c.requestID++
 	inner, err := proto.Marshal(data)
-	check(c.t, err)
+	testenv.Check(c.t, err)
 	outer, err := proto.Marshal(&protocol.Command{Type: kind, Data: inner, RequestId: c.requestID})
-	check(c.t, err)
-	check(c.t, c.Conn.WriteMessage(websocket.BinaryMessage, outer))
+	testenv.Check(c.t, err)
+	testenv.Check(c.t, c.Conn.WriteMessage(websocket.BinaryMessage, outer))
 	return c.requestID
 }
 
@@ -57,7 +58,7 @@ func (c *Client) Call(kind protocol.CommandType, data proto.Message) *protocol.C
 	c.t.Helper()
 	for id := c.Write(kind, data); ; {
 		command, err := c.read()
-		check(c.t, err)
+		testenv.Check(c.t, err)
 		if command.GetRequestId() == id {
 			return command
 		}
@@ -88,7 +89,7 @@ func (c *Client) NextOf(stream string) *protocol.Command {
 	for i := 0; ; i++ {
 		if i == len(c.unread) {
 			command, err := c.read()
-			check(c.t, err)
+			testenv.Check(c.t, err)
 			c.unread = append(c.unread, command)
 		}
 		command := c.unread[i]
@@ -119,7 +120,7 @@ func (c *Client) Closed() (code int, reason string) {
 			_ = c.Conn.Close()
 			return closed.Code, closed.Text
 		}
-		check(c.t, err)
+		testenv.Check(c.t, err)
 		c.unread = append(c.unread, command)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // Describe gives "BEGIN FRESH", "LIVE", "END 7", "+[alice] -[]", or a message's content.
@@ -19,7 +20,7 @@ func Describe(t testing.TB, c *protocol.Command) string {
 	)
 	switch c.GetType() {
 	case protocol.CommandType_BEGIN:
-		check(t, proto.Unmarshal(c.GetData(), &begin))
+		testenv.Check(t, proto.Unmarshal(c.GetData(), &begin))
 		if begin.Snapshot != nil {
 			return fmt.Sprintf("BEGIN %v %s", begin.GetReason(), begin.GetSnapshot())
 		}
@@ -27,10 +28,10 @@ func Describe(t testing.TB, c *protocol.Command) string {
 	case protocol.CommandType_END:
 		return fmt.Sprint("END ", c.GetCode())
 	case protocol.CommandType_MEMBERSHIP:
-		check(t, proto.Unmarshal(c.GetData(), &membership))
+		testenv.Check(t, proto.Unmarshal(c.GetData(), &membership))
 		return fmt.Sprintf("+%v -%v", membership.GetAdded(), membership.GetRemoved())
 	case protocol.CommandType_MESSAGE:
-		check(t, proto.Unmarshal(c.GetData(), &m))
+		testenv.Check(t, proto.Unmarshal(c.GetData(), &m))
 		return m.GetContent()
 	default:
 		return c.GetType().String()

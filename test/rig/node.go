@@ -13,7 +13,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-var adminClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+// adminClient keeps no connection, which would count among a process's descriptors. It has time for a CPU profile.
+var adminClient = &http.Client{Timeout: time.Minute, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // Node is a process with an admin port.
 type Node struct {
@@ -22,13 +23,15 @@ type Node struct {
 	t         testing.TB
 }
 
-// Get returns a page of the admin port, or an error unless its status is 200.
+// StartNode starts a program that will serve HTTP on adminAddr, and does not wait.
+func StartNode(t testing.TB, adminAddr, program string, args ...string) Node {
+	t.Helper()
+	return Node{testenv.Start(t, program, args...), adminAddr, t}
+}
+
+// Get returns a page of the admin port, or an error unless its status is 200. Any goroutine may call it.
 func (n Node) Get(path string) (string, error) {
-	request, err := http.NewRequestWithContext(n.t.Context(), http.MethodGet, "http://"+n.AdminAddr+path, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := adminClient.Do(request)
+	response, err := adminClient.Get("http://" + n.AdminAddr + path)
 	if err != nil {
 		return "", err
 	}
@@ -43,11 +46,17 @@ func (n Node) Get(path string) (string, error) {
 // AwaitReady waits for /readyz.
 func (n Node) AwaitReady() {
 	n.t.Helper()
-	testenv.Eventually(n.t, "readiness", func() error {
+	n.AwaitPage("/readyz")
+}
+
+// AwaitPage waits until Get succeeds.
+func (n Node) AwaitPage(path string) {
+	n.t.Helper()
+	testenv.Eventually(n.t, path, func() error {
 		if n.Exited() {
 			n.t.Fatal("the process has exited")
 		}
-		_, err := n.Get("/readyz")
+		_, err := n.Get(path)
 		return err
 	})
 }
@@ -65,7 +74,7 @@ func (n Node) Terminate() {
 func (n Node) Metric(name string, labels ...string) (sum float64) {
 	n.t.Helper()
 	page, err := n.Get("/metrics")
-	check(n.t, err)
+	testenv.Check(n.t, err)
 	for line := range strings.Lines(page) {
 		matches := strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{")
 		for _, label := range labels {
@@ -73,7 +82,7 @@ func (n Node) Metric(name string, labels ...string) (sum float64) {
 		}
 		if matches {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			check(n.t, err)
+			testenv.Check(n.t, err)
 			sum += value
 		}
 	}

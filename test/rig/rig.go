@@ -1,7 +1,8 @@
 // Package rig runs a Holdfast cluster as separate processes on loopback, the way
 // a user without Kubernetes would: real binaries, key files, mutual TLS and Redis.
-// Everything ends with the test. Methods must be called from the test's goroutine,
-// unless they say otherwise.
+// It also has the clients that tests put on a cluster: a single bare [Client], and a [Chat] among many SDK clients.
+//
+// Everything ends with the test. Methods must be called from the test's goroutine, unless they say otherwise.
 package rig
 
 import (
@@ -24,6 +25,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/load"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -40,9 +42,10 @@ type Cluster struct {
 	Redis                                     *testenv.RedisServer
 	ClusterKeyFile, JWTSecretFile, APIKeyFile string
 	APIKey                                    string
+	// Signer makes tokens with the secret in JWTSecretFile.
+	Signer load.Signer
 
 	t          testing.TB
-	jwtSecret  string
 	redisFlags []string
 	addrs      []string       // of the slots
 	dialled    []string       // what gateways are given for them
@@ -53,12 +56,19 @@ type Cluster struct {
 // own, unless redisFlags tell the StateServers of another.
 func New(t testing.TB, redisFlags ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{Binary: testenv.Build(t, "./cmd/holdfast"), APIKey: rand.Text(), t: t, jwtSecret: rand.Text() + rand.Text(), redisFlags: redisFlags}
+	return NewFrom(t, testenv.Build(t, "./cmd/holdfast"), redisFlags...)
+}
+
+// NewFrom is [New] with the holdfast at the given path.
+func NewFrom(t testing.TB, binary string, redisFlags ...string) *Cluster {
+	t.Helper()
+	secret := rand.Text() + rand.Text()
+	c := &Cluster{Binary: binary, APIKey: rand.Text(), Signer: load.Signer{Secret: []byte(secret)}, t: t, redisFlags: redisFlags}
 	if len(redisFlags) == 0 {
 		c.Redis = testenv.RestrictedRedis(t)
 		c.redisFlags = []string{"--redis", c.Redis.URL}
 	}
-	c.ClusterKeyFile, c.JWTSecretFile, c.APIKeyFile = c.File(rand.Text()), c.File(c.jwtSecret), c.File(c.APIKey)
+	c.ClusterKeyFile, c.JWTSecretFile, c.APIKeyFile = c.File(rand.Text()), c.File(secret), c.File(c.APIKey)
 	for range slots {
 		c.addrs = append(c.addrs, testenv.FreeAddr(t))
 	}
@@ -78,7 +88,7 @@ func (c *Cluster) Reroute(via func(addr string) string) {
 func (c *Cluster) File(line string) string {
 	c.t.Helper()
 	path := filepath.Join(c.t.TempDir(), "secret")
-	check(c.t, os.WriteFile(path, []byte(line+"\n"), 0o600))
+	testenv.Check(c.t, os.WriteFile(path, []byte(line+"\n"), 0o600))
 	return path
 }
 
@@ -89,7 +99,7 @@ func (c *Cluster) Token(user string) string {
 
 // Sign returns a token with exactly the given claims. Any goroutine may call it.
 func (c *Cluster) Sign(claims jwt.MapClaims) string {
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(c.jwtSecret))
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(c.Signer.Secret)
 	if err != nil {
 		c.t.Errorf("sign a token: %v", err)
 	}
@@ -121,7 +131,7 @@ func (c *Cluster) StateServer(flags ...string) *StateServer {
 		return invoke(metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.APIKey), method, request, reply, conn, opts...)
 	}
 	conn, err := grpc.NewClient(s.APIAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(withKey))
-	check(c.t, err)
+	testenv.Check(c.t, err)
 	c.t.Cleanup(func() { _ = conn.Close() })
 	s.API = backend.NewBackendClient(conn)
 	s.AwaitReady()
@@ -151,23 +161,30 @@ func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
 	pushAddr := testenv.FreeAddr(c.t)
 	g := &Gateway{Addr: addr, URL: "ws://" + addr, PushAddr: pushAddr}
 	g.Node = c.start("gateway", []string{
-		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(c.dialled, ","), "--drain-lead", "0s",
+		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(slices.Compact(slices.Clone(c.dialled)), ","), "--drain-lead", "0s",
 	}, flags)
 
 	keys, err := clusterkey.Load(c.ClusterKeyFile, slog.Default())
-	check(c.t, err)
+	testenv.Check(c.t, err)
 	conn, err := mesh.Dial(pushAddr, keys)
-	check(c.t, err)
+	testenv.Check(c.t, err)
 	c.t.Cleanup(func() { _ = conn.Close() })
 	g.Control = state.NewGatewayClient(conn)
 	return g
+}
+
+// Status asks the gateway for its status, and gives it ten seconds to answer.
+func (g *Gateway) Status() (*state.GatewayStatus, error) {
+	ctx, cancel := context.WithTimeout(g.t.Context(), 10*time.Second)
+	defer cancel()
+	return g.Control.GetStatus(ctx, &state.GetStatusRequest{})
 }
 
 // AwaitStatus waits until the gateway reports a status that ok accepts.
 func (g *Gateway) AwaitStatus(ok func(*state.GatewayStatus) bool) {
 	g.t.Helper()
 	testenv.Eventually(g.t, "the gateway's status", func() error {
-		status, err := g.Control.GetStatus(g.t.Context(), &state.GetStatusRequest{})
+		status, err := g.Status()
 		if err == nil && !ok(status) {
 			err = fmt.Errorf("it is %v", status)
 		}
@@ -175,17 +192,25 @@ func (g *Gateway) AwaitStatus(ok func(*state.GatewayStatus) bool) {
 	})
 }
 
-func (c *Cluster) start(command string, flags ...[]string) Node {
-	c.t.Helper()
-	n := Node{AdminAddr: testenv.FreeAddr(c.t), t: c.t}
-	common := []string{command, "--admin-listen", n.AdminAddr, "--cluster-key-file", c.ClusterKeyFile}
-	n.Process = testenv.Start(c.t, c.Binary, append(common, slices.Concat(flags...)...)...)
-	return n
+// AwaitServing waits until the gateway holds the client port and is ready.
+func (g *Gateway) AwaitServing() {
+	g.t.Helper()
+	g.AwaitStatus(func(s *state.GatewayStatus) bool { return s.GetRole() == state.Role_ROLE_SERVING && s.GetReady() })
 }
 
-func check(t testing.TB, err error) {
+// Dev starts `holdfast dev`, and waits until it has printed its URL.
+func Dev(t testing.TB, flags ...string) (_ *testenv.Process, url string) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	addr := testenv.FreeAddr(t)
+	args := append([]string{"dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t)}, flags...)
+	dev := testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), args...)
+	dev.AwaitLog("chat --url ws://" + addr)
+	return dev, "ws://" + addr
+}
+
+func (c *Cluster) start(command string, flags ...[]string) Node {
+	c.t.Helper()
+	admin := testenv.FreeAddr(c.t)
+	common := []string{command, "--admin-listen", admin, "--cluster-key-file", c.ClusterKeyFile}
+	return StartNode(c.t, admin, c.Binary, append(common, slices.Concat(flags...)...)...)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/test/proxy"
 	"github.com/holdfast-im/holdfast/test/rig"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -43,8 +44,8 @@ func TestSlowApplicationDownloadsItsBacklogOnce(t *testing.T) {
 	} {
 		for _, name := range []string{"go", "java"} { // The JavaScript client has a test of its own.
 			t.Run(handler+"/"+name, func(t *testing.T) {
-				proxy, reader := startProxy(t, gateway.Addr, uncut), handler+"-"+name
-				driver := startDriver(t, Driver(t, name), proxy.url, cluster.Token(reader))
+				meter, reader := new(proxy.Proxy), handler+"-"+name
+				driver := startDriver(t, Driver(t, name), through(t, meter, gateway), cluster.Token(reader))
 				driver.order(t, "reliable")
 				driver.order(t, tc.order)
 				driver.order(t, "subscribe", topic)
@@ -54,13 +55,13 @@ func TestSlowApplicationDownloadsItsBacklogOnce(t *testing.T) {
 				driver.await(t, tc.messages, 0)
 				record := driver.finish(t)
 				testenv.Eventually(t, "the connection to end", func() error {
-					if proxy.downloaded.Load() == 0 {
+					if meter.Stats().Open > 0 {
 						return errors.New("it is open")
 					}
 					return nil
 				})
 
-				ratio := float64(proxy.downloaded.Load()) / (count * size)
+				ratio := float64(meter.Stats().Bytes[proxy.Down]) / (count * size)
 				live := slices.Index(record.arrivals, arrival{"user:" + reader, publisher})
 				ahead := 0
 				for _, a := range record.arrivals[min(before, live):live] {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/test/proxy"
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
@@ -44,12 +45,12 @@ func TestExactlyOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cluster := rig.New(t)
 			api := cluster.StateServer().API
-			random := rand.New(rand.NewPCG(*seed, 0))
-			proxy := startProxy(t, cluster.Gateway("--command-rate", "0").Addr, func() fate { return drawFate(random) })
+			cutter := cuttingProxy()
+			url := through(t, cutter, cluster.Gateway("--command-rate", "0"))
 			_, err := api.AddMembers(t.Context(), &backend.AddMembersRequest{GroupId: group, UserIds: []string{user, peer}})
 			check(t, err)
 
-			driver := startDriver(t, Driver(t, name), proxy.url, cluster.Token(user), peer, group, topic, strconv.Itoa(sends))
+			driver := startDriver(t, Driver(t, name), url, cluster.Token(user), peer, group, topic, strconv.Itoa(sends))
 			published := publish(t, api, driver)
 			driver.await(t, messages+3*sends, 3*sends)
 			record := driver.finish(t)
@@ -68,7 +69,8 @@ func TestExactlyOnce(t *testing.T) {
 				t.Errorf("there are commits of other streams: %q", slices.Sorted(maps.Keys(record.commits)))
 			}
 
-			up, down := proxy.cutUp.Load(), proxy.cutDown.Load()
+			cuts := cutter.Stats().Cuts
+			up, down := cuts[proxy.Up], cuts[proxy.Down]
 			t.Logf("seed %d: %d messages committed and %d sent, over %d logins, with %d cuts towards the server and %d towards the client",
 				*seed, record.messages, record.acks, record.logins, up, down)
 			if up < minCutsUp || down < minCutsDown || record.logins < minLogins {

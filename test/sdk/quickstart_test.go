@@ -4,7 +4,6 @@ package sdk
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,7 +30,8 @@ const pom = `<project xmlns="http://maven.apache.org/POM/4.0.0">
 
 func TestJavaQuickStart(t *testing.T) {
 	t.Parallel()
-	url, project := startDev(t), t.TempDir()
+	_, url := rig.Dev(t)
+	project := t.TempDir()
 	write(t, project, "pom.xml", fmt.Sprintf(pom, firstBlock(t, "java-client.md", "xml")))
 	write(t, project, "Hello.java", aimAt(t, url, firstBlock(t, "java-client.md", "java")))
 
@@ -63,7 +63,8 @@ func main() {
 
 func TestGoQuickStart(t *testing.T) {
 	t.Parallel()
-	url, dir := startDev(t), t.TempDir()
+	_, url := rig.Dev(t)
+	dir := t.TempDir()
 	imports, statements, _ := strings.Cut(aimAt(t, url, firstBlock(t, "go-client.md", "go")), "\n")
 	write(t, dir, "main.go", fmt.Sprintf(goProgram, imports, statements))
 	run(t, testenv.Root(t), "go", "run", filepath.Join(dir, "main.go"))
@@ -81,20 +82,6 @@ func checkGreeted(t *testing.T, url string) {
 	if got.GetSenderId() != user || got.GetContent() != "hello" {
 		t.Errorf("bob got %v, want hello from alice", &got)
 	}
-}
-
-func startDev(t *testing.T) (url string) {
-	t.Helper()
-	addr := testenv.FreeAddr(t)
-	dev := testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), "dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t))
-	url = "ws://" + addr
-	testenv.Eventually(t, "holdfast dev", func() error {
-		if !strings.Contains(dev.Log(), url) {
-			return errors.New("it has not named its address")
-		}
-		return nil
-	})
-	return url
 }
 
 // firstBlock returns the first block of code in a language on a page of the docs.

@@ -3,7 +3,6 @@
 package sdk
 
 import (
-	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -97,8 +96,7 @@ func converse(t *testing.T, cmd *exec.Cmd, servers rig.Version) {
 	const backlog, sends = 300, 100 // for each stream
 	cluster := rig.New(t).Of(servers)
 	api := cluster.StateServer().API
-	random := rand.New(rand.NewPCG(*seed, 0))
-	proxy := startProxy(t, cluster.Gateway("--command-rate", "0").Addr, func() fate { return drawFate(random) })
+	url := through(t, cuttingProxy(), cluster.Gateway("--command-rate", "0"))
 	_, err := api.AddMembers(t.Context(), &backend.AddMembersRequest{GroupId: group, UserIds: []string{user, peer}})
 	check(t, err)
 
@@ -106,7 +104,7 @@ func converse(t *testing.T, cmd *exec.Cmd, servers rig.Version) {
 	fill(t, api, protocol.ConversationGroup, group, backlog, 500)
 	fill(t, api, protocol.ConversationTopic, topic, backlog, 500)
 
-	driver := startDriver(t, cmd, proxy.url, cluster.Token(user), peer, group, topic, strconv.Itoa(sends))
+	driver := startDriver(t, cmd, url, cluster.Token(user), peer, group, topic, strconv.Itoa(sends))
 	driver.await(t, 3*(backlog+sends), 3*sends)
 	record := driver.finish(t)
 

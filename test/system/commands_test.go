@@ -1,7 +1,6 @@
 package system
 
 import (
-	"fmt"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -20,23 +19,10 @@ func run(t *testing.T, stdin string, args ...string) (string, error) {
 	return string(out), err
 }
 
-func startDev(t *testing.T, flags ...string) (_ *testenv.Process, url string) {
-	t.Helper()
-	addr := testenv.FreeAddr(t)
-	dev := testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), append([]string{"dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t)}, flags...)...)
-	testenv.Eventually(t, "the welcome", func() error {
-		if !strings.Contains(dev.Log(), "chat --url ws://"+addr) {
-			return fmt.Errorf("it has said: %s", dev.Log())
-		}
-		return nil
-	})
-	return dev, "ws://" + addr
-}
-
 func TestDevKeepsMessagesOnlyWithRedis(t *testing.T) {
 	t.Parallel()
 	for want, flags := range map[string][]string{"LIVE": nil, "hello": {"--redis", testenv.Redis(t).URL}} {
-		dev, url := startDev(t, flags...)
+		dev, url := rig.Dev(t, flags...)
 		if warned := strings.Contains(dev.Log(), "nothing is kept unless --redis"); warned != (flags == nil) {
 			t.Errorf("with %v the welcome is:\n%s", flags, dev.Log())
 		}
@@ -52,7 +38,7 @@ func TestDevKeepsMessagesOnlyWithRedis(t *testing.T) {
 			t.Errorf("exit status %d, having said:\n%s", code, dev.Log())
 		}
 
-		_, url = startDev(t, flags...)
+		_, url = rig.Dev(t, flags...)
 		bob = rig.Dial(t, url)
 		bob.Must(login, &protocol.LoginCommand{Token: "bob"})
 		expect(t, bob, "user:bob", "BEGIN FRESH", want)

@@ -24,15 +24,15 @@ func TestNoStateServerEventClosesASocket(t *testing.T) {
 	c := cluster.StateServer()
 	first.AwaitMetric(3, "holdfast_gateway_stateservers")
 	a.Terminate()
-	chatting.GoOn()
+	chatting.AwaitTraffic()
 
 	b.Signal(syscall.SIGSTOP)
 	for _, g := range []*rig.Gateway{first, second} {
 		g.AwaitMetric(1, "holdfast_gateway_stateservers")
 	}
-	chatting.GoOn()
+	chatting.AwaitTraffic()
 	b.Signal(syscall.SIGCONT) // and it runs what has been done elsewhere since
-	chatting.GoOn()
+	chatting.AwaitTraffic()
 
 	b.Kill()
 	c.Kill()
@@ -64,15 +64,15 @@ func TestTakeoverClosesNothing(t *testing.T) {
 	chatting := cluster.Chat(200, 20, g)
 	for range 3 {
 		next := cluster.LaunchGateway(g.Addr, "--takeover")
-		next.AwaitStatus(func(s *state.GatewayStatus) bool { return s.GetRole() == state.Role_ROLE_SERVING })
+		next.AwaitServing()
 		g.Terminate()
-		chatting.GoOn()
+		chatting.AwaitTraffic()
 		g = next
 	}
 	chatting.FinishUnbroken()
 }
 
-func TestGatewayCarriesOnWhenItsSuccessorLacksDescriptors(t *testing.T) {
+func TestOldGatewayCarriesOnWhenTheNewOneLacksDescriptors(t *testing.T) {
 	t.Parallel()
 	cluster := rig.New(t)
 	cluster.StateServer()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -34,7 +34,7 @@ func TestAbusiveClientsPayOnlyForThemselves(t *testing.T) {
 		check(t, err)
 	}
 	for i := range 100 {
-		cluster.Login(g, fmt.Sprint("deaf", i)).Must(subscribe, &protocol.SubscribeCommand{Stream: "topic:firehose"})
+		cluster.Login(g, fmt.Sprint("nonreader", i)).Must(subscribe, &protocol.SubscribeCommand{Stream: "topic:firehose"})
 	}
 	publish(t, server, "topic:firehose", 1, 100, 50000)
 	// In large writes, or this process would be too busy flooding to time its other clients.
@@ -49,7 +49,7 @@ func TestAbusiveClientsPayOnlyForThemselves(t *testing.T) {
 	}
 
 	chatting := cluster.Chat(20, 0, g)
-	chatting.GoOn()
+	chatting.AwaitTraffic()
 	chatting.FinishUnbroken()
 	grown := liveHeap(t, g) - before
 	t.Logf("the gateway's heap grew by %.0f MB", grown/1e6)
@@ -74,23 +74,18 @@ func TestGatewaySurvivesRunningOutOfDescriptors(t *testing.T) {
 	cluster.StateServer()
 	g := cluster.Gateway()
 	chatting := cluster.Chat(10, 0, g)
-	// Lowered behind its back, so that accept itself fails.
+	// The limit is lowered after the gateway has read it, so that accept itself fails.
 	check(t, unix.Prlimit(g.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 60, Max: 60}, nil))
-	var crowd []net.Conn
+	var conns []net.Conn
 	for range 100 {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", g.Addr)
 		check(t, err)
-		crowd = append(crowd, conn)
+		conns = append(conns, conn)
 	}
-	testenv.Eventually(t, "the warning", func() error {
-		if !strings.Contains(g.Log(), "too many open files") {
-			return fmt.Errorf("the log is: %s", g.Log())
-		}
-		return nil
-	})
-	chatting.GoOn()
+	g.AwaitLog("too many open files")
+	chatting.AwaitTraffic()
 
-	for _, conn := range crowd {
+	for _, conn := range conns {
 		check(t, conn.Close())
 	}
 	cluster.Login(g, "newcomer")
@@ -101,16 +96,17 @@ func TestGatewayKeepsDescriptorsForItself(t *testing.T) {
 	t.Parallel()
 	cluster := rig.New(t)
 	cluster.StateServer()
-	cluster.Binary = cluster.File("#!/bin/sh\nulimit -n 164\nexec '" + cluster.Binary + "' \"$@\"")
-	check(t, unix.Chmod(cluster.Binary, 0o700))
+	script := "#!/bin/sh\nulimit -n 164\nexec '" + cluster.Binary + "' \"$@\""
+	cluster.Binary = filepath.Join(t.TempDir(), "holdfast")
+	testenv.WriteExecutable(t, cluster.Binary, []byte(script))
 	g := cluster.Gateway("--login-timeout", "2m")
-	seats := int(g.Metric("holdfast_gateway_max_connections"))
-	for range seats {
+	limit := int(g.Metric("holdfast_gateway_max_connections"))
+	for range limit {
 		rig.Dial(t, g.URL)
 	}
 	expectClose(t, rig.Dial(t, g.URL), protocol.CloseOverloaded)
 
-	// Those who will not even hear the refusal out use up the rest.
+	// Refused clients that never answer the close frame use up the descriptors that are left.
 	dialer := websocket.Dialer{HandshakeTimeout: time.Minute}
 	testenv.Eventually(t, "a refusal before the handshake", func() error {
 		for range 20 {
@@ -130,18 +126,18 @@ func TestGatewayKeepsDescriptorsForItself(t *testing.T) {
 }
 
 // It is not parallel, as it takes most of the descriptors that this process may open.
-func TestCrowdThatReconnectsAtOnceGetsIn(t *testing.T) {
-	const crowd = 15000
+func TestClientsThatReconnectAtOnceAllGetIn(t *testing.T) {
+	const clients = 15000
 	cluster := rig.New(t)
 	cluster.StateServer()
 	// The clients share one process, which can take long to get round to a socket that it has opened.
 	patient := []string{"--login-timeout", "5m"}
 	g := cluster.Gateway(patient...)
-	chatting := cluster.Chat(crowd, 0, g)
+	chatting := cluster.Chat(clients, 0, g)
 	g.Kill()
 	cluster.LaunchGateway(g.Addr, patient...)
 	testenv.EventuallyWithin(t, 5*time.Minute, "everyone to be back", func() error {
-		if back := len(chatting.Progress().Reconnects); back < crowd {
+		if back := chatting.Progress().Reconnects; back < clients {
 			return fmt.Errorf("%d are", back)
 		}
 		return nil

@@ -61,10 +61,10 @@ func TestSocketsOutliveAnEmptiedRedis(t *testing.T) {
 	expect(t, quiet, "user:quiet", "after")
 
 	// Messages under way went with Redis. Every client has been told.
-	chatting.GoOn()
+	chatting.AwaitTraffic()
 	testenv.Eventually(t, "every client to be told", func() error {
-		if report := chatting.Progress(); report.Gaps < report.Clients {
-			return fmt.Errorf("%d of %d are", report.Gaps, report.Clients)
+		if report := chatting.Progress(); int(report.Discontinuities) < report.Clients {
+			return fmt.Errorf("%d of %d are", report.Discontinuities, report.Clients)
 		}
 		return nil
 	})

@@ -19,14 +19,14 @@ func TestSilentClientGoesAndOneThatAnswersPingsStays(t *testing.T) {
 	cluster := rig.New(t)
 	server := cluster.StateServer()
 	g := cluster.Gateway("--idle-timeout", timeout.String())
-	listener := cluster.Login(g, "listener")
+	responsive := cluster.Login(g, "responsive")
 	pings := make(chan struct{}, 100)
-	pong := listener.Conn.PingHandler()
-	listener.Conn.SetPingHandler(func(data string) error { pings <- struct{}{}; return pong(data) })
+	pong := responsive.Conn.PingHandler()
+	responsive.Conn.SetPingHandler(func(data string) error { pings <- struct{}{}; return pong(data) })
 	go func() {
 		defer close(pings)
 		for err := error(nil); err == nil; {
-			_, _, err = listener.Conn.ReadMessage()
+			_, _, err = responsive.Conn.ReadMessage()
 		}
 	}()
 
@@ -44,7 +44,7 @@ func TestSilentClientGoesAndOneThatAnswersPingsStays(t *testing.T) {
 			t.Fatal("the client that answers pings was closed")
 		}
 	}
-	awaitOnline(t, server, "listener", true)
+	awaitOnline(t, server, "responsive", true)
 }
 
 func TestEvictionsReachOtherGateways(t *testing.T) {
@@ -52,7 +52,7 @@ func TestEvictionsReachOtherGateways(t *testing.T) {
 	cluster := rig.New(t)
 	server := cluster.StateServer("--max-devices", "2")
 	// Pushes to the second gateway go nowhere, as its push port is on another loopback address.
-	near, deaf := cluster.Gateway(), cluster.Gateway("--advertise-host", "127.0.0.2")
+	near, unreachable := cluster.Gateway(), cluster.Gateway("--advertise-host", "127.0.0.2")
 	as := func(g *rig.Gateway, user, device string) *rig.Client {
 		c := rig.Dial(t, g.URL)
 		c.Must(login, &protocol.LoginCommand{Token: cluster.Token(user), DeviceId: device})
@@ -64,7 +64,7 @@ func TestEvictionsReachOtherGateways(t *testing.T) {
 	}
 
 	want := map[*rig.Client]int{}
-	for g, user := range map[*rig.Gateway]string{near: "near", deaf: "deaf"} {
+	for g, user := range map[*rig.Gateway]string{near: "near", unreachable: "unreachable"} {
 		want[as(g, user+" same device", "phone")] = protocol.CloseReplaced
 		as(near, user+" same device", "phone")
 		want[as(g, user+" too many", "")] = protocol.CloseReplaced
@@ -78,11 +78,11 @@ func TestEvictionsReachOtherGateways(t *testing.T) {
 	}
 
 	banned := rig.Dial(t, near.URL)
-	banned.Write(login, &protocol.LoginCommand{Token: cluster.Token("deaf banned")})
+	banned.Write(login, &protocol.LoginCommand{Token: cluster.Token("unreachable banned")})
 	expectClose(t, banned, protocol.CloseKicked)
-	_, err := server.API.Unban(t.Context(), &backend.UnbanRequest{UserId: "deaf banned"})
+	_, err := server.API.Unban(t.Context(), &backend.UnbanRequest{UserId: "unreachable banned"})
 	check(t, err)
-	as(near, "deaf banned", "")
+	as(near, "unreachable banned", "")
 }
 
 func TestPresenceFollowsAGatewaysDeath(t *testing.T) {

@@ -10,9 +10,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
-	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/test/rig"
-	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // join adds a user to the groups numbered from first to last.
@@ -128,7 +126,7 @@ func TestPausedStreamWaitsForSubscribe(t *testing.T) {
 
 	// A handover and a new group each open the inbox again, which names all of the user's groups.
 	next := cluster.LaunchGateway(old.Addr, "--takeover")
-	next.AwaitStatus(func(s *state.GatewayStatus) bool { return s.GetRole() == state.Role_ROLE_SERVING })
+	next.AwaitServing()
 	join(t, server, "ann", 2, 2)
 	expect(t, ann, "group:2", "BEGIN FRESH", "+[ann] -[]", "LIVE")
 
@@ -201,12 +199,7 @@ func TestStreamsBeginAgainOnceAScriptErrorIsMended(t *testing.T) {
 		}
 	}
 	all("END 13")
-	testenv.Eventually(t, "the log to have the cause", func() error {
-		if !strings.Contains(server.Log(), "no permissions to run the 'lindex' command") {
-			return fmt.Errorf("it is: %s", server.Log())
-		}
-		return nil
-	})
+	server.AwaitLog("no permissions to run the 'lindex' command")
 	g.AwaitMetric(0, "holdfast_gateway_subscriptions_behind") // They are not opened over and over.
 
 	cluster.Redis.Do("ACL", "SETUSER", "holdfast", "+lindex")

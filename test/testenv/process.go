@@ -2,16 +2,18 @@ package testenv
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
-
-	"github.com/holdfast-im/holdfast/internal/child"
 )
 
 // Process is a child of the test. It is killed when the test ends. The end of
@@ -20,7 +22,7 @@ type Process struct {
 	t    testing.TB
 	cmd  *exec.Cmd
 	log  logBuffer
-	done <-chan struct{} // closed once the process has been reaped and its output read
+	done chan struct{} // closed once the process has been reaped and its output read
 }
 
 // Start runs a program.
@@ -33,7 +35,7 @@ func Start(t testing.TB, path string, args ...string) *Process {
 // set. Output that the caller has not redirected goes to the process's log.
 func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: cmd}
+	p := &Process{t: t, cmd: cmd, done: make(chan struct{})}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.log
 	}
@@ -41,9 +43,19 @@ func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 		cmd.Stderr = &p.log
 	}
 	cmd.WaitDelay = 5 * time.Second // a grandchild may hold the pipes open
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	dieWithParent(cmd.SysProcAttr)
 
-	var err error
-	if p.done, err = child.Start(cmd); err != nil {
+	started := make(chan error)
+	go func() {
+		// To the kernel the parent is the thread that forked, so that thread must live as long as the child.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(p.done)
+		started <- cmd.Start()
+		_ = cmd.Wait() // The outcome is in ProcessState.
+	}()
+	if err := <-started; err != nil {
 		t.Fatalf("start %s: %v", cmd.Path, err)
 	}
 	t.Cleanup(p.finish)
@@ -55,6 +67,17 @@ func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
 // Log returns what the process has written so far, or its last few megabytes.
 func (p *Process) Log() string { return p.log.String() }
+
+// AwaitLog waits until the process has written the given text.
+func (p *Process) AwaitLog(text string) {
+	p.t.Helper()
+	Eventually(p.t, fmt.Sprintf("%s to print %q", p.name(), text), func() error {
+		if !strings.Contains(p.Log(), text) {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+}
 
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
@@ -92,8 +115,8 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
-		p.t.Fatalf("%s still runs after %v", p.name(), patience)
+	case <-time.After(waitLimit):
+		p.t.Fatalf("%s still runs after %v", p.name(), waitLimit)
 	}
 	return p.cmd.ProcessState.ExitCode()
 }

@@ -18,6 +18,9 @@ const module = "github.com/holdfast-im/holdfast"
 // startDir is read before any test can change the working directory.
 var startDir, _ = os.Getwd()
 
+// A program with the race detector sleeps for a second before it exits with status 0. Children are spared that wait.
+func init() { _ = os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")) }
+
 // Root returns the directory of the checkout.
 func Root(t testing.TB) string {
 	t.Helper()
@@ -55,19 +58,18 @@ func KubeAssets(t testing.TB) string {
 		// envtest starts these itself, so the tie to the test process that
 		// Start makes has to be made from the child's side.
 		script := fmt.Sprintf("#!/bin/sh\nexec %s '%s' \"$@\"\n", dieWithParentPrefix(), strings.ReplaceAll(path, "'", `'\''`))
-		if err := writeExecutable(filepath.Join(dir, name), script); err != nil {
-			t.Fatal(err)
-		}
+		WriteExecutable(t, filepath.Join(dir, name), []byte(script))
 	}
 	return dir
 }
 
-// writeExecutable keeps forks out while the file is open: a child that
-// inherited the descriptor would make running the file fail with ETXTBSY.
-func writeExecutable(path, content string) error {
+// WriteExecutable writes a program to a file. It keeps forks out while the file is open: a child that inherited the
+// descriptor would make running the file fail with ETXTBSY.
+func WriteExecutable(t testing.TB, path string, content []byte) {
+	t.Helper()
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return os.WriteFile(path, []byte(content), 0o700)
+	Check(t, os.WriteFile(path, content, 0o700))
 }
 
 // builds maps a binary's path to a func() error that builds it once.

@@ -29,13 +29,19 @@ type RedisServer struct {
 // for redis-server, such as "--maxmemory", "1mb"; they override the defaults.
 func Redis(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
-	return startRedis(t, []string{"redis-server", "--save", ""}, args)
+	return RedisFrom(t, Program(t, "redis-server"), args...)
 }
 
 // Valkey is [Redis] with valkey-server.
 func Valkey(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
-	return startRedis(t, []string{"valkey-server", "--save", ""}, args)
+	return RedisFrom(t, Program(t, "valkey-server"), args...)
+}
+
+// RedisFrom is [Redis] with the program at the given path.
+func RedisFrom(t testing.TB, program string, args ...string) *RedisServer {
+	t.Helper()
+	return startRedis(t, []string{program, "--save", ""}, args)
 }
 
 func startRedis(t testing.TB, command, args []string) *RedisServer {
@@ -55,7 +61,7 @@ func (r *RedisServer) Start() {
 	}
 	host, port, _ := net.SplitHostPort(r.Addr)
 	defaults := []string{"--bind", host, "--port", port, "--dir", r.Dir}
-	r.process = Start(r.t, Program(r.t, r.command[0]), slices.Concat(r.command[1:], defaults, r.args)...)
+	r.process = Start(r.t, r.command[0], slices.Concat(r.command[1:], defaults, r.args)...)
 	Eventually(r.t, "Redis to answer", func() error {
 		if r.process.Exited() {
 			r.t.Fatal("Redis exited before it answered")
@@ -109,13 +115,14 @@ func (r *RedisServer) awaitReplica() {
 	r.await("state=online", "INFO", "replication")
 }
 
-// replicating spares a replica the five seconds for which a master waits for others.
+// replicating are the arguments of a server with a replica. They spare it the five seconds for which a master would
+// wait for further replicas.
 var replicating = []string{"--repl-diskless-sync", "no"}
 
 // do uses a connection of its own, so that none lingers to be counted, killed
 // or found broken after a restart.
 func (r *RedisServer) do(args ...any) (any, error) {
-	options := &redis.Options{Addr: r.Addr, Protocol: 2, MaxRetries: -1, ReadTimeout: patience, DisableIdentity: true}
+	options := &redis.Options{Addr: r.Addr, Protocol: 2, MaxRetries: -1, ReadTimeout: waitLimit, DisableIdentity: true}
 	if i := slices.Index(r.args, "--requirepass"); i >= 0 && i+1 < len(r.args) {
 		options.Password = r.args[i+1]
 	}

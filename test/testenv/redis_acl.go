@@ -12,9 +12,7 @@ import (
 func DocumentedACL(t testing.TB, n int, password string) []string {
 	t.Helper()
 	manual, err := os.ReadFile(filepath.Join(Root(t), "docs", "redis.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	rules := strings.Fields(regexp.MustCompile(`(?m)^ACL SETUSER holdfast (.*)`).FindAllStringSubmatch(string(manual), -1)[n][1])
 	for i := range rules {
 		rules[i] = strings.Replace(rules[i], "PASSWORD", password, 1)

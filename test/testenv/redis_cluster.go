@@ -26,15 +26,25 @@ const (
 	slotsPerShard = slots/3 + 1
 )
 
-// RedisCluster starts a cluster, and waits until it serves every slot and could
-// fail over. args are as for [Redis], and go to every server.
+// RedisCluster starts a cluster, and waits until it serves every slot and could fail over. args are as for [Redis],
+// and go to every server.
 func RedisCluster(t testing.TB, args ...string) *Cluster {
+	t.Helper()
+	return RedisClusterFrom(t, Program(t, "redis-server"), true, args...)
+}
+
+// RedisClusterFrom is [RedisCluster] with the program at the given path. Without replicas, only URL and each shard's
+// Master are of use.
+func RedisClusterFrom(t testing.TB, program string, replicas bool, args ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, moved: map[int64]*Shard{}}
 	var nodes []*RedisServer
-	node := func(firstSlot int) *RedisServer {
+	node := func(firstSlot int) *RedisServer { // -1 for a replica
+		if firstSlot < 0 && !replicas {
+			return nil
+		}
 		host, bus, _ := net.SplitHostPort(FreeAddr(t))
-		r := Redis(t, slices.Concat(replicating, []string{
+		r := RedisFrom(t, program, slices.Concat(replicating, []string{
 			"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", host,
 			"--cluster-require-full-coverage", "no", "--cluster-replica-no-failover", "yes",
 			"--cluster-allow-replica-migration", "no",
@@ -58,10 +68,14 @@ func RedisCluster(t testing.TB, args ...string) *Cluster {
 		r.await(fmt.Sprint("cluster_slots_ok:", slots), "CLUSTER", "INFO")
 	}
 	for _, s := range c.Shards {
-		s.Replica.await("OK", "CLUSTER", "REPLICATE", nodeID(s.Master))
+		if replicas {
+			s.Replica.await("OK", "CLUSTER", "REPLICATE", nodeID(s.Master))
+		}
 	}
 	for _, s := range c.Shards {
-		s.Master.awaitReplica()
+		if replicas {
+			s.Master.awaitReplica()
+		}
 		s.Master.await("cluster_state:ok", "CLUSTER", "INFO")
 	}
 	c.URL = seedURL(nodes)
@@ -115,7 +129,7 @@ func (c *Cluster) MoveSlot(key string, to *Shard, halfway func()) {
 		if len(keys) == 0 {
 			break
 		}
-		source.Do("MIGRATE", host, port, keys[0], 0, patience.Milliseconds())
+		source.Do("MIGRATE", host, port, keys[0], 0, waitLimit.Milliseconds())
 		if halfway != nil {
 			halfway()
 			halfway = nil

@@ -37,10 +37,8 @@ func RedisSentinel(t testing.TB, args ...string) *SentinelSet {
 		"sentinel failover-timeout %[1]s 10000\n", masterName, host, port)
 	for range 3 {
 		path := filepath.Join(t.TempDir(), "sentinel.conf")
-		if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		s.Sentinels = append(s.Sentinels, startRedis(t, []string{"redis-server", path, "--sentinel"}, nil))
+		Check(t, os.WriteFile(path, []byte(config), 0o600))
+		s.Sentinels = append(s.Sentinels, startRedis(t, []string{Program(t, "redis-server"), path, "--sentinel"}, nil))
 	}
 	for _, sentinel := range s.Sentinels {
 		sentinel.await("master-link-status ok", "SENTINEL", "REPLICAS", masterName)

@@ -8,23 +8,27 @@
 package testenv
 
 import (
+	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"runtime"
+	"strconv"
 	"testing"
 	"time"
 )
 
-// patience bounds every wait. It is long because only a failing test waits it
+// waitLimit bounds every wait. It is long because only a failing test waits it
 // out, while a passing one may share its cores with a compiler.
-const patience = time.Minute
+const waitLimit = time.Minute
 
 // Eventually calls check until it returns nil. After a minute it fails the
 // test with check's last error; what completes the sentence "waiting for ...".
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	EventuallyWithin(t, patience, what, check)
+	EventuallyWithin(t, waitLimit, what, check)
 }
 
 // EventuallyWithin is [Eventually] with a time limit of the caller's choosing.
@@ -41,6 +45,32 @@ func EventuallyWithin(t testing.TB, limit time.Duration, what string, check func
 		}
 		time.Sleep(pause)
 	}
+}
+
+// Main is the TestMain of a package whose parallel tests mostly wait. It runs so many at once, unless -parallel is
+// given, where go test would run one for each core.
+func Main(m *testing.M, parallel int) {
+	_ = flag.Set("test.parallel", strconv.Itoa(max(parallel, runtime.GOMAXPROCS(0)))) // m.Run parses the flags later.
+	m.Run()
+}
+
+// Check fails the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Sleep waits for d or until ctx ends, and reports whether ctx is still live. Any goroutine may call it.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+	return ctx.Err() == nil
 }
 
 // FreeAddr returns a loopback TCP address that stays the test's own until it

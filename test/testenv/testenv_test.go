@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -27,10 +28,24 @@ func TestRedisRestartsFromItsLastSave(t *testing.T) {
 
 func TestProcessReportsOutputAndExitCode(t *testing.T) {
 	p := Start(t, "sh", "-c", "trap 'echo bye >&2; exit 3' TERM; echo hello; while :; do sleep 0.05; done")
-	awaitOutput(t, p, "hello")
+	p.AwaitLog("hello")
 	p.Signal(syscall.SIGTERM)
 	if code, log := p.Wait(), p.Log(); code != 3 || log != "hello\nbye\n" {
 		t.Errorf("exit code %d and output %q, want 3 and both lines", code, log)
+	}
+}
+
+func TestRunEndsAtAFailureAndCleansUp(t *testing.T) {
+	var p *Process
+	var dir string
+	err := Run(t.Context(), func(t testing.TB) {
+		p, dir = Start(t, "sleep", "600"), t.TempDir()
+		t.Cleanup(func() { t.Fatal("second") })
+		Check(t, errors.New("first"))
+		t.Errorf("it went on")
+	})
+	if _, statErr := os.Stat(dir); fmt.Sprint(err) != "first\nsecond" || !p.Exited() || statErr == nil {
+		t.Errorf("got %q; the process has exited: %t; the directory gives %v", err, p.Exited(), statErr)
 	}
 }
 
@@ -65,16 +80,6 @@ func rerun(t *testing.T) *Process {
 
 func childRole() bool { return os.Getenv("TESTENV_CHILD") != "" }
 
-func awaitOutput(t *testing.T, p *Process, want string) {
-	t.Helper()
-	Eventually(t, "the child's output", func() error {
-		if !strings.Contains(p.Log(), want) {
-			return fmt.Errorf("no %q in %q", want, p.Log())
-		}
-		return nil
-	})
-}
-
 func TestMissingProgramFailsAndSaysWhatToRun(t *testing.T) {
 	if childRole() {
 		Program(t, "no-such-program")
@@ -92,11 +97,11 @@ func TestChildrenDieWithTheTestProcess(t *testing.T) {
 	}
 	if childRole() {
 		fmt.Println(Redis(t).Addr)
-		time.Sleep(2 * patience) // until killed
+		time.Sleep(2 * waitLimit) // until killed
 		return
 	}
 	child := rerun(t)
-	awaitOutput(t, child, "\n")
+	child.AwaitLog("\n")
 	addr := strings.TrimSpace(child.Log())
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		t.Fatal(err)
