@@ -16,7 +16,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
-	"github.com/holdfast-im/holdfast/test/load"
+	"github.com/holdfast-im/holdfast/test/rig"
 )
 
 const (
@@ -153,7 +153,7 @@ func testBrokenImage(t *testing.T, c imcluster) {
 }
 
 // finishPaced is finish for a test in which gateways drain.
-func finishPaced(t *testing.T, chat *load.Run) *load.Report {
+func finishPaced(t *testing.T, chat *rig.Chat) *rig.Report {
 	t.Helper()
 	report := finish(t, chat)
 	if other := report.Closed() - report.Closes[protocol.CloseDraining]; other > 0 {
@@ -167,7 +167,7 @@ func finishPaced(t *testing.T, chat *load.Run) *load.Report {
 	return report
 }
 
-func checkEveryoneMoved(t *testing.T, report *load.Report) {
+func checkEveryoneMoved(t *testing.T, report *rig.Report) {
 	t.Helper()
 	if moves := report.MovesPerClient(); moves < 1 || moves > 1.5 {
 		t.Errorf("clients moved %.2f times on average, want 1 to 1.5", moves)
