@@ -6,6 +6,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const (
@@ -13,6 +14,8 @@ const (
 	group  = protocol.ConversationGroup
 	topic  = protocol.ConversationTopic
 )
+
+func TestMain(m *testing.M) { testenv.Main(m, 4) }
 
 // eachWay runs a test for the upgrade from the release, and for the revert to it.
 func eachWay(t *testing.T, test func(t *testing.T, from, to rig.Version)) {

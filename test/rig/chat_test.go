@@ -13,10 +13,12 @@ import (
 // A chat that reports no closes and no failures elsewhere is only worth
 // something if it does report them when they happen.
 func TestChatSeesAGatewayCrash(t *testing.T) {
-	const clients = 10
+	const clients = 500
 	cluster := rig.New(t)
 	cluster.StateServer()
-	gateway := cluster.Gateway()
+	// The login rate is low enough for the returning clients to queue.
+	flags := []string{"--login-rate", "250", "--login-timeout", "5m"}
+	gateway := cluster.Gateway(flags...)
 	chat := cluster.Chat(clients, 20, gateway)
 	await := func(what string, reached func(*rig.Report) bool) {
 		t.Helper()
@@ -31,7 +33,7 @@ func TestChatSeesAGatewayCrash(t *testing.T) {
 	await("traffic", func(r *rig.Report) bool { return r.Acknowledged >= 20 && r.Probes > r.FailedProbes })
 	gateway.Kill()
 	await("the outage to show", func(r *rig.Report) bool { return r.Stranded == clients && r.FailedProbes > 0 && r.FailedDials > 0 })
-	cluster.LaunchGateway(gateway.Addr)
+	cluster.LaunchGateway(gateway.Addr, flags...)
 
 	report := chat.Stop()
 	if err := report.Err(); err != nil {

@@ -16,6 +16,8 @@ import (
 
 var clients = []string{"go", "java", "js"}
 
+func TestMain(m *testing.M) { testenv.Main(m, 4) }
+
 // driver is a running driver and what it has printed.
 type driver struct {
 	*testenv.Process

@@ -43,6 +43,7 @@ func TestExactlyOnce(t *testing.T) {
 	t.Parallel()
 	for _, name := range clients {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			cluster := rig.New(t)
 			api := cluster.StateServer().API
 			cutter := cuttingProxy()

@@ -93,6 +93,7 @@ func releasedDriver(t *testing.T, client string) *exec.Cmd {
 // converse is a short TestExactlyOnce. Through the cutting proxy, a client
 // replays a backlog in each kind of stream while it sends to all three.
 func converse(t *testing.T, cmd *exec.Cmd, servers rig.Version) {
+	t.Parallel()
 	const backlog, sends = 300, 100 // for each stream
 	cluster := rig.New(t).Of(servers)
 	api := cluster.StateServer().API

@@ -18,6 +18,8 @@ const (
 	subscribe = protocol.CommandType_SUBSCRIBE
 )
 
+func TestMain(m *testing.M) { testenv.Main(m, 6) }
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -26,6 +26,7 @@ var (
 
 // The test bounds memory, and logs a bystander's latency for whoever wants to compare.
 func TestManyLargeReadsStayWithinMemory(t *testing.T) {
+	t.Parallel()
 	const topic = "topic:large"
 	snapshot := bytes.Repeat([]byte("0123456789abcdef"), protocol.MaxSnapshotBytes/16)
 	withSnapshot := func(t *testing.T, s *rig.StateServer) {

@@ -96,7 +96,8 @@ func buildOnce(t testing.TB, root, pkg string, race bool) string {
 	}
 	dir := filepath.Clean(strings.TrimPrefix(pkg, module+"/"))
 	path := filepath.Join(root, "bin", "test", variant, dir)
-	cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./" + dir})...)
+	// With Git's state in it, a binary would be linked again after every commit. Debug information doubles a link's time.
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{"./" + dir})...)
 	cmd.Dir = root
 	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
 	once, _ := builds.LoadOrStore(path, sync.OnceValue(func() error { return runLocked(cmd, path+".lock") }))

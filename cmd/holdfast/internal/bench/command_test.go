@@ -18,6 +18,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
+func TestMain(m *testing.M) { testenv.Main(m, 8) }
+
 // command runs `holdfast bench`.
 func command(t *testing.T, args ...string) (stdout, stderr string, err error) {
 	t.Helper()
@@ -52,6 +54,7 @@ func TestAgainstACluster(t *testing.T) {
 		"resume":           {"resume", 11, 0, 10},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			stdout, stderr, err := command(t, slices.Concat(strings.Fields(tc.args), target)...)
 			var report bench.Report
 			if err != nil || json.Unmarshal([]byte(stdout), &report) != nil {
