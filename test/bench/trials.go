@@ -195,7 +195,7 @@ func growth(each int) func(*trialRun) {
 		plan := &load.Plan{Duration: s.seconds(3), InFlight: s.count(750)}
 		s.cpu("message", plan.Duration, func() float64 { return order(plan) })
 		for _, name := range []string{"login", "message"} {
-			delete(s.figures, name+".generator") // which is not this process
+			delete(s.figures, name+".generator") // The workers' CPU is not measured.
 		}
 	}
 }

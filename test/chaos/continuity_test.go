@@ -26,8 +26,8 @@ func TestLostContinuityIsAnnounced(t *testing.T) {
 	redis.Do("FLUSHALL")
 	work.awaitBegin(work.senders, protocol.BeginReason_NEW_EPOCH)
 
-	// This comes last, so that the new devices at the end still find the place
-	// where history forked, and contradict a client that was led across it.
+	// Redis goes back to a snapshot. This comes last, so that the entries around the fork are still stored at the end.
+	// The new devices then read them, and expose a client that crossed the fork unwarned.
 	work.awaitDeliveries(20)
 	redis.Do("SAVE")
 	work.awaitDeliveries(60)
@@ -37,7 +37,7 @@ func TestLostContinuityIsAnnounced(t *testing.T) {
 	stop()
 
 	history := work.finish()
-	history.Forgetful = true
+	history.LostData = true
 	report := judge(t, history)
 	if report.Begins[protocol.BeginReason_DIVERGED] == 0 {
 		t.Error("no client was told that Redis had gone back in time")

@@ -12,9 +12,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// fault is one way of breaking things. inject must not wait for anything that
-// another layer's fault may have broken. It returns what puts things right
-// after hold, which may rely on the layers below having been repaired.
+// A fault is one way of breaking things. inject must not wait for anything that another layer's fault may have broken.
+// It returns the repair, which is called after hold and may rely on the layers below having been repaired.
 type fault struct {
 	name   string
 	inject func(hold time.Duration) (repair func())
@@ -87,7 +86,7 @@ func (top *topology) gatewayFaults(r *rand.Rand) []fault {
 		}},
 		{"gateway frozen", func(hold time.Duration) func() {
 			g := []*gateway{top.stable, top.active}[r.IntN(2)]
-			end := top.excuse(protocol.CloseTimeout, g.addrs()...) // of one that had not logged in yet
+			end := top.excuse(protocol.CloseTimeout, g.addrs()...) // A client that has not logged in yet may time out.
 			thaw := freeze(g.Process, hold)
 			return func() {
 				thaw()
@@ -163,7 +162,7 @@ func (top *topology) linkFaults(r *rand.Rand, links string, n *proxy.Proxy) []fa
 		}},
 		{name("stalled"), func(hold time.Duration) func() {
 			n.Stall(hold)
-			return excused(protocol.CloseTimeout) // of one that had not logged in yet
+			return excused(protocol.CloseTimeout) // A client that has not logged in yet may time out.
 		}},
 		{name("half-closed"), func(hold time.Duration) func() {
 			end := excused(check.Abrupt)
@@ -172,7 +171,7 @@ func (top *topology) linkFaults(r *rand.Rand, links string, n *proxy.Proxy) []fa
 		}},
 		{name("drop replies"), func(hold time.Duration) func() {
 			end := excused(check.Abrupt)
-			// Pushes travel from the side that dialled, and all other replies towards it.
+			// Replies go down. On a push link the pushes are what matters, and they go up.
 			if n == &top.pushLinks {
 				n.Discard(proxy.Up, hold, false)
 			} else {

@@ -33,7 +33,7 @@ type outbox struct {
 	sends  bool     // false for a client that only reads
 	paused bool     // it takes no new message
 	groups []string // to ask for the history of
-	// oneAtATime allows one unsettled message in each conversation, as an SDK does. Other clients write without waiting.
+	// oneAtATime allows one unsettled message in each conversation, as an SDK does. Other clients do not wait.
 	oneAtATime bool
 
 	writes    int

@@ -13,8 +13,8 @@ type store struct {
 	links  *proxy.Proxy
 	flags  []string // for StateServers
 	faults []fault
-	// cutOffReplica has the master go on alone, and all that it takes until the
-	// failover is lost. It is nil without a replica.
+	// cutOffReplica stops replication, so that every write from then until the failover is lost. It is nil without a
+	// replica.
 	cutOffReplica func() (failOver func())
 }
 
@@ -30,7 +30,7 @@ func newStore(t testing.TB, mode string) *store {
 	}
 }
 
-// singleStore syncs its log before it answers, as the operator's own Redis does.
+// singleStore is one server that syncs its log before it answers, as the operator's own Redis does.
 func singleStore(t testing.TB, links *proxy.Proxy) *store {
 	redis := testenv.Redis(t, "--appendonly", "yes", "--appendfsync", "always")
 	links.Forward(t, proxied(redis.Addr), redis.Addr, nil)

@@ -19,7 +19,8 @@ func (u usage) String() string {
 	return fmt.Sprintf("%.0f goroutines, %.0f descriptors, %.1f MiB of live heap, %.0f MiB resident", u.goroutines, u.descriptors, u.heap, u.resident)
 }
 
-// within leaves out resident memory, which Go gives back in its own time.
+// within reports whether u has grown by no more than slack. It leaves out resident memory,
+// which Go gives back in its own time.
 func (u usage) within(before, slack usage) bool {
 	return u.goroutines <= before.goroutines+slack.goroutines &&
 		u.descriptors <= before.descriptors+slack.descriptors && u.heap <= before.heap+slack.heap

@@ -30,8 +30,8 @@ const (
 
 // ChatConfig describes a chat.
 type ChatConfig struct {
-	// Addrs are the gateways or load balancers, as host:port. Users take them in turn, so neighbours in the ring differ,
-	// and keep theirs when they reconnect.
+	// Addrs are the gateways or load balancers, as host:port. Users take them in turn, so neighbours in the ring
+	// differ, and keep theirs when they reconnect.
 	Addrs  []string
 	Signer load.Signer
 	// Clients is the number of users, each with one connection; at least 2.

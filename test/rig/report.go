@@ -17,8 +17,8 @@ const maxExamples = 10
 type Report struct {
 	Clients int
 	load.Result
-	// Faults are those in the receivers' inboxes and the senders' own. A discontinuity is a seq out of turn on the wire,
-	// or a BEGIN that loses continuity.
+	// Faults are those in the receivers' inboxes and the senders' own. A discontinuity is a seq out of turn on the
+	// wire, or a BEGIN that loses continuity.
 	load.Faults
 
 	Acknowledged int

@@ -11,7 +11,7 @@ import (
 // queuedSends is how many messages may wait behind one that the SDK is still sending.
 const queuedSends = 64
 
-// An sdkClient is the Go SDK as a [load.Client]. It reconnects, resumes and resends by itself. It can connect only once.
+// An sdkClient is the Go SDK as a [load.Client]. It reconnects, resumes and resends by itself. It connects only once.
 type sdkClient struct {
 	chat      *Chat
 	user      *load.User

@@ -53,7 +53,7 @@ func (t *tap) feed(data []byte) {
 		rest := t.unread[len(t.unread)-r.Len():]
 		t.unread = rest[header.Length:]
 		if header.OpCode == ws.OpClose {
-			// 1000 only ever answers a close of our own.
+			// Code 1000 is left out, since it only answers the client's own close frame.
 			if code, _ := ws.ParseCloseFrameData(rest[:header.Length]); code != ws.StatusNormalClosure {
 				t.closed(lastArrival(t.Conn))
 			}

@@ -31,7 +31,7 @@ func TestNoStateServerEventClosesASocket(t *testing.T) {
 		g.AwaitMetric(1, "holdfast_gateway_stateservers")
 	}
 	chatting.AwaitTraffic()
-	b.Signal(syscall.SIGCONT) // and it runs what has been done elsewhere since
+	b.Signal(syscall.SIGCONT) // It wakes with commands that have since been retried elsewhere.
 	chatting.AwaitTraffic()
 
 	b.Kill()

@@ -37,7 +37,7 @@ func TestAbusiveClientsPayOnlyForThemselves(t *testing.T) {
 		cluster.Login(g, fmt.Sprint("nonreader", i)).Must(subscribe, &protocol.SubscribeCommand{Stream: "topic:firehose"})
 	}
 	publish(t, server, "topic:firehose", 1, 100, 50000)
-	// In large writes, or this process would be too busy flooding to time its other clients.
+	// Heartbeats are flooded in large writes, or this process would be too busy to time its other clients.
 	flood := bytes.Repeat(ws.MustCompileFrame(ws.MaskFrame(ws.NewBinaryFrame(fields{1: int(heartbeat)}.encode()))), 100000)
 	for i := range 10 {
 		conn := cluster.Login(g, fmt.Sprint("flooder", i)).Conn.NetConn()

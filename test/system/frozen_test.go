@@ -81,12 +81,13 @@ func TestSlowCommandIsNotTakenForOneThatWasGivenUp(t *testing.T) {
 	var calls atomic.Int32
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		calls.Add(1)
-		time.Sleep(4 * time.Second) // longer than a gateway may be silent
+		time.Sleep(4 * time.Second) // longer than a gateway lets a StateServer be silent
 		w.WriteHeader(http.StatusNoContent)
 	}))
 	t.Cleanup(hook.Close)
 	cluster := rig.New(t)
-	for range 3 { // Leases go to the least busy, and so do not stand in for the pulse.
+	// With three StateServers, lease renewals go to the idle ones. The busy one then has only its pulse to show life.
+	for range 3 {
 		cluster.StateServer("--before-send-hook-url", hook.URL, "--before-send-hook-timeout", "1m", "--hook-secret-file", cluster.APIKeyFile)
 	}
 	g := cluster.Gateway()

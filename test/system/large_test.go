@@ -69,7 +69,7 @@ func TestManyLargeReadsStayWithinMemory(t *testing.T) {
 			}
 			go func() { done <- readers.Wait() }()
 			started := time.Now()
-			// So many commands at once delay the next whatever they are, even heartbeats.
+			// The first 150 ms are timed apart, since so many commands of any kind delay the bystander's as they arrive.
 			arrival := latencies(t, ann, bob, func(int) bool { return time.Since(started) > 150*time.Millisecond })
 			during := latencies(t, ann, bob, func(int) bool { return len(done) > 0 })
 			check(t, <-done)

@@ -60,7 +60,7 @@ func TestSocketsOutliveAnEmptiedRedis(t *testing.T) {
 	cluster.Login(second, "alice").Must(message, to("user:quiet", "after"))
 	expect(t, quiet, "user:quiet", "after")
 
-	// Messages under way went with Redis. Every client has been told.
+	// Messages under way were lost with the data, so the chat cannot pass. Every client must have been told instead.
 	chatting.AwaitTraffic()
 	testenv.Eventually(t, "every client to be told", func() error {
 		if report := chatting.Progress(); int(report.Discontinuities) < report.Clients {

@@ -86,8 +86,8 @@ func Build(t testing.TB, pkg string) string {
 	return buildOnce(t, Root(t), pkg, raceEnabled())
 }
 
-// buildOnce writes below root's bin/, where go build finds an unchanged binary
-// and spares the next test process the link.
+// buildOnce builds a program once in this process. It writes below root's bin/, where go build finds an unchanged
+// binary and spares the next test process the link.
 func buildOnce(t testing.TB, root, pkg string, race bool) string {
 	t.Helper()
 	variant, cgo, flags := "plain", "0", []string{}
@@ -96,7 +96,7 @@ func buildOnce(t testing.TB, root, pkg string, race bool) string {
 	}
 	dir := filepath.Clean(strings.TrimPrefix(pkg, module+"/"))
 	path := filepath.Join(root, "bin", "test", variant, dir)
-	// With Git's state in it, a binary would be linked again after every commit. Debug information doubles a link's time.
+	// With Git's state in it, a binary would be linked again after every commit. Debug information slows the link.
 	cmd := exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{"./" + dir})...)
 	cmd.Dir = root
 	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)

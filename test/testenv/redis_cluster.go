@@ -53,7 +53,7 @@ func RedisClusterFrom(t testing.TB, program string, replicas bool, args ...strin
 		if firstSlot >= 0 {
 			r.Do("CLUSTER", "ADDSLOTSRANGE", firstSlot, min(firstSlot+slotsPerShard, slots)-1)
 		}
-		// Meeting everyone is quicker than gossip.
+		// Each server is introduced to the new one, which is quicker than waiting for gossip.
 		_, port, _ := net.SplitHostPort(r.Addr)
 		for _, other := range nodes {
 			other.Do("CLUSTER", "MEET", host, port, bus)
@@ -102,7 +102,7 @@ func (c *Cluster) Failover(s *Shard) {
 	s.Master.Do("CLUSTER", "FAILOVER", "TAKEOVER")
 	for _, r := range c.running() {
 		Eventually(c.t, r.Addr+" to learn of the failover", func() error {
-			_, err := r.do("CLUSTER", "REPLICAS", nodeID(s.Master)) // fails for what it takes for a replica
+			_, err := r.do("CLUSTER", "REPLICAS", nodeID(s.Master)) // It fails while r takes that server for a replica.
 			return err
 		})
 	}

@@ -68,7 +68,7 @@ func (s *SentinelSet) Promote() {
 		if strings.Contains(fmt.Sprint(running[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", masterName)), port) {
 			return nil
 		}
-		// It refuses while it is at it, and until it has reached a replica that has just rejoined.
+		// A sentinel refuses during a failover, and until it has reached a replica that has just rejoined.
 		reply, err := running[0].do("SENTINEL", "FAILOVER", masterName)
 		return fmt.Errorf("SENTINEL FAILOVER says %v", []any{reply, err})
 	})

@@ -130,7 +130,7 @@ func TestCheckCatchesWhatIsPlanted(t *testing.T) {
 		{"a direct message in the receiver's inbox alone", func(r *run) { r.logs["user:alice"] = nil }, []Rule{Lost}},
 		{"an acknowledgement with the wrong cursor", func(r *run) { r.sends[1].At = undone(2) }, []Rule{Lost}},
 		{"an acknowledged removal that did not happen", func(r *run) { r.Changes = append(r.Changes, *leaves("alice").Change) }, []Rule{Lost}},
-		{"a loss that was brought about on purpose", func(r *run) { r.logs[topic], r.Forgetful = r.logs[topic][:2], true }, nil},
+		{"a loss that was brought about on purpose", func(r *run) { r.logs[topic], r.LostData = r.logs[topic][:2], true }, nil},
 		{"a delivery left out", func(r *run) { r.topic = r.read(topic, 1, 3) }, []Rule{Skipped}},
 		{"the last delivery left out", func(r *run) { r.topic = r.read(topic, 1, 2) }, []Rule{LeftBehind}},
 		{"a member who is never let back in", func(r *run) { r.group = r.read(group, 1, 2, 3) }, []Rule{LeftBehind}},

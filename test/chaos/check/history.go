@@ -18,9 +18,9 @@ type History struct {
 	Excuses []Excuse
 	// Retained is how many entries of a stream the store keeps.
 	Retained uint64
-	// Forgetful says that the store was made to lose what it had acknowledged.
+	// LostData says that the store was made to lose what it had acknowledged.
 	// Readers must then still be told.
-	Forgetful bool
+	LostData bool
 }
 
 // Client is one device. It has one connection at a time, and on each it resumes

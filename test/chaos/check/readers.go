@@ -126,7 +126,7 @@ func (c *checker) endIsTrue(p *place, when time.Duration) bool {
 }
 
 func (c *checker) mayBeTrimmed(s *stream, seq uint64, when time.Duration) bool {
-	return c.Forgetful || seq+c.Retained <= min(c.Heads[s.name].Seq, s.mostAt(when))
+	return c.LostData || seq+c.Retained <= min(c.Heads[s.name].Seq, s.mostAt(when))
 }
 
 // checkRight checks that the reader may see an entry: in a group, one from its
@@ -134,7 +134,7 @@ func (c *checker) mayBeTrimmed(s *stream, seq uint64, when time.Duration) bool {
 func (c *checker) checkRight(client *Client, p *place, e Event, joined uint64) {
 	allowed := p.name == inbox(p.user) || slices.Contains(client.Follows, p.name)
 	if isGroup(p.name) {
-		// Without the entry's past there is no telling, and trace has said so if the store kept it.
+		// The members are unknown if nobody saw the earlier entries. If the store kept those, trace has reported it.
 		known := p.entries[e.At]
 		allowed = e.At.Seq >= joined && (known == nil || known.members == nil || known.members[p.user] || known.removes(p.user))
 	}

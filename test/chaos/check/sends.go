@@ -32,7 +32,7 @@ func (c *checker) checkEntries(s *stream) {
 			continue
 		}
 		s.stored[m] = e
-		if send.Acked > 0 && send.Acked < latest[m.Sender] && !c.Forgetful {
+		if send.Acked > 0 && send.Acked < latest[m.Sender] && !c.LostData {
 			c.violate(Reordered, "%v is in %s at %v, behind one that was sent later", m, s.name, e.at)
 		}
 		latest[m.Sender] = max(latest[m.Sender], send.First)
@@ -85,7 +85,7 @@ func (c *checker) checkSends(client *Client) {
 		if send.Acked != send.First {
 			c.report.Resent++
 		}
-		if c.Forgetful {
+		if c.LostData {
 			continue
 		}
 		own := c.stream(send.replyStream(user))
@@ -125,7 +125,7 @@ func (c *checker) checkChanges() {
 		}
 	}
 	for ch, n := range owed {
-		if n > 0 && !c.Forgetful {
+		if n > 0 && !c.LostData {
 			c.violate(Lost, "%s lacks %d acknowledged changes for %s (added: %t)", ch.stream, n, ch.user, ch.added)
 		}
 	}

@@ -114,7 +114,7 @@ func (c *checker) trace(s *stream) {
 		e.kept, s.kept, at = true, append(s.kept, e), e.previous
 	}
 	slices.Reverse(s.kept)
-	if at.Seq > 0 && !c.Forgetful {
+	if at.Seq > 0 && !c.LostData {
 		c.violate(Lost, "nobody was delivered %s %v in its turn", s.name, at)
 	}
 	for _, e := range s.entries {
