@@ -37,10 +37,8 @@ func RedisSentinel(t testing.TB, args ...string) *SentinelSet {
 		"sentinel failover-timeout %[1]s 10000\n", masterName, host, port)
 	for range 3 {
 		path := filepath.Join(t.TempDir(), "sentinel.conf")
-		if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		s.Sentinels = append(s.Sentinels, startRedis(t, []string{"redis-server", path, "--sentinel"}, nil))
+		Check(t, os.WriteFile(path, []byte(config), 0o600))
+		s.Sentinels = append(s.Sentinels, startRedis(t, []string{Program(t, "redis-server"), path, "--sentinel"}, nil))
 	}
 	for _, sentinel := range s.Sentinels {
 		sentinel.await("master-link-status ok", "SENTINEL", "REPLICAS", masterName)
@@ -70,7 +68,7 @@ func (s *SentinelSet) Promote() {
 		if strings.Contains(fmt.Sprint(running[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", masterName)), port) {
 			return nil
 		}
-		// It refuses while it is at it, and until it has reached a replica that has just rejoined.
+		// A sentinel refuses during a failover, and until it has reached a replica that has just rejoined.
 		reply, err := running[0].do("SENTINEL", "FAILOVER", masterName)
 		return fmt.Errorf("SENTINEL FAILOVER says %v", []any{reply, err})
 	})
