@@ -26,8 +26,8 @@ import (
 	"github.com/holdfast-im/holdfast/internal/version"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/server"
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
 )
 
 // go-redis prints each failed dial to standard error. We log an outage once.
@@ -99,7 +99,7 @@ func (f *flags) register(fs *pflag.FlagSet) {
 
 	fs.StringVar(&f.Redis.URL, "redis", "", "URL of Redis, such as redis://host:6379/0")
 	fs.StringVar(&f.redisURLFile, "redis-url-file", "", "file with the URL of Redis, instead of --redis")
-	fs.StringVar(&f.Redis.Mode, "redis-mode", store.Single, "what the URL names: single, sentinel or cluster")
+	fs.StringVar(&f.Redis.Mode, "redis-mode", redisx.Single, "what the URL names: single, sentinel or cluster")
 	fs.StringVar(&f.redisPasswordFile, "redis-password-file", "", "file with the password of Redis")
 	fs.StringVar(&f.sentinelPasswordFile, "redis-sentinel-password-file", "", "file with the password of the sentinels")
 	fs.StringVar(&f.redisCAFile, "redis-ca-file", "", "PEM file with the authorities to trust for rediss://, instead of the system's")
@@ -147,7 +147,7 @@ func (f *flags) validate() error {
 		}
 	}
 	require(given(f.Redis.URL, f.redisURLFile) == 1, "give exactly one of --redis and --redis-url-file")
-	require(f.sentinelPasswordFile == "" || f.Redis.Mode == store.Sentinel, "--redis-sentinel-password-file needs --redis-mode sentinel")
+	require(f.sentinelPasswordFile == "" || f.Redis.Mode == redisx.Sentinel, "--redis-sentinel-password-file needs --redis-mode sentinel")
 	require(f.WaitReplicas >= 0, "--redis-wait-replicas must not be negative")
 	require(f.clusterKeyFile != "", "--cluster-key-file is required")
 	require(given(f.jwtSecretFile, f.jwksURL, f.AuthHook.URL) == 1,

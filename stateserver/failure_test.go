@@ -109,7 +109,7 @@ func TestCallDoesNotStartAfterItsDeadline(t *testing.T) {
 		return nil
 	})
 	equal(t, "a late call", send("late", past).GetUnavailable(), "the StateServer got to the call too late")
-	ok(t, failure(ann.obey(send("in time", past+patience.Milliseconds()))[0]))
+	ok(t, failure(ann.apply(send("in time", past+waitLimit.Milliseconds()))[0]))
 	equal(t, "inbox", s.stored("user:bob"), []string{"in time"})
 }
 
@@ -133,7 +133,7 @@ func TestCommandGoesNoFurtherOnceItsLinkHasEnded(t *testing.T) {
 	g := s.gateway()
 	g.begin(g.login("ann", "").request(command(protocol.CommandType_MESSAGE, direct("bob", "from ann"))))
 	receive(t, "the wrapper", waiting)
-	g.hangUp()
+	g.closeLink()
 	close(proceed)
 
 	for range cap(outcomes) {

@@ -34,15 +34,15 @@ type gateway struct {
 	pushEnded chan error // nil for a clean close
 	stopPush  func()
 
-	stream  state.StateServer_ExchangeClient
-	hangUp  func()
-	leaving chan struct{}
-	clock   atomic.Int64 // the StateServer's, as last heard
-	pulses  atomic.Int64
-	serial  atomic.Uint64
-	mu      sync.Mutex
-	lastID  uint64
-	waiting map[uint64]chan *state.Answer
+	stream    state.StateServer_ExchangeClient
+	closeLink func()
+	leaving   chan struct{}
+	clock     atomic.Int64 // the StateServer's, as last heard
+	pulses    atomic.Int64
+	serial    atomic.Uint64
+	mu        sync.Mutex
+	lastID    uint64
+	waiting   map[uint64]chan *state.Answer
 }
 
 // gateway returns one that holds a lease for as long as the test runs.
@@ -88,8 +88,8 @@ func (s *server) gatewayWithoutLease() *gateway {
 
 	conn, err := mesh.Dial(s.addr, s.keys)
 	ok(t, err)
-	g.hangUp = func() { conn.Close() }
-	t.Cleanup(g.hangUp)
+	g.closeLink = func() { conn.Close() }
+	t.Cleanup(g.closeLink)
 	g.stream, err = state.NewStateServerClient(conn).Exchange(context.WithoutCancel(t.Context()))
 	ok(t, err)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
@@ -234,8 +234,8 @@ func (c *client) request(payloads ...[]byte) *state.Call {
 	}}}
 }
 
-// obey takes in an answer, and returns its replies.
-func (c *client) obey(answer *state.Answer) (replies []*protocol.Command) {
+// apply takes in an answer, and returns its replies.
+func (c *client) apply(answer *state.Answer) (replies []*protocol.Command) {
 	c.t.Helper()
 	c.last = answer.GetReceive()
 	if user := c.last.GetBoundUserId(); user != "" {
@@ -254,7 +254,7 @@ func (c *client) obey(answer *state.Answer) (replies []*protocol.Command) {
 func (c *client) run(payloads ...[]byte) (replies []*protocol.Command) {
 	c.t.Helper()
 	for len(replies) < len(payloads) {
-		replies = append(replies, c.obey(c.call(c.request(payloads[len(replies):]...)))...)
+		replies = append(replies, c.apply(c.call(c.request(payloads[len(replies):]...)))...)
 		if c.last.GetDisconnect() != nil {
 			break
 		}

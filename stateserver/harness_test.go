@@ -36,7 +36,7 @@ const (
 	hookSecret = "a secret that signs the calls to hooks"
 	apiKey     = "the key of the backend API"
 
-	patience = time.Minute
+	waitLimit = time.Minute
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -219,7 +219,7 @@ func receive[T any](t *testing.T, what string, from <-chan T) T {
 	select {
 	case value := <-from:
 		return value
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatalf("timed out waiting for %s", what)
 		panic("unreachable")
 	}

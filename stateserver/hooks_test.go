@@ -89,7 +89,7 @@ func (a *application) through(c *client, payload []byte, status int, body string
 	answer := c.begin(c.request(payload))
 	call := a.next()
 	call.answer(status, body)
-	return call, failure(c.obey(receive(a.t, "an answer", answer))[0])
+	return call, failure(c.apply(receive(a.t, "an answer", answer))[0])
 }
 
 func TestAuthHook(t *testing.T) {
@@ -179,7 +179,7 @@ func TestSlowHookDelaysOnlyItsCommand(t *testing.T) {
 	alice, bob := g.login("alice", ""), g.login("bob", "")
 	heartbeat, send := command(protocol.CommandType_HEARTBEAT, nil), command(protocol.CommandType_MESSAGE, direct("bob", "slow"))
 
-	equal(t, "replies that do not wait for a later hook", len(alice.obey(g.call(alice.request(heartbeat, send)))), 1)
+	equal(t, "replies that do not wait for a later hook", len(alice.apply(g.call(alice.request(heartbeat, send)))), 1)
 	answer := g.begin(alice.request(send))
 	held := app.next()
 
@@ -187,7 +187,7 @@ func TestSlowHookDelaysOnlyItsCommand(t *testing.T) {
 	ok(t, err)
 	ok(t, errOf(s.Send(t.Context(), &backend.SendRequest{Message: direct("bob", "from the backend")})))
 	held.answer(204, "")
-	ok(t, failure(alice.obey(receive(t, "an answer", answer))[0]))
+	ok(t, failure(alice.apply(receive(t, "an answer", answer))[0]))
 	equal(t, "inbox", s.stored("user:bob"), []string{"quick", "from the backend", "slow"})
 }
 
@@ -281,8 +281,8 @@ func TestOfflineHookForAGroup(t *testing.T) {
 func TestOfflineHookSurvivesAStateServer(t *testing.T) {
 	app := newApplication(t)
 	c := newCluster(t)
-	doomed, process := c.process("--offline-hook-url", app.url, "--offline-hook-timeout", "1m")
-	ok(t, errOf(doomed.Send(t.Context(), &backend.SendRequest{Message: direct("bob", "hello")})))
+	first, process := c.process("--offline-hook-url", app.url, "--offline-hook-timeout", "1m")
+	ok(t, errOf(first.Send(t.Context(), &backend.SendRequest{Message: direct("bob", "hello")})))
 	interrupted := app.next()
 	process.Kill()
 

@@ -75,7 +75,7 @@ func TestJWKS(t *testing.T) {
 	ok(t, errOf(g.tryLogin(sign(jwt.SigningMethodEdDSA, edKey, "", "alice"))))
 	ok(t, errOf(g.tryLogin(byEd)))
 
-	// The retired key is refused, and a crowd that tries it shares its fetches.
+	// The retired key is refused, and the many logins that try it share their fetches.
 	before := fetches.Load()
 	var answers []<-chan *state.Answer
 	for range 50 {
@@ -83,7 +83,7 @@ func TestJWKS(t *testing.T) {
 	}
 	for _, answer := range answers {
 		c := g.connect()
-		fails(t, failure(c.obey(receive(t, "an answer", answer))[0]), codes.Unauthenticated, "not in the key set")
+		fails(t, failure(c.apply(receive(t, "an answer", answer))[0]), codes.Unauthenticated, "not in the key set")
 		c.closed(protocol.CloseTokenRefused)
 	}
 	if n := fetches.Load() - before; n > 10 {

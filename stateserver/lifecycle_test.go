@@ -32,7 +32,7 @@ func TestShutdownFinishesWhatItHas(t *testing.T) {
 	s.await("/readyz", http.StatusServiceUnavailable, "stopping")
 	held.answer(204, "")
 
-	ok(t, failure(alice.obey(receive(t, "an answer", answer))[0]))
+	ok(t, failure(alice.apply(receive(t, "an answer", answer))[0]))
 	_, m := g.pushed()
 	equal(t, "push", m.GetContent(), "last")
 	ok(t, receive(t, "the push stream to close", g.pushEnded))
@@ -98,7 +98,7 @@ func TestRedisOutage(t *testing.T) {
 	c.redis.Stop()
 
 	heartbeat, send := command(protocol.CommandType_HEARTBEAT, nil), command(protocol.CommandType_MESSAGE, direct("bob", "hello"))
-	replies := alice.obey(g.call(alice.request(heartbeat, send, heartbeat)))
+	replies := alice.apply(g.call(alice.request(heartbeat, send, heartbeat)))
 	equal(t, "replies so far", replies, []*protocol.Command{{Type: protocol.CommandType_HEARTBEAT, RequestId: 7}})
 	for name, call := range map[string]*state.Call{
 		"send":  alice.request(send),

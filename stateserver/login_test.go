@@ -181,7 +181,7 @@ func TestReplacementAcrossGateways(t *testing.T) {
 	delayed := there.connect()
 	call := delayed.request(command(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: token("alice")}))
 	call.GetReceive().ReceivedAt -= 30000
-	fails(t, failure(delayed.obey(there.call(call))[0]), codes.Unavailable, "later login")
+	fails(t, failure(delayed.apply(there.call(call))[0]), codes.Unavailable, "later login")
 	delayed.closed(0)
 }
 

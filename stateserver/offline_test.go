@@ -14,12 +14,12 @@ import (
 // burst sends messages to a new group of offline members.
 func (s *server) burst(members, messages int) {
 	s.t.Helper()
-	add, send := &backend.AddMembersRequest{GroupId: "crowd"}, &backend.BatchSendRequest{}
+	add, send := &backend.AddMembersRequest{GroupId: "large"}, &backend.BatchSendRequest{}
 	for i := range members {
 		add.UserIds = append(add.UserIds, fmt.Sprint("member", i))
 	}
 	for i := range messages {
-		send.Messages = append(send.Messages, message(protocol.ConversationGroup, "crowd", fmt.Sprint(i)))
+		send.Messages = append(send.Messages, message(protocol.ConversationGroup, "large", fmt.Sprint(i)))
 	}
 	ok(s.t, errOf(s.AddMembers(s.t.Context(), add)))
 	ok(s.t, errOf(s.BatchSend(s.t.Context(), send)))
@@ -44,7 +44,7 @@ func TestOneStreamCannotStarveAnotherOfTheOfflineHook(t *testing.T) {
 	for _, user := range []string{"ann", "bob", "eve"} {
 		ok(t, errOf(s.Send(t.Context(), &backend.SendRequest{Message: direct(user, "hello")})))
 		call := app.next()
-		for call.Cursor["stream"] == "group:crowd" {
+		for call.Cursor["stream"] == "group:large" {
 			call = app.next()
 		}
 		equal(t, "users", call.UserIDs, []string{user})

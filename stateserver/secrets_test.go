@@ -107,5 +107,5 @@ func TestSecretsStayOutOfSight(t *testing.T) {
 // try runs a command, whatever comes of it.
 func (c *client) try(payload []byte) {
 	c.t.Helper()
-	c.obey(receive(c.t, "an answer", c.begin(c.request(payload))))
+	c.apply(receive(c.t, "an answer", c.begin(c.request(payload))))
 }

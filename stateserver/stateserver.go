@@ -22,7 +22,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/internal/cli"
-	"github.com/holdfast-im/holdfast/stateserver/internal/router"
+	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 )
 
 // Handler runs a command, and should return when ctx ends.
@@ -38,7 +38,7 @@ type Request struct {
 	// next handler.
 	Data []byte
 
-	command *router.Command
+	command *command.Command
 }
 
 // UserID is who sent the command. Only a wrapper of LOGIN can find it empty,
@@ -66,12 +66,12 @@ type Reply struct {
 
 // Option adds to a StateServer. Options apply in order, and a mistake in one
 // keeps the server from starting.
-type Option struct{ apply func(*router.Router) error }
+type Option struct{ apply func(*command.Router) error }
 
 // Handle registers the handler of an application's own command type, which is
 // 1000 or more. Only a client that has logged in can reach it.
 func Handle(t protocol.CommandType, h Handler) Option {
-	return Option{func(r *router.Router) error {
+	return Option{func(r *command.Router) error {
 		if h == nil {
 			return fmt.Errorf("the handler of command type %d is nil", t)
 		}
@@ -83,8 +83,8 @@ func Handle(t protocol.CommandType, h Handler) Option {
 // earlier option registered. The wrapper passes the Request that it was given
 // to next, or answers by itself.
 func Wrap(t protocol.CommandType, wrap func(next Handler) Handler) Option {
-	return Option{func(r *router.Router) error {
-		return r.Wrap(t, func(next router.Handler) router.Handler {
+	return Option{func(r *command.Router) error {
+		return r.Wrap(t, func(next command.Handler) command.Handler {
 			return wrap(func(ctx context.Context, r *Request) (Reply, error) {
 				r.command.Data = r.Data
 				reply, err := next(ctx, r.command)
@@ -94,9 +94,9 @@ func Wrap(t protocol.CommandType, wrap func(next Handler) Handler) Option {
 	}}
 }
 
-func (h Handler) internal(ctx context.Context, c *router.Command) (router.Reply, error) {
+func (h Handler) internal(ctx context.Context, c *command.Command) (command.Reply, error) {
 	reply, err := h(ctx, &Request{Data: c.Data, command: c})
-	return router.Reply(reply), err
+	return command.Reply(reply), err
 }
 
 // Main runs a program that takes the arguments of "holdfast stateserver",

@@ -17,15 +17,28 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
+	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/push"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 const maxRequestBytes = 8 << 20
 
+// Deps is what the API's methods use.
+type Deps struct {
+	Messages *messaging.Service
+	Streams  *stream.Store
+	Groups   *group.Store
+	Sessions *session.Store
+	Hub      *push.Hub
+}
+
 // NewHandler returns the API, which accepts each of the current keys. Other
 // paths go to fallback, if that is not nil, and need no key.
-func NewHandler(service *messaging.Service, keys func() [][]byte, fallback http.Handler) http.Handler {
-	path, handler := backendconnect.NewBackendHandler(backendServer{service},
+func NewHandler(deps Deps, keys func() [][]byte, fallback http.Handler) http.Handler {
+	path, handler := backendconnect.NewBackendHandler(backendServer{deps},
 		connect.WithReadMaxBytes(maxRequestBytes),
 		connect.WithCodec(jsonCodec("json")),
 		connect.WithCodec(jsonCodec("json; charset=utf-8")),
@@ -58,7 +71,7 @@ func authorize(header string, keys [][]byte) error {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return errors.New(`the API key is missing: send the header "Authorization: Bearer API_KEY"`)
 	}
-	// Comparing hashes hides the length as well.
+	// Compare hashes, so that the time taken reveals nothing of a key, not even its length.
 	given := sha256.Sum256([]byte(strings.TrimSpace(key)))
 	if !slices.ContainsFunc(keys, func(key []byte) bool {
 		want := sha256.Sum256(key)

@@ -82,9 +82,9 @@ func (jsonCodec) Unmarshal(data []byte, v any) error {
 	}
 }
 
-// locate returns the first part of value that fails by itself, and a path to it
-// such as .messages[2].content. protojson gives only a line and a column, which
-// mean little in a batch that a program wrote. fails judges a stand-in for value.
+// locate returns the first part of value that fails to decode by itself, and a path to it such as .messages[2].content.
+// protojson gives only a line and a column, which mean little in a batch that a program wrote. fails reports whether
+// the request fails with standIn in the place of value.
 func locate(value json.RawMessage, fails func(standIn string) bool) (path string, part json.RawMessage) {
 	var elements []json.RawMessage
 	if fields, err := jsonobject.Fields(value); err == nil && !fails("{}") {

@@ -18,7 +18,7 @@ import (
 const batchConcurrency = 256
 
 // backendServer implements the service. Its methods are described in backend.proto.
-type backendServer struct{ service *messaging.Service }
+type backendServer struct{ Deps }
 
 func invalid(format string, args ...any) error {
 	return status.Errorf(codes.InvalidArgument, format, args...)
@@ -38,7 +38,7 @@ func (s backendServer) Send(ctx context.Context, r *connect.Request[backend.Send
 	if r.Msg.GetMessage() == nil {
 		return nil, invalid("message is missing")
 	}
-	sent, err := s.service.Send(ctx, r.Msg.GetMessage())
+	sent, err := s.Messages.Send(ctx, r.Msg.GetMessage())
 	return connect.NewResponse(&backend.SendResponse{Cursor: sent.Receiver}), err
 }
 
@@ -58,7 +58,7 @@ func (s backendServer) BatchSend(ctx context.Context, r *connect.Request[backend
 	// An unknown group is bad input too, and so is found before anything is sent.
 	for stream, indexes := range byStream {
 		if messages[indexes[0]].GetConversationType() == protocol.ConversationGroup {
-			if _, err := s.service.Store.Audience(ctx, stream, ""); err != nil {
+			if _, err := s.Streams.Audience(ctx, stream, ""); err != nil {
 				return nil, status.Errorf(status.Code(err), "messages[%d]: %s", indexes[0], status.Convert(err).Message())
 			}
 		}
@@ -69,11 +69,11 @@ func (s backendServer) BatchSend(ctx context.Context, r *connect.Request[backend
 	senders.SetLimit(batchConcurrency)
 	for _, indexes := range byStream {
 		senders.Go(func() error {
-			var err error // once set it stays, so that a retry keeps the order
+			var err error // After a failure the stream's later messages fail too, so that a retry keeps their order.
 			for _, i := range indexes {
 				var sent messaging.Sent
 				if err == nil {
-					sent, err = s.service.Send(ctx, messages[i])
+					sent, err = s.Messages.Send(ctx, messages[i])
 				}
 				outcome := status.Convert(err)
 				results[i] = &backend.SendResult{Cursor: sent.Receiver, Code: int32(outcome.Code()), Msg: outcome.Message()}
@@ -98,7 +98,7 @@ func (s backendServer) PutSnapshot(ctx context.Context, r *connect.Request[backe
 	case len(data) > protocol.MaxSnapshotBytes:
 		return nil, invalid("the snapshot is too large: it has %d bytes, and the limit is %d", len(data), protocol.MaxSnapshotBytes)
 	}
-	return connect.NewResponse(&backend.PutSnapshotResponse{}), s.service.Store.PutSnapshot(ctx, watermark, data)
+	return connect.NewResponse(&backend.PutSnapshotResponse{}), s.Streams.PutSnapshot(ctx, watermark, data)
 }
 
 func (s backendServer) GetSnapshot(ctx context.Context, r *connect.Request[backend.GetSnapshotRequest]) (*connect.Response[backend.GetSnapshotResponse], error) {
@@ -108,7 +108,7 @@ func (s backendServer) GetSnapshot(ctx context.Context, r *connect.Request[backe
 	case kind != protocol.KindTopic:
 		return nil, errNoTopic
 	}
-	snapshot, err := s.service.Store.GetSnapshot(ctx, r.Msg.GetStream(), !r.Msg.GetOmitData())
+	snapshot, err := s.Streams.GetSnapshot(ctx, r.Msg.GetStream(), !r.Msg.GetOmitData())
 	return connect.NewResponse(&backend.GetSnapshotResponse{
 		Cursor: snapshot.Watermark, Data: snapshot.Data, Head: snapshot.Head, Usable: snapshot.Usable, HistoryUsed: snapshot.HistoryUsed,
 	}), err
@@ -118,7 +118,7 @@ func (s backendServer) GetHistory(ctx context.Context, r *connect.Request[backen
 	if _, _, err := protocol.ParseStream(r.Msg.GetStream()); err != nil {
 		return nil, invalid("%v", err)
 	}
-	h, err := s.service.Store.History(ctx, "", r.Msg.GetStream(), r.Msg.GetBeforeSeq(), r.Msg.GetLimit())
+	h, err := s.Streams.History(ctx, "", r.Msg.GetStream(), r.Msg.GetBeforeSeq(), r.Msg.GetLimit())
 	if err != nil {
 		return nil, err
 	}

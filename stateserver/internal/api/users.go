@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// maxBan is as good as for ever, and keeps the sums of times far from overflow.
+// maxBan is the longest ban. It is as good as permanent, and keeps sums of times far from overflow.
 const maxBan = 100 * 365 * 24 * time.Hour
 
 func checkID(field, id string) error {
@@ -48,7 +48,7 @@ func (s backendServer) AddMembers(ctx context.Context, r *connect.Request[backen
 	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.AddMembersResponse{}), s.service.AddMembers(ctx, group, users)
+	return connect.NewResponse(&backend.AddMembersResponse{}), s.Groups.AddMembers(ctx, group, users, s.Hub.Publish)
 }
 
 func (s backendServer) RemoveMembers(ctx context.Context, r *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error) {
@@ -56,7 +56,7 @@ func (s backendServer) RemoveMembers(ctx context.Context, r *connect.Request[bac
 	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.service.RemoveMembers(ctx, group, users)
+	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.Groups.RemoveMembers(ctx, group, users, s.Hub.Publish)
 }
 
 func (s backendServer) ListMembers(ctx context.Context, r *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error) {
@@ -68,7 +68,7 @@ func (s backendServer) ListMembers(ctx context.Context, r *connect.Request[backe
 		return nil, invalid("page_token is not one that ListMembers gave")
 	}
 	limit := min(cmp.Or(r.Msg.GetLimit(), backend.MaxBatch), backend.MaxBatch)
-	members, err := s.service.Store.Members(ctx, r.Msg.GetGroupId(), string(after), int(limit), 0)
+	members, err := s.Groups.Members(ctx, r.Msg.GetGroupId(), string(after), int(limit), 0)
 	return connect.NewResponse(&backend.ListMembersResponse{
 		UserIds:       members.Users,
 		NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(members.Next)),
@@ -80,7 +80,7 @@ func (s backendServer) DeleteGroup(ctx context.Context, r *connect.Request[backe
 	if err := checkID("group_id", r.Msg.GetGroupId()); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.service.DeleteGroup(ctx, r.Msg.GetGroupId())
+	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.Groups.Delete(ctx, r.Msg.GetGroupId(), s.Hub.Publish)
 }
 
 func (s backendServer) GetPresence(ctx context.Context, r *connect.Request[backend.GetPresenceRequest]) (*connect.Response[backend.GetPresenceResponse], error) {
@@ -88,7 +88,7 @@ func (s backendServer) GetPresence(ctx context.Context, r *connect.Request[backe
 	if err := checkUsers(users); err != nil {
 		return nil, err
 	}
-	all, err := s.service.Store.Devices(ctx, users)
+	all, err := s.Sessions.Devices(ctx, users)
 	response := &backend.GetPresenceResponse{}
 	for i, devices := range all {
 		response.Users = append(response.Users, &backend.Presence{UserId: users[i], Online: len(devices) > 0, Devices: devices})
@@ -104,7 +104,9 @@ func (s backendServer) Kick(ctx context.Context, r *connect.Request[backend.Kick
 	if ban < 0 {
 		return nil, invalid("ban is negative")
 	}
-	return connect.NewResponse(&backend.KickResponse{}), s.service.Kick(ctx, user, device, min(ban, maxBan))
+	evictions, err := s.Sessions.Kick(ctx, user, device, min(ban, maxBan))
+	s.Hub.Evict(evictions)
+	return connect.NewResponse(&backend.KickResponse{}), err
 }
 
 func (s backendServer) Unban(ctx context.Context, r *connect.Request[backend.UnbanRequest]) (*connect.Response[backend.UnbanResponse], error) {
@@ -112,5 +114,5 @@ func (s backendServer) Unban(ctx context.Context, r *connect.Request[backend.Unb
 	if err := checkDevice(user, device); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.UnbanResponse{}), s.service.Store.Unban(ctx, user, device)
+	return connect.NewResponse(&backend.UnbanResponse{}), s.Sessions.Unban(ctx, user, device)
 }

@@ -43,17 +43,17 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func TestSmallReadOvertakesACrowdOfLargeOnes(t *testing.T) {
+func TestSmallReadOvertakesManyLargeOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(4000, 2000, nil)
 		a := b.Account(nil)
-		var crowd []*reader
+		var large []*reader
 		for range 100 {
-			crowd = append(crowd, startRead(t.Context(), a, nil, 1000, quick))
+			large = append(large, startRead(t.Context(), a, nil, 1000, quick))
 		}
-		for i, r := range crowd {
+		for i, r := range large {
 			expect(t, "a large read is done in its turn", r.done.Load(), true)
-			expect(t, "bytes in use", b.Used(), min(2000, 1000*(len(crowd)-i)))
+			expect(t, "bytes in use", b.Used(), min(2000, 1000*(len(large)-i)))
 			if i == 50 {
 				small := startRead(t.Context(), a, nil, 10, quick)
 				r.release()

@@ -26,7 +26,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
-	"github.com/holdfast-im/holdfast/stateserver/internal/router"
+	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 )
 
 const (
@@ -41,7 +41,7 @@ const (
 type Server struct {
 	state.UnimplementedStateServerServer
 
-	router  *router.Router
+	router  *command.Router
 	reads   *budget.Budget
 	id      string
 	leaving <-chan struct{}
@@ -51,18 +51,18 @@ type Server struct {
 // NewServer returns a Server that asks gateways to move on once leaving is
 // closed. Calls run in the context work rather than their link's: one that has
 // written to the store should still push what it wrote.
-func NewServer(work context.Context, r *router.Router, reads *budget.Budget, leaving <-chan struct{}) *Server {
+func NewServer(work context.Context, r *command.Router, reads *budget.Budget, leaving <-chan struct{}) *Server {
 	return &Server{router: r, reads: reads, id: rand.Text(), leaving: leaving, work: work}
 }
 
 type link struct {
 	*Server
-	stream  state.StateServer_ExchangeServer
-	hello   *state.Hello
-	clock   *clock
-	account *budget.Account
-	room    *semaphore.Weighted // for calls, by their cost, until their answers are in a batch
-	answers chan answer         // closed after the last
+	stream   state.StateServer_ExchangeServer
+	hello    *state.Hello
+	clock    *attempt.Clock
+	account  *budget.Account
+	capacity *semaphore.Weighted // maxCallBytes, of which a call holds its cost until its answer is sent
+	answers  chan answer         // closed after the last
 }
 
 // Exchange implements [state.StateServerServer].
@@ -80,16 +80,16 @@ func (s *Server) Exchange(stream state.StateServer_ExchangeServer) error {
 	}
 
 	l := &link{
-		Server:  s,
-		stream:  stream,
-		hello:   hello,
-		clock:   startClock(stream.Context()),
-		account: s.reads.Account(stream.Context().Done()),
-		room:    semaphore.NewWeighted(maxCallBytes),
-		answers: make(chan answer, 1024),
+		Server:   s,
+		stream:   stream,
+		hello:    hello,
+		clock:    attempt.StartClock(stream.Context()),
+		account:  s.reads.Account(stream.Context().Done()),
+		capacity: semaphore.NewWeighted(maxCallBytes),
+		answers:  make(chan answer, 1024),
 	}
 	readErr := make(chan error, 1)
-	go func() { readErr <- l.read(first) }() // ends soon after the stream
+	go func() { readErr <- l.read(first) }() // It ends soon after the stream does.
 	var waiting outbox
 	if err := l.write(&waiting); err != nil {
 		go l.discard(&waiting)
@@ -113,17 +113,17 @@ func pushAddress(ctx context.Context, address string) (string, error) {
 }
 
 func (l *link) read(batch *state.CallBatch) error {
-	var calls crew
+	var calls workerPool
 	defer close(l.answers)
 	defer calls.wait()
 
-	ctx := attempt.With(l.work, l.clock.givenUp)
+	ctx := attempt.With(l.work, l.clock)
 	for {
 		startBy := batch.GetStartBy()
-		l.clock.hear(startBy)
+		l.clock.NoteBatch(startBy)
 		for _, call := range batch.GetCalls() {
 			cost := int64(proto.Size(call) + callOverhead)
-			if err := l.room.Acquire(l.stream.Context(), cost); err != nil {
+			if err := l.capacity.Acquire(l.stream.Context(), cost); err != nil {
 				return err
 			}
 			calls.run(func() {
@@ -133,7 +133,7 @@ func (l *link) read(batch *state.CallBatch) error {
 		}
 		var err error
 		if batch, err = l.stream.Recv(); errors.Is(err, io.EOF) {
-			l.clock.hear(0)
+			l.clock.NoteBatch(0)
 			return nil
 		} else if err != nil {
 			return err
@@ -143,7 +143,7 @@ func (l *link) read(batch *state.CallBatch) error {
 
 // write sends batches until every call is answered, or the link ends.
 func (l *link) write(waiting *outbox) error {
-	// Twice in an interval, so that a late tick is still in time.
+	// Send a batch twice in each interval, even an empty one, so that a late tick is still in time.
 	pulse := time.NewTicker(state.PulseInterval / 2)
 	defer pulse.Stop()
 
@@ -165,7 +165,7 @@ func (l *link) write(waiting *outbox) error {
 					return nil
 				}
 				waiting.add(a)
-				runtime.Gosched() // The calls that shared its pipeline are about to finish.
+				runtime.Gosched() // Let the calls whose Redis replies came in the same batch finish too.
 			case <-pulse.C:
 			case <-leaving:
 			}
@@ -178,10 +178,10 @@ func (l *link) write(waiting *outbox) error {
 
 func (l *link) send(batch *state.AnswerBatch, answers []answer) error {
 	defer l.release(answers...)
-	if l.clock.over() {
+	if l.clock.Ended() {
 		return status.Error(codes.Unavailable, "the StateServer has been frozen for too long")
 	}
-	batch.Clock = l.clock.now()
+	batch.Clock = l.clock.Now()
 	for _, a := range answers {
 		batch.Answers = append(batch.Answers, a.Answer)
 	}
@@ -194,7 +194,7 @@ func (l *link) release(answers ...answer) {
 		cost += a.cost
 		a.reads.Release()
 	}
-	l.room.Release(cost)
+	l.capacity.Release(cost)
 }
 
 // discard releases the answers of a link that has ended, those still to come included.
@@ -208,7 +208,7 @@ func (l *link) discard(waiting *outbox) {
 func (l *link) answer(ctx context.Context, call *state.Call, startBy int64) *state.Answer {
 	gateway := l.hello.GetGatewayId()
 	answer := &state.Answer{Id: call.GetId()}
-	if startBy != 0 && l.clock.now() > startBy || l.clock.givenUp() {
+	if startBy != 0 && l.clock.Now() > startBy || l.clock.GivenUp() {
 		answer.Response = &state.Answer_Unavailable{Unavailable: "the StateServer got to the call too late"}
 		return answer
 	}

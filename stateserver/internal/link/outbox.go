@@ -10,12 +10,13 @@ import (
 )
 
 const (
-	// largeAnswerBytes is the size from which an answer gives way to others, as one with a tail does.
+	// largeAnswerBytes is the size from which an answer is large, and is sent after small ones. Any with a tail is
+	// large.
 	largeAnswerBytes = 16 << 10
 
-	// A batch takes small answers until they pass the first of these, and then large
-	// ones until they pass the second, which is about what a small answer waits behind.
-	// No answer is so large that a batch reaches state.MaxBatchBytes.
+	// A batch takes small answers until they pass enoughSmallBytes, and then large ones until they pass
+	// enoughLargeBytes, which so bounds what the next small answer waits behind. No answer takes a batch to
+	// state.MaxBatchBytes.
 	enoughSmallBytes = 1 << 20
 	enoughLargeBytes = 256 << 10
 )
@@ -63,7 +64,8 @@ func (o *outbox) take(takesTails bool) []answer {
 		return batch
 	}
 
-	// Those who share a tail come along for as long as the rest of them is no burden.
+	// An answer whose tail is in the batch already joins it even if the batch is full, until such answers pass
+	// enoughSmallBytes.
 	size, sharedSize, senders := 0, 0, map[tailID]uint64{}
 	o.large = slices.DeleteFunc(o.large, func(a answer) bool {
 		tail := idOf(a.GetTail())
@@ -86,7 +88,7 @@ func (o *outbox) take(takesTails bool) []answer {
 	return batch
 }
 
-// tailID is the same for tails that are the same memory, as those of a shared read are.
+// tailID identifies a tail by its memory, so the answers of one shared read have the same.
 type tailID struct {
 	start  *byte
 	length int

@@ -1,3 +1,7 @@
+// Package messaging sends the messages of clients, handlers and the backend API: it checks them, stores them, and then
+// pushes them to gateways.
+//
+// Every method is safe to repeat and to call concurrently, and fails with a gRPC status error in words fit for a client.
 package messaging
 
 import (
@@ -13,12 +17,25 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
+	"github.com/holdfast-im/holdfast/stateserver/internal/push"
+	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 // messageOverhead is what the quota charges for a message beyond its bytes: about
 // what Redis needs for a small one to a user who has no inbox yet.
 const messageOverhead = 720
+
+// Service sends messages. Its last three parts are nil when they are not in use.
+type Service struct {
+	Streams    *stream.Store
+	Hub        *push.Hub
+	Quota      *quota.Meter
+	BeforeSend *hook.BeforeSend
+	Offline    *offline.Notifier
+}
 
 // Client is a sender whose rights, quota and messages are checked.
 type Client struct {
@@ -36,7 +53,7 @@ type Sent struct {
 
 // Validate returns the stream of a message's receiver, or why the message is
 // malformed. The size is that of the message as its sender wrote it.
-func Validate(m *protocol.MessageCommand) (stream string, err error) {
+func Validate(m *protocol.MessageCommand) (string, error) {
 	var kind protocol.StreamKind
 	switch m.GetConversationType() {
 	case 0, protocol.ConversationDirect:
@@ -50,7 +67,7 @@ func Validate(m *protocol.MessageCommand) (stream string, err error) {
 			"conversation_type %d is not 1 (direct), 2 (group) or 3 (topic)", m.GetConversationType())
 	}
 
-	err = protocol.CheckID("receiver_id", m.GetReceiverId())
+	err := protocol.CheckID("receiver_id", m.GetReceiverId())
 	if err == nil && (m.GetUuid() != "" || !m.GetEphemeral()) {
 		err = protocol.CheckID("uuid", m.GetUuid())
 	}
@@ -77,27 +94,27 @@ type outgoing struct {
 // Send sends a message of the application's, which needs no rights and may have
 // no sender. It takes ownership of m.
 func (s *Service) Send(ctx context.Context, m *protocol.MessageCommand) (Sent, error) {
-	stream, err := Validate(m)
+	name, err := Validate(m)
 	if err != nil {
 		return Sent{}, err
 	}
 	m.SentAt = time.Now().UnixMilli()
 	if m.GetEphemeral() {
-		return Sent{}, s.broadcast(ctx, outgoing{m, stream, ""})
+		return Sent{}, s.broadcast(ctx, outgoing{m, name, ""})
 	}
-	sent, _, err := s.store(ctx, outgoing{m, stream, ""}, store.Normal)
+	sent, _, err := s.store(ctx, outgoing{m, name, ""}, stream.Normal)
 	return sent, err
 }
 
 // SendFrom sends a client's message. It takes ownership of m.
 func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.MessageCommand) (Sent, error) {
 	m.SenderId, m.SentAt = "", 0
-	stream, err := Validate(m)
+	name, err := Validate(m)
 	if err != nil {
 		return Sent{}, err
 	}
 	m.SenderId, m.SentAt = from.User, time.Now().UnixMilli()
-	out := outgoing{m, stream, from.User}
+	out := outgoing{m, name, from.User}
 
 	refusal := s.admit(ctx, from, out)
 	switch {
@@ -106,15 +123,15 @@ func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.Message
 	case m.GetEphemeral():
 		return Sent{}, s.broadcast(ctx, out)
 	case refusal != nil:
-		// If an earlier attempt was stored, a refusal now would be a lie.
-		sent, _, err := s.store(ctx, out, store.OnlyRepeat)
-		if errors.Is(err, store.ErrNoRepeat) {
+		// The message is refused only if it is new. If an earlier attempt stored it, the sender must be told so.
+		sent, _, err := s.store(ctx, out, stream.OnlyRepeat)
+		if errors.Is(err, stream.ErrNoRepeat) {
 			return Sent{}, refusal
 		}
 		return sent, err
 	}
 
-	sent, bytes, err := s.store(ctx, out, store.Normal)
+	sent, bytes, err := s.store(ctx, out, stream.Normal)
 	if bytes > 0 && s.Quota != nil {
 		s.Quota.Add(ctx, from.User, int64(bytes)+messageOverhead)
 	}
@@ -136,8 +153,8 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 		return nil
 	}
 	if m.GetConversationType() == protocol.ConversationGroup {
-		// Otherwise any user could have the application review a message to any group.
-		if _, err := s.Store.Audience(ctx, out.stream, out.member); err != nil {
+		// Check membership first, or any user could make the application review a message to any group.
+		if _, err := s.Streams.Audience(ctx, out.stream, out.member); err != nil {
 			return err
 		}
 	}
@@ -157,7 +174,7 @@ const stampBytes = protocol.MaxIDBytes + 16
 // store appends a message and does what follows from that, and returns the
 // bytes that were new. A repeat goes through every step again, and so completes
 // an attempt that was cut short.
-func (s *Service) store(ctx context.Context, m outgoing, mode store.Mode) (sent Sent, bytes int, err error) {
+func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent Sent, bytes int, err error) {
 	if err := attempt.Check(ctx); err != nil {
 		return Sent{}, 0, err
 	}
@@ -165,24 +182,24 @@ func (s *Service) store(ctx context.Context, m outgoing, mode store.Mode) (sent 
 	if err != nil {
 		return Sent{}, 0, err
 	}
-	message := store.Message{
+	message := stream.Message{
 		Stream: m.stream,
-		Digest: store.NewDigest(m.GetSenderId(), m.stream, m.GetUuid()),
+		Digest: stream.NewDigest(m.GetSenderId(), m.stream, m.GetUuid()),
 		Data:   data,
 		Time:   time.UnixMilli(m.GetSentAt()),
 		Member: m.member,
 		Mode:   mode,
 	}
-	first, err := s.Store.Append(ctx, message)
+	first, err := s.Streams.Append(ctx, message)
 	if err != nil {
 		return Sent{}, 0, err
 	}
-	s.push(first.News, first.Repeat)
+	s.Hub.Publish(first.Update)
 	if !first.Repeat {
 		bytes = len(data)
 	}
 	if first.CheckSnapshot {
-		s.Store.CheckSnapshot(ctx, m.stream)
+		s.Streams.CheckSnapshot(ctx, m.stream)
 	}
 
 	conversation := m.GetConversationType()
@@ -197,17 +214,17 @@ func (s *Service) store(ctx context.Context, m outgoing, mode store.Mode) (sent 
 		return Sent{Receiver: first.Cursor, Sender: first.Cursor}, bytes, nil
 	}
 
-	// The sender's copy comes last, so that it never shows a message that the receiver
-	// lacks. It is what the receiver got, and a full Redis must not refuse half a message.
-	message.Stream, message.Mode = protocol.KindUser.Stream(m.GetSenderId()), store.Force
+	// The sender's copy is stored last, so that it never shows a message that the receiver lacks. It has the bytes that
+	// the receiver got, and is stored even if Redis is full, so that no message is left with only one copy.
+	message.Stream, message.Mode = protocol.KindUser.Stream(m.GetSenderId()), stream.Force
 	if first.Entry != nil {
 		message.Data = first.Entry.Data
 	}
-	second, err := s.Store.Append(ctx, message)
+	second, err := s.Streams.Append(ctx, message)
 	if err != nil {
 		return Sent{}, bytes, err
 	}
-	s.push(second.News, second.Repeat)
+	s.Hub.Publish(second.Update)
 	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
 }
 
@@ -220,7 +237,7 @@ func (s *Service) broadcast(ctx context.Context, m outgoing) error {
 	if err != nil {
 		return err
 	}
-	audience, err := s.Store.Audience(ctx, m.stream, m.member)
+	audience, err := s.Streams.Audience(ctx, m.stream, m.member)
 	if err != nil {
 		return err
 	}

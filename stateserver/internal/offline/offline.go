@@ -20,16 +20,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/notice"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 const (
 	concurrency  = 64  // hook calls of one StateServer
-	reserved     = 16  // of those, for streams that have no other, so that busy ones cannot take them all
+	reserved     = 16  // calls kept for streams that have none running, so that busy streams cannot take all
 	pageSize     = 500 // members of a group in one call
 	pollInterval = 500 * time.Millisecond
-	holdMargin   = 5 * time.Second // how much longer than the hook's timeout a notice is ours
+	holdMargin   = 5 * time.Second // how much longer than the hook's timeout a notice stays claimed
 
 	minRetry = time.Second
 	maxRetry = 5 * time.Minute
@@ -40,7 +43,9 @@ var errHook = errors.New("the hook did not take the notice")
 
 // Notifier queues notices and works through them.
 type Notifier struct {
-	store    *store.Store
+	notices  *notice.Store
+	streams  *stream.Store
+	groups   *group.Store
 	hook     *hook.Offline
 	log      *slog.Logger
 	wake     chan struct{}
@@ -49,26 +54,30 @@ type Notifier struct {
 }
 
 // New returns a Notifier. It calls the hook only while Run runs.
-func New(s *store.Store, h *hook.Offline, log *slog.Logger) *Notifier {
-	p := newPresence(s.Devices)
-	head := func(ctx context.Context, stream string) (*protocol.Cursor, error) {
-		r, err := s.Peek(ctx, "", stream)
+func New(notices *notice.Store, streams *stream.Store, groups *group.Store, sessions *session.Store,
+	h *hook.Offline, log *slog.Logger) *Notifier {
+	p := newPresence(sessions.Devices)
+	head := func(ctx context.Context, name string) (*protocol.Cursor, error) {
+		r, err := streams.Peek(ctx, "", name)
 		return r.Head, err
 	}
-	return &Notifier{store: s, hook: h, log: log, wake: make(chan struct{}, 1), presence: p, pages: newPageScans(head, p.scan)}
+	return &Notifier{
+		notices: notices, streams: streams, groups: groups, hook: h, log: log,
+		wake: make(chan struct{}, 1), presence: p, pages: newPageScans(head, p.scan),
+	}
 }
 
 // Note queues a notice for a message in an inbox or a group, if one may be
 // needed. It must succeed before the message is acknowledged: that way a retry
 // of the send makes up for a StateServer that dies in between.
-func (n *Notifier) Note(ctx context.Context, e *store.Entry) error {
+func (n *Notifier) Note(ctx context.Context, e *stream.Entry) error {
 	if kind, user, _ := protocol.ParseStream(e.Cursor.GetStream()); kind == protocol.KindUser {
 		if absent, err := n.presence.absent(ctx, []string{user}); len(absent) == 0 {
 			return err
 		}
 	}
 	defer n.signal()
-	return n.store.AddNotice(ctx, store.Notice{Cursor: e.Cursor, Time: e.Time})
+	return n.notices.Add(ctx, notice.Notice{Cursor: e.Cursor, Time: e.Time})
 }
 
 func (n *Notifier) signal() {
@@ -85,12 +94,12 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 	defer calls.Wait()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
-	claim := store.Claim{Limit: concurrency, Hold: n.hold(), Reserved: reserved, Held: map[string]int{}}
+	claim := notice.Claim{Limit: concurrency, Hold: n.hold(), Reserved: reserved, Held: map[string]int{}}
 	finished := make(chan string, concurrency) // the streams of notices
-	release := func(stream string) {
+	release := func(name string) {
 		claim.Limit++
-		if claim.Held[stream]--; claim.Held[stream] == 0 {
-			delete(claim.Held, stream)
+		if claim.Held[name]--; claim.Held[name] == 0 {
+			delete(claim.Held, name)
 		}
 	}
 
@@ -100,8 +109,8 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 			return
 		case <-poll.C:
 		case <-n.wake:
-		case stream := <-finished:
-			release(stream)
+		case name := <-finished:
+			release(name)
 		}
 		for range len(finished) {
 			release(<-finished)
@@ -109,14 +118,14 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 		if claim.Limit == 0 {
 			continue
 		}
-		notices, _ := n.store.ClaimNotices(abort, claim) // the store logs failures
-		for _, notice := range notices {
-			stream := notice.Cursor.GetStream()
+		notices, _ := n.notices.Claim(abort, claim) // redisx logs failures.
+		for _, item := range notices {
+			name := item.Cursor.GetStream()
 			claim.Limit--
-			claim.Held[stream]++
+			claim.Held[name]++
 			calls.Go(func() {
-				n.work(abort, notice)
-				finished <- stream
+				n.work(abort, item)
+				finished <- name
 			})
 		}
 	}
@@ -124,24 +133,24 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 
 func (n *Notifier) hold() time.Duration { return n.hook.Timeout + holdMargin }
 
-func (n *Notifier) work(ctx context.Context, notice store.Notice) {
-	err := n.deliver(ctx, &notice)
-	var next *store.Notice
+func (n *Notifier) work(ctx context.Context, item notice.Notice) {
+	err := n.deliver(ctx, &item)
+	var next *notice.Notice
 	var delay time.Duration
-	switch age := time.Since(notice.Time); {
-	case err == nil, errors.Is(err, store.ErrNoGroup):
+	switch age := time.Since(item.Time); {
+	case err == nil, errors.Is(err, stream.ErrNoGroup):
 	case age > maxAge:
-		n.log.Error("gave up calling the offline hook", "id", idOf(notice), "error", err)
+		n.log.Error("gave up calling the offline hook", "id", idOf(item), "error", err)
 	default:
-		// Waiting for half the age is exponential backoff without a counter.
-		next, delay = &notice, min(max(age/2, minRetry), maxRetry)
+		// Waiting for half of the notice's age gives exponential backoff without storing a count of attempts.
+		next, delay = &item, min(max(age/2, minRetry), maxRetry)
 	}
-	_ = n.store.SettleNotice(ctx, notice, next, delay) // failing that, it comes due again
+	_ = n.notices.Settle(ctx, item, next, delay) // If this fails, the notice comes due again.
 }
 
 // deliver calls the hook. It may narrow a group's notice to one page.
-func (n *Notifier) deliver(ctx context.Context, notice *store.Notice) error {
-	entry, err := n.store.EntryAt(ctx, notice.Cursor)
+func (n *Notifier) deliver(ctx context.Context, item *notice.Notice) error {
+	entry, err := n.streams.EntryAt(ctx, item.Cursor)
 	if entry == nil {
 		return err // without an error, the message has left history
 	}
@@ -152,46 +161,46 @@ func (n *Notifier) deliver(ctx context.Context, notice *store.Notice) error {
 
 	users := []string{message.GetReceiverId()}
 	if message.GetConversationType() == protocol.ConversationGroup {
-		page, err := n.page(ctx, message.GetReceiverId(), *notice)
+		page, err := n.page(ctx, message.GetReceiverId(), *item)
 		if err != nil {
 			return err
 		}
-		if users, err = n.pages.absent(ctx, notice.Cursor, notice.After, page.Users); err != nil {
+		if users, err = n.pages.absent(ctx, item.Cursor, item.After, page.Users); err != nil {
 			return err
 		}
 		users = slices.DeleteFunc(users, func(user string) bool { return user == message.GetSenderId() })
 		if page.Next != "" {
-			// Before the hook, so that later members do not wait for a page that fails.
-			if *notice, err = n.store.SplitNotice(ctx, *notice, page.Next, n.hold()); err != nil {
+			// Split off the remaining members before calling the hook, so that they do not wait for a page that fails.
+			if *item, err = n.notices.Split(ctx, *item, page.Next, n.hold()); err != nil {
 				return err
 			}
 			n.signal()
 		}
 	}
-	if len(users) > 0 && !n.hook.Notify(ctx, idOf(*notice), users, &message, notice.Cursor) {
+	if len(users) > 0 && !n.hook.Notify(ctx, idOf(*item), users, &message, item.Cursor) {
 		return errHook
 	}
 	return nil
 }
 
 // page returns the first members that a notice covers, and all of them if it has been split.
-func (n *Notifier) page(ctx context.Context, group string, notice store.Notice) (store.Members, error) {
+func (n *Notifier) page(ctx context.Context, groupID string, item notice.Notice) (group.Members, error) {
 	var users []string
-	// Those who have joined since can stretch what was one page over several.
-	for after := notice.After; ; {
-		page, err := n.store.Members(ctx, group, after, pageSize, notice.Cursor.GetSeq())
-		if err != nil || notice.Until == "" {
+	// Members who have joined since the split can stretch what was one page over several, hence the loop.
+	for after := item.After; ; {
+		page, err := n.groups.Members(ctx, groupID, after, pageSize, item.Cursor.GetSeq())
+		if err != nil || item.Until == "" {
 			return page, err
 		}
-		users = append(users, slices.DeleteFunc(page.Users, func(user string) bool { return user > notice.Until })...)
-		if after = page.Next; after == "" || after >= notice.Until {
-			return store.Members{Users: users}, nil
+		users = append(users, slices.DeleteFunc(page.Users, func(user string) bool { return user > item.Until })...)
+		if after = page.Next; after == "" || after >= item.Until {
+			return group.Members{Users: users}, nil
 		}
 	}
 }
 
-func idOf(notice store.Notice) string {
-	notice.Until = "" // a page keeps its ID when it is split off
-	sum := sha256.Sum256([]byte(notice.String()))
+func idOf(item notice.Notice) string {
+	item.Until = "" // a page keeps its ID when it is split off
+	sum := sha256.Sum256([]byte(item.String()))
 	return hex.EncodeToString(sum[:16])
 }

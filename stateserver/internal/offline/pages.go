@@ -9,15 +9,14 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// scanLife is for how long a scan stands, for each member in it: a second for a
-// full page, and next to nothing for a small group. So a page costs at most 500
-// look-ups a second, however many messages there are.
+// scanLife is for how long a scan is reused, for each member in it: a second for a full page, and next to nothing for a
+// small group. So a page costs at most 500 look-ups a second, however many messages there are.
 const scanLife = 2 * time.Millisecond
 
 // pageScans lets the messages of a group share one scan of each page of its members.
 //
-// A scan is good for the messages that were stored before it began: whoever it
-// finds connected is sent them. A later message waits for the next scan.
+// A scan is valid for the messages that were stored before it began, since a member whom it finds connected receives
+// those. A later message waits for the next scan.
 type pageScans struct {
 	head func(ctx context.Context, stream string) (*protocol.Cursor, error)
 	scan func(ctx context.Context, users []string) (absent []string, err error)
@@ -56,7 +55,7 @@ func (p *pageScans) absent(ctx context.Context, message *protocol.Cursor, after 
 	}
 }
 
-// latest returns a page's scan once that is done. If there is none, it makes its own of users.
+// latest returns a page's current scan once that is done. If there is none it scans users itself, and own is true.
 func (p *pageScans) latest(ctx context.Context, key pageKey, users []string) (s *pageScan, own bool) {
 	p.mu.Lock()
 	s = p.scans[key]

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Each member costs a call in the queue to Redis that every send uses. Scans
-// together keep at most 128 there, which is half a pipeline.
+// A scan looks up scanBatch members at a time, and only so many scanners run at once. Each lookup is a call in the
+// pipeline that every send uses, and this keeps at most 128 there, which is half a batch.
 const (
 	scanners  = 2
 	scanBatch = 64
@@ -15,14 +15,14 @@ const (
 // presence finds out who has no connection.
 type presence struct {
 	devices func(ctx context.Context, users []string) ([][]string, error)
-	turns   chan struct{}
+	slots   chan struct{}
 }
 
 func newPresence(devices func(context.Context, []string) ([][]string, error)) *presence {
-	return &presence{devices: devices, turns: make(chan struct{}, scanners)}
+	return &presence{devices: devices, slots: make(chan struct{}, scanners)}
 }
 
-// absent asks at once, and so is for a few users only.
+// absent returns the users who have no connection. It looks up all at once, and so is for a few users only.
 func (p *presence) absent(ctx context.Context, users []string) (absent []string, err error) {
 	devices, err := p.devices(ctx, users)
 	for i := range devices {
@@ -37,12 +37,12 @@ func (p *presence) absent(ctx context.Context, users []string) (absent []string,
 func (p *presence) scan(ctx context.Context, users []string) (absent []string, err error) {
 	for batch := range slices.Chunk(users, scanBatch) {
 		select {
-		case p.turns <- struct{}{}:
+		case p.slots <- struct{}{}:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 		found, err := p.absent(ctx, batch)
-		<-p.turns
+		<-p.slots
 		if err != nil {
 			return nil, err
 		}

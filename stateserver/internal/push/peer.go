@@ -13,17 +13,17 @@ import (
 
 const (
 	firstRetry = 20 * time.Millisecond
-	lastRetry  = time.Second
-	// patience is for how long news waits for a gateway that cannot be reached.
-	// It covers one that has registered a route and not yet its lease.
-	patience = state.LeaseInterval + 2*time.Second
-	// A stream that has had no news for between one and two of these is closed.
+	maxRetry   = time.Second
+	// unreachableTimeout is for how long items wait for a gateway that cannot be reached. It is long enough for a new
+	// gateway that has registered a route and not yet its lease.
+	unreachableTimeout = state.LeaseInterval + 2*time.Second
+	// A stream that has been idle for between one and two of these intervals is closed.
 	idleInterval = time.Minute
 )
 
 var errNoLease = errors.New("the gateway has no lease")
 
-// peer is the way to one gateway.
+// peer is the queue and the push stream of one gateway.
 type peer struct {
 	hub     *Hub
 	gateway string
@@ -40,24 +40,24 @@ func (p *peer) run(ctx context.Context) {
 		if err == nil {
 			return
 		}
-		if opened && time.Since(started) > lastRetry {
+		if opened && time.Since(started) > maxRetry {
 			failingSince, delay = time.Now(), firstRetry
 		}
 
 		failing := time.Since(failingSince)
 		p.hub.mu.Lock()
-		// Nobody knows how much of a broken stream has arrived.
+		// What was sent on a stream that broke may not have arrived, so it counts as dropped.
 		p.queue.dropped = p.queue.dropped || opened
-		if failing > patience {
+		if failing > unreachableTimeout {
 			p.hub.drops.Add(float64(p.queue.discard()))
 		}
-		// By then the gateway has renewed everything, or its routes have lapsed.
-		hopeless := failing > state.RenewTTL
-		if hopeless {
+		// After RenewTTL the gateway has either caught up by renewing its routes, or they have expired.
+		giveUp := failing > state.RenewTTL
+		if giveUp {
 			delete(p.hub.peers, p.gateway)
 		}
 		p.hub.mu.Unlock()
-		if hopeless {
+		if giveUp {
 			if !errors.Is(err, errNoLease) {
 				p.hub.log.Warn("cannot push to a gateway", "gateway", p.gateway, "error", err)
 			}
@@ -67,9 +67,9 @@ func (p *peer) run(ctx context.Context) {
 
 		select {
 		case <-time.After(delay):
-			delay = min(2*delay, lastRetry)
+			delay = min(2*delay, maxRetry)
 		case <-p.hub.closing:
-			_, _ = p.connect(ctx) // failing this, the gateway's next renewal shows what it has missed
+			_, _ = p.connect(ctx) // This is a last try. If it fails, the next renewal shows the gateway what it has missed.
 			return
 		}
 	}
@@ -94,12 +94,12 @@ func (p *peer) connect(ctx context.Context) (opened bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("open a stream to %s: %w", address, err)
 	}
-	return true, p.pump(stream)
+	return true, p.sendQueued(stream)
 }
 
-func (p *peer) pump(stream state.Gateway_PushClient) error {
-	// The gateway answers only when the stream ends, so this notices a break
-	// even when no further news follows. It ends with the connection.
+func (p *peer) sendQueued(stream state.Gateway_PushClient) error {
+	// The gateway answers only when the stream ends, so this goroutine notices a break even while nothing is being
+	// sent. It ends with the connection.
 	ended := make(chan error, 1)
 	go func() { ended <- stream.RecvMsg(&state.PushResponse{}) }()
 
@@ -118,18 +118,18 @@ func (p *peer) pump(stream state.Gateway_PushClient) error {
 			if stream.CloseSend() == nil {
 				select {
 				case <-ended:
-				case <-time.After(patience):
+				case <-time.After(unreachableTimeout):
 				}
 			}
 			return nil
 		}
 		select {
 		case <-p.wake:
-			runtime.Gosched() // The sends that shared its pipeline are about to add theirs.
+			runtime.Gosched() // Let the sends whose Redis replies came in the same batch add their pushes too.
 		case <-p.hub.closing:
 			done = true
 		case <-idle.C:
-			done, used = !used && p.leave(), false
+			done, used = !used && p.removeIfIdle(), false
 		case err := <-ended:
 			return errors.Join(errors.New("the stream ended"), err)
 		}
@@ -142,8 +142,8 @@ func (p *peer) take() *state.PushBatch {
 	return p.queue.take()
 }
 
-// leave takes the peer out of the hub, unless news has just arrived.
-func (p *peer) leave() bool {
+// removeIfIdle takes the peer out of the hub, unless an item has just been queued.
+func (p *peer) removeIfIdle() bool {
 	p.hub.mu.Lock()
 	defer p.hub.mu.Unlock()
 	if !p.queue.empty() {

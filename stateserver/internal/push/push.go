@@ -1,8 +1,7 @@
 // Package push tells gateways what has happened in the store.
 //
-// A push is only a shortcut, so nothing here blocks its caller or fails: each
-// gateway has its own bounded queue and goroutine, and a gateway that has missed
-// something is told to look for itself. A Hub is safe for concurrent use.
+// A gateway can always fetch what a push carries, so nothing here blocks its caller or fails. Each gateway has its own
+// bounded queue and goroutine, and one that has missed something is told to fetch it. A Hub is safe for concurrent use.
 package push
 
 import (
@@ -13,12 +12,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
-// Directory finds gateways.
+// Directory finds the addresses at which gateways take pushes.
 type Directory interface {
 	// PushAddress returns "" for a gateway that has no lease.
 	PushAddress(ctx context.Context, gateway string) (string, error)
@@ -40,7 +40,7 @@ type Hub struct {
 	peers map[string]*peer
 }
 
-// NewHub returns a Hub that connects to a gateway when it first has news for it.
+// NewHub returns a Hub that connects to a gateway when it first has something to push to it.
 func NewHub(directory Directory, keys *clusterkey.Keyring, log *slog.Logger, metrics prometheus.Registerer) *Hub {
 	h := &Hub{
 		directory: directory,
@@ -66,14 +66,27 @@ func (h *Hub) Push(gateways []string, push *state.Push) {
 	h.enqueue(gateways, item{push: push, size: size})
 }
 
-// Head sends the head of a stream that has changed without a new entry.
-func (h *Hub) Head(gateways []string, head *protocol.Cursor) {
-	h.enqueue(gateways, item{head: head, size: itemOverhead})
+// Publish sends an update to the gateways that follow its stream.
+func (h *Hub) Publish(u stream.Update) {
+	if u.Head != nil {
+		h.enqueue(u.Gateways, item{head: u.Head, size: itemOverhead})
+	}
+	if u.Entry == nil || len(u.Gateways) == 0 {
+		return
+	}
+	entry := u.Entry.Proto()
+	if !u.Repeat { // Gateways measure delivery lag from this, and the age of a repeat is not lag.
+		entry.AcceptedAt = u.Entry.Time.UnixMilli()
+	}
+	h.Push(u.Gateways, &state.Push{Stream: u.Entry.Cursor.GetStream(), Epoch: u.Entry.Cursor.GetEpoch(), Entry: entry})
 }
 
-// Evict asks a gateway to close a connection.
-func (h *Hub) Evict(gateway string, eviction *state.Eviction) {
-	h.enqueue([]string{gateway}, item{eviction: eviction, size: itemOverhead})
+// Evict asks gateways to close connections. One that misses it finds the tombstone when it renews the session.
+func (h *Hub) Evict(evictions []session.Eviction) {
+	for _, e := range evictions {
+		eviction := &state.Eviction{ConnectionId: e.Connection, Disconnect: session.Disconnect(e.Code)}
+		h.enqueue([]string{e.Gateway}, item{eviction: eviction, size: itemOverhead})
+	}
 }
 
 func (h *Hub) enqueue(gateways []string, it item) {
@@ -99,8 +112,8 @@ func (h *Hub) enqueue(gateways []string, it item) {
 	}
 }
 
-// Close flushes the queues and closes the streams. When ctx ends it breaks the
-// remaining ones, which makes their gateways look for themselves.
+// Close flushes the queues and closes the streams. When ctx ends it breaks the remaining ones, which tells their
+// gateways to fetch what they have missed.
 func (h *Hub) Close(ctx context.Context) {
 	h.mu.Lock()
 	h.peers = nil

@@ -6,12 +6,12 @@ import (
 )
 
 const (
-	maxQueueBytes = 16 << 20 // for each gateway; beyond it, news is dropped
+	maxQueueBytes = 16 << 20 // for each gateway; beyond it, items are dropped
 	maxBatchBytes = 1 << 20  // a batch ends with the item that passes it
 	itemOverhead  = 256      // covers a stream's name and the framing
 )
 
-// item holds one of its three kinds of news.
+// item is a push, a head or an eviction.
 type item struct {
 	push     *state.Push
 	head     *protocol.Cursor
@@ -19,7 +19,7 @@ type item struct {
 	size     int
 }
 
-// queue is the news that waits for one gateway.
+// queue is the items that wait for one gateway.
 type queue struct {
 	items   []item
 	bytes   int
@@ -31,7 +31,7 @@ func (q *queue) empty() bool { return len(q.items) == 0 && !q.dropped }
 // add reports whether the item fits.
 func (q *queue) add(it item) bool {
 	if q.bytes+it.size > maxQueueBytes {
-		q.dropped = q.dropped || !it.push.GetEphemeral() // which cannot be fetched
+		q.dropped = q.dropped || !it.push.GetEphemeral() // An ephemeral message cannot be fetched anyway.
 		return false
 	}
 	q.items, q.bytes = append(q.items, it), q.bytes+it.size
@@ -45,7 +45,7 @@ func (q *queue) discard() int {
 	return n
 }
 
-// take returns the next batch, or nil if there is nothing to say.
+// take returns the next batch, or nil if there is nothing to send.
 func (q *queue) take() *state.PushBatch {
 	if q.empty() {
 		return nil

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/usage"
 )
 
 const (
@@ -23,28 +23,28 @@ const (
 	flushInterval = 15 * time.Second
 )
 
-// Ledger keeps the counts.
-type Ledger interface {
-	Charge(ctx context.Context, user string, bytes int64) (store.Usage, error)
+// Counter keeps the counts that StateServers share.
+type Counter interface {
+	Charge(ctx context.Context, user string, bytes int64) (usage.Usage, error)
 }
 
 // Meter enforces one quota.
 type Meter struct {
-	ledger Ledger
-	limit  int64
+	counter Counter
+	limit   int64
 
 	mu       sync.Mutex
 	accounts map[string]*account // of those who have sent lately
 }
 
 type account struct {
-	store.Usage       // as the ledger last said
+	usage.Usage       // as the counter last said
 	unreported  int64 // bytes
 }
 
 // New returns a Meter for limit bytes a day. Run must run for as long as it is used.
-func New(ledger Ledger, limit int64) *Meter {
-	return &Meter{ledger: ledger, limit: limit, accounts: map[string]*account{}}
+func New(counter Counter, limit int64) *Meter {
+	return &Meter{counter: counter, limit: limit, accounts: map[string]*account{}}
 }
 
 // Check fails with RESOURCE_EXHAUSTED if the bytes would take the user past the quota.
@@ -53,15 +53,15 @@ func (m *Meter) Check(ctx context.Context, user string, bytes int64) error {
 	a := *m.account(user)
 	m.mu.Unlock()
 
-	// What other StateServers have reported shows only in the ledger, so a
-	// small quota, of which one message is a large share, is always looked up.
+	// Read the shared count when the user's day has ended, and for a message that is a large share of the quota, since
+	// only that count shows what other StateServers have reported.
 	if !a.Ends.After(time.Now()) || bytes >= m.limit/shares {
 		var err error
 		if a, err = m.report(ctx, user); err != nil {
 			return err
 		}
 	}
-	if a.Bytes+a.unreported+bytes > m.limit {
+	if a.Amount+a.unreported+bytes > m.limit {
 		return status.Errorf(codes.ResourceExhausted, "the sender's quota of %d bytes a day is used up until %s",
 			m.limit, a.Ends.UTC().Format(time.RFC3339))
 	}
@@ -76,7 +76,7 @@ func (m *Meter) Add(ctx context.Context, user string, bytes int64) {
 	due := a.unreported >= m.limit/shares
 	m.mu.Unlock()
 	if due {
-		_, _ = m.report(ctx, user) // see there
+		_, _ = m.report(ctx, user) // If it fails, the bytes go uncounted.
 	}
 }
 
@@ -89,8 +89,7 @@ func (m *Meter) account(user string) *account {
 	return a
 }
 
-// report charges what is unreported. Should that fail, the bytes are forgiven
-// rather than risk counting them twice.
+// report charges the bytes that are unreported. If that fails they go uncounted, since a retry might count them twice.
 func (m *Meter) report(ctx context.Context, user string) (account, error) {
 	m.mu.Lock()
 	a := m.account(user)
@@ -98,11 +97,11 @@ func (m *Meter) report(ctx context.Context, user string) (account, error) {
 	a.unreported = 0
 	m.mu.Unlock()
 
-	usage, err := m.ledger.Charge(ctx, user, bytes)
+	used, err := m.counter.Charge(ctx, user, bytes)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err == nil {
-		a.Usage = usage
+		a.Usage = used
 	}
 	return *a, err
 }
@@ -145,5 +144,5 @@ func (m *Meter) Flush(ctx context.Context) {
 			return err
 		})
 	}
-	_ = reports.Wait() // the store logs failures
+	_ = reports.Wait() // redisx logs failures.
 }

@@ -8,23 +8,23 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/usage"
 )
 
-// ledger keeps one user's usage.
-type ledger struct {
+// counter keeps one user's usage.
+type counter struct {
 	mu    sync.Mutex
-	usage store.Usage
+	usage usage.Usage
 	calls int
 }
 
-func (l *ledger) Charge(_ context.Context, _ string, bytes int64) (store.Usage, error) {
+func (l *counter) Charge(_ context.Context, _ string, bytes int64) (usage.Usage, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.usage.Ends.After(time.Now()) {
-		l.usage = store.Usage{Ends: time.Now().Add(24 * time.Hour)}
+		l.usage = usage.Usage{Ends: time.Now().Add(24 * time.Hour)}
 	}
-	l.usage.Bytes += bytes
+	l.usage.Amount += bytes
 	l.calls++
 	return l.usage, nil
 }
@@ -32,7 +32,7 @@ func (l *ledger) Charge(_ context.Context, _ string, bytes int64) (store.Usage, 
 func TestMetersShareAQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit, size = 16 << 20, 200
-		ctx, l := t.Context(), &ledger{}
+		ctx, l := t.Context(), &counter{}
 		meters := []*quota.Meter{quota.New(l, limit), quota.New(l, limit), quota.New(l, limit)}
 
 		sent := 0
@@ -56,8 +56,8 @@ func TestMetersShareAQuota(t *testing.T) {
 			go m.Run(ctx)
 		}
 		time.Sleep(time.Minute)
-		if usage, _ := l.Charge(ctx, "alice", 0); usage.Bytes != int64(sent*size) {
-			t.Errorf("the ledger has %d bytes of %d", usage.Bytes, sent*size)
+		if used, _ := l.Charge(ctx, "alice", 0); used.Amount != int64(sent*size) {
+			t.Errorf("the counter has %d bytes of %d", used.Amount, sent*size)
 		}
 		time.Sleep(24 * time.Hour)
 		if err := meters[0].Check(ctx, "alice", size); err != nil {
@@ -67,7 +67,7 @@ func TestMetersShareAQuota(t *testing.T) {
 }
 
 func TestCountingAMessageAllocatesNothing(t *testing.T) {
-	ctx, m := t.Context(), quota.New(&ledger{}, 1<<30)
+	ctx, m := t.Context(), quota.New(&counter{}, 1<<30)
 	if allocs := testing.AllocsPerRun(100, func() {
 		if err := m.Check(ctx, "alice", 200); err != nil {
 			t.Fatal(err)

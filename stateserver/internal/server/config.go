@@ -8,9 +8,10 @@ import (
 
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
-	"github.com/holdfast-im/holdfast/stateserver/internal/router"
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 // Config describes a StateServer. Start from [Defaults].
@@ -22,9 +23,10 @@ type Config struct {
 	Profiles      bool         // serve pprof on the admin port
 
 	Name         string
-	Redis        store.Connection
+	Redis        redisx.Connection
 	WaitReplicas int
-	store.Limits
+	stream.Limits
+	MaxDevices  int   // sessions of a user
 	SenderQuota int64 // bytes a day; 0: none
 
 	Keys        *clusterkey.Keyring
@@ -35,7 +37,7 @@ type Config struct {
 	AuthHook, BeforeSendHook, OfflineHook hook.Endpoint
 	AllowOnHookFailure                    bool // of BeforeSendHook
 
-	Extensions []func(*router.Router) error
+	Extensions []func(*command.Router) error
 	Logger     *slog.Logger
 }
 
@@ -43,12 +45,12 @@ type Config struct {
 func Defaults() Config {
 	return Config{
 		Name: "holdfast",
-		Limits: store.Limits{
+		Limits: stream.Limits{
 			HistorySize:  10000,
 			HistoryBytes: 16 << 20,
 			HistoryTTL:   7 * 24 * time.Hour,
-			MaxDevices:   16,
 		},
+		MaxDevices:     16,
 		SenderQuota:    256 << 20,
 		AuthHook:       hook.Endpoint{Timeout: 3 * time.Second},
 		BeforeSendHook: hook.Endpoint{Timeout: 2 * time.Second},

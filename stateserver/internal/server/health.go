@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 )
 
 const (
@@ -20,23 +20,23 @@ const (
 
 // health follows the state of Redis, for the log, /readyz and /statusz.
 type health struct {
-	store    *store.Store
+	db       *redisx.DB
 	log      *slog.Logger
 	stopping <-chan struct{}
 	reached  atomic.Bool
-	latest   atomic.Pointer[store.Health]
+	latest   atomic.Pointer[redisx.Health]
 }
 
-func newHealth(s *store.Store, log *slog.Logger, stopping <-chan struct{}) *health {
-	h := &health{store: s, log: log, stopping: stopping}
-	h.latest.Store(&store.Health{Problem: "Redis has not answered yet"})
+func newHealth(db *redisx.DB, log *slog.Logger, stopping <-chan struct{}) *health {
+	h := &health{db: db, log: log, stopping: stopping}
+	h.latest.Store(&redisx.Health{Problem: "Redis has not answered yet"})
 	return h
 }
 
 func (h *health) watch(ctx context.Context) {
-	var before store.Health
+	var before redisx.Health
 	for {
-		now := h.store.Check(ctx)
+		now := h.db.Check(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -59,7 +59,7 @@ func (h *health) watch(ctx context.Context) {
 	}
 }
 
-func (h *health) logChange(before, now store.Health) {
+func (h *health) logChange(before, now redisx.Health) {
 	switch {
 	case now.Problem != "" && before.Problem == "":
 		h.log.Error("Redis is unavailable", "problem", now.Problem)
@@ -73,8 +73,8 @@ func (h *health) logChange(before, now store.Health) {
 	}
 }
 
-// ready ignores an outage after the first contact. It would hit every
-// StateServer at once, and gateways need them in order to tell clients why.
+// ready reports why the server should get no traffic, or nil. An outage of Redis after the first contact is no reason:
+// it would take out every StateServer at once, and gateways need them in order to tell clients what is wrong.
 func (h *health) ready() error {
 	select {
 	case <-h.stopping:

@@ -20,17 +20,23 @@ import (
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/stateserver/internal/api"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
+	"github.com/holdfast-im/holdfast/stateserver/internal/command"
+	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/link"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/notice"
 	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
-	"github.com/holdfast-im/holdfast/stateserver/internal/router"
-	"github.com/holdfast-im/holdfast/stateserver/internal/store"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+	"github.com/holdfast-im/holdfast/stateserver/internal/usage"
 )
 
-// With a last Redis pipeline, stopping takes less than 20 s.
+// These bound the stages of stopping. With the last batch to Redis, they add up to less than 20 s.
 const (
 	finishTimeout = 11 * time.Second // for the calls that have begun
 	flushTimeout  = 3 * time.Second  // for pushes and quotas
@@ -48,47 +54,46 @@ func Run(ctx context.Context, cfg Config) error {
 	defer cfg.CloseListeners()
 	metrics := admin.NewRegistry()
 
-	client, err := store.NewClient(cfg.Redis)
+	client, err := redisx.NewClient(cfg.Redis)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	st, err := store.New(client, store.Config{
-		Limits: cfg.Limits, Name: cfg.Name, WaitReplicas: cfg.WaitReplicas, Logger: cfg.Logger, Metrics: metrics,
-	})
+	db, err := redisx.New(client, redisx.Config{Name: cfg.Name, WaitReplicas: cfg.WaitReplicas, Logger: cfg.Logger, Metrics: metrics})
 	if err != nil {
 		return err
 	}
-	defer st.Close()
+	defer db.Close()
+	streams, leases := stream.New(db, cfg.Limits), lease.New(db)
+	groups, sessions := group.New(db, streams), session.New(db, leases, cfg.MaxDevices)
+
 	hooks := hook.NewCaller(cfg.HookSecrets, cfg.Logger, metrics)
 	defer hooks.Close()
-
-	service := newService(cfg, st, hooks, metrics)
+	hub := push.NewHub(leases, cfg.Keys, cfg.Logger, metrics)
+	service := &messaging.Service{Streams: streams, Hub: hub}
 	defer flush(ctx, service)
-	if cfg.AuthHook.URL != "" {
-		cfg.Auth = hooks.Authenticator(cfg.AuthHook)
-	}
-	commands := router.New(service, cfg.Auth, cfg.Logger, metrics)
-	for _, extend := range cfg.Extensions {
-		if err := extend(commands); err != nil {
-			return err
-		}
-	}
-	return serve(ctx, cfg, service, commands, metrics)
-}
-
-func newService(cfg Config, st *store.Store, hooks *hook.Caller, metrics prometheus.Registerer) *messaging.Service {
-	service := &messaging.Service{Store: st, Hub: push.NewHub(st, cfg.Keys, cfg.Logger, metrics)}
 	if cfg.SenderQuota > 0 {
-		service.Quota = quota.New(st, cfg.SenderQuota)
+		service.Quota = quota.New(usage.SentBytes(db), cfg.SenderQuota)
 	}
 	if cfg.BeforeSendHook.URL != "" {
 		service.BeforeSend = hooks.BeforeSend(cfg.BeforeSendHook, cfg.AllowOnHookFailure)
 	}
 	if cfg.OfflineHook.URL != "" {
-		service.Offline = offline.New(st, hooks.Offline(cfg.OfflineHook), cfg.Logger)
+		service.Offline = offline.New(notice.New(db), streams, groups, sessions, hooks.Offline(cfg.OfflineHook), cfg.Logger)
 	}
-	return service
+	if cfg.AuthHook.URL != "" {
+		cfg.Auth = hooks.Authenticator(cfg.AuthHook)
+	}
+
+	deps := command.Deps{Auth: cfg.Auth, Messages: service, Streams: streams, Sessions: sessions, Leases: leases, Hub: hub}
+	commands := command.New(deps, cfg.Logger, metrics)
+	for _, extend := range cfg.Extensions {
+		if err := extend(commands); err != nil {
+			return err
+		}
+	}
+	backend := api.Deps{Messages: service, Streams: streams, Groups: groups, Sessions: sessions, Hub: hub}
+	return serve(ctx, cfg, db, commands, api.NewHandler(backend, cfg.APIKeys, cfg.APIFallback), metrics)
 }
 
 func flush(ctx context.Context, service *messaging.Service) {
@@ -102,9 +107,9 @@ func flush(ctx context.Context, service *messaging.Service) {
 	flushes.Wait()
 }
 
-// serve returns once nothing makes further pushes.
-func serve(ctx context.Context, cfg Config, service *messaging.Service, commands *router.Router, metrics *prometheus.Registry) error {
-	// ctx ends when we should take no more work, and work when time is up for the rest.
+// serve runs the listeners and background tasks. It returns once all have ended, so nothing is pushed after it.
+func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Router, backend http.Handler, metrics *prometheus.Registry) error {
+	// When ctx ends, no new work is taken. When work ends, finishTimeout later, what is still running is aborted.
 	tasks, ctx := errgroup.WithContext(ctx)
 	work, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
@@ -113,18 +118,18 @@ func serve(ctx context.Context, cfg Config, service *messaging.Service, commands
 		context.AfterFunc(work, func() { deadline.Stop() })
 	})
 
-	health := newHealth(service.Store, cfg.Logger, ctx.Done())
+	health := newHealth(db, cfg.Logger, ctx.Done())
 	tasks.Go(func() error { health.watch(ctx); return nil })
-	if service.Quota != nil {
-		tasks.Go(func() error { service.Quota.Run(ctx); return nil })
+	if meter := commands.Messages.Quota; meter != nil {
+		tasks.Go(func() error { meter.Run(ctx); return nil })
 	}
-	if service.Offline != nil {
-		tasks.Go(func() error { service.Offline.Run(ctx, work); return nil })
+	if notifier := commands.Messages.Offline; notifier != nil {
+		tasks.Go(func() error { notifier.Run(ctx, work); return nil })
 	}
 	reads := budget.New(budgetBytes, accountBytes, metrics)
 	tasks.Go(func() error { return serveGateways(ctx, work, cfg, commands, reads) })
 	if cfg.APIListener != nil {
-		tasks.Go(func() error { return serveAPI(ctx, work, cfg, service, reads.Account(work.Done())) })
+		tasks.Go(func() error { return serveAPI(ctx, work, cfg, backend, reads.Account(work.Done())) })
 	}
 
 	// The admin port stays up while the rest stops, or probes would take that for a hang.
@@ -140,7 +145,7 @@ func serve(ctx context.Context, cfg Config, service *messaging.Service, commands
 	return errors.Join(err, last.Wait())
 }
 
-func serveGateways(ctx, work context.Context, cfg Config, commands *router.Router, reads *budget.Budget) error {
+func serveGateways(ctx, work context.Context, cfg Config, commands *command.Router, reads *budget.Budget) error {
 	server := mesh.NewServer(cfg.Keys)
 	state.RegisterStateServerServer(server, link.NewServer(work, commands, reads, ctx.Done()))
 	defer context.AfterFunc(work, server.Stop)()
@@ -160,8 +165,7 @@ func serveGateways(ctx, work context.Context, cfg Config, commands *router.Route
 	return nil
 }
 
-func serveAPI(ctx, work context.Context, cfg Config, service *messaging.Service, reads *budget.Account) error {
-	handler := api.NewHandler(service, cfg.APIKeys, cfg.APIFallback)
+func serveAPI(ctx, work context.Context, cfg Config, handler http.Handler, reads *budget.Account) error {
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			ctx, call := reads.Begin(r.Context())

@@ -1,0 +1,74 @@
+package command
+
+import (
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+)
+
+const (
+	maxReplyData    = protocol.MaxSnapshotBytes
+	maxReceiveBytes = maxReplyData + 4<<10 // with the envelope
+	maxMsgBytes     = 1 << 10
+
+	// tailBytes is the size from which a message's data is shared and not copied.
+	tailBytes = 16 << 10
+)
+
+var dataField = fieldNumber(&protocol.Command{}, "data")
+
+func fieldNumber(m proto.Message, name string) protowire.Number {
+	return m.ProtoReflect().Descriptor().Fields().ByTextName(name).Number()
+}
+
+// encodeWithTail encodes an envelope with data. Large data is not copied, but
+// is the tail: the message is head and tail together, with data as its last field.
+func encodeWithTail(envelope *protocol.Command, data []byte) (head, tail []byte, err error) {
+	if len(data) < tailBytes {
+		envelope.Data = data
+		head, err = proto.Marshal(envelope)
+		return head, nil, err
+	}
+	head, err = proto.Marshal(envelope)
+	return protowire.AppendVarint(protowire.AppendTag(head, dataField, protowire.BytesType), uint64(len(data))), data, err
+}
+
+// encodeReply encodes the outcome of a command that dispatch has checked.
+func encodeReply(to *protocol.Command, reply Reply, err error) (head, tail []byte) {
+	envelope := &protocol.Command{Type: to.GetType(), RequestId: to.GetRequestId(), Cursor: reply.Cursor}
+	if len(reply.Data) > 0 && to.GetRequestId() == 0 {
+		envelope.Cursor = nil // or the client would take the reply for a delivery
+	}
+	setError(envelope, err)
+	head, tail, _ = encodeWithTail(envelope, reply.Data) // fails only on invalid UTF-8
+	return head, tail
+}
+
+func setError(envelope *protocol.Command, err error) {
+	if err != nil {
+		s := status.Convert(err)
+		msg := s.Message()
+		envelope.Code, envelope.Msg = int32(s.Code()), strings.ToValidUTF8(msg[:min(len(msg), maxMsgBytes)], "")
+	}
+}
+
+// decode reads a command's data.
+func decode(c *Command, into proto.Message) error {
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(c.Data, into); err != nil {
+		return status.Errorf(codes.InvalidArgument, "data cannot be read as a %s: it is malformed, or has text that is not UTF-8",
+			into.ProtoReflect().Descriptor().Name())
+	}
+	return nil
+}
+
+func replyWith(m proto.Message) (Reply, error) {
+	data, err := proto.Marshal(m)
+	return Reply{Data: data}, err
+}
+
+func invalid(err error) error { return status.Error(codes.InvalidArgument, err.Error()) }

@@ -1,0 +1,229 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+)
+
+const (
+	// heartbeatTimeout is how long a heartbeat's reply waits for Redis.
+	heartbeatTimeout = 500 * time.Millisecond
+	// maxExpiry is how far ahead a token's expiry may be. A later one counts as none, so that no timer overflows.
+	maxExpiry = 100 * 365 * 24 * time.Hour
+)
+
+func (r *Router) login(ctx context.Context, c *Command) (Reply, error) {
+	if c.user != "" {
+		return Reply{}, status.Error(codes.FailedPrecondition, "already logged in; REFRESH changes the token")
+	}
+	login, err := decodeLogin(c)
+	if err != nil {
+		return Reply{}, err
+	}
+	if device := login.GetDeviceId(); device != "" {
+		if err := protocol.CheckID("device_id", device); err != nil {
+			return Reply{}, invalid(err)
+		}
+	}
+	s := sessionState{device: login.GetDeviceId(), loginAt: cmp.Or(c.request.GetReceivedAt(), time.Now().UnixMilli())}
+	conn, err := r.authenticate(ctx, c, login, s)
+	if err != nil {
+		return Reply{}, err
+	}
+
+	if err := attempt.Check(ctx); err != nil {
+		return Reply{}, err
+	}
+
+	candidate := *c
+	candidate.connection = conn
+	c.logins = append(c.logins, candidate.storeSession())
+	step := session.Login
+	if r.routes[c.Type].custom {
+		step = session.Try
+	}
+	admission, err := r.Sessions.Admit(ctx, candidate.storeSession(), step)
+	if err != nil {
+		return Reply{}, err
+	}
+	if err := r.applyAdmission(c, admission); err != nil {
+		return Reply{}, err
+	}
+	c.connection, c.changes = conn, firstSubscriptions(conn.user, login.GetResume())
+	return loginReply(c)
+}
+
+// finishLogin runs after a LOGIN's handler and any wrappers, and takes their error. It confirms a login that succeeded.
+// One that failed leaves no session behind and has evicted no other.
+func (r *Router) finishLogin(ctx context.Context, c *Command, err error) error {
+	if err == nil && c.user != "" && r.routes[c.Type].custom {
+		err = r.confirmLogin(ctx, c)
+	}
+	for _, login := range c.logins {
+		// Undo nothing once the gateway has given up, since the session may then belong to its next attempt.
+		if (err != nil || login.User != c.user) && attempt.Check(ctx) == nil {
+			_ = r.Sessions.UndoLogin(ctx, login) // If this fails, the session expires.
+		}
+	}
+
+	// The connection is closed, unless a retry may help.
+	switch {
+	case c.disconnect != nil:
+	case errors.Is(err, auth.ErrExpired):
+		c.disconnect = &state.Disconnect{Code: protocol.CloseTokenExpired, Reason: "token expired"}
+	case isRefusal(status.Code(err)):
+		c.disconnect = &state.Disconnect{Code: protocol.CloseTokenRefused, Reason: "login refused"}
+	}
+	return err
+}
+
+func (r *Router) confirmLogin(ctx context.Context, c *Command) error {
+	if err := attempt.Check(ctx); err != nil {
+		return err
+	}
+	admission, err := r.Sessions.Admit(ctx, c.storeSession(), session.Confirm)
+	if err != nil {
+		return err
+	}
+	return r.applyAdmission(c, admission)
+}
+
+// isRefusal reports whether a code means that the login is refused for good. Any other may be a passing fault, which
+// must not close the connection with 4001, since the client would never come back.
+func isRefusal(code codes.Code) bool {
+	return slices.Contains([]codes.Code{
+		codes.InvalidArgument, codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition, codes.Unauthenticated,
+	}, code)
+}
+
+var resumeField = fieldNumber(&protocol.LoginCommand{}, "resume")
+
+// decodeLogin reads a LoginCommand. It counts the cursors first, because a
+// decoded one takes some fifty times the memory of its shortest encoding.
+func decodeLogin(c *Command) (*protocol.LoginCommand, error) {
+	cursors := 0
+	for data := c.Data; len(data) > 0; {
+		field, _, size := protowire.ConsumeField(data)
+		if size < 0 {
+			break // decode reports the error.
+		}
+		if data = data[size:]; field == resumeField {
+			cursors++
+		}
+	}
+	if cursors > protocol.MaxCursors {
+		return nil, status.Errorf(codes.InvalidArgument,
+			"resume has %d cursors, and the limit is %d; leave out those of streams that have ended", cursors, protocol.MaxCursors)
+	}
+	login := &protocol.LoginCommand{}
+	return login, decode(c, login)
+}
+
+// firstSubscriptions lists the inbox and then each stream of resume, once. Open
+// decides which of them the user may follow.
+func firstSubscriptions(user string, resume []*protocol.Cursor) []*state.SubscriptionChange {
+	inbox := protocol.KindUser.Stream(user)
+	changes := []*state.SubscriptionChange{{Cursor: &protocol.Cursor{Stream: inbox}}}
+	index := map[string]int{inbox: 0}
+	for _, cursor := range resume {
+		if i, listed := index[cursor.GetStream()]; listed {
+			changes[i].Cursor = cursor
+			continue
+		}
+		index[cursor.GetStream()] = len(changes)
+		changes = append(changes, &state.SubscriptionChange{Cursor: cursor})
+	}
+	return changes
+}
+
+func (r *Router) refresh(ctx context.Context, c *Command) (Reply, error) {
+	login, err := decodeLogin(c)
+	if err != nil {
+		return Reply{}, err
+	}
+	conn, err := r.authenticate(ctx, c, login, c.session)
+	if err != nil {
+		return Reply{}, err
+	}
+	if conn.user != c.user {
+		return Reply{}, status.Error(codes.PermissionDenied, "the new token is for another user")
+	}
+	conn.recheck = c.recheck || !slices.Equal(conn.session.Subscribe, c.session.Subscribe)
+	c.connection = conn
+	return loginReply(c)
+}
+
+// authenticate returns the connection that has session s with the token's rights.
+func (r *Router) authenticate(ctx context.Context, c *Command, login *protocol.LoginCommand, s sessionState) (connection, error) {
+	identity, err := r.Auth.Authenticate(ctx, auth.Credentials{
+		Token:         login.GetToken(),
+		Extra:         login.GetExtra(),
+		Device:        s.device,
+		ClientAddress: c.ClientAddress(),
+	})
+	if err != nil {
+		return connection{}, err
+	}
+	s.Rights = identity.Rights
+	if len(s.encode()) > maxSessionBytes {
+		return connection{}, auth.Refused("its topic rights take more than 64 KiB; use patterns")
+	}
+	conn := connection{user: identity.User, session: s, renewed: true}
+	if !identity.ExpiresAt.IsZero() && time.Until(identity.ExpiresAt) < maxExpiry {
+		conn.expiresAt = identity.ExpiresAt.UnixMilli()
+	}
+	return conn, nil
+}
+
+func loginReply(c *Command) (Reply, error) {
+	return replyWith(&protocol.LoginReply{
+		UserId:           c.user,
+		HeartbeatSeconds: c.hello.GetHeartbeatSeconds(),
+		ExpiresAt:        c.expiresAt,
+		DedupeSeconds:    uint32(stream.DedupeWindow.Seconds()),
+		MaxSendBytes:     c.hello.GetMaxSendBytes(),
+		MaxReceiveBytes:  maxReceiveBytes,
+	})
+}
+
+func (r *Router) heartbeat(ctx context.Context, c *Command) (Reply, error) {
+	if err := decode(c, &protocol.HeartbeatCommand{}); err != nil {
+		return Reply{}, err
+	}
+	// Reply even if Redis does not, because a client takes silence for a dead link and reconnects. The gateway renews
+	// the session in any case.
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	defer cancel()
+	if admissions, err := r.Sessions.Renew(ctx, []session.Session{c.storeSession()}); err == nil {
+		return Reply{}, r.applyAdmission(c, *admissions[0])
+	}
+	return Reply{}, nil
+}
+
+// applyAdmission closes the connections that an admission rules out, and fails if the
+// command's own is one of them.
+func (r *Router) applyAdmission(c *Command, a session.Admission) error {
+	r.Hub.Evict(a.Evictions)
+	if a.Closed == 0 {
+		return nil
+	}
+	c.disconnect = session.Disconnect(a.Closed)
+	if !a.BannedUntil.IsZero() {
+		c.disconnect.Reason = "banned until " + a.BannedUntil.UTC().Format(time.RFC3339)
+	}
+	return status.Error(codes.PermissionDenied, c.disconnect.GetReason())
+}

@@ -1,0 +1,36 @@
+package command
+
+import (
+	"context"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+)
+
+// message serves MESSAGE. Its reply has the cursor of the sender's own copy.
+func (r *Router) message(ctx context.Context, c *Command) (Reply, error) {
+	m := &protocol.MessageCommand{}
+	if err := decode(c, m); err != nil {
+		return Reply{}, err
+	}
+	from := messaging.Client{User: c.user, Device: c.session.device, Address: c.ClientAddress(), Publish: c.session.Publish}
+	sent, err := r.Messages.SendFrom(ctx, from, m)
+	return Reply{Cursor: sent.Sender}, err
+}
+
+// history serves HISTORY.
+func (r *Router) history(ctx context.Context, c *Command) (Reply, error) {
+	var request protocol.HistoryCommand
+	if err := decode(c, &request); err != nil {
+		return Reply{}, err
+	}
+	if _, err := mayRead(c.user, c.session, request.GetStream()); err != nil {
+		return Reply{}, err
+	}
+	h, err := r.Streams.History(ctx, c.user, request.GetStream(), request.GetBeforeSeq(), request.GetLimit())
+	if err != nil {
+		return Reply{}, err
+	}
+	data, err := h.Reply()
+	return Reply{Data: data}, err
+}

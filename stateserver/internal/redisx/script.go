@@ -1,0 +1,90 @@
+package redisx
+
+import (
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed lua
+var files embed.FS
+
+// Script is one atomic operation on a DB.
+type Script struct {
+	Name, Source string
+
+	db      *DB
+	hash    string
+	confirm bool // its reply counts only once the replicas have what it wrote
+}
+
+// Settings are the constants of scripts, named in capitals. Their values replace their names in the source, so that no
+// call has to carry them. A [time.Duration] is written in ms.
+type Settings map[string]any
+
+// Lua is the files and settings from which a package makes its scripts. Use it only while the program starts.
+type Lua struct {
+	db       *DB
+	files    []embed.FS
+	settings []string // names and values in turn
+}
+
+// Lua returns the libraries and settings that every script may use.
+func (db *DB) Lua() Lua { return Lua{db: db}.With(files, Settings{"CLOCK_SKEW": ClockSkew}) }
+
+// With adds a package's files, which are operations in lua/ and libraries in lua/lib/, and its settings.
+func (l Lua) With(files embed.FS, settings Settings) Lua {
+	l.files, l.settings = append([]embed.FS{files}, l.files...), slices.Clone(l.settings)
+	for name, value := range settings {
+		if d, ok := value.(time.Duration); ok {
+			value = d.Milliseconds()
+		}
+		l.settings = append(l.settings, name, fmt.Sprint(value))
+	}
+	return l
+}
+
+// Script joins lib/now.lua, the libraries of lua/lib that libs lists between spaces, and the operation lua/name.lua.
+// Redis creates a script's functions anew for every call, so list only those that it uses; the linter fails on others.
+func (l Lua) Script(name, libs string) *Script { return l.newScript(name, l.Join(name, libs), false) }
+
+// Durable is [Lua.Script] for data that no gateway restores after a failover: its calls wait for the replicas. The
+// script ends with the sources in rest, which come from [Lua.Join].
+func (l Lua) Durable(name, libs string, rest ...string) *Script {
+	body := l.Join(name, libs) + strings.Join(rest, "")
+	if l.db.WaitReplicas == 0 {
+		return l.newScript(name, body, false)
+	}
+	return l.newScript(name, "local function run()\n"+body+"end\n"+l.read("lib/confirm"), true)
+}
+
+// Join returns the source of some libraries and an operation.
+func (l Lua) Join(name, libs string) (source string) {
+	for lib := range strings.FieldsSeq(libs) {
+		source += l.read("lib/" + lib)
+	}
+	return source + l.read(name)
+}
+
+func (l Lua) newScript(name, body string, confirm bool) *Script {
+	source := strings.NewReplacer(l.settings...).Replace(l.read("lib/now") + body)
+	s := &Script{Name: name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), confirm: confirm}
+	l.db.scripts = append(l.db.scripts, s)
+	return s
+}
+
+func (l Lua) read(name string) string {
+	for _, files := range l.files {
+		if text, err := files.ReadFile("lua/" + name + ".lua"); err == nil {
+			return string(text)
+		}
+	}
+	panic("no Lua file is named " + name) // The names are constants.
+}
+
+// Scripts returns every script that has been made for the DB, for tests and the linter.
+func (db *DB) Scripts() []*Script { return db.scripts }

@@ -1,0 +1,134 @@
+package stream
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+)
+
+// A stored entry is its tag (4 bytes), the previous tag (4), the time in Unix ms (6), a kind (1) and a body. Numbers
+// are big-endian.
+const tagBytes, entryHeader = 4, 15
+
+// The kinds of entry. The body of a membership change is the user IDs, one on
+// each line, in a group's stream; and the group's ID in an inbox.
+const (
+	kindMessage = 'm' // the body is an encoded MessageCommand
+	KindAdded   = '+'
+	KindRemoved = '-'
+)
+
+// Entry is an element of a stream.
+type Entry struct {
+	Cursor      *protocol.Cursor
+	PreviousTag uint32
+	Time        time.Time
+	Type        protocol.CommandType // MESSAGE or MEMBERSHIP; UNKNOWN if a later release wrote it
+	Data        []byte               // as in a delivery
+	Marks       []string             // the users whom a membership change concerns, sorted
+}
+
+// Delivery returns the entry as a client receives it.
+func (e *Entry) Delivery() *protocol.Command {
+	return &protocol.Command{Type: e.Type, Data: e.Data, Cursor: e.Cursor}
+}
+
+// Proto returns the entry as a gateway receives it.
+func (e *Entry) Proto() *state.Entry {
+	payload, _ := proto.Marshal(e.Delivery()) // fails only on invalid UTF-8, which no ID has
+	return &state.Entry{
+		Seq:         e.Cursor.GetSeq(),
+		Tag:         e.Cursor.GetTag(),
+		PreviousTag: e.PreviousTag,
+		Payload:     payload,
+		Marks:       e.Marks,
+	}
+}
+
+// overhead is about how much larger than its stored form a delivery is.
+func overhead(stream string) int { return len(stream) + 32 }
+
+// NewRecord returns an entry from its time onwards, which is the part that is known before a script appends it.
+func NewRecord(at time.Time, kind byte, body []byte) []byte {
+	record := binary.BigEndian.AppendUint64(make([]byte, 0, 9+len(body)), uint64(at.UnixMilli()))[2:]
+	return append(append(record, kind), body...)
+}
+
+func decodeEntry(stream, epoch string, seq uint64, stored string) *Entry {
+	var header [entryHeader]byte
+	body := stored[copy(header[:], stored):]
+	e := &Entry{
+		Cursor:      &protocol.Cursor{Stream: stream, Epoch: epoch, Seq: seq, Tag: binary.BigEndian.Uint32(header[:])},
+		PreviousTag: binary.BigEndian.Uint32(header[4:]),
+		Time:        time.UnixMilli(int64(binary.BigEndian.Uint64(header[6:]) << 16 >> 16)),
+	}
+	switch kind := header[14]; kind {
+	case kindMessage:
+		e.Type, e.Data = protocol.CommandType_MESSAGE, []byte(body)
+	case KindAdded, KindRemoved:
+		_, id, _ := strings.Cut(stream, ":")
+		change := &protocol.Membership{GroupId: body}
+		e.Marks = []string{id}
+		if kindOf(stream) == protocol.KindGroup {
+			change.GroupId, e.Marks = id, strings.Split(body, "\n")
+		}
+		if kind == KindAdded {
+			change.Added = e.Marks
+		} else {
+			change.Removed = e.Marks
+		}
+		e.Type = protocol.CommandType_MEMBERSHIP
+		e.Data, _ = proto.Marshal(change) // It cannot fail, as in Proto.
+	default:
+		// Clients step over a delivery of unknown type, provided that it has data.
+		e.Data = []byte{kind}
+	}
+	return e
+}
+
+// decodePage decodes the consecutive entries that follow a seq.
+func decodePage(stream, epoch string, after uint64, stored redisx.Reply) []*state.Entry {
+	entries := make([]*state.Entry, len(stored))
+	for i := range stored {
+		entries[i] = decodeEntry(stream, epoch, after+1+uint64(i), stored.Str(i)).Proto()
+	}
+	return entries
+}
+
+func kindOf(stream string) protocol.StreamKind {
+	kind, _, _ := strings.Cut(stream, ":")
+	return protocol.StreamKind(kind)
+}
+
+// decodeCursor reads an epoch, a seq and a tag from a reply, starting at element i.
+func decodeCursor(stream string, r redisx.Reply, i int) *protocol.Cursor {
+	return &protocol.Cursor{Stream: stream, Epoch: r.Str(i), Seq: r.Uint(i + 1), Tag: decodeTag(r.Str(i + 2))}
+}
+
+// encodeSeq keeps a seq from outside within Lua's integers. No stream gets that far.
+func encodeSeq(seq uint64) uint64 { return min(seq, 1<<53) }
+
+func encodeTag(tag uint32) []byte { return binary.BigEndian.AppendUint32(nil, tag) }
+
+func decodeTag(text string) uint32 {
+	var tag [tagBytes]byte
+	copy(tag[:], text)
+	return binary.BigEndian.Uint32(tag[:])
+}
+
+// NewEpoch returns a random epoch. Epochs and tags only have to differ, and need not be secret.
+func NewEpoch() string {
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint64(nil, rand.Uint64()))
+}
+
+// NewTag returns a random tag that is not 0, as it is stored.
+func NewTag() []byte { return encodeTag(1 + rand.Uint32N(math.MaxUint32)) }

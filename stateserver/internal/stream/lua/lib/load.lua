@@ -1,0 +1,5 @@
+-- Returns the stream's meta as the table that other functions call s, or nil if the stream does not exist.
+local function load_stream()
+  local m = redis.call('HMGET', META, 'epoch', 'head', 'tag', 'bytes', 'pinned')
+  return m[1] and { epoch = m[1], head = tonumber(m[2]), tag = m[3], bytes = tonumber(m[4]), pinned = m[5] } or nil
+end

@@ -1,0 +1,23 @@
+-- Adds an entry to a log of so many bytes, and trims the log by count and bytes. It returns the entry and the log's new
+-- size. seq is the new head as text, and record is the entry from its time onwards. A caller that has already written
+-- a dedupe record names its key and digest, so that the record is removed if the entry cannot be stored.
+local function push(seq, tag, previous_tag, record, bytes, dedupe, digest)
+  local meta, log = KEYS[1], KEYS[2] -- Capturing META and LOG would cost every append two allocations.
+  local entry = tag .. previous_tag .. record
+  local count = redis.pcall('RPUSH', log, entry)
+  if type(count) ~= 'number' then
+    if dedupe then
+      redis.call('HDEL', dedupe, digest)
+    end
+    redis.call('RPUSH', log, entry) -- This fails again, and ends the script with the cause.
+  elseif count == 1 then
+    bytes = 0 -- The log may have expired as a whole.
+    redis.call('PEXPIRE', log, LOG_TTL)
+  end
+  bytes = bytes + #entry
+  while count > MAX_COUNT or (bytes > MAX_BYTES and count > 1) do
+    bytes, count = bytes - #redis.call('LPOP', log), count - 1
+  end
+  redis.call('HSET', meta, 'head', seq, 'tag', tag, 'bytes', string.format('%d', bytes))
+  return entry, bytes
+end

@@ -1,0 +1,15 @@
+-- Names the first three keys of every script that works on a stream.
+--
+-- KEYS[1] meta, a hash:
+--   epoch, head, tag   the newest position
+--   bytes              the size of the log
+--   turned             when the dedupe generations were last rotated
+--   pinned             set if the key must not expire
+--   watermark          the seq that a topic's snapshot covers
+--   snapshot           the size of that snapshot; the first release does not keep it
+--   uncovered          see snapshot_read.lua
+--   changed, version   the seq and version of a group's last membership change
+-- KEYS[2] log, a list of the newest entries, of which the last has seq head. entry.go has their format.
+-- KEYS[3] routes, a hash from gateway ID to the time at which its route expires
+-- selene: allow(unused_variable)
+local META, LOG, ROUTES = KEYS[1], KEYS[2], KEYS[3]

@@ -1,0 +1,121 @@
+// Package stream stores streams: the ordered logs of inboxes, groups and topics, with their dedupe records, the routes
+// of the gateways that follow them, and a topic's snapshot.
+//
+// Within an epoch a stream's seqs have no gap, and each entry names the tag of the one before. Every method is safe to
+// repeat and to call concurrently, and fails as package redisx describes. Callers have validated every ID. The keys and
+// their contents are a released format; see docs/storage.md.
+package stream
+
+import (
+	"embed"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+	"github.com/holdfast-im/holdfast/stateserver/internal/usage"
+)
+
+//go:embed lua
+var files embed.FS
+
+const (
+	// DedupeWindow is for how long a repeated message is known as such.
+	DedupeWindow = 10 * time.Minute
+	// DedupePeriod is for how long a record must be kept so that it lasts the window by every process's clock.
+	DedupePeriod = DedupeWindow + redisx.ClockSkew
+	// idleTTL is how much longer than its entries an unused stream keeps its epoch and head.
+	idleTTL = 90 * 24 * time.Hour
+)
+
+// The last parts of keys beside those of [Store.Keys]. Package group writes the first two, and deletes the next two.
+const (
+	KeyRanges      = "ranges"
+	KeyGroups      = "groups"
+	KeyDedupe      = "dedupe"
+	KeyDedupeOlder = "dedupe-older"
+	keySnapshot    = "snapshot"
+)
+
+// The errors for a group's stream that a user may not use.
+var (
+	ErrNoGroup  = status.Error(codes.NotFound, "the group does not exist")
+	ErrNoMember = status.Error(codes.PermissionDenied, "not a member of the group")
+)
+
+// Limits bound what is kept of a stream.
+type Limits struct {
+	HistorySize  int           // in entries
+	HistoryBytes int64         // The newest entry stays whatever its size.
+	HistoryTTL   time.Duration // of an entry
+}
+
+// Store holds the streams.
+type Store struct {
+	Lua redisx.Lua // for other packages whose scripts write to a stream
+
+	db               *redisx.DB
+	unwrittenTopics  *usage.Counter
+	snapshotWarnings *snapshotWarnings
+
+	append, audience, open, fetch, follow                *redisx.Script
+	historyRange, historyPage, snapshotPut, snapshotRead *redisx.Script
+}
+
+// New returns the streams in db.
+func New(db *redisx.DB, limits Limits) *Store {
+	// Redis takes a quoted number as it is, where it might write a large one with an exponent.
+	quoted := func(d time.Duration) string { return fmt.Sprintf("'%d'", d.Milliseconds()) }
+	lua := db.Lua().With(files, redisx.Settings{
+		"MAX_COUNT": limits.HistorySize, "MAX_BYTES": limits.HistoryBytes, "MAX_AGE": limits.HistoryTTL,
+		"DEDUPE_PERIOD": DedupePeriod, "RENEW_TTL": state.RenewTTL, "NO_TAG": `'\000\000\000\000'`,
+		"SMALL_REPLY": smallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),
+		// The log's TTL is set only once a period, so it must last a period longer than an entry.
+		"LOG_TTL": quoted(limits.HistoryTTL + DedupePeriod), "META_TTL": quoted(limits.HistoryTTL + idleTTL),
+	})
+	return &Store{
+		Lua: lua, db: db,
+		unwrittenTopics:  usage.NewCounter(db, "unwritten", state.RenewTTL),
+		snapshotWarnings: newSnapshotWarnings(db.Config),
+
+		append: lua.Durable("append", "even_if_full stream create push sender followers",
+			lua.Join("append_rotate", "int load prolong age trim")),
+		open: lua.Script("open", "int even_if_full stream load create prolong unwritten age trim "+
+			"entry discontinuity estimate page page_after route range"),
+		fetch:        lua.Script("fetch", "int even_if_full stream load age entry discontinuity estimate page page_after route"),
+		follow:       lua.Script("follow", "int even_if_full stream unwritten route"),
+		audience:     lua.Script("audience", "stream sender followers"),
+		historyRange: lua.Script("history_range", "int even_if_full stream load create prolong age trim estimate range"),
+		historyPage:  lua.Script("history_page", "int even_if_full stream load age trim entry discontinuity page"),
+		snapshotPut:  lua.Durable("snapshot_put", "int stream load age trim entry discontinuity"),
+		snapshotRead: lua.Script("snapshot_read", "int even_if_full stream load age trim entry page"),
+	}
+}
+
+// Keys returns the three keys that lua/lib/stream.lua expects, and then more of the same slot.
+func (s *Store) Keys(stream string, more ...string) []string {
+	return s.db.Keys(stream, append(append(make([]string, 0, 8), "meta", "log", "routes"), more...)...)
+}
+
+// keysWithRanges is [Store.Keys] that ends with the ranges if the stream is a group's.
+func (s *Store) keysWithRanges(stream string) []string {
+	if kindOf(stream) == protocol.KindGroup {
+		return s.Keys(stream, KeyRanges)
+	}
+	return s.Keys(stream)
+}
+
+// Refusal passes on a script's outcome, with the replies 'no group' and 'no member' turned into their errors.
+func Refusal(r redisx.Reply, err error) (redisx.Reply, error) {
+	switch r.Str(0) {
+	case "no group":
+		return nil, ErrNoGroup
+	case "no member":
+		return nil, ErrNoMember
+	}
+	return r, err
+}

@@ -1,0 +1,11 @@
+# The globals that Redis gives a script, for selene.
+---
+globals:
+  KEYS:
+    any: true
+  ARGV:
+    any: true
+  redis.call:
+    args: [{ type: string }, { type: "..." }]
+  redis.pcall:
+    args: [{ type: string }, { type: "..." }]
