@@ -30,11 +30,11 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/server"
 )
 
-// go-redis prints each failed dial to standard error. We log an outage once.
+// silenceRedis turns off go-redis's log, which prints each failed dial to standard error. redisx logs an outage once.
 var silenceRedis = sync.OnceFunc(logging.Disable)
 
-// Command returns "holdfast stateserver", for a program that has other commands
-// too. It stops gracefully when its context ends.
+// Command returns "holdfast stateserver", for a program that has other commands too. It stops gracefully when its
+// context ends.
 func Command(opts ...Option) *cobra.Command {
 	f := flags{Config: server.Defaults()}
 	cmd := &cobra.Command{
@@ -75,7 +75,7 @@ several, one on each line, and is read again when it changes.`,
 	return cmd
 }
 
-// flags is a server's configuration, and the settings from which the rest of it is made.
+// flags is a server's configuration, with the flags from which its listeners, secrets and keys are made.
 type flags struct {
 	server.Config
 
@@ -197,15 +197,14 @@ func (f *flags) readSecrets() error {
 	}
 	watchKeys := func(path string) (*secretfile.File, error) { return secretfile.WatchKeys(path, f.Logger) }
 
-	if file := open(secretfile.Watch, "redis-url-file", f.redisURLFile); file != nil {
-		f.Redis.URL = string(file.Value())
+	readOnce := func(flag, path string, into *string) {
+		if file := open(secretfile.Watch, flag, path); file != nil {
+			*into = string(file.Value())
+		}
 	}
-	if file := open(secretfile.Watch, "redis-password-file", f.redisPasswordFile); file != nil {
-		f.Redis.Password = string(file.Value())
-	}
-	if file := open(secretfile.Watch, "redis-sentinel-password-file", f.sentinelPasswordFile); file != nil {
-		f.Redis.SentinelPassword = string(file.Value())
-	}
+	readOnce("redis-url-file", f.redisURLFile, &f.Redis.URL)
+	readOnce("redis-password-file", f.redisPasswordFile, &f.Redis.Password)
+	readOnce("redis-sentinel-password-file", f.sentinelPasswordFile, &f.Redis.SentinelPassword)
 	if f.redisCAFile != "" {
 		var err error
 		if f.Redis.Authorities, err = readAuthorities(f.redisCAFile); err != nil {

@@ -286,7 +286,7 @@ func TestOfflineHookSurvivesAStateServer(t *testing.T) {
 	interrupted := app.next()
 	process.Kill()
 
-	// Instead of waiting for the dead one's hold on the notice to run out.
+	// Make the notice due at once, instead of waiting for the killed server's claim to expire.
 	const queue = "hf1:holdfast:{offline}:queue"
 	c.redis.Do("ZUNIONSTORE", queue, 1, queue, "WEIGHTS", 0)
 	c.server(nil, "--offline-hook-url", app.url, "--offline-hook-timeout", "1m")

@@ -167,7 +167,7 @@ func TestReplacementAcrossGateways(t *testing.T) {
 	first.evicted(protocol.CloseReplaced)
 	equal(t, "devices", s.devices("alice"), []string{"laptop"})
 
-	// With the push lost, either a renewal or a heartbeat brings the news.
+	// With the push lost, either a renewal or a heartbeat reports the eviction.
 	there.stopPush()
 	here.login("alice", "")
 	evictions := there.renew([]*client{second}).GetEvictions()
@@ -212,7 +212,7 @@ func TestPresenceFollowsTheLease(t *testing.T) {
 	g.login("alice", "phone")
 	equal(t, "devices", s.devices("alice"), []string{"phone"})
 
-	// Instead of waiting for the lease to lapse.
+	// Make the lease expire at once, instead of waiting for that.
 	s.redis.Do("PEXPIRE", "hf1:holdfast:{gateway:"+g.id+"}:lease", 1)
 	testenv.Eventually(t, "alice to be offline", func() error {
 		if devices := s.devices("alice"); len(devices) > 0 {

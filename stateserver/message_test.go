@@ -55,7 +55,7 @@ func TestRetryCompletesADirectMessage(t *testing.T) {
 	s, g := start(t)
 	alice := g.login("alice", "")
 	ok(t, errOf(alice.send(direct("bob", "hello"))))
-	// As if the StateServer had died between the two copies.
+	// Remove the second copy, as if the StateServer had died before storing it.
 	s.redis.Do("DEL", "hf1:holdfast:{user:alice}:meta")
 
 	retry := direct("bob", "hello")

@@ -1,15 +1,13 @@
-// Package stateserver is Holdfast's business tier, for applications that build
-// their own with further commands or with rules around the built-in ones:
+// Package stateserver is Holdfast's business tier, for applications that build their own with further commands or with
+// rules around the built-in ones:
 //
 //	func main() {
 //		stateserver.Main(stateserver.Handle(1000, vote))
 //	}
 //
-// A StateServer keeps nothing between commands, and any replica may serve any
-// of them. The commands of one connection run one after another, in order, and
-// those of different connections run concurrently. When a StateServer dies the
-// gateway sends its commands to another, so a handler may run twice for one
-// command and should be idempotent.
+// A StateServer keeps nothing between commands, and any replica may serve any of them. The commands of one connection
+// run one after another, in order, and those of different connections run concurrently. When a StateServer dies the
+// gateway sends its commands to another, so a handler may run twice for one command and should be idempotent.
 package stateserver
 
 import (
@@ -27,22 +25,19 @@ import (
 
 // Handler runs a command, and should return when ctx ends.
 //
-// An error from google.golang.org/grpc/status reaches the client with its code
-// and message. Any other error, or a panic, is logged and fails that one
-// command with INTERNAL.
+// An error from google.golang.org/grpc/status reaches the client with its code and message. Any other error, or a
+// panic, is logged and fails that one command with INTERNAL.
 type Handler func(ctx context.Context, r *Request) (Reply, error)
 
 // Request is a client's command. It is valid until its handler returns.
 type Request struct {
-	// Data is the command's data. A wrapper may replace it before it calls the
-	// next handler.
+	// Data is the command's data. A wrapper may replace it before it calls the next handler.
 	Data []byte
 
 	command *command.Command
 }
 
-// UserID is who sent the command. Only a wrapper of LOGIN can find it empty,
-// until the next handler has succeeded.
+// UserID is who sent the command. Only a wrapper of LOGIN can find it empty, until the next handler has succeeded.
 func (r *Request) UserID() string { return r.command.User() }
 
 // DeviceID is the device that the user logged in with, and may be empty.
@@ -51,9 +46,8 @@ func (r *Request) DeviceID() string { return r.command.Device() }
 // ClientAddress is the client's IP address.
 func (r *Request) ClientAddress() string { return r.command.ClientAddress() }
 
-// Send sends a message as the backend API does: it needs no rights, and the
-// caller names the sender. It returns the cursor in the receiver's stream.
-// Derive the uuid from the command, so that a second run stores nothing new.
+// Send sends a message as the backend API does: it needs no rights, and the caller names the sender. It returns the
+// cursor in the receiver's stream. Derive the uuid from the command, so that a second run stores nothing new.
 func (r *Request) Send(ctx context.Context, m *protocol.MessageCommand) (*protocol.Cursor, error) {
 	return r.command.Send(ctx, m)
 }
@@ -64,12 +58,11 @@ type Reply struct {
 	Cursor *protocol.Cursor // optional
 }
 
-// Option adds to a StateServer. Options apply in order, and a mistake in one
-// keeps the server from starting.
+// Option adds to a StateServer. Options apply in order, and a mistake in one keeps the server from starting.
 type Option struct{ apply func(*command.Router) error }
 
-// Handle registers the handler of an application's own command type, which is
-// 1000 or more. Only a client that has logged in can reach it.
+// Handle registers the handler of an application's own command type, which is 1000 or more. Only a client that has
+// logged in can reach it.
 func Handle(t protocol.CommandType, h Handler) Option {
 	return Option{func(r *command.Router) error {
 		if h == nil {
@@ -79,9 +72,8 @@ func Handle(t protocol.CommandType, h Handler) Option {
 	}}
 }
 
-// Wrap puts code around the handler of a built-in command, or of one that an
-// earlier option registered. The wrapper passes the Request that it was given
-// to next, or answers by itself.
+// Wrap puts code around the handler of a built-in command, or of one that an earlier option registered. The wrapper
+// passes the Request that it was given to next, or answers by itself.
 func Wrap(t protocol.CommandType, wrap func(next Handler) Handler) Option {
 	return Option{func(r *command.Router) error {
 		return r.Wrap(t, func(next command.Handler) command.Handler {
@@ -99,8 +91,8 @@ func (h Handler) internal(ctx context.Context, c *command.Command) (command.Repl
 	return command.Reply(reply), err
 }
 
-// Main runs a program that takes the arguments of "holdfast stateserver",
-// the word stateserver included, and then exits.
+// Main runs a program that takes the arguments of "holdfast stateserver", the word stateserver included, and then
+// exits.
 func Main(opts ...Option) {
 	root := &cobra.Command{
 		Use:               filepath.Base(os.Args[0]),

@@ -1,9 +1,7 @@
-// Package devserver runs a StateServer inside another process, for "holdfast
-// dev" and for tests. It has no authentication of clients: the token is the
-// user ID, and every topic is open.
+// Package devserver runs a StateServer inside another process, for "holdfast dev" and for tests. It has no
+// authentication of clients: the token is the user ID, and every topic is open.
 //
-// It takes the module's internal types, so it is of no use outside the module
-// and is not part of its public API.
+// It takes the module's internal types, so it is of no use outside the module and is not part of its public API.
 package devserver
 
 import (
@@ -30,8 +28,8 @@ type Config struct {
 	Logger      *slog.Logger // nil: no log
 }
 
-// Run serves with the default limits until ctx ends, and then stops gracefully
-// and returns nil. It closes the listeners.
+// Run serves with the default limits until ctx ends, and then stops gracefully and returns nil. It closes the
+// listeners.
 func Run(ctx context.Context, c Config) error {
 	cfg := server.Defaults()
 	cfg.Listener, cfg.APIListener, cfg.APIFallback = c.Listener, c.APIListener, c.APIFallback

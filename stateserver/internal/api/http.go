@@ -1,7 +1,6 @@
 // Package api serves the backend API, as gRPC and as JSON over HTTP.
 //
-// A request is validated in full before anything is changed. The handler is
-// safe for concurrent use.
+// A request is validated in full before anything is changed. The handler is safe for concurrent use.
 package api
 
 import (
@@ -35,8 +34,8 @@ type Deps struct {
 	Hub      *push.Hub
 }
 
-// NewHandler returns the API, which accepts each of the current keys. Other
-// paths go to fallback, if that is not nil, and need no key.
+// NewHandler returns the API, which accepts each of the current keys. Other paths go to fallback, if that is not nil,
+// and need no key.
 func NewHandler(deps Deps, keys func() [][]byte, fallback http.Handler) http.Handler {
 	path, handler := backendconnect.NewBackendHandler(backendServer{deps},
 		connect.WithReadMaxBytes(maxRequestBytes),
@@ -85,8 +84,7 @@ func authorize(header string, keys [][]byte) error {
 // translateErrors turns gRPC status errors into connect's, which have the same numbers.
 func translateErrors(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		// A change of several steps is finished even if its caller has stopped
-		// waiting. The store bounds each step.
+		// A change of several steps is finished even if its caller has stopped waiting. The store bounds each step.
 		response, err := next(context.WithoutCancel(ctx), request)
 		if err != nil {
 			s := status.Convert(err)

@@ -17,9 +17,9 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/jsonobject"
 )
 
-// contentTypeFor returns connect's name for a request's content type. JSON is
-// UTF-8 whatever its charset says (RFC 8259, 11), and has several names: curl -d
-// calls its data a form, and fetch calls it plain text, unless told otherwise.
+// contentTypeFor returns connect's name for a request's content type. JSON is UTF-8 whatever its charset says (RFC
+// 8259, 11), and has several names: curl -d calls its data a form, and fetch calls it plain text, unless told
+// otherwise.
 func contentTypeFor(header string) (contentType string, supported bool) {
 	switch media, params, _ := mime.ParseMediaType(header); media {
 	case "", "application/json", "text/json", "text/plain", "application/x-www-form-urlencoded":
@@ -42,9 +42,8 @@ func refuseContentType(w http.ResponseWriter) {
 	_, _ = io.WriteString(w, `{"code":"invalid_argument","message":"the Content-Type is not supported: send application/json"}`) // fails if the caller has gone
 }
 
-// jsonCodec differs from connect's own in three ways. It writes the field names
-// of the .proto file, and false and 0 as well. It refuses a field that it does
-// not know: a kick with a misspelt device_id would hit every device. And its
+// jsonCodec differs from connect's own in three ways. It writes the field names of the .proto file, and false and 0 as
+// well. It refuses a field that it does not know: a kick with a misspelt device_id would hit every device. And its
 // errors say where in the request they are.
 type jsonCodec string
 

@@ -55,7 +55,7 @@ func (s backendServer) BatchSend(ctx context.Context, r *connect.Request[backend
 		}
 		byStream[stream] = append(byStream[stream], i)
 	}
-	// An unknown group is bad input too, and so is found before anything is sent.
+	// Check that the groups exist before anything is sent, as for any other bad input.
 	for stream, indexes := range byStream {
 		if messages[indexes[0]].GetConversationType() == protocol.ConversationGroup {
 			if _, err := s.Streams.Audience(ctx, stream, ""); err != nil {

@@ -17,15 +17,13 @@ type contextKey struct{}
 
 // With returns a context whose attempts are given up once their link's clock says so.
 //
-// It does not end the context: a command that has written to the store should
-// still finish, and push what it wrote.
+// It does not end the context: a command that has written to the store should still finish, and push what it wrote.
 func With(ctx context.Context, clock *Clock) context.Context {
 	return context.WithValue(ctx, contextKey{}, clock)
 }
 
-// Check fails if the attempt has been given up. Call it before a command
-// starts, and again before its first effect if it has waited for a hook or for
-// an application's code.
+// Check fails if the attempt has been given up. Call it before a command starts, and again before its first effect if
+// it has waited for a hook or for an application's code.
 func Check(ctx context.Context) error {
 	if clock, ok := ctx.Value(contextKey{}).(*Clock); ok && clock.GivenUp() {
 		return ErrGivenUp

@@ -8,8 +8,8 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
-// keyKind is a kind of key. Each algorithm takes one kind only, so that a token
-// cannot have a public key used as a shared secret.
+// keyKind is a kind of key. Each algorithm takes one kind only, so that a token cannot have a public key used as a
+// shared secret.
 type keyKind string
 
 const (
@@ -69,8 +69,8 @@ func (k key) kind() keyKind {
 	}
 }
 
-// signed reports whether the token's signature is this key's, by an algorithm that the key allows.
-// Any RSA key allows RS256, so that a provider who mislabels theirs is not locked out by an upgrade.
+// signed reports whether the token's signature is this key's, by an algorithm that the key allows. Every RSA key allows
+// RS256 whatever its alg says, so that the tokens of a provider that mislabels its key keep working after an upgrade.
 func (k key) signed(t token) bool {
 	allowed := k.method == nil || k.method == t.method || t.method == jwt.SigningMethodRS256
 	return k.kind() == t.kind && allowed && t.method.Verify(t.signedText, t.signature, k.material) == nil

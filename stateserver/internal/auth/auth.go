@@ -1,8 +1,7 @@
 // Package auth turns a client's token into an identity.
 //
-// An Authenticator keeps three failures apart, because clients act differently
-// on each: refused, expired, and no verdict. All are safe for concurrent use,
-// and none puts a token into an error.
+// An Authenticator keeps three failures apart, because clients act differently on each: refused, expired, and no
+// verdict. All are safe for concurrent use, and none puts a token into an error.
 package auth
 
 import (
@@ -17,13 +16,13 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// The failures besides those of [Refused].
+// These are the failures besides those of [Refused].
 var (
 	ErrExpired     = status.Error(codes.Unauthenticated, "the token has expired")
 	ErrUnavailable = status.Error(codes.Unavailable, "the authentication service cannot be reached")
 )
 
-// Refused returns the error for a token that will never do.
+// Refused returns the error for a token that will never be accepted.
 func Refused(cause string) error {
 	return status.Error(codes.Unauthenticated, "the token was refused: "+cause)
 }
@@ -61,8 +60,8 @@ func (p Patterns) Match(topic string) bool {
 
 // Authenticator checks credentials.
 type Authenticator interface {
-	// Authenticate fails with [ErrExpired] or [Refused] or, if it has no
-	// verdict, with code Unavailable, as [ErrUnavailable] has.
+	// Authenticate fails with [ErrExpired] or [Refused] or, if it has no verdict, with code Unavailable, as
+	// [ErrUnavailable] has.
 	Authenticate(ctx context.Context, c Credentials) (Identity, error)
 	// Remote reports whether Authenticate may wait for another service.
 	Remote() bool

@@ -11,8 +11,8 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/jsonobject"
 )
 
-// parseKeySet returns the usable keys of a JWKS, and why each other one is not.
-// Providers list such keys beside those that we need.
+// parseKeySet returns the usable keys of a JWKS, and why each other one was skipped. An unusable key is no error, since
+// providers list keys for other purposes in the same set.
 func parseKeySet(data []byte) (keys []key, skipped []string, err error) {
 	set, err := jsonobject.ParseLenient(data)
 	if err != nil {
@@ -57,8 +57,8 @@ func parseKey(data []byte) (key, error) {
 	return k, nil
 }
 
-// publicKeyOf returns the key in a JWK's numbers or, if it has none, in its first
-// certificate. We trust the URL and not the certificates, so those go unchecked.
+// publicKeyOf returns the key in a JWK's numbers or, if it has none, in its first certificate. We trust the URL and not
+// the certificates, so those go unchecked.
 func publicKeyOf(jwk *jsonobject.Object) (any, error) {
 	text := func(name string) string {
 		value, _ := jwk.Text(name)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -21,11 +20,9 @@ const (
 	jwksMaxLogged = 10 // skipped keys
 )
 
-// JWKS is the public keys at a URL. Known keys go on working while the URL is
-// down. A key is called unknown only on the word of a fetch that began after
-// the token arrived, and once no cache can be hiding it. So neither a rotation
-// nor an outage refuses a good token. That is the reason for not using keyfunc's
-// cache, which cannot tell those apart.
+// JWKS is the public keys at a URL. Known keys go on working while the URL is down. A key counts as unknown only if a
+// fetch that began after the token arrived lacks it, and no HTTP cache can still be hiding it. So neither a rotation
+// nor an outage refuses a good token. The keyfunc library's cache cannot tell those cases apart, and so is not used.
 type JWKS struct {
 	url    string
 	client *http.Client
@@ -108,7 +105,7 @@ func (j *JWKS) refresh(ctx context.Context, fetch *jwksFetch) {
 
 	body, header, err := j.download(ctx)
 	if err == nil {
-		err = j.adopt(body, cacheLife(header))
+		err = j.replaceKeys(body, cacheLife(header))
 	}
 	if fetch.err = err; err != nil {
 		j.log.Warn("cannot fetch the JWKS", "error", err)
@@ -122,10 +119,8 @@ func (j *JWKS) download(ctx context.Context) ([]byte, http.Header, error) {
 	}
 	request.Header.Set("Cache-Control", "no-cache") // Proxies heed this; most CDNs do not.
 	response, err := j.client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, nil, failure.Err // without the URL, which may hold a secret
-	} else if err != nil {
-		return nil, nil, err
+	if err != nil {
+		return nil, nil, errors.Unwrap(err) // The outer error quotes the URL, which may hold a secret.
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -138,8 +133,8 @@ func (j *JWKS) download(ctx context.Context) ([]byte, http.Header, error) {
 	return body, response.Header, nil
 }
 
-// adopt replaces the keys with those of a response, unless it has none.
-func (j *JWKS) adopt(body []byte, cacheLife time.Duration) error {
+// replaceKeys replaces the keys with those of a response, unless it has none.
+func (j *JWKS) replaceKeys(body []byte, cacheLife time.Duration) error {
 	keys, skipped, err := parseKeySet(body)
 	if err != nil {
 		return err
@@ -149,7 +144,7 @@ func (j *JWKS) adopt(body []byte, cacheLife time.Duration) error {
 	}
 	j.skipped = skipped
 	if len(keys) == 0 {
-		// Far likelier a provider's fault than the withdrawal of every key.
+		// Keep the old keys: an empty set is far more likely a provider's fault than the withdrawal of every key.
 		return errors.New("the key set has no usable key")
 	}
 	j.mu.Lock()

@@ -11,16 +11,15 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// notBeforeLeeway forgives an issuer whose clock is ahead. Expiry has no leeway,
-// since the gateway closes the connection at that time.
+// notBeforeLeeway is how far in the future nbf may be, for an issuer whose clock is ahead. Expiry has no leeway, since
+// the gateway closes the connection at that time.
 const notBeforeLeeway = time.Minute
 
 // Keys is where the keys that sign tokens come from.
 type Keys interface {
 	// holds reports whether there can be keys of a kind.
 	holds(keyKind) bool
-	// lookup returns the candidates for a key ID, which may be empty. With
-	// fresh, it does not rely on a cache.
+	// lookup returns the candidates for a key ID, which may be empty. With fresh, it does not rely on a cache.
 	lookup(ctx context.Context, id string, fresh bool) ([]key, error)
 	remote() bool
 }
@@ -51,7 +50,7 @@ func (j JWT) Remote() bool { return j.Keys.remote() }
 
 // Authenticate implements [Authenticator].
 func (j JWT) Authenticate(ctx context.Context, credentials Credentials) (Identity, error) {
-	t, err := parseToken(bare(credentials.Token))
+	t, err := parseToken(stripBearer(credentials.Token))
 	if err != nil {
 		return Identity{}, Refused(err.Error())
 	}
@@ -60,11 +59,11 @@ func (j JWT) Authenticate(ctx context.Context, credentials Credentials) (Identit
 	}
 	err = j.verify(ctx, t, false)
 	if errors.Is(err, errSignature) && j.Remote() {
-		// A provider that reuses its key IDs, or has none, may just have rotated.
+		// Try again with fresh keys, since a provider that reuses its key IDs, or has none, may just have rotated.
 		err = j.verify(ctx, t, true)
 	}
-	// A token that its claims rule out need not wait for its key.
-	if err != nil && (!errors.Is(err, errKeyAwaited) || len(t.payload) > maxUnverifiedBytes) {
+	// If the key is not published yet, still read the claims: a token that they rule out is refused at once.
+	if err != nil && (!errors.Is(err, errKeyPending) || len(t.payload) > maxUnverifiedBytes) {
 		return Identity{}, err
 	}
 	c, unreadable := t.claims()
@@ -104,7 +103,7 @@ func (j JWT) check(c claims, now time.Time) error {
 		return Refused("it has no exp claim")
 	case c.notBefore.After(now.Add(notBeforeLeeway)):
 		return Refused("it is not valid yet")
-	case !c.expiresAt.After(now): // last, so that a new token is asked for only if that would help
+	case !c.expiresAt.After(now): // This comes last, so that a client is asked for a new token only if that would help.
 		return ErrExpired
 	}
 	return nil

@@ -37,8 +37,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// mint signs a header and claims exactly as they are written.
-func mint(method jwt.SigningMethod, key any, header, claims string) string {
+// signToken signs a header and claims exactly as they are written.
+func signToken(method jwt.SigningMethod, key any, header, claims string) string {
 	encode := base64.RawURLEncoding.EncodeToString
 	text := encode([]byte(header)) + "." + encode([]byte(claims))
 	return text + "." + encode(must(method.Sign(text, key)))
@@ -87,7 +87,7 @@ func TestClaims(t *testing.T) {
 		`"sub": "ann", "exp": 4e9} {`:                                     "well-formed",
 	} {
 		t.Run(claims, func(t *testing.T) {
-			expect(t, sharedSecret, mint(jwt.SigningMethodHS256, secret, `{"alg": "HS256"}`, "{"+claims+"}"), want)
+			expect(t, sharedSecret, signToken(jwt.SigningMethodHS256, secret, `{"alg": "HS256"}`, "{"+claims+"}"), want)
 		})
 	}
 }
@@ -104,10 +104,12 @@ func TestHeaders(t *testing.T) {
 		`{"alg": "HS256", "crit": "x"}`:           "has crit",
 		`null`:                                    "well-formed",
 	} {
-		t.Run(header[:min(len(header), 60)], func(t *testing.T) { expect(t, sharedSecret, mint(jwt.SigningMethodHS256, secret, header, ann), want) })
+		t.Run(header[:min(len(header), 60)], func(t *testing.T) {
+			expect(t, sharedSecret, signToken(jwt.SigningMethodHS256, secret, header, ann), want)
+		})
 	}
 	t.Run("padded", func(t *testing.T) {
-		expect(t, sharedSecret, mint(jwt.SigningMethodHS256, secret, `{"alg": "HS256"}`, ann)+"=", "user ann")
+		expect(t, sharedSecret, signToken(jwt.SigningMethodHS256, secret, `{"alg": "HS256"}`, ann)+"=", "user ann")
 	})
 }
 
@@ -163,22 +165,22 @@ func TestEachAlgorithmTakesItsKindOfKey(t *testing.T) {
 				method := jwt.GetSigningMethod(strings.Replace(alg, "Ed25519", "EdDSA", 1))
 				for id := range signers {
 					want := map[bool]string{true: "user ann", false: "Unauthenticated"}[id == own]
-					expect(t, public, mint(method, signer, header(alg, id), ann), want)
+					expect(t, public, signToken(method, signer, header(alg, id), ann), want)
 				}
 				want := map[bool]string{true: "user ann", false: "another algorithm"}[alg == "PS256" || alg == "RS256"]
-				expect(t, public, mint(method, signer, header(alg, "PS256 only"), ann), want)
-				expect(t, sharedSecret, mint(method, signer, header(alg, ""), ann), "this server has none")
+				expect(t, public, signToken(method, signer, header(alg, "PS256 only"), ann), want)
+				expect(t, sharedSecret, signToken(method, signer, header(alg, ""), ann), "this server has none")
 			}
 		}
 		for _, alg := range []string{"HS256", "HS384", "HS512"} {
-			token := mint(jwt.GetSigningMethod(alg), secret, header(alg, ""), ann)
+			token := signToken(jwt.GetSigningMethod(alg), secret, header(alg, ""), ann)
 			expect(t, sharedSecret, token, "user ann")
 			expect(t, public, token, "needs a shared secret")
 		}
 
 		// A P-256 key can sign a SHA-384 hash, but that is not ES384.
 		mixed := &jwt.SigningMethodECDSA{Hash: crypto.SHA384, KeySize: 32, CurveBits: 256}
-		token := mint(mixed, signers["ES256"], header("ES384", "ES256"), ann)
+		token := signToken(mixed, signers["ES256"], header("ES384", "ES256"), ann)
 		text := token[:strings.LastIndex(token, ".")+1]
 		signature, zeros := must(segments.DecodeSegment(token[len(text):])), string(make([]byte, 16))
 		widened := zeros + string(signature[:32]) + zeros + string(signature[32:])
@@ -205,7 +207,7 @@ func TestFormsOfAPublishedKey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				expect(t, published(&tt.key, ""), mint(jwt.SigningMethodEdDSA, private, `{"alg": "EdDSA", "kid": "7"}`, ann), tt.want)
+				expect(t, published(&tt.key, ""), signToken(jwt.SigningMethodEdDSA, private, `{"alg": "EdDSA", "kid": "7"}`, ann), tt.want)
 			})
 		})
 	}

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// A cache may hide a new key for this long, within what its headers say.
+	// A cache in front of the key set is assumed to serve an old copy for as long as its headers allow, within these
+	// bounds.
 	minCacheLife = 5 * time.Minute
 	maxCacheLife = time.Hour
 
@@ -22,20 +23,19 @@ const (
 )
 
 var (
-	errKeyAwaited = status.Error(codes.Unavailable, "the token's key is not in the key set yet")
+	errKeyPending = status.Error(codes.Unavailable, "the token's key is not in the key set yet")
 	errKeyUnknown = Refused("its key is not in the key set")
 )
 
-// missingKeys tracks the key IDs that a key set lacks, oldest first. A cache in
-// front of the set may be hiding a new key, so an ID is awaited before it is
-// refused. When the list is full the oldest goes, and is awaited anew: a flood of
-// made-up IDs can delay a refusal, but not hasten one.
+// missingKeys tracks the key IDs that a key set lacks, oldest first. A cache in front of the set may be hiding a new
+// key, so an ID is pending for a while before it is refused. When the list is full the oldest ID is dropped, and starts
+// its wait again. So a flood of made-up IDs can delay a refusal, but cannot hasten one.
 type missingKeys []missingKey
 
 type missingKey struct {
 	id       [sha256.Size]byte // hashed, since a client chooses its length
 	since    time.Time
-	replaced bool // it left the set as another key came, and is not awaited
+	replaced bool // it left the set as another key came, and so is refused at once
 }
 
 func (m missingKeys) index(id string) int {
@@ -55,16 +55,16 @@ func (m *missingKeys) verdict(id string, now time.Time, cacheLife time.Duration)
 	i := m.index(id)
 	if i < 0 {
 		m.add(id, now, false)
-		return errKeyAwaited
+		return errKeyPending
 	}
 	if k := (*m)[i]; k.replaced || now.Sub(k.since) >= cacheLife {
 		return errKeyUnknown
 	}
-	return errKeyAwaited
+	return errKeyPending
 }
 
-// update notes that the set has changed. Only one with a key that is new to us
-// shows that others were replaced: any other may be an older copy, from another cache.
+// update records a change of the set. A key that has gone counts as replaced only if the set also has a key that was
+// never seen before. Otherwise the set may just be an older copy, from another cache.
 func (m *missingKeys) update(before, after []key, now time.Time) {
 	newer := false
 	for _, k := range after {

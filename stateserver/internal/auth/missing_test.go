@@ -18,7 +18,7 @@ const (
 // newKey returns a JWK, and a token that it verifies.
 func newKey(id string) (jwk, token string) {
 	private := newEd25519()
-	return jwkOf(private, id, ""), mint(jwt.SigningMethodEdDSA, private, fmt.Sprintf(`{"alg": "EdDSA", "kid": %q}`, id), ann)
+	return jwkOf(private, id, ""), signToken(jwt.SigningMethodEdDSA, private, fmt.Sprintf(`{"alg": "EdDSA", "kid": %q}`, id), ann)
 }
 
 func TestRotationBehindACache(t *testing.T) {
@@ -74,7 +74,7 @@ func TestMadeUpKeyIDsAreBoundedAndRefuseNoOther(t *testing.T) {
 	var missing missingKeys
 	now := time.Now()
 	for i := range 2 * maxMissingKeys {
-		if err := missing.verdict(fmt.Sprint(i), now, time.Minute); !errors.Is(err, errKeyAwaited) {
+		if err := missing.verdict(fmt.Sprint(i), now, time.Minute); !errors.Is(err, errKeyPending) {
 			t.Fatalf("ID %d: got %v, want it awaited", i, err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/jsonobject"
 )
 
-// maxUnverifiedBytes bounds the JSON that anyone can have us read without a good signature.
+// maxUnverifiedBytes bounds the JSON that is parsed before a signature has been verified, which anyone can send.
 const maxUnverifiedBytes = 16 << 10
 
 // token is a JWT whose header has been read, and which is not yet verified.
@@ -33,8 +33,8 @@ type claims struct {
 
 var errMalformed = errors.New("it is not a well-formed JWT")
 
-// segments decodes the parts of a token. Its own reading of claims ignores the
-// case of names, and wraps large times.
+// segments is used only to decode the parts of a token. The library's own reading of claims ignores the case of names,
+// and overflows on large times.
 var segments = jwt.NewParser(jwt.WithPaddingAllowed())
 
 func parseToken(text string) (token, error) {
@@ -91,8 +91,8 @@ func (t token) claims() (claims, error) {
 	return c, nil
 }
 
-// bare forgives a token that was copied from an Authorization header.
-func bare(token string) string {
+// stripBearer removes the "Bearer " of a token that was copied from an Authorization header.
+func stripBearer(token string) string {
 	token = strings.TrimSpace(token)
 	if scheme, rest, ok := strings.Cut(token, " "); ok && strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(rest)

@@ -1,11 +1,8 @@
-// Package budget bounds the bytes that a StateServer has read from Redis and not
-// yet sent on. A read waits for its bytes before it starts, and keeps them until
-// the answer to its call has left.
+// Package budget bounds the bytes that a StateServer has read from Redis and not yet sent on. A read waits for its
+// bytes before it starts, and keeps them until the answer to its call has left.
 //
-// Reads wait in a fair queue. A gateway has at most five in flight for each
-// connection, so what is fair between reads is fair between connections.
-// Identical reads that are waiting share one result. Everything here is safe for
-// concurrent use.
+// Reads wait in a fair queue. That is also fair between connections, since a gateway has at most five reads in flight
+// for each. Identical reads that are waiting share one result. Everything here is safe for concurrent use.
 package budget
 
 import (
@@ -56,9 +53,8 @@ func (b *Budget) Used() int {
 	return b.queue.used
 }
 
-// Account is the part of a budget that one receiver of answers uses, such as a
-// gateway. It has a limit of its own, so that a receiver that stops reading
-// cannot hold the whole budget.
+// Account is the part of a budget that one receiver of answers uses, such as a gateway. It has a limit of its own, so
+// that a receiver that stops reading cannot hold the whole budget.
 type Account struct {
 	budget *Budget
 	closed <-chan struct{}

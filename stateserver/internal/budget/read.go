@@ -5,13 +5,12 @@ import (
 	"sync/atomic"
 )
 
-// Call holds the bytes of the latest read that was made for one answer. It gives
-// those up when it reads again: calls that waited while they held bytes could
-// come to hold them all, and wait for each other.
+// Call holds the bytes of the latest read that was made for one answer. It gives them back before it reads again, since
+// calls that kept bytes while they waited for more could deadlock.
 type Call struct {
 	account  *Account
 	released atomic.Bool
-	hasRead  atomic.Bool // spares most calls the lock
+	hasRead  atomic.Bool // lets Release skip the lock for a call that has read nothing
 	held     *read
 }
 
@@ -62,12 +61,12 @@ func (a *Account) drop(r *read) {
 	}
 }
 
-// Read waits for about as many bytes as it expects, and then runs do, which
-// returns a value and its real size. In a context without a call it just runs do.
+// Read waits for about as many bytes as it expects, and then runs do, which returns a value and its real size. In a
+// context without a call it just runs do.
 //
-// Reads with the same key, unless that is nil, share one value, which nobody may
-// modify. They do so only until it starts, so no caller gets a result that is
-// older than its call. And they run one at a time, so that a crowd gathers.
+// Reads with the same key, unless that is nil, share one value, which nobody may modify. A caller can join a read only
+// until it starts, so no result is older than its call. Reads with one key run one at a time, so that all who ask
+// during one share the next.
 func Read[V any](ctx context.Context, key any, expected int, do func() (V, int, error)) (V, error) {
 	c, _ := ctx.Value(callKey{}).(*Call)
 	if c == nil {
@@ -92,8 +91,7 @@ func Read[V any](ctx context.Context, key any, expected int, do func() (V, int, 
 	return value, r.err
 }
 
-// join makes the call a holder of the read that is waiting under key, or else
-// of a new one, which must follow previous.
+// join makes the call a holder of the read that is waiting under key, or else of a new one, which must follow previous.
 func (c *Call) join(key any) (r, previous *read, joined bool) {
 	a := c.account
 	c.hasRead.Store(true)
@@ -106,7 +104,7 @@ func (c *Call) join(key any) (r, previous *read, joined bool) {
 				a.latest[key] = r
 			}
 		}
-		if !c.released.Load() { // as it is for a goroutine that has outlived its handler
+		if !c.released.Load() { // A goroutine that has outlived its handler may still read with a released call.
 			r.holders++
 			c.held = r
 		}

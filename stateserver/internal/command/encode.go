@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -26,8 +27,8 @@ func fieldNumber(m proto.Message, name string) protowire.Number {
 	return m.ProtoReflect().Descriptor().Fields().ByTextName(name).Number()
 }
 
-// encodeWithTail encodes an envelope with data. Large data is not copied, but
-// is the tail: the message is head and tail together, with data as its last field.
+// encodeWithTail encodes an envelope with data. Large data is not copied, but is the tail: the message is head and tail
+// together, with data as its last field.
 func encodeWithTail(envelope *protocol.Command, data []byte) (head, tail []byte, err error) {
 	if len(data) < tailBytes {
 		envelope.Data = data
@@ -42,7 +43,7 @@ func encodeWithTail(envelope *protocol.Command, data []byte) (head, tail []byte,
 func encodeReply(to *protocol.Command, reply Reply, err error) (head, tail []byte) {
 	envelope := &protocol.Command{Type: to.GetType(), RequestId: to.GetRequestId(), Cursor: reply.Cursor}
 	if len(reply.Data) > 0 && to.GetRequestId() == 0 {
-		envelope.Cursor = nil // or the client would take the reply for a delivery
+		envelope.Cursor = nil // A client takes a frame with data and a cursor but no request ID for a delivery.
 	}
 	setError(envelope, err)
 	head, tail, _ = encodeWithTail(envelope, reply.Data) // fails only on invalid UTF-8
@@ -64,6 +65,20 @@ func decode(c *Command, into proto.Message) error {
 			into.ProtoReflect().Descriptor().Name())
 	}
 	return nil
+}
+
+// decoded makes a handler of a function that takes the command's data as a message.
+func decoded[M any, P interface {
+	*M
+	proto.Message
+}](handle func(context.Context, *Command, P) (Reply, error)) Handler {
+	return func(ctx context.Context, c *Command) (Reply, error) {
+		data := P(new(M))
+		if err := decode(c, data); err != nil {
+			return Reply{}, err
+		}
+		return handle(ctx, c, data)
+	}
 }
 
 func replyWith(m proto.Message) (Reply, error) {

@@ -80,7 +80,7 @@ func (r *Router) finishLogin(ctx context.Context, c *Command, err error) error {
 		}
 	}
 
-	// The connection is closed, unless a retry may help.
+	// Close the connection, unless a retry of the login may succeed.
 	switch {
 	case c.disconnect != nil:
 	case errors.Is(err, auth.ErrExpired):
@@ -112,8 +112,8 @@ func isRefusal(code codes.Code) bool {
 
 var resumeField = fieldNumber(&protocol.LoginCommand{}, "resume")
 
-// decodeLogin reads a LoginCommand. It counts the cursors first, because a
-// decoded one takes some fifty times the memory of its shortest encoding.
+// decodeLogin reads a LoginCommand. It counts the cursors first, because a decoded one takes some fifty times the
+// memory of its shortest encoding.
 func decodeLogin(c *Command) (*protocol.LoginCommand, error) {
 	cursors := 0
 	for data := c.Data; len(data) > 0; {
@@ -133,8 +133,8 @@ func decodeLogin(c *Command) (*protocol.LoginCommand, error) {
 	return login, decode(c, login)
 }
 
-// firstSubscriptions lists the inbox and then each stream of resume, once. Open
-// decides which of them the user may follow.
+// firstSubscriptions lists the inbox and then each stream of resume, once. Open decides which of them the user may
+// follow.
 func firstSubscriptions(user string, resume []*protocol.Cursor) []*state.SubscriptionChange {
 	inbox := protocol.KindUser.Stream(user)
 	changes := []*state.SubscriptionChange{{Cursor: &protocol.Cursor{Stream: inbox}}}
@@ -200,10 +200,7 @@ func loginReply(c *Command) (Reply, error) {
 	})
 }
 
-func (r *Router) heartbeat(ctx context.Context, c *Command) (Reply, error) {
-	if err := decode(c, &protocol.HeartbeatCommand{}); err != nil {
-		return Reply{}, err
-	}
+func (r *Router) heartbeat(ctx context.Context, c *Command, _ *protocol.HeartbeatCommand) (Reply, error) {
 	// Reply even if Redis does not, because a client takes silence for a dead link and reconnects. The gateway renews
 	// the session in any case.
 	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
@@ -214,8 +211,7 @@ func (r *Router) heartbeat(ctx context.Context, c *Command) (Reply, error) {
 	return Reply{}, nil
 }
 
-// applyAdmission closes the connections that an admission rules out, and fails if the
-// command's own is one of them.
+// applyAdmission closes the connections that an admission rules out, and fails if the command's own is one of them.
 func (r *Router) applyAdmission(c *Command, a session.Admission) error {
 	r.Hub.Evict(a.Evictions)
 	if a.Closed == 0 {

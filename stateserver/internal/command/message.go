@@ -8,22 +8,14 @@ import (
 )
 
 // message serves MESSAGE. Its reply has the cursor of the sender's own copy.
-func (r *Router) message(ctx context.Context, c *Command) (Reply, error) {
-	m := &protocol.MessageCommand{}
-	if err := decode(c, m); err != nil {
-		return Reply{}, err
-	}
+func (r *Router) message(ctx context.Context, c *Command, m *protocol.MessageCommand) (Reply, error) {
 	from := messaging.Client{User: c.user, Device: c.session.device, Address: c.ClientAddress(), Publish: c.session.Publish}
 	sent, err := r.Messages.SendFrom(ctx, from, m)
 	return Reply{Cursor: sent.Sender}, err
 }
 
 // history serves HISTORY.
-func (r *Router) history(ctx context.Context, c *Command) (Reply, error) {
-	var request protocol.HistoryCommand
-	if err := decode(c, &request); err != nil {
-		return Reply{}, err
-	}
+func (r *Router) history(ctx context.Context, c *Command, request *protocol.HistoryCommand) (Reply, error) {
 	if _, err := mayRead(c.user, c.session, request.GetStream()); err != nil {
 		return Reply{}, err
 	}

@@ -58,8 +58,7 @@ func (c *Command) Device() string { return c.session.device }
 // ClientAddress is the client's IP address.
 func (c *Command) ClientAddress() string { return c.request.GetClientAddress() }
 
-// Send sends a message with the application's rights, and returns its cursor in
-// the receiver's stream.
+// Send sends a message with the application's rights, and returns its cursor in the receiver's stream.
 func (c *Command) Send(ctx context.Context, m *protocol.MessageCommand) (*protocol.Cursor, error) {
 	if m == nil {
 		return nil, status.Error(codes.InvalidArgument, "the message is missing")
@@ -78,9 +77,8 @@ func (c *Command) storeSession() session.Session {
 	}
 }
 
-// Receive runs the first commands of a request, in order. It fails only if the
-// very first cannot be served now. tail is the rest of the last reply, as in
-// [state.Answer].
+// Receive runs the first commands of a request, in order. It fails only if the very first cannot be served now. tail is
+// the rest of the last reply, as in [state.Answer].
 func (r *Router) Receive(ctx context.Context, hello *state.Hello, request *state.ReceiveMessageRequest) (response *state.ReceiveMessageResponse, tail []byte, err error) {
 	response = &state.ReceiveMessageResponse{}
 	conn := connection{user: request.GetUid(), session: decodeSession(request.GetSession())}

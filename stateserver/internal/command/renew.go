@@ -12,8 +12,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 )
 
-// Renew keeps a gateway's sessions and routes alive. It fails only if it could
-// renew none of them.
+// Renew keeps a gateway's sessions and routes alive. It fails only if it could renew none of them.
 func (r *Router) Renew(ctx context.Context, gateway string, request *state.RenewRequest) (*state.RenewResponse, error) {
 	response := &state.RenewResponse{}
 	// Renew routes and sessions concurrently, so that a frozen shard is waited for only once.

@@ -41,8 +41,8 @@ type Reply struct {
 	Cursor *protocol.Cursor
 }
 
-// Handler runs a command. A gRPC status error is shown to the client; any other
-// is logged, and the client gets INTERNAL.
+// Handler runs a command. A gRPC status error is shown to the client; any other is logged, and the client gets
+// INTERNAL.
 type Handler func(ctx context.Context, c *Command) (Reply, error)
 
 type route struct {
@@ -100,12 +100,12 @@ func New(deps Deps, log *slog.Logger, metrics prometheus.Registerer) *Router {
 
 	r.add(protocol.CommandType_LOGIN, route{handler: r.login, slow: deps.Auth.Remote()})
 	r.add(protocol.CommandType_REFRESH, route{handler: r.refresh, slow: deps.Auth.Remote()})
-	r.add(protocol.CommandType_HEARTBEAT, route{handler: r.heartbeat})
-	r.add(protocol.CommandType_MESSAGE, route{handler: r.message, slow: deps.Messages.BeforeSend != nil})
-	r.add(protocol.CommandType_SUBSCRIBE, route{handler: r.subscribe})
-	r.add(protocol.CommandType_UNSUBSCRIBE, route{handler: r.stop})
-	r.add(protocol.CommandType_PAUSE, route{handler: r.stop})
-	r.add(protocol.CommandType_HISTORY, route{handler: r.history, slow: true}) // The read budget covers only one page for each request.
+	r.add(protocol.CommandType_HEARTBEAT, route{handler: decoded(r.heartbeat)})
+	r.add(protocol.CommandType_MESSAGE, route{handler: decoded(r.message), slow: deps.Messages.BeforeSend != nil})
+	r.add(protocol.CommandType_SUBSCRIBE, route{handler: decoded(r.subscribe)})
+	r.add(protocol.CommandType_UNSUBSCRIBE, route{handler: decoded(r.stop)})
+	r.add(protocol.CommandType_PAUSE, route{handler: decoded(r.stop)})
+	r.add(protocol.CommandType_HISTORY, route{handler: decoded(r.history), slow: true}) // The read budget covers only one page for each request.
 	return r
 }
 

@@ -6,8 +6,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 )
 
-// maxSessionBytes bounds what a gateway holds for a connection, and sends with
-// each of its requests.
+// maxSessionBytes bounds what a gateway holds for a connection, and sends with each of its requests.
 const maxSessionBytes = 64 << 10
 
 // sessionState is what a gateway keeps for a connection and sends back with each request. It outlives StateServer

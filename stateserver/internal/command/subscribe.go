@@ -29,11 +29,7 @@ func mayRead(user string, s sessionState, name string) (protocol.StreamKind, err
 	}
 }
 
-func (r *Router) subscribe(ctx context.Context, c *Command) (Reply, error) {
-	var request protocol.SubscribeCommand
-	if err := decode(c, &request); err != nil {
-		return Reply{}, err
-	}
+func (r *Router) subscribe(ctx context.Context, c *Command, request *protocol.SubscribeCommand) (Reply, error) {
 	name, resume := request.GetStream(), request.GetResume()
 	kind, err := mayRead(c.user, c.session, name)
 	switch {
@@ -74,11 +70,7 @@ func (r *Router) subscribe(ctx context.Context, c *Command) (Reply, error) {
 }
 
 // stop serves UNSUBSCRIBE and PAUSE.
-func (*Router) stop(_ context.Context, c *Command) (Reply, error) {
-	var request protocol.SubscribeCommand
-	if err := decode(c, &request); err != nil {
-		return Reply{}, err
-	}
+func (*Router) stop(_ context.Context, c *Command, request *protocol.SubscribeCommand) (Reply, error) {
 	pause := c.Type == protocol.CommandType_PAUSE
 	switch kind, _, err := protocol.ParseStream(request.GetStream()); {
 	case err != nil:
@@ -90,19 +82,14 @@ func (*Router) stop(_ context.Context, c *Command) (Reply, error) {
 	return Reply{}, nil
 }
 
-// Open grants or refuses a subscription, and fails only if the store cannot say
-// which. tail is the rest of the response's BEGIN, as in [state.Answer].
+// Open grants or refuses a subscription, and fails only if the store cannot say which. tail is the rest of the
+// response's BEGIN, as in [state.Answer].
 func (r *Router) Open(ctx context.Context, gateway string, request *state.OpenRequest) (response *state.OpenResponse, tail []byte, err error) {
 	name := request.GetCursor().GetStream()
 	var opened stream.Opened
 	_, err = mayRead(request.GetUid(), decodeSession(request.GetSession()), name)
 	if err == nil {
-		opened, err = r.Streams.Open(ctx, request.GetUid(), stream.Read{
-			Gateway:    gateway,
-			Cursor:     request.GetCursor(),
-			LatestOnly: request.GetLatestOnly(),
-			MaxBytes:   request.GetMaxBytes(),
-		})
+		opened, err = r.Streams.Open(ctx, request.GetUid(), readOf(gateway, request))
 	}
 	if retryable(err) || errors.Is(err, redisx.ErrFull) {
 		return nil, nil, err
@@ -133,14 +120,20 @@ func (r *Router) Open(ctx context.Context, gateway string, request *state.OpenRe
 
 // Fetch reads the page after a cursor, for subscriptions that Open has granted.
 func (r *Router) Fetch(ctx context.Context, gateway string, request *state.FetchRequest) (*state.Page, error) {
-	page, err := r.Streams.Fetch(ctx, stream.Read{
-		Gateway:    gateway,
-		Cursor:     request.GetCursor(),
-		LatestOnly: request.GetLatestOnly(),
-		MaxBytes:   request.GetMaxBytes(),
-	})
+	page, err := r.Streams.Fetch(ctx, readOf(gateway, request))
 	if errors.Is(err, redisx.ErrScript) {
 		return &state.Page{Broken: true}, nil // The gateway then opens the stream again, which reports the error.
 	}
 	return page, err
+}
+
+// pageRequest is what an OpenRequest and a FetchRequest have in common.
+type pageRequest interface {
+	GetCursor() *protocol.Cursor
+	GetLatestOnly() bool
+	GetMaxBytes() uint32
+}
+
+func readOf(gateway string, r pageRequest) stream.Read {
+	return stream.Read{Gateway: gateway, Cursor: r.GetCursor(), LatestOnly: r.GetLatestOnly(), MaxBytes: r.GetMaxBytes()}
 }

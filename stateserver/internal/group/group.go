@@ -171,8 +171,8 @@ type Members struct {
 	Total int
 }
 
-// Members reads up to limit members after a user (empty: from the first). If
-// seq is not 0, it leaves out those who joined after it.
+// Members reads up to limit members after a user (empty: from the first). If seq is not 0, it leaves out those who
+// joined after it.
 func (s *Store) Members(ctx context.Context, group, after string, limit int, seq uint64) (Members, error) {
 	r, err := stream.Refusal(s.membersList.Run(ctx,
 		s.streams.Keys(protocol.KindGroup.Stream(group), stream.KeyRanges, keyMembers), after, limit, seq))

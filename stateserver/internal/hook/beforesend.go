@@ -21,7 +21,7 @@ type BeforeSend struct {
 	allowOnFailure bool
 }
 
-// BeforeSend returns that hook.
+// BeforeSend returns the before-send hook at an endpoint.
 func (c *Caller) BeforeSend(e Endpoint, allowOnFailure bool) *BeforeSend {
 	return &BeforeSend{c.hook("before_send", e), allowOnFailure}
 }
@@ -29,8 +29,8 @@ func (c *Caller) BeforeSend(e Endpoint, allowOnFailure bool) *BeforeSend {
 // verdict is the hook's answer. The zero value allows the message as it is.
 type verdict struct {
 	refusal error
-	// What a rewrite replaces; nil stays. Who sends what to whom cannot change:
-	// rights and dedupe depend on it.
+	// These are what a rewrite replaces; a nil one is left as it is. The sender, receiver and uuid cannot change, since
+	// rights and dedupe depend on them.
 	messageType *int32
 	content     *string
 	extra       *[]byte
@@ -74,7 +74,7 @@ func readRewrite(answer *jsonobject.Object) (verdict, error) {
 	return v, nil
 }
 
-// Review may change m. An error says why it must not be sent.
+// Review shows a message to the application, which may rewrite it in place. An error says why it must not be sent.
 func (b *BeforeSend) Review(ctx context.Context, m *protocol.MessageCommand, device, clientAddress string) error {
 	request := struct {
 		Hook          string `json:"hook"`

@@ -1,9 +1,7 @@
-// Package hook calls the application over HTTP: to authenticate, before a
-// send, and for receivers who are offline.
+// Package hook calls the application over HTTP: to authenticate, before a send, and for receivers who are offline.
 //
-// Every call is signed as Standard Webhooks describes, and has a timeout. The
-// bodies are a released format; see docs/hooks.md. Hooks are safe for
-// concurrent use, and no call waits for another.
+// Every call is signed as Standard Webhooks describes, and has a timeout. The bodies are a released format; see
+// docs/hooks.md. Hooks are safe for concurrent use, and no call waits for another.
 package hook
 
 import (
@@ -18,7 +16,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -43,7 +40,7 @@ type Endpoint struct {
 	Timeout time.Duration
 }
 
-// Caller is what the hooks have in common.
+// Caller is the HTTP client, the secrets and the metrics that all hooks share.
 type Caller struct {
 	secrets func() [][]byte
 	client  *http.Client
@@ -62,7 +59,7 @@ func NewCaller(secrets func() [][]byte, log *slog.Logger, metrics prometheus.Reg
 				MaxIdleConnsPerHost: 256,
 				IdleConnTimeout:     30 * time.Second,
 			},
-			// A redirect would carry tokens and messages to where nobody configured.
+			// Follow no redirect, which would carry tokens and messages to an address that nobody configured.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		log: log,
@@ -80,7 +77,7 @@ type hook struct {
 	*Caller
 	Endpoint
 	name string
-	// Apart, so that a flaw in answers does not hide a failure.
+	// Each has its own limit, so that warnings about answers do not hide a failure.
 	logFailure, logFlaw *rate.Sometimes
 }
 
@@ -89,8 +86,8 @@ func (c *Caller) hook(name string, e Endpoint) hook {
 	return hook{Caller: c, Endpoint: e, name: name, logFailure: &rate.Sometimes{Interval: interval}, logFlaw: &rate.Sometimes{Interval: interval}}
 }
 
-// call posts a request, and reports whether read accepted the response. A
-// failure is logged here, so read's errors must not quote the body.
+// call posts a request, and reports whether read accepted the response. A failure is logged here, so read's errors must
+// not quote the body.
 func (h hook) call(ctx context.Context, id string, request any, read func(status int, body []byte) error) bool {
 	status, body, err := h.post(ctx, id, request)
 	if err == nil {
@@ -126,15 +123,13 @@ func (h hook) post(ctx context.Context, id string, request any) (int, []byte, er
 	r.Header.Set("Webhook-Id", id)
 	r.Header.Set("Webhook-Timestamp", timestamp)
 	r.Header.Set("Webhook-Signature", sign(h.secrets(), id, timestamp, body))
-	// Hooks must bear repeats anyway. This lets net/http try again when the
-	// application has just closed an idle connection; the header is not sent.
+	// A nil Idempotency-Key is not sent, but lets net/http retry when the application has just closed an idle
+	// connection. That is safe, since hooks must accept repeats anyway.
 	r.Header["Idempotency-Key"] = nil
 
 	response, err := h.client.Do(r)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return 0, nil, failure.Err // without the URL, which may hold a secret
-	} else if err != nil {
-		return 0, nil, err
+	if err != nil {
+		return 0, nil, errors.Unwrap(err) // The outer error quotes the URL, which may hold a secret.
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxResponseBytes))
@@ -169,8 +164,8 @@ func (m asJSON) MarshalJSON() ([]byte, error) {
 
 func errStatus(status int) error { return fmt.Errorf("HTTP status %d", status) }
 
-// reason returns what the application wants a refused client to be told, within
-// a bound. The refusal stands even if its reason cannot be read.
+// reason returns what the application wants a refused client to be told, within a bound. The refusal stands even if its
+// reason cannot be read.
 func (h hook) reason(answer *jsonobject.Object, fallback string) string {
 	text, _ := answer.Text("reason")
 	if err := answer.Err(); err != nil {

@@ -9,7 +9,7 @@ import (
 // Offline tells the application of messages to users who are not connected.
 type Offline struct{ hook }
 
-// Offline returns that hook.
+// Offline returns the offline hook at an endpoint.
 func (c *Caller) Offline(e Endpoint) *Offline { return &Offline{c.hook("offline", e)} }
 
 // Notify makes one attempt, and reports whether the application took it.

@@ -1,13 +1,11 @@
-// Package jsonobject reads the JSON objects that other programs write: tokens,
-// key sets and hooks' answers.
+// Package jsonobject reads the JSON objects that other programs write: tokens, key sets and hooks' answers.
 //
-// It differs from decoding into a struct with encoding/json in three ways. Names
-// are matched exactly, so "SUB" is not "sub", unless [ParseLenient] finds no "sub".
-// A field that is given twice, with different values, is an error. And a value may
-// have any form that common libraries give it, such as a number for an ID.
+// It differs from decoding into a struct with encoding/json in three ways. Names are matched exactly, so "SUB" is not
+// "sub", unless [ParseLenient] finds no "sub". A field that is given twice, with different values, is an error. And a
+// value may have any form that common libraries give it, such as a number for an ID.
 //
-// Null counts as absent, and fields that nobody asks for may hold anything.
-// Errors name the field and quote no value. An Object is for one goroutine.
+// Null counts as absent, and fields that nobody asks for may hold anything. Errors name the field and quote no value.
+// An Object is for one goroutine.
 package jsonobject
 
 import (
@@ -48,8 +46,8 @@ func Fields(data []byte) ([]Field, error) {
 	return fields, nil
 }
 
-// Object is a JSON object. Its methods return the zero value for a field that is
-// absent or unreadable, and [Object.Err] tells the two apart.
+// Object is a JSON object. Its methods return the zero value for a field that is absent or unreadable, and [Object.Err]
+// tells the two apart.
 type Object struct {
 	fields  []Field
 	lenient bool
@@ -62,9 +60,8 @@ func Parse(data []byte) (*Object, error) {
 	return &Object{fields: fields}, err
 }
 
-// ParseLenient is [Parse] with the names of protobuf's JSON, where user_id is also
-// userId. A field that has neither spelling is also found in another case, since
-// the structs of Go and C# give "Action" unless they are told otherwise.
+// ParseLenient is [Parse] with the names of protobuf's JSON, where user_id is also userId. A field that has neither
+// spelling is also found in another case, since the structs of Go and C# give "Action" unless they are told otherwise.
 func ParseLenient(data []byte) (*Object, error) {
 	o, err := Parse(data)
 	o.lenient = true

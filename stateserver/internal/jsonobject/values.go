@@ -65,10 +65,9 @@ func (o *Object) IDs(name string) []string {
 // farFuture is the end of the year 9999, in Unix ms.
 const farFuture = 253402300799999
 
-// Time returns a Unix time that is counted in unit, a millisecond or more, and
-// rounded down to it. The number may be in quotes. One that is out of range
-// becomes a time just before 1970, or in the year 9999, and only 0 becomes 0.
-// RFC 3339, which is how JavaScript writes a Date, is read too.
+// Time returns a Unix time that is counted in unit, a millisecond or more, and rounded down to it. The number may be in
+// quotes. One that is out of range becomes a time just before 1970, or in the year 9999, and only 0 becomes 0. RFC
+// 3339, which is how JavaScript writes a Date, is read too.
 func (o *Object) Time(name string, unit time.Duration) (time.Time, bool) {
 	return get(o, name, "a number", func(raw json.RawMessage) (time.Time, bool) {
 		if date, ok := decode[time.Time](raw); ok {
@@ -89,15 +88,15 @@ func decode[T any](raw json.RawMessage) (value T, ok bool) {
 	return value, err == nil
 }
 
-// wholeNumber admits 42.0, from languages whose numbers are all floats, but no
-// exponent: 1.2345678901234567e18 has lost digits, and may be somebody else.
+// wholeNumber matches an ID that is written as a number. It admits 42.0, from languages whose numbers are all floats,
+// but no exponent: 1.2345678901234567e18 has lost digits, and may be another user's ID.
 var wholeNumber = regexp.MustCompile(`^(-?\d+)(?:\.0+)?$`)
 
 func decodeID(raw json.RawMessage) (string, bool) {
 	if match := wholeNumber.FindSubmatch(raw); match != nil {
 		return string(match[1]), true
 	}
-	// encoding/json would turn all broken characters into one, and so merge two IDs.
+	// Use protojson, which refuses invalid Unicode. encoding/json would replace it, and so could turn two IDs into one.
 	var v wrapperspb.StringValue
 	err := protojson.Unmarshal(raw, &v)
 	return v.GetValue(), err == nil

@@ -46,8 +46,8 @@ func New(db *redisx.DB) *Store {
 	}
 }
 
-// Renew records that a gateway is alive and takes pushes at address; an empty address removes the lease. It returns
-// the serial held before, or 0.
+// Renew records that a gateway is alive and takes pushes at address; an empty address removes the lease. It returns the
+// serial held before, or 0.
 func (s *Store) Renew(ctx context.Context, gateway string, serial uint64, address string) (uint64, error) {
 	r, err := s.renew.Run(ctx, s.db.Keys("gateway:"+gateway, "lease"), serial, address, state.LeaseTTL.Milliseconds())
 	s.remember(gateway, address, 0)

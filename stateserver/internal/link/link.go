@@ -1,8 +1,7 @@
 // Package link serves the streams over which gateways call a StateServer.
 //
-// Each call runs in its own goroutine, so none waits for another, and one
-// goroutine for each link sends whatever answers are ready as a batch. Every
-// call that is received is answered, unless the link breaks.
+// Each call runs in its own goroutine, so none waits for another, and one goroutine for each link sends whatever
+// answers are ready as a batch. Every call that is received is answered, unless the link breaks.
 package link
 
 import (
@@ -30,8 +29,8 @@ import (
 )
 
 const (
-	// maxCallBytes bounds the calls of a link that are running or whose answers
-	// are waiting. Beyond it, the link is not read.
+	// maxCallBytes bounds the calls of a link that are running or whose answers are waiting. Beyond it, the link is not
+	// read.
 	maxCallBytes = 32 << 20
 	// callOverhead is what a call counts for beyond its bytes.
 	callOverhead = 1 << 10
@@ -48,9 +47,8 @@ type Server struct {
 	work    context.Context //nolint:containedctx // the life of the calls
 }
 
-// NewServer returns a Server that asks gateways to move on once leaving is
-// closed. Calls run in the context work rather than their link's: one that has
-// written to the store should still push what it wrote.
+// NewServer returns a Server that asks gateways to move on once leaving is closed. Calls run in the context work rather
+// than their link's: one that has written to the store should still push what it wrote.
 func NewServer(work context.Context, r *command.Router, reads *budget.Budget, leaving <-chan struct{}) *Server {
 	return &Server{router: r, reads: reads, id: rand.Text(), leaving: leaving, work: work}
 }

@@ -33,8 +33,8 @@ func newAnswer(a *state.Answer, cost int64, reads *budget.Call) answer {
 	return answer{a, proto.Size(a) - len(a.GetTail()), cost, reads}
 }
 
-// outbox decides which answers of a link leave together. Small ones go first,
-// so that a message's reply never waits behind other clients' snapshots.
+// outbox decides which answers of a link leave together. Small ones go first, so that a message's reply never waits
+// behind other clients' snapshots.
 type outbox struct {
 	small, large []answer // oldest first
 }
@@ -49,8 +49,8 @@ func (o *outbox) add(a answer) {
 	}
 }
 
-// take removes the answers for the next batch. If the gateway takes tails, a
-// tail is sent once for all who wait for it; otherwise each gets a copy.
+// take removes the answers for the next batch. If the gateway takes tails, a tail is sent once for all who wait for it;
+// otherwise each gets a copy.
 func (o *outbox) take(takesTails bool) []answer {
 	n := 0
 	for size := 0; n < len(o.small) && size < enoughSmallBytes; n++ {

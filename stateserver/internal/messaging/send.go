@@ -1,7 +1,8 @@
 // Package messaging sends the messages of clients, handlers and the backend API: it checks them, stores them, and then
 // pushes them to gateways.
 //
-// Every method is safe to repeat and to call concurrently, and fails with a gRPC status error in words fit for a client.
+// Every method is safe to repeat and to call concurrently, and fails with a gRPC status error in words fit for a
+// client.
 package messaging
 
 import (
@@ -24,8 +25,8 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
-// messageOverhead is what the quota charges for a message beyond its bytes: about
-// what Redis needs for a small one to a user who has no inbox yet.
+// messageOverhead is what the quota charges for a message beyond its bytes: about what Redis needs for a small one to a
+// user who has no inbox yet.
 const messageOverhead = 720
 
 // Service sends messages. Its last three parts are nil when they are not in use.
@@ -51,8 +52,8 @@ type Sent struct {
 	Receiver, Sender *protocol.Cursor
 }
 
-// Validate returns the stream of a message's receiver, or why the message is
-// malformed. The size is that of the message as its sender wrote it.
+// Validate returns the stream of a message's receiver, or why the message is malformed. The size is that of the message
+// as its sender wrote it.
 func Validate(m *protocol.MessageCommand) (string, error) {
 	var kind protocol.StreamKind
 	switch m.GetConversationType() {
@@ -91,8 +92,7 @@ type outgoing struct {
 	member string // who must be in the group; empty for the application
 }
 
-// Send sends a message of the application's, which needs no rights and may have
-// no sender. It takes ownership of m.
+// Send sends a message of the application's, which needs no rights and may have no sender. It takes ownership of m.
 func (s *Service) Send(ctx context.Context, m *protocol.MessageCommand) (Sent, error) {
 	name, err := Validate(m)
 	if err != nil {
@@ -171,9 +171,8 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 // stampBytes is the most that sender_id and sent_at add to a message.
 const stampBytes = protocol.MaxIDBytes + 16
 
-// store appends a message and does what follows from that, and returns the
-// bytes that were new. A repeat goes through every step again, and so completes
-// an attempt that was cut short.
+// store appends a message and does what follows from that, and returns the bytes that were new. A repeat goes through
+// every step again, and so completes an attempt that was cut short.
 func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent Sent, bytes int, err error) {
 	if err := attempt.Check(ctx); err != nil {
 		return Sent{}, 0, err

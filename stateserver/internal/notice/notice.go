@@ -75,14 +75,13 @@ func (s *Store) Add(ctx context.Context, n Notice) error {
 type Claim struct {
 	Limit int           // the most wanted
 	Hold  time.Duration // after which those that are not settled are handed out again
-	// Held counts the notices that the caller has, by stream. The last Reserved of
-	// Limit go only to streams that it has none of.
+	// Held counts the notices that the caller has, by stream. The last Reserved of Limit go only to streams that it has
+	// none of.
 	Held     map[string]int
 	Reserved int
 }
 
-// Claim returns notices that are due. Streams take turns, so one with a
-// long backlog does not hold up another.
+// Claim returns notices that are due. Streams take turns, so one with a long backlog does not hold up another.
 func (s *Store) Claim(ctx context.Context, c Claim) ([]Notice, error) {
 	args := []any{c.Limit, c.Hold.Milliseconds(), c.Reserved}
 	for name := range c.Held {

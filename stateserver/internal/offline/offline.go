@@ -1,10 +1,9 @@
-// Package offline calls the offline hook, at least once for each acknowledged
-// message that has a receiver who is not connected.
+// Package offline calls the offline hook, at least once for each acknowledged message that has a receiver who is not
+// connected.
 //
-// The queue is in Redis, and a notice leaves it only once the hook has taken
-// it, so any StateServer finishes what another began. A group message is one
-// notice whatever the group's size: the members are gone through here, a page
-// at a time. A Notifier is safe for concurrent use.
+// The queue is in Redis, and a notice leaves it only once the hook has taken it, so any StateServer finishes what
+// another began. A group message is one notice whatever the group's size: the members are gone through here, a page at
+// a time. A Notifier is safe for concurrent use.
 package offline
 
 import (
@@ -67,9 +66,8 @@ func New(notices *notice.Store, streams *stream.Store, groups *group.Store, sess
 	}
 }
 
-// Note queues a notice for a message in an inbox or a group, if one may be
-// needed. It must succeed before the message is acknowledged: that way a retry
-// of the send makes up for a StateServer that dies in between.
+// Note queues a notice for a message in an inbox or a group, if one may be needed. It must succeed before the message
+// is acknowledged: that way a retry of the send makes up for a StateServer that dies in between.
 func (n *Notifier) Note(ctx context.Context, e *stream.Entry) error {
 	if kind, user, _ := protocol.ParseStream(e.Cursor.GetStream()); kind == protocol.KindUser {
 		if absent, err := n.presence.absent(ctx, []string{user}); len(absent) == 0 {
@@ -87,8 +85,7 @@ func (n *Notifier) signal() {
 	}
 }
 
-// Run works until ctx ends, and then waits for the calls that it has begun,
-// which end at the latest with abort.
+// Run works until ctx ends, and then waits for the calls that it has begun, which end at the latest with abort.
 func (n *Notifier) Run(ctx, abort context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
@@ -152,7 +149,7 @@ func (n *Notifier) work(ctx context.Context, item notice.Notice) {
 func (n *Notifier) deliver(ctx context.Context, item *notice.Notice) error {
 	entry, err := n.streams.EntryAt(ctx, item.Cursor)
 	if entry == nil {
-		return err // without an error, the message has left history
+		return err // A nil error means that the message has left history.
 	}
 	var message protocol.MessageCommand
 	if err := proto.Unmarshal(entry.Data, &message); err != nil {
@@ -200,7 +197,7 @@ func (n *Notifier) page(ctx context.Context, groupID string, item notice.Notice)
 }
 
 func idOf(item notice.Notice) string {
-	item.Until = "" // a page keeps its ID when it is split off
+	item.Until = "" // Leaving Until out lets a page keep its ID when the rest is split off.
 	sum := sha256.Sum256([]byte(item.String()))
 	return hex.EncodeToString(sum[:16])
 }

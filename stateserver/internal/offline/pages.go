@@ -40,8 +40,8 @@ func newPageScans(head func(context.Context, string) (*protocol.Cursor, error), 
 	return &pageScans{head: head, scan: scan, scans: map[pageKey]*pageScan{}}
 }
 
-// absent returns who has no connection for the message at a cursor, among the
-// sorted users of the page that follows the member after.
+// absent returns who has no connection for the message at a cursor, among the sorted users of the page that follows the
+// member after.
 func (p *pageScans) absent(ctx context.Context, message *protocol.Cursor, after string, users []string) ([]string, error) {
 	for {
 		s, own := p.latest(ctx, pageKey{message.GetStream(), after}, users)

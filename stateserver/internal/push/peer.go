@@ -75,8 +75,8 @@ func (p *peer) run(ctx context.Context) {
 	}
 }
 
-// connect opens one stream and uses it. It returns no error once the peer is
-// done, and reports whether the stream was opened.
+// connect opens one stream and uses it. It returns no error once the peer is done, and reports whether the stream was
+// opened.
 func (p *peer) connect(ctx context.Context) (opened bool, err error) {
 	address, err := p.hub.directory.PushAddress(ctx, p.gateway)
 	if err != nil {

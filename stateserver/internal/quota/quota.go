@@ -1,9 +1,8 @@
 // Package quota limits the bytes that each user stores in a day.
 //
-// The count is in Redis, but a send rarely costs a call for it: each
-// StateServer reports a user's bytes once they reach 1/1024 of the quota, or
-// after a few seconds. So a user can overdraw by that share, plus a message,
-// for each StateServer. A Meter is safe for concurrent use.
+// The count is in Redis, but a send rarely costs a call for it: each StateServer reports a user's bytes once they reach
+// 1/1024 of the quota, or after a few seconds. So a user can overdraw by that share, plus a message, for each
+// StateServer. A Meter is safe for concurrent use.
 package quota
 
 import (

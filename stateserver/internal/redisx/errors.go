@@ -94,7 +94,8 @@ var (
 		`Script killed|non local key|cluster is down`)
 )
 
-// isScriptError reports whether a script failed in a way that will recur: by a bug, damaged data or a forbidden command.
+// isScriptError reports whether a script failed in a way that will recur: by a bug, damaged data or a forbidden
+// command.
 func isScriptError(err error) bool {
 	return raisedByScript.MatchString(err.Error()) && !serverState.MatchString(err.Error())
 }

@@ -104,8 +104,8 @@ func (s *shards) pipelineFor(node *redis.Client, c *Call) *pipeline {
 // retryOrFail reloads the map of slots, which a failure may show to be out of date. A call that was sent to the wrong
 // node is sent again, until queueTimeout is over.
 //
-// It does not follow ASK. A slot's new master refuses a script unless all of
-// its keys exist, and most of ours name some that do not.
+// It does not follow ASK. A slot's new master refuses a script unless all of its keys exist, and most of ours name some
+// that do not.
 func (s *shards) retryOrFail(c *Call, err error) {
 	if !isFull(err) && !isScriptError(err) {
 		s.client.ReloadState(c.ctx) // in the background, and at most five times a second

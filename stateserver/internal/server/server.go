@@ -1,5 +1,4 @@
-// Package server puts the parts of a StateServer together, runs them, and stops
-// them in an order that loses nothing.
+// Package server puts the parts of a StateServer together, runs them, and stops them in an order that loses nothing.
 package server
 
 import (
@@ -48,8 +47,7 @@ const (
 	accountBytes = 8 << 20
 )
 
-// Run serves until ctx ends, and then stops gracefully and returns nil. It
-// closes the listeners. Redis need not be up.
+// Run serves until ctx ends, and then stops gracefully and returns nil. It closes the listeners. Redis need not be up.
 func Run(ctx context.Context, cfg Config) error {
 	defer cfg.CloseListeners()
 	metrics := admin.NewRegistry()
@@ -148,18 +146,11 @@ func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Rou
 func serveGateways(ctx, work context.Context, cfg Config, commands *command.Router, reads *budget.Budget) error {
 	server := mesh.NewServer(cfg.Keys)
 	state.RegisterStateServerServer(server, link.NewServer(work, commands, reads, ctx.Done()))
+	defer server.Stop()
+	defer context.AfterFunc(ctx, server.GracefulStop)()
 	defer context.AfterFunc(work, server.Stop)()
-
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(cfg.Listener) }()
-	select {
-	case err := <-failed:
-		server.Stop()
-		return fmt.Errorf("serve gateways: %w", err)
-	case <-ctx.Done():
-	}
-	server.GracefulStop()
-	if err := <-failed; err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+	// Serve returns only once stopping is complete.
+	if err := server.Serve(cfg.Listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 		return fmt.Errorf("serve gateways: %w", err)
 	}
 	return nil

@@ -92,8 +92,8 @@ const (
 	stepRenew Step = "renew"
 )
 
-// UndoLogin removes the session of a login that has failed. Unlike Release it
-// leaves no tombstone, so the connection may log in again at once.
+// UndoLogin removes the session of a login that has failed. Unlike Release it leaves no tombstone, so the connection
+// may log in again at once.
 func (s *Store) UndoLogin(ctx context.Context, session Session) error {
 	_, err := s.startRelease(ctx, session, false).Wait()
 	return err
@@ -101,18 +101,17 @@ func (s *Store) UndoLogin(ctx context.Context, session Session) error {
 
 // Admit records a login.
 func (s *Store) Admit(ctx context.Context, session Session, step Step) (Admission, error) {
-	r, err := s.startAdmit(ctx, session, step, leaseCheck{}).Wait()
+	r, err := s.startAdmit(ctx, session, step, false).Wait()
 	if err != nil {
 		return Admission{}, err
 	}
 	return s.finishAdmit(ctx, session, step, r)
 }
 
-// Renew keeps sessions alive, points them at their gateways and recreates those
-// that are missing. The admissions are in the same order. If some fail, it
-// returns an error, nil in their places, and the rest.
+// Renew keeps sessions alive, points them at their gateways and recreates those that are missing. The admissions are in
+// the same order. If some fail, it returns an error, nil in their places, and the rest.
 func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, error) {
-	replies, failure := redisx.RunEach(sessions, func(_ int, session Session) *redisx.Call { return s.startAdmit(ctx, session, stepRenew, leaseCheck{}) })
+	replies, failure := redisx.RunEach(sessions, func(_ int, session Session) *redisx.Call { return s.startAdmit(ctx, session, stepRenew, false) })
 	admissions := make([]*Admission, len(sessions))
 	for i, r := range replies {
 		if r == nil {
@@ -127,15 +126,10 @@ func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, er
 	return admissions, failure
 }
 
-// leaseCheck is the answer to admit.lua's reply 'check', which asks which gateways hold a lease.
-type leaseCheck struct {
-	done bool
-	dead []string // gateways without one
-}
-
-func (s *Store) startAdmit(ctx context.Context, session Session, step Step, leases leaseCheck) *redisx.Call {
-	args := []any{string(step), connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0), leases.done}
-	for _, gateway := range leases.dead {
+// startAdmit queues admit.lua. checked says that dead lists the user's gateways that have no lease.
+func (s *Store) startAdmit(ctx context.Context, session Session, step Step, checked bool, dead ...string) *redisx.Call {
+	args := []any{string(step), connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0), checked}
+	for _, gateway := range dead {
 		args = append(args, gateway)
 	}
 	return s.admit.Start(ctx, s.keys(session.User), args...)
@@ -144,18 +138,18 @@ func (s *Store) startAdmit(ctx context.Context, session Session, step Step, leas
 func (s *Store) finishAdmit(ctx context.Context, session Session, step Step, r redisx.Reply) (Admission, error) {
 	if r.Str(0) == "check" {
 		// Leases are in other slots, so the script cannot read them itself.
-		leases := leaseCheck{done: true}
+		var dead []string
 		for _, gateway := range r.Strings(1) {
 			address, err := s.leases.PushAddress(ctx, gateway)
 			if err != nil {
 				return Admission{}, err
 			}
 			if address == "" && gateway != session.Gateway {
-				leases.dead = append(leases.dead, gateway)
+				dead = append(dead, gateway)
 			}
 		}
 		var err error
-		if r, err = s.startAdmit(ctx, session, step, leases).Wait(); err != nil {
+		if r, err = s.startAdmit(ctx, session, step, true, dead...).Wait(); err != nil {
 			return Admission{}, err
 		}
 	}
@@ -184,8 +178,8 @@ func (s *Store) startRelease(ctx context.Context, session Session, tombstone boo
 	return s.release.Start(ctx, s.keys(session.User), connectionField(session.Connection), tombstone)
 }
 
-// Devices returns for each user the device IDs of their sessions, oldest first.
-// Sessions on a gateway without a lease do not count.
+// Devices returns for each user the device IDs of their sessions, oldest first. Sessions on a gateway without a lease
+// do not count.
 func (s *Store) Devices(ctx context.Context, users []string) ([][]string, error) {
 	replies, err := s.listSessions(ctx, users)
 	if err != nil {
@@ -229,7 +223,7 @@ func (s *Store) listSessions(ctx context.Context, users []string) ([]redisx.Repl
 			present = append(present, i)
 		}
 	}
-	lists, err := redisx.RunEach(present, func(_ int, i int) *redisx.Call { return list(i, users[i]) })
+	lists, err := redisx.RunEach(present, func(_, i int) *redisx.Call { return list(i, users[i]) })
 	replies := make([]redisx.Reply, len(users))
 	for j, i := range present {
 		replies[i] = lists[j]
@@ -237,8 +231,7 @@ func (s *Store) listSessions(ctx context.Context, users []string) ([]redisx.Repl
 	return replies, err
 }
 
-// Kick ends the sessions of a user's device (empty: all). A ban that is not 0
-// also refuses their logins for that long.
+// Kick ends the sessions of a user's device (empty: all). A ban that is not 0 also refuses their logins for that long.
 func (s *Store) Kick(ctx context.Context, user, device string, ban time.Duration) ([]Eviction, error) {
 	r, err := s.kick.Run(ctx, s.keys(user), device, ban.Milliseconds())
 	return decodeEvictions(r.List(0)), err

@@ -94,8 +94,8 @@ func decodeStored(m Message, tag uint32, text string) Appended {
 	return Appended{Cursor: cursor, CheckSnapshot: check, Update: Update{Entry: entry, Gateways: lines[2:]}}
 }
 
-// DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways}. If it has no entry, the update has
-// the position as its head: an earlier attempt made the change, and may not have pushed it.
+// DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways}. If it has no entry, the update
+// has the position as its head: an earlier attempt made the change, and may not have pushed it.
 func DecodeUpdate(stream string, r redisx.Reply) Update {
 	if r.Str(4) == "" {
 		return Update{Head: decodeCursor(stream, r, 1), Gateways: r.Strings(5)}

@@ -19,8 +19,8 @@ import (
 // are big-endian.
 const tagBytes, entryHeader = 4, 15
 
-// The kinds of entry. The body of a membership change is the user IDs, one on
-// each line, in a group's stream; and the group's ID in an inbox.
+// The kinds of entry. The body of a membership change is the user IDs, one on each line, in a group's stream; and the
+// group's ID in an inbox.
 const (
 	kindMessage = 'm' // the body is an encoded MessageCommand
 	KindAdded   = '+'

@@ -70,8 +70,8 @@ func newHistoryPage(entries []*Entry, more bool) HistoryPage {
 	})}
 }
 
-// History reads up to limit entries (0: a default) below a seq (0: from the
-// head). In a group, a user that is not empty gets only what they may see.
+// History reads up to limit entries (0: a default) below a seq (0: from the head). In a group, a user that is not empty
+// gets only what they may see.
 //
 // An empty user is the application. Only its read creates a missing stream, since it may need the head as a snapshot's
 // watermark. A user gets a head without an epoch instead.
@@ -125,8 +125,8 @@ type historyRead struct {
 	strict               bool // no entry may pass bytes, not even the first
 }
 
-// readHistory reads a page within the expected bytes, and again with the full
-// allowance if its entries turn out to be larger.
+// readHistory reads a page within the expected bytes, and again with the full allowance if its entries turn out to be
+// larger.
 func (s *Store) readHistory(ctx context.Context, read historyRead, expected int) (HistoryPage, error) {
 	if expected < maxPageBytes {
 		read.bytes, read.strict = max(expected, smallReplyBytes), true

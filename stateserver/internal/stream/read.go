@@ -84,8 +84,8 @@ type Opened struct {
 	Groups     []string // of an inbox's user
 }
 
-// Open decides where a user follows a stream from. It enforces a group's
-// membership; the rights to inboxes and topics are the caller's to check.
+// Open decides where a user follows a stream from. It enforces a group's membership; the rights to inboxes and topics
+// are the caller's to check.
 func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, error) {
 	read := newPageRead(s.open, request)
 	kind := kindOf(read.stream)
@@ -158,8 +158,8 @@ func (read pageRead) opened(r redisx.Reply) (Opened, error) {
 	return o, err
 }
 
-// Fetch reads the page after a cursor. It checks no rights. Identical fetches
-// share the page, so it must not be modified.
+// Fetch reads the page after a cursor. It checks no rights. Identical fetches share the page, so it must not be
+// modified.
 func (s *Store) Fetch(ctx context.Context, request Read) (*state.Page, error) {
 	read := newPageRead(s.fetch, request)
 	keys := s.Keys(read.stream)

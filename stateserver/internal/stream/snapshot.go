@@ -18,8 +18,8 @@ import (
 // expiringAt is the [Snapshot.HistoryUsed] from which a snapshot counts as about to leave history.
 const expiringAt = 0.75
 
-// snapshotStep is after how many appends a snapshot is checked: often enough
-// that the largest messages fill at most a sixteenth of the history in between.
+// snapshotStep is after how many appends a snapshot is checked: often enough that the largest messages fill at most a
+// sixteenth of the history in between.
 func snapshotStep(limits Limits) int64 {
 	return max(1, min(int64(limits.HistorySize), limits.HistoryBytes/protocol.MaxMessageBytes)/16)
 }
@@ -44,8 +44,7 @@ func (s *Store) PutSnapshot(ctx context.Context, watermark *protocol.Cursor, dat
 	return err
 }
 
-// Snapshot is a topic's snapshot and its place in history. The fields are as in
-// backend.GetSnapshotResponse.
+// Snapshot is a topic's snapshot and its place in history. The fields are as in backend.GetSnapshotResponse.
 type Snapshot struct {
 	Watermark, Head *protocol.Cursor
 	Data            []byte
@@ -67,8 +66,7 @@ func (s *Store) GetSnapshot(ctx context.Context, topic string, withData bool) (S
 	})
 }
 
-// CheckSnapshot counts and logs those of the topics' snapshots that are about to
-// leave history, or have left it.
+// CheckSnapshot counts and logs those of the topics' snapshots that are about to leave history, or have left it.
 func (s *Store) CheckSnapshot(ctx context.Context, topics ...string) {
 	// redisx logs a failure, and the next check makes up for it.
 	replies, _ := redisx.RunEach(topics, func(_ int, topic string) *redisx.Call {

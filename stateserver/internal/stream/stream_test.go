@@ -26,7 +26,7 @@ func TestStreams(t *testing.T) {
 		"open judges a cursor":                testOpen,
 		"retention by count, bytes and age":   testRetention,
 		"pages keep to their budget":          testPages,
-		"routes lapse unless renewed":         testRoutes,
+		"routes expire unless renewed":        testRoutes,
 		"latest only skips":                   testLatestOnly,
 		"snapshots":                           testSnapshots,
 		"history pages backwards":             testHistory,
@@ -285,8 +285,8 @@ func testEmptyTopics(f *storetest.Fixture) {
 	f.OK(err)
 	f.Equal("keys that reading has made", f.Client.Exists(ctx, meta("topic:t")).Val(), int64(0))
 
-	lapsed := f.Open("bob", storetest.Fresh("topic:t")).Cursor
-	f.Begins(f.Open("bob", lapsed), "RESUMED after 0: []")
+	expired := f.Open("bob", storetest.Fresh("topic:t")).Cursor
+	f.Begins(f.Open("bob", expired), "RESUMED after 0: []")
 	lasts("topic:t", 1, state.RenewTTL)
 	f.OK(f.Client.PExpire(ctx, meta("topic:t"), state.RenewTTL/2).Err())
 	_, err = f.Streams.Follow(ctx, "gw", []string{"topic:t"})
@@ -294,7 +294,7 @@ func testEmptyTopics(f *storetest.Fixture) {
 	lasts("topic:t", state.RenewTTL/2+time.Second, state.RenewTTL)
 
 	f.OK(f.Client.Del(ctx, meta("topic:t")).Err())
-	f.Begins(f.Open("bob", lapsed), "NEW_EPOCH after 0: []")
+	f.Begins(f.Open("bob", expired), "NEW_EPOCH after 0: []")
 	f.Fill("topic:t", 1, "")
 	lasts("topic:t", 90*day, 91*day)
 

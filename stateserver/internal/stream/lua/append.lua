@@ -42,7 +42,8 @@ end
 
 push(seq, tag, previous_tag, record, bytes, recorded and CURRENT, digest)
 local check_snapshot = pinned and not RANGES and (rotate or seq % SNAPSHOT_STEP == 0)
-local stored = previous_tag .. epoch .. '\n' .. seq .. (check_snapshot and '!\n' or '\n') .. table.concat(followers, '\n')
+local stored = previous_tag .. epoch .. '\n' .. seq
+  .. (check_snapshot and '!\n' or '\n') .. table.concat(followers, '\n')
 if not rotate then
   if not recorded then
     redis.call('HSET', CURRENT, digest, tag .. seq)

@@ -34,4 +34,5 @@ redis.call('HSET', META, 'uncovered', string.format('%d %d %d %d', watermark, se
 
 local age = seq > watermark and now - since or 0
 local used = math.max((seq - watermark) / MAX_COUNT, bytes / MAX_BYTES, age / MAX_AGE)
-return { 'ok', s.epoch, s.head, s.tag, watermark, 1, watermark_tag, math.floor(math.min(used, 1) * 1000000 + 0.5), data }
+local millionths = math.floor(math.min(used, 1) * 1000000 + 0.5)
+return { 'ok', s.epoch, s.head, s.tag, watermark, 1, watermark_tag, millionths, data }
