@@ -1,7 +1,6 @@
 // Package api serves the backend API, as gRPC and as JSON over HTTP.
 //
-// A request is validated in full before anything is changed. The handler is
-// safe for concurrent use.
+// A request is validated in full before anything is changed. The handler is safe for concurrent use.
 package api
 
 import (
@@ -17,15 +16,28 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
+	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/push"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 const maxRequestBytes = 8 << 20
 
-// NewHandler returns the API, which accepts each of the current keys. Other
-// paths go to fallback, if that is not nil, and need no key.
-func NewHandler(service *messaging.Service, keys func() [][]byte, fallback http.Handler) http.Handler {
-	path, handler := backendconnect.NewBackendHandler(backendServer{service},
+// Deps is what the API's methods use.
+type Deps struct {
+	Messages *messaging.Service
+	Streams  *stream.Store
+	Groups   *group.Store
+	Sessions *session.Store
+	Hub      *push.Hub
+}
+
+// NewHandler returns the API, which accepts each of the current keys. Other paths go to fallback, if that is not nil,
+// and need no key.
+func NewHandler(deps Deps, keys func() [][]byte, fallback http.Handler) http.Handler {
+	path, handler := backendconnect.NewBackendHandler(backendServer{deps},
 		connect.WithReadMaxBytes(maxRequestBytes),
 		connect.WithCodec(jsonCodec("json")),
 		connect.WithCodec(jsonCodec("json; charset=utf-8")),
@@ -58,7 +70,7 @@ func authorize(header string, keys [][]byte) error {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return errors.New(`the API key is missing: send the header "Authorization: Bearer API_KEY"`)
 	}
-	// Comparing hashes hides the length as well.
+	// Compare hashes, so that the time taken reveals nothing of a key, not even its length.
 	given := sha256.Sum256([]byte(strings.TrimSpace(key)))
 	if !slices.ContainsFunc(keys, func(key []byte) bool {
 		want := sha256.Sum256(key)
@@ -72,8 +84,7 @@ func authorize(header string, keys [][]byte) error {
 // translateErrors turns gRPC status errors into connect's, which have the same numbers.
 func translateErrors(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		// A change of several steps is finished even if its caller has stopped
-		// waiting. The store bounds each step.
+		// A change of several steps is finished even if its caller has stopped waiting. The store bounds each step.
 		response, err := next(context.WithoutCancel(ctx), request)
 		if err != nil {
 			s := status.Convert(err)

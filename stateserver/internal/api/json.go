@@ -17,9 +17,9 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/jsonobject"
 )
 
-// contentTypeFor returns connect's name for a request's content type. JSON is
-// UTF-8 whatever its charset says (RFC 8259, 11), and has several names: curl -d
-// calls its data a form, and fetch calls it plain text, unless told otherwise.
+// contentTypeFor returns connect's name for a request's content type. JSON is UTF-8 whatever its charset says (RFC
+// 8259, 11), and has several names: curl -d calls its data a form, and fetch calls it plain text, unless told
+// otherwise.
 func contentTypeFor(header string) (contentType string, supported bool) {
 	switch media, params, _ := mime.ParseMediaType(header); media {
 	case "", "application/json", "text/json", "text/plain", "application/x-www-form-urlencoded":
@@ -42,9 +42,8 @@ func refuseContentType(w http.ResponseWriter) {
 	_, _ = io.WriteString(w, `{"code":"invalid_argument","message":"the Content-Type is not supported: send application/json"}`) // fails if the caller has gone
 }
 
-// jsonCodec differs from connect's own in three ways. It writes the field names
-// of the .proto file, and false and 0 as well. It refuses a field that it does
-// not know: a kick with a misspelt device_id would hit every device. And its
+// jsonCodec differs from connect's own in three ways. It writes the field names of the .proto file, and false and 0 as
+// well. It refuses a field that it does not know: a kick with a misspelt device_id would hit every device. And its
 // errors say where in the request they are.
 type jsonCodec string
 
@@ -82,9 +81,9 @@ func (jsonCodec) Unmarshal(data []byte, v any) error {
 	}
 }
 
-// locate returns the first part of value that fails by itself, and a path to it
-// such as .messages[2].content. protojson gives only a line and a column, which
-// mean little in a batch that a program wrote. fails judges a stand-in for value.
+// locate returns the first part of value that fails to decode by itself, and a path to it such as .messages[2].content.
+// protojson gives only a line and a column, which mean little in a batch that a program wrote. fails reports whether
+// the request fails with standIn in the place of value.
 func locate(value json.RawMessage, fails func(standIn string) bool) (path string, part json.RawMessage) {
 	var elements []json.RawMessage
 	if fields, err := jsonobject.Fields(value); err == nil && !fails("{}") {
