@@ -9,7 +9,8 @@ import (
 )
 
 // silenceLimit is for how long a link may be silent, because this process is frozen or the network is cut, before its
-// gateway may have given up. Gateways give up after four pulses, of which most of one may have passed already.
+// gateway may have given up. A gateway gives up after four pulse intervals without a batch, and the last
+// batch may have been sent almost one interval ago, which leaves three.
 const silenceLimit = 3 * state.PulseInterval
 
 // Clock is the time on one link. It tells whether the gateway can still be waiting for the link's calls.

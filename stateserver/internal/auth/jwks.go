@@ -79,7 +79,7 @@ func (j *JWKS) lookup(ctx context.Context, id string, fresh bool) ([]key, error)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if keys = j.match(id); len(keys) == 0 {
-		return nil, j.missing.verdict(id, time.Now(), j.cacheLife)
+		return nil, j.missing.errorFor(id, time.Now(), j.cacheLife)
 	}
 	return keys, nil
 }

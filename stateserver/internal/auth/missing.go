@@ -50,8 +50,8 @@ func (m *missingKeys) add(id string, now time.Time, replaced bool) {
 	*m = append(*m, missingKey{sha256.Sum256([]byte(id)), now, replaced})
 }
 
-// verdict returns the error for a token whose key a fetch has just failed to bring.
-func (m *missingKeys) verdict(id string, now time.Time, cacheLife time.Duration) error {
+// errorFor returns the error for a token whose key a fetch has just failed to bring.
+func (m *missingKeys) errorFor(id string, now time.Time, cacheLife time.Duration) error {
 	i := m.index(id)
 	if i < 0 {
 		m.add(id, now, false)

@@ -74,7 +74,7 @@ func TestMadeUpKeyIDsAreBoundedAndRefuseNoOther(t *testing.T) {
 	var missing missingKeys
 	now := time.Now()
 	for i := range 2 * maxMissingKeys {
-		if err := missing.verdict(fmt.Sprint(i), now, time.Minute); !errors.Is(err, errKeyPending) {
+		if err := missing.errorFor(fmt.Sprint(i), now, time.Minute); !errors.Is(err, errKeyPending) {
 			t.Fatalf("ID %d: got %v, want it awaited", i, err)
 		}
 	}

@@ -1,25 +1,28 @@
 package budget
 
 import (
+	"container/heap"
 	"slices"
-	"sort"
 )
 
 // fairQueue decides who gets bytes next. It does no waiting or locking.
 //
-// It is weighted fair queueing. Imagine that all waiters are given bytes at the same rate; served counts what each
-// would have had, and they go in the order in which they would finish. So behind 1,000 requests for 1 MiB, one for 8
-// KiB goes next, and a large one is not overtaken for ever.
+// It is weighted fair queueing. Imagine that all waiters are given bytes at the
+// same rate; served counts what each would have had, and they go in the order in
+// which they would finish. So behind 1,000 requests for 1 MiB, one for 8 KiB goes
+// next, and a large one is not overtaken for ever.
 type fairQueue struct {
 	limit, used int
 	served      int
-	waiters     []*waiter // by finish, and then by arrival
+	arrivals    int
+	waiters     waiters
 }
 
 // waiter is a request for bytes. Its channel is closed when it has them.
 type waiter struct {
 	bytes   int
 	finish  int // the value of served at which it would have them all
+	arrival int // breaks ties
 	granted chan struct{}
 }
 
@@ -29,9 +32,9 @@ func (q *fairQueue) request(bytes int) *waiter {
 		q.used += bytes
 		return nil
 	}
-	w := &waiter{bytes: bytes, finish: q.served + bytes, granted: make(chan struct{})}
-	i := sort.Search(len(q.waiters), func(i int) bool { return q.waiters[i].finish > w.finish })
-	q.waiters = slices.Insert(q.waiters, i, w)
+	q.arrivals++
+	w := &waiter{bytes: bytes, finish: q.served + bytes, arrival: q.arrivals, granted: make(chan struct{})}
+	heap.Push(&q.waiters, w)
 	q.grant()
 	return w
 }
@@ -48,7 +51,7 @@ func (q *fairQueue) add(bytes int) {
 // cancel withdraws a request, or gives its bytes back if it has just got them.
 func (q *fairQueue) cancel(w *waiter) {
 	if i := slices.Index(q.waiters, w); i >= 0 {
-		q.waiters = slices.Delete(q.waiters, i, i+1)
+		heap.Remove(&q.waiters, i)
 		q.grant()
 	} else {
 		q.add(-w.bytes)
@@ -60,7 +63,26 @@ func (q *fairQueue) grant() {
 		w := q.waiters[0]
 		q.used += w.bytes
 		q.served += 1 + w.bytes/len(q.waiters)
-		q.waiters[0], q.waiters = nil, q.waiters[1:]
+		heap.Pop(&q.waiters)
 		close(w.granted)
 	}
+}
+
+// waiters is a heap with the next to be served on top.
+type waiters []*waiter
+
+func (h waiters) Len() int      { return len(h) }
+func (h waiters) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+
+func (h waiters) Less(i, j int) bool {
+	return h[i].finish < h[j].finish || h[i].finish == h[j].finish && h[i].arrival < h[j].arrival
+}
+
+func (h *waiters) Push(w any) { *h = append(*h, w.(*waiter)) } //nolint:forcetypeassert // only request pushes
+
+func (h *waiters) Pop() any {
+	last := len(*h) - 1
+	w := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return w
 }

@@ -105,7 +105,8 @@ func New(deps Deps, log *slog.Logger, metrics prometheus.Registerer) *Router {
 	r.add(protocol.CommandType_SUBSCRIBE, route{handler: decoded(r.subscribe)})
 	r.add(protocol.CommandType_UNSUBSCRIBE, route{handler: decoded(r.stop)})
 	r.add(protocol.CommandType_PAUSE, route{handler: decoded(r.stop)})
-	r.add(protocol.CommandType_HISTORY, route{handler: decoded(r.history), slow: true}) // The read budget covers only one page for each request.
+	// HISTORY is marked slow so that a request has at most one, since a call holds the read budget for only one page.
+	r.add(protocol.CommandType_HISTORY, route{handler: decoded(r.history), slow: true})
 	return r
 }
 

@@ -41,7 +41,7 @@ type Store struct {
 
 // New returns the groups in db, whose changes are entries in streams.
 func New(db *redisx.DB, streams *stream.Store) *Store {
-	lua := streams.Lua.With(files, redisx.Settings{"TOMBSTONE_TTL": tombstoneTTL})
+	lua := streams.Lua.With("group", files, redisx.Settings{"TOMBSTONE_TTL": tombstoneTTL})
 	return &Store{
 		db: db, streams: streams,
 		membersChange: lua.Durable("members_change", "int even_if_full stream load create push age trim range followers"),
@@ -81,8 +81,7 @@ func (s *Store) reservePlaces(ctx context.Context, group string, users []string,
 		if r.Str(0) == "ok" {
 			continue
 		}
-		// The index is full. That is no obstacle if an earlier attempt has made the user a member: the index must
-		// follow.
+		// The index is full. If an earlier attempt has made the user a member, it is updated beyond its limit.
 		_, err := s.streams.Audience(ctx, protocol.KindGroup.Stream(group), users[i])
 		if errors.Is(err, stream.ErrNoGroup) || errors.Is(err, stream.ErrNoMember) {
 			return status.Errorf(codes.FailedPrecondition, "user %q is in %d groups, which is the limit", users[i], protocol.MaxGroups)

@@ -27,20 +27,21 @@ type Store struct {
 	db          *redisx.DB
 	renew, read *redisx.Script
 
-	mu        sync.Mutex
-	addresses map[string]knownAddress // by gateway
+	cache    sync.Map // addresses, by gateway
+	mu       sync.Mutex
+	lastSeen map[string]seenAddress // by gateway
 }
 
-type knownAddress struct {
-	address           string
-	seen, cachedUntil time.Time
+type seenAddress struct {
+	address string
+	at      time.Time
 }
 
 // New returns the leases in db.
 func New(db *redisx.DB) *Store {
-	lua := db.Lua().With(files, nil)
+	lua := db.Lua().With("lease", files, nil)
 	return &Store{
-		db: db, addresses: map[string]knownAddress{},
+		db: db, lastSeen: map[string]seenAddress{},
 		renew: lua.Script("renew", "even_if_full"),
 		read:  lua.Script("read", ""),
 	}
@@ -49,8 +50,11 @@ func New(db *redisx.DB) *Store {
 // Renew records that a gateway is alive and takes pushes at address; an empty address removes the lease. It returns the
 // serial held before, or 0.
 func (s *Store) Renew(ctx context.Context, gateway string, serial uint64, address string) (uint64, error) {
+	s.remember(gateway, address) // This comes first, as the call may hang on the very shard that PushAddress cannot read.
 	r, err := s.renew.Run(ctx, s.db.Keys("gateway:"+gateway, "lease"), serial, address, state.LeaseTTL.Milliseconds())
-	s.remember(gateway, address, 0)
+	if address == "" {
+		s.cache.Delete(gateway)
+	}
 	return r.Uint(0), err
 }
 
@@ -60,31 +64,41 @@ func (s *Store) Renew(ctx context.Context, gateway string, serial uint64, addres
 // If the lease cannot be read, it returns the address last seen. Otherwise an outage of the shard with the lease would
 // stop that gateway's pushes from all shards.
 func (s *Store) PushAddress(ctx context.Context, gateway string) (string, error) {
-	s.mu.Lock()
-	known := s.addresses[gateway]
-	s.mu.Unlock()
-	if time.Now().Before(known.cachedUntil) {
-		return known.address, nil
+	if cached, ok := s.cache.Load(gateway); ok {
+		address, _ := cached.(string)
+		return address, nil
 	}
-	if r, err := s.read.Run(ctx, s.db.Keys("gateway:"+gateway, "lease")); err == nil {
-		known.address = r.Str(0)
-	} else if known.address == "" {
+	r, err := s.read.Run(ctx, s.db.Keys("gateway:"+gateway, "lease"))
+	address := r.Str(0)
+	if err == nil {
+		s.remember(gateway, address)
+	} else if address = s.recall(gateway); address == "" {
 		return "", err
 	}
-	s.remember(gateway, known.address, cacheTTL)
-	return known.address, nil
+	if address != "" {
+		if _, raced := s.cache.LoadOrStore(gateway, address); !raced {
+			time.AfterFunc(cacheTTL, func() { s.cache.Delete(gateway) })
+		}
+	}
+	return address, nil
 }
 
 // remember notes a gateway's address, or forgets the gateway if that is empty.
-func (s *Store) remember(gateway, address string, cacheFor time.Duration) {
+func (s *Store) remember(gateway, address string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if address == "" {
-		delete(s.addresses, gateway)
+		delete(s.lastSeen, gateway)
 		return
 	}
-	if _, known := s.addresses[gateway]; !known { // The map is about to grow, so drop the gateways that are long gone.
-		maps.DeleteFunc(s.addresses, func(_ string, k knownAddress) bool { return time.Since(k.seen) > fallbackTTL })
+	if _, known := s.lastSeen[gateway]; !known { // The map is about to grow, so drop the gateways that are long gone.
+		maps.DeleteFunc(s.lastSeen, func(_ string, a seenAddress) bool { return time.Since(a.at) > fallbackTTL })
 	}
-	s.addresses[gateway] = knownAddress{address, time.Now(), time.Now().Add(cacheFor)}
+	s.lastSeen[gateway] = seenAddress{address, time.Now()}
+}
+
+func (s *Store) recall(gateway string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastSeen[gateway].address
 }

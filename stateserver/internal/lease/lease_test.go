@@ -1,12 +1,18 @@
 package lease_test
 
 import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func TestLeases(t *testing.T) {
@@ -48,4 +54,26 @@ func TestPushAddressOutlastsItsShard(t *testing.T) {
 	f.Equal("address", address, "a:1")
 	_, err = f.Leases.PushAddress(ctx, "gone")
 	f.Fails(err, codes.Unavailable, "cannot be reached")
+}
+
+func TestAddressIsKnownWhileTheFirstRenewalHangs(t *testing.T) {
+	t.Parallel()
+	f, server := storetest.OnRedis(t, storetest.Limits)
+	server.Do("CLIENT", "PAUSE", time.Minute.Milliseconds(), "WRITE")
+	var renewal sync.WaitGroup
+	defer renewal.Wait()
+	defer server.Do("CLIENT", "UNPAUSE")
+	renewal.Go(func() { _, _ = f.Leases.Renew(t.Context(), "gw", 1, "a:1") })
+	testenv.Eventually(t, "the renewal to reach Redis", func() error {
+		if info := f.Client.Info(t.Context(), "clients").Val(); strings.Contains(info, "blocked_clients:0") {
+			return errors.New("no client is blocked")
+		}
+		return nil
+	})
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel() // The read then fails at once, while the renewal still hangs.
+	address, err := f.Leases.PushAddress(ended, "gw")
+	f.OK(err)
+	f.Equal("address", address, "a:1")
 }

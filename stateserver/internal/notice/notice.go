@@ -29,7 +29,7 @@ type Store struct {
 
 // New returns the notices in db.
 func New(db *redisx.DB) *Store {
-	lua := db.Lua().With(files, redisx.Settings{"DEDUPE_PERIOD": stream.DedupePeriod})
+	lua := db.Lua().With("notice", files, redisx.Settings{"DEDUPE_PERIOD": stream.DedupePeriod})
 	return &Store{db, lua.Durable("add", "int"), lua.Script("claim", "int"), lua.Script("settle", "int")}
 }
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// A scan looks up scanBatch members at a time, and only so many scanners run at once. Each lookup is a call in the
-// pipeline that every send uses, and this keeps at most 128 there, which is half a batch.
+// At most scanners × scanBatch = 128 lookups of members are queued at once. That is half of a batch, so they do not
+// delay the sends that share their pipeline.
 const (
 	scanners  = 2
 	scanBatch = 64

@@ -76,7 +76,7 @@ func (c Connection) single(rawURL string) (redis.UniversalClient, error) {
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2) // nothing here needs RESP3's pushes
 	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
-	// One retry is enough to replace a stale connection. Any further retry is up to the gateway or the backend.
+	// One retry is enough to replace a stale connection. Any further retry is up to the caller.
 	o.MaxRetries = cmp.Or(o.MaxRetries, 1)
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}

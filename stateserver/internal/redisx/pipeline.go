@@ -103,8 +103,7 @@ func (p *pipeline) work() {
 			}
 			clear(batch)
 			if full && c.large {
-				// Pause, so that a burst of large reads takes only half of the time of Redis, this process and the
-				// gateway.
+				// Pause, so that large reads take at most half of the time of Redis and of whoever gets them.
 				time.Sleep(min(time.Since(started), maxPause))
 			}
 		case <-p.closed:

@@ -29,15 +29,17 @@ type Settings map[string]any
 // Lua is the files and settings from which a package makes its scripts. Use it only while the program starts.
 type Lua struct {
 	db       *DB
+	pkg      string // which the log gives with the name of a script
 	files    []embed.FS
 	settings []string // names and values in turn
 }
 
 // Lua returns the libraries and settings that every script may use.
-func (db *DB) Lua() Lua { return Lua{db: db}.With(files, Settings{"CLOCK_SKEW": ClockSkew}) }
+func (db *DB) Lua() Lua { return Lua{db: db}.With("redisx", files, Settings{"CLOCK_SKEW": ClockSkew}) }
 
 // With adds a package's files, which are operations in lua/ and libraries in lua/lib/, and its settings.
-func (l Lua) With(files embed.FS, settings Settings) Lua {
+func (l Lua) With(pkg string, files embed.FS, settings Settings) Lua {
+	l.pkg = pkg
 	l.files, l.settings = append([]embed.FS{files}, l.files...), slices.Clone(l.settings)
 	for name, value := range settings {
 		if d, ok := value.(time.Duration); ok {
@@ -52,7 +54,7 @@ func (l Lua) With(files embed.FS, settings Settings) Lua {
 // Redis creates a script's functions anew for every call, so list only those that it uses; the linter fails on others.
 func (l Lua) Script(name, libs string) *Script { return l.newScript(name, l.Join(name, libs), false) }
 
-// Durable is [Lua.Script] for data that no gateway restores after a failover: its calls wait for the replicas. The
+// Durable is [Lua.Script] for data that nothing rebuilds after a failover: its calls wait for the replicas. The
 // script ends with the sources in rest, which come from [Lua.Join].
 func (l Lua) Durable(name, libs string, rest ...string) *Script {
 	body := l.Join(name, libs) + strings.Join(rest, "")
@@ -72,7 +74,7 @@ func (l Lua) Join(name, libs string) (source string) {
 
 func (l Lua) newScript(name, body string, confirm bool) *Script {
 	source := strings.NewReplacer(l.settings...).Replace(l.read("lib/now") + body)
-	s := &Script{Name: name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), confirm: confirm}
+	s := &Script{Name: l.pkg + "_" + name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), confirm: confirm}
 	l.db.scripts = append(l.db.scripts, s)
 	return s
 }

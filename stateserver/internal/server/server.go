@@ -105,7 +105,7 @@ func flush(ctx context.Context, service *messaging.Service) {
 	flushes.Wait()
 }
 
-// serve runs the listeners and background tasks. It returns once all have ended, so nothing is pushed after it.
+// serve runs the listeners and background tasks. It returns once all have ended, or been aborted.
 func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Router, backend http.Handler, metrics *prometheus.Registry) error {
 	// When ctx ends, no new work is taken. When work ends, finishTimeout later, what is still running is aborted.
 	tasks, ctx := errgroup.WithContext(ctx)
@@ -149,7 +149,7 @@ func serveGateways(ctx, work context.Context, cfg Config, commands *command.Rout
 	defer server.Stop()
 	defer context.AfterFunc(ctx, server.GracefulStop)()
 	defer context.AfterFunc(work, server.Stop)()
-	// Serve returns only once stopping is complete.
+	// Serve returns once GracefulStop or Stop is complete.
 	if err := server.Serve(cfg.Listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 		return fmt.Errorf("serve gateways: %w", err)
 	}

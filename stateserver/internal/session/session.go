@@ -39,7 +39,7 @@ type Store struct {
 
 // New returns the sessions in db, of which a user may have maxDevices. Those on a gateway without a lease do not count.
 func New(db *redisx.DB, leases *lease.Store, maxDevices int) *Store {
-	lua := db.Lua().With(files, redisx.Settings{"MAX_DEVICES": maxDevices, "RENEW_TTL": state.RenewTTL, "TOMBSTONE_TTL": kickTTL})
+	lua := db.Lua().With("session", files, redisx.Settings{"MAX_DEVICES": maxDevices, "RENEW_TTL": state.RenewTTL, "KICK_TTL": kickTTL})
 	return &Store{
 		db: db, leases: leases,
 		admit:   lua.Script("admit", "even_if_full session load save evict parse_kick"),

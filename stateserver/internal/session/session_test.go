@@ -99,7 +99,7 @@ func testRecreation(f *storetest.Fixture) {
 	login(f, old)
 	f.Advance(state.RenewTTL)
 	devices(f)
-	f.Equal("renewal of a expired session", renew(f, old), session.Admission{})
+	f.Equal("renewal of an expired session", renew(f, old), session.Admission{})
 	devices(f, "phone")
 
 	// However the two come back, the later login wins.

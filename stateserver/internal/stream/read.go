@@ -27,7 +27,7 @@ const (
 const (
 	maxUnwrittenTopics = 2 * protocol.MaxStreams
 	// Beyond this many, a user may start one only while Redis has half of its memory left for messages.
-	assuredUnwrittenTopics = 100
+	unwrittenTopicsAlwaysAllowed = 100
 )
 
 var errUnwrittenTopics = status.Error(codes.ResourceExhausted,
@@ -98,15 +98,15 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 	case protocol.KindUser:
 	}
 	keys := s.Keys(read.stream, extra)
-	args := func(small bool, startTopic string) []any {
-		return read.args(small, NewEpoch(), startTopic, string(kind), read.user)
+	args := func(small bool, createTopic string) []any {
+		return read.args(small, NewEpoch(), createTopic, string(kind), read.user)
 	}
 
 	r, err := readSmall(ctx, s.open, keys, args(true, ""))
 	if r.Str(0) == "unwritten" {
-		var startTopic string
-		if startTopic, err = s.mayStartTopic(ctx, user); err == nil {
-			r, err = readSmall(ctx, s.open, keys, args(true, startTopic))
+		var createTopic string
+		if createTopic, err = s.mayCreateTopic(ctx, user); err == nil {
+			r, err = readSmall(ctx, s.open, keys, args(true, createTopic))
 		}
 	}
 	switch {
@@ -119,14 +119,14 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 	}
 }
 
-// mayStartTopic counts an unwritten topic against a user, and returns open.lua's permission to start it.
-func (s *Store) mayStartTopic(ctx context.Context, user string) (string, error) {
+// mayCreateTopic counts an unwritten topic against a user, and returns open.lua's permission to create it.
+func (s *Store) mayCreateTopic(ctx context.Context, user string) (string, error) {
 	switch started, err := s.unwrittenTopics.Charge(ctx, user, 1); {
 	case err != nil:
 		return "", err
 	case started.Amount > maxUnwrittenTopics:
 		return "", errUnwrittenTopics
-	case started.Amount > assuredUnwrittenTopics:
+	case started.Amount > unwrittenTopicsAlwaysAllowed:
 		return "if room", nil
 	default:
 		return "always", nil

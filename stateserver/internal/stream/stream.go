@@ -70,7 +70,7 @@ type Store struct {
 func New(db *redisx.DB, limits Limits) *Store {
 	// Redis takes a quoted number as it is, where it might write a large one with an exponent.
 	quoted := func(d time.Duration) string { return fmt.Sprintf("'%d'", d.Milliseconds()) }
-	lua := db.Lua().With(files, redisx.Settings{
+	lua := db.Lua().With("stream", files, redisx.Settings{
 		"MAX_COUNT": limits.HistorySize, "MAX_BYTES": limits.HistoryBytes, "MAX_AGE": limits.HistoryTTL,
 		"DEDUPE_PERIOD": DedupePeriod, "RENEW_TTL": state.RenewTTL, "NO_TAG": `'\000\000\000\000'`,
 		"SMALL_REPLY": smallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),

@@ -33,7 +33,7 @@ type Counter struct {
 
 // NewCounter returns the counts under a key of each user's slot, which start afresh after period.
 func NewCounter(db *redisx.DB, key string, period time.Duration) *Counter {
-	return &Counter{db, key, period, db.Lua().With(files, nil).Script("charge", "int even_if_full")}
+	return &Counter{db, key, period, db.Lua().With("usage", files, nil).Script("charge", "int even_if_full")}
 }
 
 // SentBytes returns the count of the bytes that each user has sent in their day.

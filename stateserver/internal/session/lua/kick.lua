@@ -21,7 +21,7 @@ redis.call('HSET', KICKS, device, string.format('%d %d', now, ban > 0 and now + 
 local kicks, longest = redis.call('HGETALL', KICKS), now
 for i = 1, #kicks, 2 do
   local kicked_at, banned_until = parse_kick(kicks[i + 1])
-  local needed_until = math.max(kicked_at + TOMBSTONE_TTL, banned_until)
+  local needed_until = math.max(kicked_at + KICK_TTL, banned_until)
   if needed_until <= now then
     redis.call('HDEL', KICKS, kicks[i])
   end

@@ -23,7 +23,7 @@ local seq, rotate = string.format('%d', head + 1), age >= DEDUPE_PERIOD
 local refusal = mode == 'repeat' and 'new' or RANGES and sender_refusal(RANGES, epoch, ARGV[7])
 
 -- Usually one HSETNX both finds that the message is new and records it. A full Redis refuses that even for a repeat,
--- hence pcall. An overdue generation is not read: it has nothing from within the period, and may be of another epoch.
+-- hence pcall. A generation that should have been dropped is skipped: its records are too old, or of another epoch.
 local first = not rotate and redis.call('HGET', OLDER, digest)
 local recorded = not (rotate or first or refusal) and redis.pcall('HSETNX', CURRENT, digest, tag .. seq) == 1
 if not recorded then
@@ -34,8 +34,8 @@ if not recorded then
     return { 'repeat', epoch, first_seq, string.sub(first, 1, 4), entry, followers }
   elseif refusal then
     return { refusal }
-  elseif mode == 'force' then
-    even_if_full() -- Otherwise the next write needs memory, so a full Redis stops the script with nothing changed.
+  elseif mode == 'force' then -- Without it, a full Redis refuses the next write, and nothing has changed.
+    even_if_full()
   end
   epoch = epoch or create_stream(ARGV[2]).epoch
 end

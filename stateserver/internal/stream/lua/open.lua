@@ -7,7 +7,7 @@
 --   {'large', about how many bytes}, {'unwritten'}, {'no room'}, {'no group'} or {'no member'}
 -- Repeated: harmless.
 
-local small, new_epoch, start_topic, kind, user, gateway, epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 2)
+local small, new_epoch, create_topic, kind, user, gateway, epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 2)
 small, seq, budget, overhead = small == '1', tonumber(seq), tonumber(budget), tonumber(overhead)
 
 -- Reports whether Redis uses more than half of its maxmemory. A Redis that refuses INFO counts as having room.
@@ -28,9 +28,9 @@ elseif kind ~= 'topic' or (s and s.head > 0) then
 elseif not s or expires_within(RENEW_TTL / 2) then
   -- This topic has no entries and no followers. Prolonging it counts against the user as creating it does, or they
   -- could keep any number alive by opening each now and then.
-  if start_topic == '' then
+  if create_topic == '' then
     return { 'unwritten' }
-  elseif start_topic == 'if room' and half_full() then
+  elseif create_topic == 'if room' and half_full() then
     return { 'no room' }
   end
   s = s or create_stream(new_epoch, RENEW_TTL)

@@ -2,7 +2,7 @@
 -- size. seq is the new head as text, and record is the entry from its time onwards. A caller that has already written
 -- a dedupe record names its key and digest, so that the record is removed if the entry cannot be stored.
 local function push(seq, tag, previous_tag, record, bytes, dedupe, digest)
-  local meta, log = KEYS[1], KEYS[2] -- Capturing META and LOG would cost every append two allocations.
+  local meta, log = KEYS[1], KEYS[2] -- Using META and LOG would make Lua allocate two upvalues on each call.
   local entry = tag .. previous_tag .. record
   local count = redis.pcall('RPUSH', log, entry)
   if type(count) ~= 'number' then

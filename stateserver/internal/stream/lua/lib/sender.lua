@@ -1,4 +1,4 @@
--- Returns why a user may not send to a group, or nil. The user '' is the application. See range.lua for ranges.
+-- Returns why a user may not send to a group, or nil. The user '' is the application. A member's range has removed = 0.
 local function sender_refusal(ranges, exists, user)
   if not exists then
     return 'no group'

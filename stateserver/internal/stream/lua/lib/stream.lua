@@ -4,7 +4,7 @@
 --   epoch, head, tag   the newest position
 --   bytes              the size of the log
 --   turned             when the dedupe generations were last rotated
---   pinned             set if the key must not expire
+--   pinned             set if the key must not expire: for a group, and a topic with a snapshot
 --   watermark          the seq that a topic's snapshot covers
 --   snapshot           the size of that snapshot; the first release does not keep it
 --   uncovered          see snapshot_read.lua
