@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # obtain.sh PROGRAM...: make sure that each program is in bin/ or on PATH.
 #
-# What is missing comes from the first source that is there and has it. Sources
-# that write only to bin/ come before the system's package manager.
+# A missing program comes from the first of its sources that works on this machine. If none does, the script says what
+# to install and fails. Only from_system needs root or writes outside bin/ and the tools' own caches, so the programs
+# of `make test` must never use it.
 set -euo pipefail
 
 KUBERNETES=1.34 HELM=4.2.0 BUF=1.66.0 GOLANGCI_LINT=2.12.2 SETUP_ENVTEST=release-0.25
@@ -13,14 +14,18 @@ mkdir -p "$bin"
 
 have() { type -P "$1" >/dev/null; }
 
+# usable PROGRAM succeeds if the program is there, in a version that will do.
 usable() {
   case $1 in
-    # Another version has other rules, and would disagree with CI. conda-forge's build does not know its own.
+    # The linter's version must be CI's, since each has other rules. conda-forge's build does not report its version,
+    # so that is read from the name of its package.
     golangci-lint)
       [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ||
         { [[ -L $bin/$1 ]] && compgen -G "$bin/.conda/$1/conda-meta/$1-$GOLANGCI_LINT-*" >/dev/null; } ;;
     buf) [[ $(buf --version 2>/dev/null) == "$BUF" ]] ;;
-    node) [[ $(node --version 2>/dev/null) =~ ^v([0-9]+) ]] && ((BASH_REMATCH[1] >= 20)) ;;
+    redis-server | valkey-server) [[ $("$1" --version 2>/dev/null) =~ v=([0-9]+) ]] && ((BASH_REMATCH[1] >= 7)) ;;
+    node) [[ $(node --version 2>/dev/null) =~ ^v([0-9]+)\.([0-9]+) ]] &&
+      ((BASH_REMATCH[1] > 20 || BASH_REMATCH[1] == 20 && BASH_REMATCH[2] >= 10)) ;;
     java) [[ $(java --list-modules 2>/dev/null) =~ jdk\.compiler@([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)) ;;
     chromium) have "${CHROMIUM:-chromium}" ;;
     cc) have "$(go env CC)" || [[ $(go env GOHOSTOS) == darwin ]] ;;
@@ -28,7 +33,7 @@ usable() {
   esac
 }
 
-# Each source is a function of its package's name. It provides $program, or fails.
+# ---- Sources. Each takes the name of a package, and provides $program or fails. ----
 
 from_conda() {
   have micromamba &&
@@ -40,18 +45,57 @@ from_go() { rm -f "$bin/$program" && GOBIN=$bin go install "$1"; }
 
 from_envtest() {
   local assets
-  have setup-envtest || GOBIN=$bin go install "sigs.k8s.io/controller-runtime/tools/setup-envtest@$SETUP_ENVTEST" || return
+  have setup-envtest ||
+    GOBIN=$bin go install "sigs.k8s.io/controller-runtime/tools/setup-envtest@$SETUP_ENVTEST" || return
   assets=$(setup-envtest use -p path "$KUBERNETES.x") && ln -sf "$assets/$program" "$bin/$program"
 }
 
-# from_deb unpacks the one program, where installing its package would start a server.
-from_deb() (
-  have apt-get && dir=$(mktemp -d) || exit
-  trap 'rm -rf "$dir"' EXIT
-  cd "$dir" && apt-get -qq download "$1" 2>/dev/null && dpkg-deb -x ./*.deb . && mv "usr/bin/$program" "$bin/"
-)
+# from_deb PACKAGE... unpacks Debian or Ubuntu packages into bin/.deb, with the libraries that this machine lacks.
+# Nothing is installed, so it needs no root and starts no server.
+from_deb() {
+  local dir=$bin/.deb/$program archive
+  have apt-get && apt_index && rm -rf "$dir" && mkdir -p "$dir/partial" || return
+  own_apt -o "Dir::Cache::archives=$dir" install --download-only --reinstall --no-install-recommends "$@" || return
+  for archive in "$dir"/*.deb; do dpkg-deb -x "$archive" "$dir" && rm "$archive" || return; done
+  [[ -x $dir/usr/bin/$program ]] && rm -f "$bin/$program" || return
+  cat >"$bin/$program" <<END && chmod +x "$bin/$program"
+#!/bin/sh
+dir=\${0%/*}/.deb/$program
+for libraries in "\$dir"/lib/*-linux-* "\$dir"/usr/lib/*-linux-*; do
+  export LD_LIBRARY_PATH="\$libraries\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
+done
+exec "\$dir/usr/bin/$program" "\$@"
+END
+}
 
-# from_system DEBIAN-NAMES OTHER-NAMES
+# own_apt is apt-get with the machine's mirrors and keys, and with its index in bin/.apt, where any user may write.
+own_apt() {
+  apt-get -qq -c "$bin/.apt/apt.conf" -o "Dir::State::lists=$bin/.apt/lists" -o "Dir::Cache=$bin/.apt" \
+    -o "Dir::Etc::sourcelist=$bin/.apt/sources.list" -o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)" "$@"
+}
+
+# apt_index downloads own_apt's index, once for each run of this script. On Debian it adds the backports of the
+# machine's mirror, because Debian 12 has Valkey only there.
+apt_index() {
+  [[ ! ${indexed:-} ]] || return 0
+  indexed=yes
+  local sources=$bin/.apt/sources.list known
+  mkdir -p "$bin/.apt/lists/partial" || return
+  # The machine's hooks would write to the system's directories.
+  printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$bin/.apt/apt.conf"
+  cat /etc/apt/sources.list >"$sources" 2>/dev/null
+  own_apt update # One unreachable source is no reason to give up: the package may be in another.
+  # shellcheck disable=SC2016 # apt-get expands these
+  known=$(own_apt indextargets --format '$(REPO_URI) $(CODENAME)' 'Label: Debian' 'Component: main' | sort -u)
+  if [[ $known && $(own_apt indextargets --format '$(CODENAME)') != *-backports* ]]; then
+    printf '\ndeb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s-backports main\n' \
+      "${known%%$'\n'*}" >>"$sources"
+    own_apt update
+  fi
+  return 0
+}
+
+# from_system DEBIAN-NAMES OTHER-NAMES installs packages with the system's package manager, under sudo unless root.
 # shellcheck disable=SC2086 # each argument is a list
 from_system() {
   local root=env
@@ -67,9 +111,11 @@ from_system() {
 
 obtain() {
   case $program in
-    redis-server) from_conda redis-server || from_system redis-server redis ;;
-    valkey-server) from_conda valkey-server || from_system valkey-server valkey ;;
-    etcd) from_conda etcd || from_envtest || from_system etcd-server etcd ;;
+    # These are the programs of `make test`. Debian's server packages hold only a link to a binary in their tools.
+    redis-server) from_conda redis-server || from_deb redis-server redis-tools ;;
+    valkey-server) from_conda valkey-server || from_deb valkey-server valkey-tools ;;
+
+    etcd) from_conda etcd || from_envtest || from_deb etcd-server ;;
     kube-apiserver) from_conda "kubernetes-server=$KUBERNETES" || from_envtest ;;
     kubectl) from_conda "kubernetes-client=$KUBERNETES" || from_envtest ;;
     helm) from_conda "kubernetes-helm=$HELM" || from_go "helm.sh/helm/v4/cmd/helm@v$HELM" ;;
@@ -77,8 +123,8 @@ obtain() {
     golangci-lint)
       from_conda "golangci-lint=$GOLANGCI_LINT" ||
         from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT" ;;
-    # conda-forge's prometheus lacks it, and Debian 13 moved it to a package of its own.
-    promtool) from_deb promtool || from_deb prometheus || from_system prometheus prometheus ;;
+    # conda-forge's prometheus lacks promtool. Debian 12 has it in prometheus, and Debian 13 in a package of its own.
+    promtool) from_deb promtool 2>/dev/null || from_deb prometheus || from_system prometheus prometheus ;;
     node) from_conda "nodejs=22" && ln -sf .conda/node/bin/np{m,x} "$bin" ;;
     java) from_conda "openjdk=17" || from_system default-jdk-headless openjdk ;;
     mvn) from_conda maven || from_system maven maven ;;
@@ -90,9 +136,12 @@ obtain() {
 
 advice() {
   case $program in
+    redis-server | valkey-server)
+      echo "Install micromamba, which needs no root, and try again. Or put version 7 or later on PATH or in $bin:" \
+        "Homebrew, dnf, apk and pacman call its package ${program%-server}, as in: brew install ${program%-server}" ;;
     java) echo "Put a JDK of version 17 or later on PATH, or install micromamba and try again." ;;
     chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
-    cc) echo "Install gcc, which the race detector needs, or do without it: make test RACE=0" ;;
+    cc) echo "Install gcc, which the race detector needs, or do without the race detector: RACE=0" ;;
     promtool) echo "It comes with Prometheus. Put it on PATH or in $bin." ;;
     buf) echo "Put version $BUF on PATH, or install micromamba and try again." ;;
     golangci-lint) echo "Put version $GOLANGCI_LINT on PATH, or install micromamba and try again." ;;
@@ -103,8 +152,11 @@ advice() {
 for program; do
   usable "$program" && continue
   echo "Obtaining $program" >&2
-  if ! { obtain && hash -r && usable "$program"; }; then
-    echo "Could not obtain $program. $(advice)" >&2
-    exit 1
+  if obtain; then
+    hash -r
+    usable "$program" && continue
+    rm -f "$bin/$program" # It is too old, and would hide a newer one on PATH.
   fi
+  echo "Could not obtain $program. $(advice)" >&2
+  exit 1
 done
