@@ -1,3 +1,5 @@
+//go:build kube
+
 package controllers
 
 import (
@@ -34,7 +36,7 @@ func TestOperator(t *testing.T) {
 	t.Run("restart in mid-rollout", func(t *testing.T) { testRestart(t, server) })
 
 	o := server.startOperator(t)
-	for name, test := range map[string]func(*world){
+	for name, test := range map[string]func(*fixture){
 		"minimal manifest":       testMinimal,
 		"no idle writes":         testNoIdleWrites,
 		"GitOps health":          testHealth,
@@ -67,37 +69,37 @@ func TestOperator(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newWorld(t, server, o))
+			test(newFixture(t, server, o))
 		})
 	}
 }
 
-// children returns all that the operator has made for the IMCluster but its keys.
-func (w *world) children() (children []unstructured.Unstructured) {
+// children returns the objects that the operator has made for the IMCluster, except the Secret with its keys.
+func (f *fixture) children() (children []unstructured.Unstructured) {
 	for _, kind := range []string{"v1 Service", "apps/v1 DaemonSet", "apps/v1 Deployment", "apps/v1 StatefulSet", "policy/v1 PodDisruptionBudget"} {
 		apiVersion, kind, _ := strings.Cut(kind, " ")
 		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": kind + "List"}}
-		check(w.t, w.List(w.ctx, list, client.InNamespace(w.namespace)))
+		check(f.t, f.List(f.ctx, list, client.InNamespace(f.namespace)))
 		children = append(children, list.Items...)
 	}
 	return children
 }
 
-func testMinimal(w *world) {
-	w.launch(func(c *v1alpha1.IMCluster) {
+func testMinimal(f *fixture) {
+	f.launch(func(c *v1alpha1.IMCluster) {
 		c.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "tracked", "app.kubernetes.io/instance": "tracked"}
 		c.Annotations = map[string]string{"argocd.argoproj.io/tracking-id": "tracked"}
 	})
-	c := w.cluster()
+	c := f.cluster()
 
 	var names []string
-	for _, child := range w.children() {
+	for _, child := range f.children() {
 		names = append(names, child.GetKind()+" "+child.GetName())
 		if !metav1.IsControlledBy(&child, c) {
-			w.t.Errorf("%s is not owned by the IMCluster", child.GetName())
+			f.t.Errorf("%s is not owned by the IMCluster", child.GetName())
 		}
 		if strings.Contains(fmt.Sprint(child.Object), "tracked") {
-			w.t.Errorf("%s has a tracking label or annotation of the IMCluster", child.GetName())
+			f.t.Errorf("%s has a tracking label or annotation of the IMCluster", child.GetName())
 		}
 	}
 	want := []string{
@@ -105,250 +107,250 @@ func testMinimal(w *world) {
 		"DaemonSet chat-gateway-" + c.Status.Gateway.Revision, "Deployment chat-stateserver", "StatefulSet chat-redis", "PodDisruptionBudget chat-stateserver",
 	}
 	if diff := cmp.Diff(want, names); diff != "" {
-		w.t.Errorf("children (-want +got):\n%s", diff)
+		f.t.Errorf("children (-want +got):\n%s", diff)
 	}
-	check(w.t, expect(c.Generation, 1))
-	check(w.t, expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
+	check(f.t, expect(c.Generation, 1))
+	check(f.t, expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
 
-	table := strings.Join(strings.Fields(w.run(w.t, "kubectl", "get", "imc", "-n", w.namespace)), " ")
+	table := strings.Join(strings.Fields(f.run(f.t, "kubectl", "get", "imc", "-n", f.namespace)), " ")
 	if want := "NAME READY STATUS GATEWAYS STATESERVERS CONNECTIONS AGE chat True RolledOut 2 2 200 "; !strings.HasPrefix(table, want) {
-		w.t.Errorf("kubectl get printed %q, want %q and an age", table, want)
+		f.t.Errorf("kubectl get printed %q, want %q and an age", table, want)
 	}
-	w.sawEvents("KeysGenerated", "RevisionCreated", "RolledOut")
+	f.awaitEvents("KeysGenerated", "RevisionCreated", "RolledOut")
 }
 
-func testNoIdleWrites(w *world) {
-	w.allowHostNetwork()
-	w.launch(onHost)
-	// Values that the API server rewrites or completes.
-	w.change(`{"networkPolicy":{"enabled":true,"adminFrom":[{"namespaceSelector":{}},{"ipBlock":{"cidr":"10.0.0.0/8"}}]},
+func testNoIdleWrites(f *fixture) {
+	f.allowHostNetwork()
+	f.launch(onHost)
+	// The API server rewrites or completes these values, which the operator must not take for drift.
+	f.change(`{"networkPolicy":{"enabled":true,"adminFrom":[{"namespaceSelector":{}},{"ipBlock":{"cidr":"10.0.0.0/8"}}]},
 		"gateway":{"service":{"type":"LoadBalancer"}},"stateServer":{
 		"resources":{"limits":{"cpu":"0.5","memory":"1024Mi"}},
 		"tolerations":[{"operator":"Exists"}],
 		"env":[{"name":"EMPTY"},{"name":"POD","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}]}}`)
-	w.ready()
-	w.passes(3)
+	f.awaitReady()
+	f.awaitPasses(3)
 
-	seen := len(w.operator.sent(w.namespace))
-	w.passes(5)
-	for _, request := range w.operator.sent(w.namespace)[seen:] {
+	seen := len(f.operator.sent(f.namespace))
+	f.awaitPasses(5)
+	for _, request := range f.operator.sent(f.namespace)[seen:] {
 		// Events are sent in the background, so an earlier one may be late.
 		if !strings.HasPrefix(request, "GET ") && !strings.Contains(request, "/events") {
-			w.t.Errorf("with nothing to do, the operator sent %s", request)
+			f.t.Errorf("with nothing to do, the operator sent %s", request)
 		}
 	}
 }
 
-func testDrift(w *world) {
-	w.launch()
-	pods := w.gatewayPods()
-	daemonSet := "chat-gateway-" + w.cluster().Status.Gateway.Revision
+func testDrift(f *fixture) {
+	f.launch()
+	pods := f.gatewayPods()
+	daemonSet := "chat-gateway-" + f.cluster().Status.Gateway.Revision
 
-	check(w.t, w.Delete(w.ctx, get[policyv1.PodDisruptionBudget](w, "chat-stateserver")))
-	w.patch(&appsv1.Deployment{}, "chat-stateserver", `{"spec":{"replicas":7}}`)
-	w.patch(&appsv1.DaemonSet{}, daemonSet, `{"spec":{"updateStrategy":{"type":"RollingUpdate"}}}`)
-	w.patch(&corev1.Service{}, "chat-gateway", `{"spec":{"selector":{"matches":"nothing"},"ports":[{"name":"clients","port":81,"targetPort":81}]}}`)
-	w.patch(&corev1.Service{}, "chat-api", `{"metadata":{"labels":null,"annotations":{"theirs":"stays"}}}`)
+	check(f.t, f.Delete(f.ctx, get[policyv1.PodDisruptionBudget](f, "chat-stateserver")))
+	f.patch(&appsv1.Deployment{}, "chat-stateserver", `{"spec":{"replicas":7}}`)
+	f.patch(&appsv1.DaemonSet{}, daemonSet, `{"spec":{"updateStrategy":{"type":"RollingUpdate"}}}`)
+	f.patch(&corev1.Service{}, "chat-gateway", `{"spec":{"selector":{"matches":"nothing"},"ports":[{"name":"clients","port":81,"targetPort":81}]}}`)
+	f.patch(&corev1.Service{}, "chat-api", `{"metadata":{"labels":null,"annotations":{"theirs":"stays"}}}`)
 
-	w.until("repairs", func() error {
+	f.await("repairs", func() error {
 		return errors.Join(
-			w.read("chat-stateserver", &policyv1.PodDisruptionBudget{}),
-			expect(*get[appsv1.Deployment](w, "chat-stateserver").Spec.Replicas, 2),
-			expect(get[appsv1.DaemonSet](w, daemonSet).Spec.UpdateStrategy.Type, "OnDelete"),
-			expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"),
-			expect(w.servicePorts(), "8002>8002"),
-			expect(get[corev1.Service](w, "chat-api").Labels[v1alpha1.LabelInstance], "chat"))
+			f.read("chat-stateserver", &policyv1.PodDisruptionBudget{}),
+			expect(*get[appsv1.Deployment](f, "chat-stateserver").Spec.Replicas, 2),
+			expect(get[appsv1.DaemonSet](f, daemonSet).Spec.UpdateStrategy.Type, "OnDelete"),
+			expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b"),
+			expect(f.servicePorts(), "8002>8002"),
+			expect(get[corev1.Service](f, "chat-api").Labels[v1alpha1.LabelInstance], "chat"))
 	})
-	check(w.t, expect(get[corev1.Service](w, "chat-api").Annotations["theirs"], "stays"))
-	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
+	check(f.t, expect(get[corev1.Service](f, "chat-api").Annotations["theirs"], "stays"))
+	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
 
-	w.change(`{"gateway":{"service":{"port":80}}}`)
-	w.ready()
-	check(w.t, expect(w.servicePorts(), "80>8002"))
+	f.change(`{"gateway":{"service":{"port":80}}}`)
+	f.awaitReady()
+	check(f.t, expect(f.servicePorts(), "80>8002"))
 
-	// What leaves the spec leaves the children.
-	w.change(`{"gateway":{"service":{"annotations":{"ours":"x"}}}}`)
-	w.ready()
-	check(w.t, expect(get[corev1.Service](w, "chat-gateway").Annotations["ours"], "x"))
-	w.change(`{"gateway":{"service":{"annotations":null}}}`)
-	w.ready()
-	check(w.t, expect(get[corev1.Service](w, "chat-gateway").Annotations["ours"], ""))
+	// An annotation that is removed from the spec is removed from the Service.
+	f.change(`{"gateway":{"service":{"annotations":{"ours":"x"}}}}`)
+	f.awaitReady()
+	check(f.t, expect(get[corev1.Service](f, "chat-gateway").Annotations["ours"], "x"))
+	f.change(`{"gateway":{"service":{"annotations":null}}}`)
+	f.awaitReady()
+	check(f.t, expect(get[corev1.Service](f, "chat-gateway").Annotations["ours"], ""))
 }
 
-func testBusinessSettings(w *world) {
-	w.launch()
-	daemonSet := get[appsv1.DaemonSet](w, "chat-gateway-"+w.cluster().Status.Gateway.Revision)
-	pods := w.gatewayPods()
+func testBusinessSettings(f *fixture) {
+	f.launch()
+	daemonSet := get[appsv1.DaemonSet](f, "chat-gateway-"+f.cluster().Status.Gateway.Revision)
+	pods := f.gatewayPods()
 
-	w.change(`{
+	f.change(`{
 		"stateServer":{"image":"custom:1"},
 		"redis":{"maxMemory":"100Mi"},
 		"auth":{"jwksURL":"https://login.example.com/keys"},
 		"hooks":{"offline":{"url":"http://push.example.com/"}},
 		"history":{"size":5},
 		"limits":{"senderQuota":0,"maxDevices":1}}`)
-	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"api-key":"changed to another key","redis-password":"changed"}}`)
-	w.ready()
+	f.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"api-key":"changed to another key","redis-password":"changed"}}`)
+	f.awaitReady()
 
-	args := get[appsv1.Deployment](w, "chat-stateserver").Spec.Template.Spec.Containers[0].Args
+	args := get[appsv1.Deployment](f, "chat-stateserver").Spec.Template.Spec.Containers[0].Args
 	for _, want := range []string{
 		"--jwks-url=https://login.example.com/keys", "--offline-hook-url=http://push.example.com/",
 		"--history-size=5", "--sender-quota=0", "--max-devices=1",
 	} {
 		if !slices.Contains(args, want) {
-			w.t.Errorf("StateServers lack %s in %q", want, args)
+			f.t.Errorf("StateServers lack %s in %q", want, args)
 		}
 	}
-	check(w.t, expect(get[appsv1.DaemonSet](w, daemonSet.Name).ResourceVersion, daemonSet.ResourceVersion))
-	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
-	w.moved(0, 0)
+	check(f.t, expect(get[appsv1.DaemonSet](f, daemonSet.Name).ResourceVersion, daemonSet.ResourceVersion))
+	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
+	f.checkReconnects(0, 0)
 }
 
-func testOwnKeys(w *world) {
-	w.putSecret("chat-keys", map[string]string{"jwt-secret": "mine", "cluster-key": "short"})
-	w.create()
-	w.verdict("Stalled", "SecretInvalid", "cluster-key", "chat-keys", "at least 16")
-	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+strings.Repeat("k", 64)+`"}}`)
-	w.verdict("Stalled", "SecretInvalid", "jwt-secret", "chat-keys", "line 1 has 4 bytes")
-	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"jwt-secret":"mine, and long enough"}}`)
-	w.ready()
+func testOwnKeys(f *fixture) {
+	f.putSecret("chat-keys", map[string]string{"jwt-secret": "mine", "cluster-key": "short"})
+	f.create()
+	f.awaitCondition("Stalled", "SecretInvalid", "cluster-key", "chat-keys", "at least 16")
+	f.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+strings.Repeat("k", 64)+`"}}`)
+	f.awaitCondition("Stalled", "SecretInvalid", "jwt-secret", "chat-keys", "line 1 has 4 bytes")
+	f.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"jwt-secret":"mine, and long enough"}}`)
+	f.awaitReady()
 
-	keys := w.keys()
-	check(w.t, expect(string(keys["jwt-secret"]), "mine, and long enough"))
+	keys := f.keys()
+	check(f.t, expect(string(keys["jwt-secret"]), "mine, and long enough"))
 	for _, key := range []string{"cluster-key", "api-key", "redis-password"} {
-		check(w.t, expect(len(keys[key]), 64))
+		check(f.t, expect(len(keys[key]), 64))
 	}
-	checkHookSecret(w)
+	checkHookSecret(f)
 }
 
-func testLostKeys(w *world) {
-	w.launch()
-	clusterKey := string(w.keys()["cluster-key"])
-	w.patch(&corev1.Secret{}, "chat-keys", `{"data":{"cluster-key":null,"hook-secret":null}}`)
-	w.verdict("Stalled", "SecretMissing", "chat-keys has lost cluster-key, which")
-	check(w.t, expect(len(w.keys()["cluster-key"]), 0))
+func testLostKeys(f *fixture) {
+	f.launch()
+	clusterKey := string(f.keys()["cluster-key"])
+	f.patch(&corev1.Secret{}, "chat-keys", `{"data":{"cluster-key":null,"hook-secret":null}}`)
+	f.awaitCondition("Stalled", "SecretMissing", "chat-keys has lost cluster-key, which")
+	check(f.t, expect(len(f.keys()["cluster-key"]), 0))
 
-	w.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+clusterKey+`"}}`)
-	w.ready()
-	checkHookSecret(w) // No pod used it.
-	w.moved(0, 0)
+	f.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"cluster-key":"`+clusterKey+`"}}`)
+	f.awaitReady()
+	checkHookSecret(f) // It is generated anew, since no pod used it.
+	f.checkReconnects(0, 0)
 }
 
-func testRecreate(w *world) {
-	w.launch()
-	keys := w.keys()
-	check(w.t, expect(len(get[corev1.Secret](w, "chat-keys").OwnerReferences), 0))
-	check(w.t, expect(get[appsv1.StatefulSet](w, "chat-redis").Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, "Retain"))
+func testRecreate(f *fixture) {
+	f.launch()
+	keys := f.keys()
+	check(f.t, expect(len(get[corev1.Secret](f, "chat-keys").OwnerReferences), 0))
+	check(f.t, expect(get[appsv1.StatefulSet](f, "chat-redis").Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, "Retain"))
 
-	old := w.children()
-	check(w.t, w.Delete(w.ctx, w.cluster()))
-	w.create()
-	w.verdict("Reconciling", "NameTaken", "earlier IMCluster")
+	old := f.children()
+	check(f.t, f.Delete(f.ctx, f.cluster()))
+	f.create()
+	f.awaitCondition("Reconciling", "NameTaken", "earlier IMCluster")
 	for _, child := range old { // as the garbage collector would
-		check(w.t, w.Delete(w.ctx, &child))
+		check(f.t, f.Delete(f.ctx, &child))
 	}
-	w.ready()
-	if diff := cmp.Diff(keys, w.keys()); diff != "" {
-		w.t.Error("the keys changed")
+	f.awaitReady()
+	if diff := cmp.Diff(keys, f.keys()); diff != "" {
+		f.t.Error("the keys changed")
 	}
 }
 
-func testAdoption(w *world) {
-	w.launch()
-	pods := w.gatewayPods()
-	check(w.t, w.Delete(w.ctx, w.cluster()))
-	for _, child := range w.children() { // as `kubectl delete --cascade=orphan` would
-		w.patch(&child, child.GetName(), `{"metadata":{"ownerReferences":null}}`)
+func testAdoption(f *fixture) {
+	f.launch()
+	pods := f.gatewayPods()
+	check(f.t, f.Delete(f.ctx, f.cluster()))
+	for _, child := range f.children() { // as `kubectl delete --cascade=orphan` would
+		f.patch(&child, child.GetName(), `{"metadata":{"ownerReferences":null}}`)
 	}
-	w.create()
-	w.ready()
-	for _, child := range w.children() {
-		check(w.t, expect(metav1.IsControlledBy(&child, w.cluster()), true))
+	f.create()
+	f.awaitReady()
+	for _, child := range f.children() {
+		check(f.t, expect(metav1.IsControlledBy(&child, f.cluster()), true))
 	}
-	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
+	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
 }
 
-func testExternalRedis(w *world) {
-	w.launch()
-	pods := w.gatewayPods()
-	generation := func() int64 { return get[appsv1.Deployment](w, "chat-stateserver").Generation }
+func testExternalRedis(f *fixture) {
+	f.launch()
+	pods := f.gatewayPods()
+	generation := func() int64 { return get[appsv1.Deployment](f, "chat-stateserver").Generation }
 
-	w.change(`{"redis":{"external":{"urlSecret":{"name":"managed","key":"url"}}}}`)
-	w.verdict("Stalled", "SecretMissing", "Secret managed does not exist", "key url", "spec.redis.external.urlSecret")
-	w.putSecret("managed", map[string]string{"uri": "redis://one.example.com"})
-	w.verdict("Stalled", "SecretMissing", "no value for the key url")
-	check(w.t, expect(generation(), 1))
-	check(w.t, w.read("chat-redis", &appsv1.StatefulSet{}))
+	f.change(`{"redis":{"external":{"urlSecret":{"name":"managed","key":"url"}}}}`)
+	f.awaitCondition("Stalled", "SecretMissing", "Secret managed does not exist", "key url", "spec.redis.external.urlSecret")
+	f.putSecret("managed", map[string]string{"uri": "redis://one.example.com"})
+	f.awaitCondition("Stalled", "SecretMissing", "no value for the key url")
+	check(f.t, expect(generation(), 1))
+	check(f.t, f.read("chat-redis", &appsv1.StatefulSet{}))
 
-	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"url":"redis://:hunter2@one.example.com"}}`)
-	w.ready()
-	check(w.t, expect(apierrors.IsNotFound(w.read("chat-redis", &appsv1.StatefulSet{})), true))
+	f.patch(&corev1.Secret{}, "managed", `{"stringData":{"url":"redis://:hunter2@one.example.com"}}`)
+	f.awaitReady()
+	check(f.t, expect(apierrors.IsNotFound(f.read("chat-redis", &appsv1.StatefulSet{})), true))
 
 	before := generation()
-	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"url":"redis://:hunter2@two.example.com"}}`)
-	w.until("a new URL to roll the StateServers", func() error { return expect(generation(), before+1) })
+	f.patch(&corev1.Secret{}, "managed", `{"stringData":{"url":"redis://:hunter2@two.example.com"}}`)
+	f.await("a new URL to roll the StateServers", func() error { return expect(generation(), before+1) })
 
-	check(w.t, expect(w.cluster().Spec.Redis.External.Mode, v1alpha1.RedisSingle))
-	w.change(`{"redis":{"external":{"mode":"Sentinel","waitReplicas":1,
+	check(f.t, expect(f.cluster().Spec.Redis.External.Mode, v1alpha1.RedisSingle))
+	f.change(`{"redis":{"external":{"mode":"Sentinel","waitReplicas":1,
 		"caSecret":{"name":"managed","key":"ca"},"sentinelPasswordSecret":{"name":"managed","key":"sentinel"}}}}`)
-	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"sentinel":"hunter2"}}`)
-	w.verdict("Stalled", "SecretMissing", "spec.redis.external.caSecret")
-	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"ca":"one authority"}}`)
-	w.ready()
-	args := get[appsv1.Deployment](w, "chat-stateserver").Spec.Template.Spec.Containers[0].Args
+	f.patch(&corev1.Secret{}, "managed", `{"stringData":{"sentinel":"hunter2"}}`)
+	f.awaitCondition("Stalled", "SecretMissing", "spec.redis.external.caSecret")
+	f.patch(&corev1.Secret{}, "managed", `{"stringData":{"ca":"one authority"}}`)
+	f.awaitReady()
+	args := get[appsv1.Deployment](f, "chat-stateserver").Spec.Template.Spec.Containers[0].Args
 	for _, want := range []string{
 		"--redis-mode=sentinel", "--redis-wait-replicas=1",
 		"--redis-ca-file=/etc/holdfast/redis-ca", "--redis-sentinel-password-file=/etc/holdfast/redis-sentinel-password",
 	} {
 		if !slices.Contains(args, want) {
-			w.t.Errorf("StateServers lack %s in %q", want, args)
+			f.t.Errorf("StateServers lack %s in %q", want, args)
 		}
 	}
 	before = generation()
-	w.patch(&corev1.Secret{}, "managed", `{"stringData":{"ca":"another authority"}}`)
-	w.until("a new CA to roll the StateServers", func() error { return expect(generation(), before+1) })
+	f.patch(&corev1.Secret{}, "managed", `{"stringData":{"ca":"another authority"}}`)
+	f.await("a new CA to roll the StateServers", func() error { return expect(generation(), before+1) })
 
-	w.locked(func() { w.health.Redis = "connection refused\x1b[2J" })
-	w.verdict("Reconciling", "RedisUnreachable", "connection refused [2J", "Secret managed")
-	w.locked(func() { w.health = stateServerHealth{Warnings: []string{"Redis evicts keys"}} })
-	w.verdict("Ready", "RolledOut", "Warning: Redis evicts keys")
+	f.locked(func() { f.health.Redis = "connection refused\x1b[2J" })
+	f.awaitCondition("Reconciling", "RedisUnreachable", "connection refused [2J", "Secret managed")
+	f.locked(func() { f.health = stateServerHealth{Warnings: []string{"Redis evicts keys"}} })
+	f.awaitCondition("Ready", "RolledOut", "Warning: Redis evicts keys")
 
-	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
-	if strings.Contains(fmt.Sprint(w.children(), w.cluster()), "hunter2") {
-		w.t.Error("the password is in an object that is not a Secret")
+	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
+	if strings.Contains(fmt.Sprint(f.children(), f.cluster()), "hunter2") {
+		f.t.Error("the password is in an object that is not a Secret")
 	}
 }
 
-func testNameTaken(w *world) {
+func testNameTaken(f *fixture) {
 	theirs := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "chat-api", Namespace: w.namespace},
+		ObjectMeta: metav1.ObjectMeta{Name: "chat-api", Namespace: f.namespace},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(80)}}},
 	}
-	check(w.t, w.Create(w.ctx, theirs))
-	w.create()
-	w.verdict("Stalled", "NameTaken", "Service chat-api")
-	check(w.t, expect(get[corev1.Service](w, "chat-api").ResourceVersion, theirs.ResourceVersion))
-	check(w.t, w.Delete(w.ctx, theirs))
-	w.ready()
+	check(f.t, f.Create(f.ctx, theirs))
+	f.create()
+	f.awaitCondition("Stalled", "NameTaken", "Service chat-api")
+	check(f.t, expect(get[corev1.Service](f, "chat-api").ResourceVersion, theirs.ResourceVersion))
+	check(f.t, f.Delete(f.ctx, theirs))
+	f.awaitReady()
 }
 
-func testRejected(w *world) {
-	w.launch()
-	w.change(`{"gateway":{"podLabels":{"not a label":"x"}}}`)
-	w.verdict("Stalled", "Rejected", "DaemonSet", "not a label")
-	check(w.t, expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
-	w.change(`{"gateway":{"podLabels":null}}`)
-	w.ready()
-	w.moved(0, 0)
+func testRejected(f *fixture) {
+	f.launch()
+	f.change(`{"gateway":{"podLabels":{"not a label":"x"}}}`)
+	f.awaitCondition("Stalled", "Rejected", "DaemonSet", "not a label")
+	check(f.t, expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
+	f.change(`{"gateway":{"podLabels":null}}`)
+	f.awaitReady()
+	f.checkReconnects(0, 0)
 }
 
-func testScale(w *world) {
-	w.launch()
-	w.run(w.t, "kubectl", "scale", "imc/chat", "--replicas=5", "-n", w.namespace)
-	w.ready()
-	check(w.t, expect(*get[appsv1.Deployment](w, "chat-stateserver").Spec.Replicas, 5))
+func testScale(f *fixture) {
+	f.launch()
+	f.run(f.t, "kubectl", "scale", "imc/chat", "--replicas=5", "-n", f.namespace)
+	f.awaitReady()
+	check(f.t, expect(*get[appsv1.Deployment](f, "chat-stateserver").Spec.Replicas, 5))
 
-	// What a HorizontalPodAutoscaler reads.
-	scale := w.run(w.t, "kubectl", "get", "imc/chat", "--subresource=scale", "-n", w.namespace, "-o", "jsonpath={.status.replicas} {.status.selector}")
-	check(w.t, expect(scale, "5 "+metav1.FormatLabelSelector(get[appsv1.Deployment](w, "chat-stateserver").Spec.Selector)))
+	// A HorizontalPodAutoscaler reads these two fields.
+	scale := f.run(f.t, "kubectl", "get", "imc/chat", "--subresource=scale", "-n", f.namespace, "-o", "jsonpath={.status.replicas} {.status.selector}")
+	check(f.t, expect(scale, "5 "+metav1.FormatLabelSelector(get[appsv1.Deployment](f, "chat-stateserver").Spec.Selector)))
 }

@@ -1,3 +1,5 @@
+//go:build kube
+
 package controllers
 
 import (
@@ -18,10 +20,10 @@ import (
 )
 
 // drainRates returns the rate of each gateway that is draining.
-func (w *world) drainRates() string {
+func (f *fixture) drainRates() string {
 	var rates []uint32
-	w.locked(func() {
-		for _, g := range w.gateways {
+	f.locked(func() {
+		for _, g := range f.gateways {
 			if g.role == state.Role_ROLE_DRAINING {
 				rates = append(rates, g.drainRate)
 			}
@@ -30,281 +32,281 @@ func (w *world) drainRates() string {
 	return fmt.Sprint(rates)
 }
 
-func (w *world) daemonSets() []appsv1.DaemonSet {
+func (f *fixture) daemonSets() []appsv1.DaemonSet {
 	var list appsv1.DaemonSetList
-	check(w.t, w.List(w.ctx, &list, client.InNamespace(w.namespace)))
+	check(f.t, f.List(f.ctx, &list, client.InNamespace(f.namespace)))
 	return list.Items
 }
 
 // beginRollout takes a rollout on the pod network as far as draining node a, and holds it there.
-func (w *world) beginRollout() {
-	w.t.Helper()
-	w.locked(func() { w.drainsHeld = true })
-	w.change(`{"gateway":{"image":"holdfast:2"}}`)
-	w.verdict("Reconciling", "GatewaysNotReady", "0 of 2 nodes", "200 connections left", "moving clients on "+w.nodes[0].Name)
-	w.until("the first drain", func() error {
-		return errors.Join(expect(w.drainRates(), "[500]"), expect(w.endpoints(), "holdfast:1 on b, holdfast:2 on a, holdfast:2 on b"))
+func (f *fixture) beginRollout() {
+	f.t.Helper()
+	f.locked(func() { f.drainsHeld = true })
+	f.change(`{"gateway":{"image":"holdfast:2"}}`)
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "0 of 2 nodes", "200 connections left", "moving clients on "+f.nodes[0].Name)
+	f.await("the first drain", func() error {
+		return errors.Join(expect(f.drainRates(), "[500]"), expect(f.endpoints(), "holdfast:1 on b, holdfast:2 on a, holdfast:2 on b"))
 	})
 }
 
-func (w *world) finishRollout() {
-	w.t.Helper()
-	w.locked(func() { w.drainsHeld = false })
-	w.ready()
-	check(w.t, expect(w.endpoints(), "holdfast:2 on a, holdfast:2 on b"))
-	check(w.t, expect(len(w.daemonSets()), 1))
-	check(w.t, expect(w.cluster().Status.Connections, 200))
+func (f *fixture) finishRollout() {
+	f.t.Helper()
+	f.locked(func() { f.drainsHeld = false })
+	f.awaitReady()
+	check(f.t, expect(f.endpoints(), "holdfast:2 on a, holdfast:2 on b"))
+	check(f.t, expect(len(f.daemonSets()), 1))
+	check(f.t, expect(f.cluster().Status.Connections, 200))
 }
 
-func testPodRollout(w *world) {
-	w.launch()
-	w.beginRollout()
+func testPodRollout(f *fixture) {
+	f.launch()
+	f.beginRollout()
 
-	w.change(`{"gateway":{"rollout":{"drainRate":40}}}`)
-	w.until("the new rate to apply", func() error { return expect(w.drainRates(), "[40]") })
-	check(w.t, expect(len(w.daemonSets()), 2))
+	f.change(`{"gateway":{"rollout":{"drainRate":40}}}`)
+	f.await("the new rate to apply", func() error { return expect(f.drainRates(), "[40]") })
+	check(f.t, expect(len(f.daemonSets()), 2))
 
-	w.finishRollout()
-	w.moved(200, 300)
-	w.sawEvents("Draining", "RevisionDeleted")
+	f.finishRollout()
+	f.checkReconnects(200, 300)
+	f.awaitEvents("Draining", "RevisionDeleted")
 }
 
 func testRestart(t *testing.T, server *apiServer) {
-	w := newWorld(t, server, server.startOperator(t))
-	w.launch()
-	w.beginRollout()
-	pods := w.gatewayPods()
+	f := newFixture(t, server, server.startOperator(t))
+	f.launch()
+	f.beginRollout()
+	pods := f.gatewayPods()
 
-	w.operator.stop()
-	w.operator = server.startOperator(t)
-	w.passes(3)
-	check(t, expect(w.drainRates(), "[500]"))
-	check(t, expect(slices.Equal(w.gatewayPods(), pods), true))
+	f.operator.stop()
+	f.operator = server.startOperator(t)
+	f.awaitPasses(3)
+	check(t, expect(f.drainRates(), "[500]"))
+	check(t, expect(slices.Equal(f.gatewayPods(), pods), true))
 
-	w.finishRollout()
-	w.moved(200, 300)
+	f.finishRollout()
+	f.checkReconnects(200, 300)
 
-	// With no operator to say otherwise, Ready stays true, but not of a new generation.
-	w.operator.stop()
-	wait := []string{"wait", "imc/chat", "-n", w.namespace, "--for=condition=Ready", "--timeout=0"}
-	w.run(t, "kubectl", wait...)
-	w.change(`{"gateway":{"image":"holdfast:3"}}`)
-	if _, err := w.try(t, "kubectl", wait...); err == nil {
+	// While no operator runs, Ready stays true. kubectl must not apply it to a generation that is not yet observed.
+	f.operator.stop()
+	wait := []string{"wait", "imc/chat", "-n", f.namespace, "--for=condition=Ready", "--timeout=0"}
+	f.run(t, "kubectl", wait...)
+	f.change(`{"gateway":{"image":"holdfast:3"}}`)
+	if _, err := f.try(t, "kubectl", wait...); err == nil {
 		t.Error("kubectl wait took an unseen generation for ready")
 	}
 }
 
-func testHostRollout(w *world) {
-	w.allowHostNetwork()
-	w.launch(onHost)
-	old := w.daemonSets()[0]
+func testHostRollout(f *fixture) {
+	f.allowHostNetwork()
+	f.launch(onHost)
+	old := f.daemonSets()[0]
 
 	// While the new pods cannot start, they must stay out of the Service.
-	w.change(`{"gateway":{"image":"` + brokenImage + `"}}`)
-	w.verdict("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
-	broken := get[appsv1.DaemonSet](w, "chat-gateway-"+w.cluster().Status.Gateway.Revision)
-	check(w.t, expect(broken.Spec.Template.Labels[objects.LabelEndpoint], "false"))
-	check(w.t, expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
+	f.change(`{"gateway":{"image":"` + brokenImage + `"}}`)
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
+	broken := get[appsv1.DaemonSet](f, "chat-gateway-"+f.cluster().Status.Gateway.Revision)
+	check(f.t, expect(broken.Spec.Template.Labels[objects.LabelEndpoint], "false"))
+	check(f.t, expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
 	if a, b := portsOf(&old), portsOf(broken); a.Client != b.Client || a.Push == b.Push || a.Admin == b.Admin {
-		w.t.Errorf("revisions have ports %v and %v, want only the client port in common", a, b)
+		f.t.Errorf("revisions have ports %v and %v, want only the client port in common", a, b)
 	}
 
-	w.change(`{"gateway":{"image":"holdfast:2"}}`)
-	w.finishRollout()
-	w.moved(0, 0)
-	w.sawEvents("HandingOver")
-	// From now on a new pod has to serve without the operator.
-	w.until("the template to join the Service", func() error {
-		return expect(w.daemonSets()[0].Spec.Template.Labels[objects.LabelEndpoint], "true")
+	f.change(`{"gateway":{"image":"holdfast:2"}}`)
+	f.finishRollout()
+	f.checkReconnects(0, 0)
+	f.awaitEvents("HandingOver")
+	// After the rollout the template puts pods in the Service, so that a new one serves even if the operator is down.
+	f.await("the template to join the Service", func() error {
+		return expect(f.daemonSets()[0].Spec.Template.Labels[objects.LabelEndpoint], "true")
 	})
 }
 
-func testPortChange(w *world) {
-	w.allowHostNetwork()
-	w.launch()
-	target := func() int { return get[corev1.Service](w, "chat-gateway").Spec.Ports[0].TargetPort.IntValue() }
+func testPortChange(f *fixture) {
+	f.allowHostNetwork()
+	f.launch()
+	target := func() int { return get[corev1.Service](f, "chat-gateway").Spec.Ports[0].TargetPort.IntValue() }
 
-	w.change(`{"gateway":{"network":"Host","port":9000,"image":"` + brokenImage + `"}}`)
-	w.verdict("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
-	check(w.t, expect(target(), 8002))
-	check(w.t, expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
+	f.change(`{"gateway":{"network":"Host","port":9000,"image":"` + brokenImage + `"}}`)
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
+	check(f.t, expect(target(), 8002))
+	check(f.t, expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
 
-	w.change(`{"gateway":{"image":"holdfast:2"}}`)
-	w.finishRollout()
-	check(w.t, expect(target(), 9000))
-	w.moved(200, 300)
+	f.change(`{"gateway":{"image":"holdfast:2"}}`)
+	f.finishRollout()
+	check(f.t, expect(target(), 9000))
+	f.checkReconnects(200, 300)
 }
 
-func testBrokenImage(w *world) {
-	w.launch()
-	pods := w.gatewayPods()
+func testBrokenImage(f *fixture) {
+	f.launch()
+	pods := f.gatewayPods()
 	for _, tier := range []struct{ field, reason string }{{"gateway", "GatewaysNotReady"}, {"stateServer", "StateServersNotReady"}} {
-		w.change(`{"gateway":{"rollout":{"progressDeadline":"1s"}}}`)
-		w.change(`{"` + tier.field + `":{"image":"` + brokenImage + `"}}`)
-		w.verdict("Stalled", tier.reason, "No progress for 1s", brokenImage, "ImagePullBackOff")
-		w.change(`{"` + tier.field + `":{"image":"holdfast:1"}}`)
-		w.ready()
+		f.change(`{"gateway":{"rollout":{"progressDeadline":"1s"}}}`)
+		f.change(`{"` + tier.field + `":{"image":"` + brokenImage + `"}}`)
+		f.awaitCondition("Stalled", tier.reason, "No progress for 1s", brokenImage, "ImagePullBackOff")
+		f.change(`{"` + tier.field + `":{"image":"holdfast:1"}}`)
+		f.awaitReady()
 	}
-	check(w.t, expect(slices.Equal(w.gatewayPods(), pods), true))
-	w.moved(0, 0)
+	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
+	f.checkReconnects(0, 0)
 }
 
-func testPaused(w *world) {
-	w.launch()
-	w.change(`{"gateway":{"image":"holdfast:2","rollout":{"paused":true}}}`)
-	w.verdict("", "Paused")
-	check(w.t, expect(len(w.daemonSets()), 1))
-	w.change(`{"gateway":{"rollout":{"paused":false}}}`)
-	w.finishRollout()
+func testPaused(f *fixture) {
+	f.launch()
+	f.change(`{"gateway":{"image":"holdfast:2","rollout":{"paused":true}}}`)
+	f.awaitCondition("", "Paused")
+	check(f.t, expect(len(f.daemonSets()), 1))
+	f.change(`{"gateway":{"rollout":{"paused":false}}}`)
+	f.finishRollout()
 }
 
-func testCordon(w *world) {
-	w.launch()
-	w.run(w.t, "kubectl", "cordon", w.nodes[0].Name)
-	w.until("the drain", func() error {
-		return errors.Join(expect(w.endpoints(), "holdfast:1 on b"), expect(w.cluster().Status.Gateway.Serving, 1))
+func testCordon(f *fixture) {
+	f.launch()
+	f.run(f.t, "kubectl", "cordon", f.nodes[0].Name)
+	f.await("the drain", func() error {
+		return errors.Join(expect(f.endpoints(), "holdfast:1 on b"), expect(f.cluster().Status.Gateway.Serving, 1))
 	})
-	w.ready()
-	w.until("the clients to move", func() (err error) {
-		w.locked(func() { err = expect(w.reconnects, 100) })
+	f.awaitReady()
+	f.await("the clients to move", func() (err error) {
+		f.locked(func() { err = expect(f.reconnects, 100) })
 		return err
 	})
 
-	w.run(w.t, "kubectl", "uncordon", w.nodes[0].Name)
-	w.until("the gateway to serve again", func() error {
-		return errors.Join(expect(w.drainRates(), "[]"), expect(w.cluster().Status.Gateway.Serving, 2))
+	f.run(f.t, "kubectl", "uncordon", f.nodes[0].Name)
+	f.await("the gateway to serve again", func() error {
+		return errors.Join(expect(f.drainRates(), "[]"), expect(f.cluster().Status.Gateway.Serving, 2))
 	})
-	w.sawEvents("Draining", "DrainCalledOff")
+	f.awaitEvents("Draining", "DrainCalledOff")
 }
 
-func testDeadNode(w *world) {
-	w.launch()
-	dead := w.nodes[0]
-	w.locked(func() {
-		for _, g := range w.gateways {
+func testDeadNode(f *fixture) {
+	f.launch()
+	dead := f.nodes[0]
+	f.locked(func() {
+		for _, g := range f.gateways {
 			if g.node == dead.Name {
 				g.silent, g.connections = true, 0
 			}
 		}
 	})
-	w.change(`{"gateway":{"image":"holdfast:2"}}`)
-	w.verdict("Reconciling", "GatewaysNotReady", "cannot reach pod")
-	check(w.t, expect(len(w.daemonSets()), 2))
+	f.change(`{"gateway":{"image":"holdfast:2"}}`)
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "cannot reach pod")
+	check(f.t, expect(len(f.daemonSets()), 2))
 
 	dead.Status.Conditions[0].Status = corev1.ConditionUnknown
-	check(w.t, w.Status().Update(w.ctx, dead))
-	w.ready()
-	check(w.t, expect(w.cluster().Status.Gateway.Nodes, 1))
-	check(w.t, expect(len(w.daemonSets()), 1))
+	check(f.t, f.Status().Update(f.ctx, dead))
+	f.awaitReady()
+	check(f.t, expect(f.cluster().Status.Gateway.Nodes, 1))
+	check(f.t, expect(len(f.daemonSets()), 1))
 }
 
-func testNodeSelector(w *world) {
-	w.launch()
-	w.change(`{"gateway":{"nodeSelector":{"side":"nowhere"}}}`)
-	w.verdict("Reconciling", "GatewaysNotReady", "nodeSelector")
-	w.moved(0, 0)
+func testNodeSelector(f *fixture) {
+	f.launch()
+	f.change(`{"gateway":{"nodeSelector":{"side":"nowhere"}}}`)
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "nodeSelector")
+	f.checkReconnects(0, 0)
 
-	w.change(`{"gateway":{"nodeSelector":{"side":"b"}}}`)
-	w.ready()
-	check(w.t, expect(w.endpoints(), "holdfast:1 on b"))
-	w.moved(200, 300)
+	f.change(`{"gateway":{"nodeSelector":{"side":"b"}}}`)
+	f.awaitReady()
+	check(f.t, expect(f.endpoints(), "holdfast:1 on b"))
+	f.checkReconnects(200, 300)
 }
 
-func testHostPortConflict(w *world) {
-	w.allowHostNetwork()
-	w.launch(onHost)
+func testHostPortConflict(f *fixture) {
+	f.allowHostNetwork()
+	f.launch(onHost)
 
-	w.create(onHost, func(c *v1alpha1.IMCluster) { c.Name = "second" })
-	testenv.Eventually(w.t, "the conflict", func() error {
-		return hasVerdict(get[v1alpha1.IMCluster](w, "second"), "Stalled", "HostPortConflict", w.namespace+"/chat", "port 8002", "spec.gateway.port")
+	f.create(onHost, func(c *v1alpha1.IMCluster) { c.Name = "second" })
+	testenv.Eventually(f.t, "the conflict", func() error {
+		return hasCondition(get[v1alpha1.IMCluster](f, "second"), "Stalled", "HostPortConflict", f.namespace+"/chat", "port 8002", "spec.gateway.port")
 	})
-	check(w.t, expect(len(w.daemonSets()), 1))
-	check(w.t, hasVerdict(w.cluster(), "Ready", "RolledOut"))
+	check(f.t, expect(len(f.daemonSets()), 1))
+	check(f.t, hasCondition(f.cluster(), "Ready", "RolledOut"))
 
-	w.patch(&v1alpha1.IMCluster{}, "second", `{"spec":{"gateway":{"port":9002}}}`)
-	testenv.Eventually(w.t, "a DaemonSet on the other port", func() error { return expect(len(w.daemonSets()), 2) })
-	if sets := w.daemonSets(); portsOf(&sets[0]).Push == portsOf(&sets[1]).Push {
-		w.t.Errorf("both IMClusters have the internal ports %v", portsOf(&sets[0]))
+	f.patch(&v1alpha1.IMCluster{}, "second", `{"spec":{"gateway":{"port":9002}}}`)
+	testenv.Eventually(f.t, "a DaemonSet on the other port", func() error { return expect(len(f.daemonSets()), 2) })
+	if sets := f.daemonSets(); portsOf(&sets[0]).Push == portsOf(&sets[1]).Push {
+		f.t.Errorf("both IMClusters have the internal ports %v", portsOf(&sets[0]))
 	}
 }
 
-func (w *world) servicePorts() string {
+func (f *fixture) servicePorts() string {
 	var ports []string
-	for _, p := range get[corev1.Service](w, "chat-gateway").Spec.Ports {
+	for _, p := range get[corev1.Service](f, "chat-gateway").Spec.Ports {
 		ports = append(ports, fmt.Sprint(p.Port, ">", p.TargetPort.IntValue()))
 	}
 	return strings.Join(ports, " ")
 }
 
 // gatewayOn returns the pod with an image on a node, or nil.
-func (w *world) gatewayOn(node int, image string) *corev1.Pod {
-	for _, pod := range w.pods(client.MatchingLabels{v1alpha1.LabelComponent: "gateway"}) {
-		if pod.Spec.NodeName == w.nodes[node].Name && pod.Spec.Containers[0].Image == image {
+func (f *fixture) gatewayOn(node int, image string) *corev1.Pod {
+	for _, pod := range f.pods(client.MatchingLabels{v1alpha1.LabelComponent: "gateway"}) {
+		if pod.Spec.NodeName == f.nodes[node].Name && pod.Spec.Containers[0].Image == image {
 			return &pod
 		}
 	}
 	return nil
 }
 
-func (w *world) editStatus(pod *corev1.Pod, edit func(*corev1.PodStatus)) {
+func (f *fixture) editStatus(pod *corev1.Pod, edit func(*corev1.PodStatus)) {
 	before := pod.DeepCopy()
 	edit(&pod.Status)
-	check(w.t, w.Status().Patch(w.ctx, pod, client.MergeFrom(before)))
+	check(f.t, f.Status().Patch(f.ctx, pod, client.MergeFrom(before)))
 }
 
-func testCrash(w *world) {
-	w.launch()
-	w.beginRollout()
+func testCrash(f *fixture) {
+	f.launch()
+	f.beginRollout()
 	restart := func(count int32, reason string) {
-		w.editStatus(w.gatewayOn(0, "holdfast:2"), func(s *corev1.PodStatus) {
+		f.editStatus(f.gatewayOn(0, "holdfast:2"), func(s *corev1.PodStatus) {
 			s.ContainerStatuses[0].RestartCount = count
 			s.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: reason}
 		})
 	}
 
 	restart(1, "Unknown") // as after a reboot
-	w.passes(3)
-	w.verdict("Reconciling", "GatewaysNotReady")
+	f.awaitPasses(3)
+	f.awaitCondition("Reconciling", "GatewaysNotReady")
 
 	restart(2, "OOMKilled")
-	w.verdict("Stalled", "GatewayCrashed", w.gatewayOn(0, "holdfast:2").Name)
-	w.until("the old gateway to take its place", func() error {
-		return expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b, holdfast:2 on b")
+	f.awaitCondition("Stalled", "GatewayCrashed", f.gatewayOn(0, "holdfast:2").Name)
+	f.await("the old gateway to take its place", func() error {
+		return expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b, holdfast:2 on b")
 	})
 
-	w.stopPod(w.gatewayOn(0, "holdfast:2"))
-	w.finishRollout()
+	f.stopPod(f.gatewayOn(0, "holdfast:2"))
+	f.finishRollout()
 }
 
-func testFullNode(w *world) {
-	w.launch()
-	w.change(`{"gateway":{"image":"` + brokenImage + `"}}`)
-	w.verdict("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
-	w.editStatus(w.gatewayOn(0, brokenImage), func(s *corev1.PodStatus) {
+func testFullNode(f *fixture) {
+	f.launch()
+	f.change(`{"gateway":{"image":"` + brokenImage + `"}}`)
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "ImagePullBackOff")
+	f.editStatus(f.gatewayOn(0, brokenImage), func(s *corev1.PodStatus) {
 		s.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "Insufficient memory"}}
 	})
-	w.verdict("Reconciling", "GatewaysNotReady", "Insufficient memory", "cordon")
+	f.awaitCondition("Reconciling", "GatewaysNotReady", "Insufficient memory", "cordon")
 
-	w.run(w.t, "kubectl", "cordon", w.nodes[0].Name)
-	w.until("the old gateway to make room", func() error { return expect(w.gatewayOn(0, "holdfast:1"), nil) })
-	w.run(w.t, "kubectl", "uncordon", w.nodes[0].Name)
+	f.run(f.t, "kubectl", "cordon", f.nodes[0].Name)
+	f.await("the old gateway to make room", func() error { return expect(f.gatewayOn(0, "holdfast:1"), nil) })
+	f.run(f.t, "kubectl", "uncordon", f.nodes[0].Name)
 
-	w.change(`{"gateway":{"image":"holdfast:1"}}`)
-	w.ready()
-	check(w.t, expect(w.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
-	w.moved(100, 100)
+	f.change(`{"gateway":{"image":"holdfast:1"}}`)
+	f.awaitReady()
+	check(f.t, expect(f.endpoints(), "holdfast:1 on a, holdfast:1 on b"))
+	f.checkReconnects(100, 100)
 }
 
-func testUnreachable(w *world) {
-	w.launch()
-	pod := w.gatewayOn(0, "holdfast:1")
-	w.locked(func() { w.gateways[pod.Name].silent = true })
-	w.verdict("Ready", "RolledOut", "Warning: the operator cannot reach gateway "+pod.Name)
+func testUnreachable(f *fixture) {
+	f.launch()
+	pod := f.gatewayOn(0, "holdfast:1")
+	f.locked(func() { f.gateways[pod.Name].silent = true })
+	f.awaitCondition("Ready", "RolledOut", "Warning: the operator cannot reach gateway "+pod.Name)
 }
 
-func testServiceRefused(w *world) {
-	w.launch()
-	w.change(`{"gateway":{"image":"holdfast:2","service":{"labels":{"not a label":"x"}}}}`)
-	w.verdict("Stalled", "Rejected", "Service chat-gateway")
-	w.until("the rollout to go on", func() error { return expect(w.endpoints(), "holdfast:2 on a, holdfast:2 on b") })
+func testServiceRefused(f *fixture) {
+	f.launch()
+	f.change(`{"gateway":{"image":"holdfast:2","service":{"labels":{"not a label":"x"}}}}`)
+	f.awaitCondition("Stalled", "Rejected", "Service chat-gateway")
+	f.await("the rollout to go on", func() error { return expect(f.endpoints(), "holdfast:2 on a, holdfast:2 on b") })
 }

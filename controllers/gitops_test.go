@@ -1,3 +1,5 @@
+//go:build kube
+
 package controllers
 
 import (
@@ -21,7 +23,7 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// health returns what Flux and Helm, and then Argo CD, make of an IMCluster.
+// health returns two words for an IMCluster's health: that of Flux and Helm, and that of Argo CD.
 func health(t *testing.T, c *v1alpha1.IMCluster) string {
 	t.Helper()
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(c)
@@ -33,7 +35,7 @@ func health(t *testing.T, c *v1alpha1.IMCluster) string {
 
 	patch := readYAML(t, "../examples/gitops/argocd/health.yaml")
 	script, _, _ := unstructured.NestedString(patch.Object, "data", "resource.customizations.health.holdfast.im_IMCluster")
-	vm := lua.NewState(lua.Options{SkipOpenLibs: true}) // Argo CD withholds the libraries too.
+	vm := lua.NewState(lua.Options{SkipOpenLibs: true}) // Argo CD runs the script without Lua's libraries too.
 	defer vm.Close()
 	lua.OpenBase(vm)
 	vm.SetGlobal("obj", toLua(vm, fields))
@@ -64,34 +66,34 @@ func toLua(vm *lua.LState, value any) lua.LValue {
 	return table
 }
 
-// testHealth judges every version of an IMCluster that the API server ever held.
-func testHealth(w *world) {
-	watch, err := w.Watch(w.ctx, &v1alpha1.IMClusterList{}, client.InNamespace(w.namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
-	check(w.t, err)
+// testHealth checks the health of every version of an IMCluster that the API server ever held.
+func testHealth(f *fixture) {
+	watch, err := f.Watch(f.ctx, &v1alpha1.IMClusterList{}, client.InNamespace(f.namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	check(f.t, err)
 	defer watch.Stop()
 
-	w.launch()
-	w.beginRollout()
-	w.finishRollout()
-	w.change(`{"gateway":{"image":"` + brokenImage + `","rollout":{"paused":true}}}`)
-	w.verdict("", "Paused")
-	w.change(`{"gateway":{"rollout":{"paused":false,"progressDeadline":"1s"}}}`)
-	w.verdict("Stalled", "GatewaysNotReady")
-	w.change(`{"gateway":{"image":"holdfast:2","rollout":{"progressDeadline":"5m"}}}`)
-	w.ready()
+	f.launch()
+	f.beginRollout()
+	f.finishRollout()
+	f.change(`{"gateway":{"image":"` + brokenImage + `","rollout":{"paused":true}}}`)
+	f.awaitCondition("", "Paused")
+	f.change(`{"gateway":{"rollout":{"paused":false,"progressDeadline":"1s"}}}`)
+	f.awaitCondition("Stalled", "GatewaysNotReady")
+	f.change(`{"gateway":{"image":"holdfast:2","rollout":{"progressDeadline":"5m"}}}`)
+	f.awaitReady()
 
-	var story []string
-	for present, seen := w.cluster().ResourceVersion, ""; seen != present; {
+	var history []string
+	for present, seen := f.cluster().ResourceVersion, ""; seen != present; {
 		event := <-watch.ResultChan()
 		c, ok := event.Object.(*v1alpha1.IMCluster)
 		if !ok {
-			w.t.Fatalf("the watch ended: %v", event)
+			f.t.Fatalf("the watch ended: %v", event)
 		}
 		seen = c.ResourceVersion
-		verdict, g := health(w.t, c), c.Status.Gateway
-		story = append(story, verdict)
+		verdict, g := health(f.t, c), c.Status.Gateway
+		history = append(history, verdict)
 		if verdict == "Current Healthy" && (g.Revision != objects.Revision(c.Spec.Gateway) || g.NodesDone != 2 || g.ConnectionsLeft != 0) {
-			w.t.Errorf("generation %d was healthy with gateways at %+v", c.Generation, g)
+			f.t.Errorf("generation %d was healthy with gateways at %+v", c.Generation, g)
 		}
 	}
 
@@ -102,8 +104,8 @@ func testHealth(w *world) {
 		"InProgress Progressing", "Failed Degraded", // broken
 		"InProgress Progressing", "Current Healthy", // reverted
 	}
-	if diff := cmp.Diff(want, slices.Compact(story)); diff != "" {
-		w.t.Errorf("health over time (-want +got):\n%s", diff)
+	if diff := cmp.Diff(want, slices.Compact(history)); diff != "" {
+		f.t.Errorf("health over time (-want +got):\n%s", diff)
 	}
 }
 

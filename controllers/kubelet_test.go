@@ -1,3 +1,5 @@
+//go:build kube
+
 package controllers
 
 import (
@@ -25,66 +27,66 @@ import (
 // brokenImage is an image that no node can pull.
 const brokenImage = "holdfast:no-such-tag"
 
-// step stands in for what envtest lacks: the workload controllers, the garbage
-// collector and the kubelets. Its pods pass real admission, and each is given a
-// process on a loopback port, which replaces the port in its annotation.
-func (w *world) step() {
+// step does one round of the work of the workload controllers, the garbage collector and the kubelets, which envtest
+// lacks. Its pods pass real admission. Each gets a fake server on a loopback port, which replaces the port in its
+// annotation.
+func (f *fixture) step() {
 	var sets appsv1.DaemonSetList
 	var deployments appsv1.DeploymentList
 	var statefulSets appsv1.StatefulSetList
 	for _, list := range []client.ObjectList{&sets, &deployments, &statefulSets} {
-		check(w.t, w.List(w.ctx, list, client.InNamespace(w.namespace)))
+		check(f.t, f.List(f.ctx, list, client.InNamespace(f.namespace)))
 	}
-	pods := w.pods()
+	pods := f.pods()
 
 	wanted := map[string]bool{}
 	ensure := func(owner client.Object, kind, suffix, node string, template corev1.PodTemplateSpec) {
 		pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: template.Spec}
-		pod.Name, pod.Namespace, pod.Spec.NodeName = fmt.Sprintf("%s-%.4s-%s", owner.GetName(), owner.GetUID(), suffix), w.namespace, node
+		pod.Name, pod.Namespace, pod.Spec.NodeName = fmt.Sprintf("%s-%.4s-%s", owner.GetName(), owner.GetUID(), suffix), f.namespace, node
 		pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))}
 		wanted[pod.Name] = true
 		if !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Name == pod.Name }) {
-			w.startPod(pod)
+			f.startPod(pod)
 		}
 	}
 
 	for _, ds := range sets.Items {
-		for _, node := range w.nodes {
+		for _, node := range f.nodes {
 			if targets(&ds.Spec.Template.Spec, node) {
 				ensure(&ds, "DaemonSet", node.Name, node.Name, ds.Spec.Template)
 			}
 		}
 	}
 	for _, d := range deployments.Items {
-		ensure(&d, "Deployment", objects.Digest(d.Spec.Template), w.nodes[0].Name, d.Spec.Template)
+		ensure(&d, "Deployment", objects.Digest(d.Spec.Template), f.nodes[0].Name, d.Spec.Template)
 		if n := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation && d.Spec.Template.Spec.Containers[0].Image != brokenImage {
 			d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
-			w.updateStatus(&d)
+			f.updateStatus(&d)
 		}
 	}
 	for _, s := range statefulSets.Items {
 		s.Spec.Template.Spec.Volumes = append(s.Spec.Template.Spec.Volumes, corev1.Volume{Name: "data"})
-		ensure(&s, "StatefulSet", "0", w.nodes[0].Name, s.Spec.Template)
+		ensure(&s, "StatefulSet", "0", f.nodes[0].Name, s.Spec.Template)
 		if s.Status.ObservedGeneration != s.Generation {
 			s.Status = appsv1.StatefulSetStatus{ObservedGeneration: s.Generation, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1}
-			w.updateStatus(&s)
+			f.updateStatus(&s)
 		}
 	}
 
 	for _, pod := range pods {
 		if !wanted[pod.Name] {
-			w.stopPod(&pod)
-		} else if g := w.gateways[pod.Name]; g != nil && g.tick() != podReady(&pod) {
+			f.stopPod(&pod)
+		} else if g := f.gateways[pod.Name]; g != nil && g.tick() != podReady(&pod) {
 			setReady(&pod, !podReady(&pod))
-			w.updateStatus(&pod)
+			f.updateStatus(&pod)
 		}
 	}
 }
 
-// updateStatus leaves a conflict to the next step.
-func (w *world) updateStatus(obj client.Object) {
-	if err := w.Status().Update(w.ctx, obj); !apierrors.IsConflict(err) {
-		check(w.t, client.IgnoreNotFound(err))
+// updateStatus writes an object's status. It ignores a conflict, since the next step tries again.
+func (f *fixture) updateStatus(obj client.Object) {
+	if err := f.Status().Update(f.ctx, obj); !apierrors.IsConflict(err) {
+		check(f.t, client.IgnoreNotFound(err))
 	}
 }
 
@@ -95,7 +97,7 @@ func setReady(pod *corev1.Pod, ready bool) {
 	}
 }
 
-func (w *world) startPod(pod *corev1.Pod) {
+func (f *fixture) startPod(pod *corev1.Pod) {
 	container := pod.Spec.Containers[0]
 	status := corev1.ContainerStatus{Name: container.Name, Image: container.Image}
 	status.State.Running = &corev1.ContainerStateRunning{}
@@ -103,42 +105,38 @@ func (w *world) startPod(pod *corev1.Pod) {
 	case container.Image == brokenImage:
 		status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
 	case container.Name == objects.Gateway:
-		pod.Annotations["holdfast.im/push-port"] = w.startGateway(pod)
+		pod.Annotations["holdfast.im/push-port"] = f.startGateway(pod)
 	case container.Name == objects.StateServer:
 		server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			_ = json.NewEncoder(rw).Encode(map[string]any{"redis": w.health.Redis, "warnings": w.health.Warnings})
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			_ = json.NewEncoder(rw).Encode(map[string]any{"redis": f.health.Redis, "warnings": f.health.Warnings})
 		}))
-		w.t.Cleanup(server.Close)
+		f.t.Cleanup(server.Close)
 		pod.Annotations["holdfast.im/admin-port"] = portOf(server.Listener)
 	}
-	check(w.t, w.Create(w.ctx, pod))
+	check(f.t, f.Create(f.ctx, pod))
 
 	before := pod.DeepCopy()
 	pod.Status.PodIP, pod.Status.ContainerStatuses = "127.0.0.1", []corev1.ContainerStatus{status}
 	setReady(pod, status.State.Running != nil)
-	check(w.t, w.Status().Patch(w.ctx, pod, client.MergeFrom(before)))
+	check(f.t, f.Status().Patch(f.ctx, pod, client.MergeFrom(before)))
 }
 
-func (w *world) stopPod(pod *corev1.Pod) {
-	check(w.t, w.Delete(w.ctx, pod, client.GracePeriodSeconds(0)))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if g := w.gateways[pod.Name]; g != nil {
-		w.dropped += g.connections
-		delete(w.gateways, pod.Name)
+func (f *fixture) stopPod(pod *corev1.Pod) {
+	check(f.t, f.Delete(f.ctx, pod, client.GracePeriodSeconds(0)))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if g := f.gateways[pod.Name]; g != nil {
+		f.dropped += g.connections
+		delete(f.gateways, pod.Name)
 	}
 }
 
-func portOf(l net.Listener) string {
-	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
-}
-
-// fakeGateway speaks the gateway's side of gateway.proto. world.mu guards it.
+// fakeGateway speaks the gateway's side of gateway.proto. fixture.mu guards it.
 type fakeGateway struct {
 	state.UnimplementedGatewayServer
-	w      *world
+	f      *fixture
 	image  string
 	node   string
 	socket string // the same for gateways that share a port
@@ -149,33 +147,33 @@ type fakeGateway struct {
 	silent      bool // it accepts calls and never answers
 }
 
-func (w *world) startGateway(pod *corev1.Pod) (port string) {
-	keys, err := clusterkey.Parse(w.keys()["cluster-key"])
-	check(w.t, err)
+func (f *fixture) startGateway(pod *corev1.Pod) (port string) {
+	keys, err := clusterkey.Parse(f.keys()["cluster-key"])
+	check(f.t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(w.t, err)
+	check(f.t, err)
 
-	g := &fakeGateway{w: w, image: pod.Spec.Containers[0].Image, node: pod.Spec.NodeName, socket: pod.Name, role: state.Role_ROLE_SERVING}
+	g := &fakeGateway{f: f, image: pod.Spec.Containers[0].Image, node: pod.Spec.NodeName, socket: pod.Name, role: state.Role_ROLE_SERVING}
 	if pod.Spec.HostNetwork {
 		g.socket = g.node + ":" + pod.Labels["holdfast.im/port"]
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if g.holder() != nil {
 		g.role = state.Role_ROLE_STANDBY
 	}
-	w.gateways[pod.Name] = g
+	f.gateways[pod.Name] = g
 
 	server := mesh.NewServer(keys)
 	state.RegisterGatewayServer(server, g)
 	go server.Serve(listener) //nolint:errcheck // It ends with Stop.
-	w.t.Cleanup(server.Stop)
+	f.t.Cleanup(server.Stop)
 	return portOf(listener)
 }
 
 // holder returns the other gateway that serves this one's port, if any.
 func (g *fakeGateway) holder() *fakeGateway {
-	for other := range maps.Values(g.w.gateways) {
+	for other := range maps.Values(g.f.gateways) {
 		if other != g && other.socket == g.socket && other.role == state.Role_ROLE_SERVING {
 			return other
 		}
@@ -185,14 +183,14 @@ func (g *fakeGateway) holder() *fakeGateway {
 
 // tick moves a draining gateway's clients elsewhere, and reports whether it is ready.
 func (g *fakeGateway) tick() bool {
-	g.w.mu.Lock()
-	defer g.w.mu.Unlock()
+	g.f.mu.Lock()
+	defer g.f.mu.Unlock()
 	if g.role != state.Role_ROLE_DRAINING {
 		return true
 	}
-	for _, name := range slices.Sorted(maps.Keys(g.w.gateways)) {
-		if other := g.w.gateways[name]; other.role == state.Role_ROLE_SERVING && !g.w.drainsHeld {
-			g.w.reconnects += g.connections
+	for _, name := range slices.Sorted(maps.Keys(g.f.gateways)) {
+		if other := g.f.gateways[name]; other.role == state.Role_ROLE_SERVING && !g.f.drainsHeld {
+			g.f.reconnects += g.connections
 			other.connections, g.connections = other.connections+g.connections, 0
 		}
 	}
@@ -200,10 +198,10 @@ func (g *fakeGateway) tick() bool {
 }
 
 func (g *fakeGateway) GetStatus(ctx context.Context, _ *state.GetStatusRequest) (*state.GatewayStatus, error) {
-	g.w.mu.Lock()
+	g.f.mu.Lock()
 	status := &state.GatewayStatus{Role: g.role, Connections: uint32(g.connections), Ready: g.role != state.Role_ROLE_DRAINING}
 	silent := g.silent
-	g.w.mu.Unlock()
+	g.f.mu.Unlock()
 	if silent {
 		<-ctx.Done()
 		return nil, ctx.Err()
@@ -212,8 +210,8 @@ func (g *fakeGateway) GetStatus(ctx context.Context, _ *state.GetStatusRequest) 
 }
 
 func (g *fakeGateway) SetRole(_ context.Context, req *state.SetRoleRequest) (*state.GatewayStatus, error) {
-	g.w.mu.Lock()
-	defer g.w.mu.Unlock()
+	g.f.mu.Lock()
+	defer g.f.mu.Unlock()
 	switch holder := g.holder(); {
 	case req.GetRole() == state.Role_ROLE_DRAINING:
 		g.role, g.drainRate = req.GetRole(), req.GetDrainRate()

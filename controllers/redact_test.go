@@ -1,12 +1,7 @@
 package controllers
 
 import (
-	"fmt"
-	"strings"
 	"testing"
-
-	eventsv1 "k8s.io/api/events/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
@@ -35,28 +30,5 @@ func TestRedact(t *testing.T) {
 	for _, form := range []string{"valkeys://hunter2@host", "host:6380,password=hunter2,ssl=True", "redis-cli --tls -u redis://default:hunter2@host"} {
 		secrets["redis"]["url"] = []byte(form)
 		check(t, expect(redact("AUTH hunter2", c, secrets), "AUTH [redacted]"))
-	}
-}
-
-// testNoSecretIsQuoted has a StateServer, and then Kubernetes, repeat secrets to the operator.
-func testNoSecretIsQuoted(w *world) {
-	const redisURL, hookURL = "redis://:hunter2@redis.example.com", "https://example.com/hunter3"
-	w.putSecret("managed", map[string]string{"url": redisURL})
-	w.launch(func(c *v1alpha1.IMCluster) {
-		c.Spec.Redis.External = &v1alpha1.ExternalRedis{URLSecret: v1alpha1.SecretKeyRef{Name: "managed", Key: "url"}}
-		c.Spec.Hooks.Offline = &v1alpha1.Hook{URL: hookURL}
-	})
-	apiKey := string(w.keys()["api-key"])
-
-	w.locked(func() { w.health = stateServerHealth{Redis: "no " + redisURL, Warnings: []string{"hunter2 " + apiKey}} })
-	w.verdict("Reconciling", "RedisUnreachable", "no [redacted]", "Warning: [redacted] [redacted]")
-	w.change(`{"stateServer":{"podLabels":{"hook":"` + hookURL + `"}}}`)
-	w.verdict("Stalled", "Rejected", `"[redacted]"`)
-	w.sawEvents("RedisUnreachable", "Rejected")
-
-	var events eventsv1.EventList
-	check(w.t, w.List(w.ctx, &events, client.InNamespace(w.namespace)))
-	if said := fmt.Sprint(events.Items, w.cluster().Status); strings.Contains(said, "hunter") || strings.Contains(said, apiKey) {
-		w.t.Errorf("a secret is in an event or the status: %s", said)
 	}
 }

@@ -1,7 +1,8 @@
+//go:build kube
+
 package controllers
 
 import (
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,16 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
-
-func readYAML(t *testing.T, path string) *unstructured.Unstructured {
-	t.Helper()
-	obj := &unstructured.Unstructured{}
-	check(t, yaml.Unmarshal([]byte(readFile(t, path)), &obj.Object))
-	return obj
-}
 
 // overlay merges patch into base, as a JSON merge patch would.
 func overlay(base, patch map[string]any) {
@@ -34,12 +27,12 @@ func overlay(base, patch map[string]any) {
 	}
 }
 
-// testSchema runs while there is no operator.
+// testSchema checks what the API server accepts and refuses. No operator may run, or it would write the status.
 func testSchema(t *testing.T, server *apiServer) {
-	w := newWorld(t, server, nil)
+	f := newFixture(t, server, nil)
 	minimal := func(t *testing.T, patch string) *unstructured.Unstructured {
 		obj := readYAML(t, "../config/samples/minimal.yaml")
-		obj.SetNamespace(w.namespace)
+		obj.SetNamespace(f.namespace)
 		var fields map[string]any
 		check(t, yaml.Unmarshal([]byte(patch), &fields))
 		overlay(obj.Object, fields)
@@ -88,7 +81,7 @@ func testSchema(t *testing.T, server *apiServer) {
 		{"path as a Secret's name", `spec: {auth: {apiKey: {name: a/b, key: c}}}`, "spec.auth.apiKey.name"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			err := w.Create(t.Context(), minimal(t, tt.patch), client.DryRunAll)
+			err := f.Create(t.Context(), minimal(t, tt.patch), client.DryRunAll)
 			if err == nil || !strings.Contains(err.Error(), tt.want) {
 				t.Errorf("got error %v, want one that names %s", err, tt.want)
 			}
@@ -99,7 +92,7 @@ func testSchema(t *testing.T, server *apiServer) {
 		var entries struct{ Accepted, Refused []string } // by the gateway
 		check(t, yaml.Unmarshal([]byte(readFile(t, "../gateway/internal/edge/testdata/origins.json")), &entries))
 		for _, entry := range slices.Concat(entries.Accepted, entries.Refused) {
-			err := w.Create(t.Context(), minimal(t, `spec: {gateway: {allowedOrigins: ["`+entry+`"]}}`), client.DryRunAll)
+			err := f.Create(t.Context(), minimal(t, `spec: {gateway: {allowedOrigins: ["`+entry+`"]}}`), client.DryRunAll)
 			if (err == nil) != slices.Contains(entries.Accepted, entry) {
 				t.Errorf("%q gave the error %v, unlike in the gateway", entry, err)
 			}
@@ -107,49 +100,28 @@ func testSchema(t *testing.T, server *apiServer) {
 	})
 	t.Run("samples", func(t *testing.T) {
 		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml"} {
-			w.run(t, "kubectl", "apply", "--dry-run=server", "-n", w.namespace, "-f", filepath.Join("config/samples", name))
+			f.run(t, "kubectl", "apply", "--dry-run=server", "-n", f.namespace, "-f", filepath.Join("config/samples", name))
 		}
 	})
 
-	check(t, w.Create(t.Context(), minimal(t, "")))
+	check(t, f.Create(t.Context(), minimal(t, "")))
 	t.Run("not yet observed", func(t *testing.T) {
-		check(t, expect(w.cluster().Status.ObservedGeneration, -1))
+		check(t, expect(f.cluster().Status.ObservedGeneration, -1))
 	})
 	t.Run("revision is pinned", func(t *testing.T) {
 		// If this changes, upgrading the CRD or the operator replaces every gateway.
-		check(t, expect(objects.Revision(w.cluster().Spec.Gateway), "6856726e00"))
+		check(t, expect(objects.Revision(f.cluster().Spec.Gateway), "6856726e00"))
 	})
 	t.Run("storage is fixed", func(t *testing.T) {
 		for patch, want := range map[string]string{`{"size":"8Gi"}`: "storage.size", `{"storageClassName":"fast"}`: "storage.storageClassName"} {
-			out, _ := w.try(t, "kubectl", "patch", "imc/chat", "-n", w.namespace, "--type=merge", "-p", `{"spec":{"redis":{"storage":`+patch+`}}}`)
+			out, _ := f.try(t, "kubectl", "patch", "imc/chat", "-n", f.namespace, "--type=merge", "-p", `{"spec":{"redis":{"storage":`+patch+`}}}`)
 			if !strings.Contains(out, want) || !strings.Contains(out, "cannot be changed") {
 				t.Errorf("changing %s gave %q", patch, out)
 			}
 		}
 	})
 	t.Run("storage is free while Redis is external", func(*testing.T) {
-		w.change(`{"redis":{"external":{"urlSecret":{"name":"a","key":"b"}}}}`)
-		w.change(`{"redis":{"external":null,"storage":{"size":"8Gi","storageClassName":"fast"}}}`)
+		f.change(`{"redis":{"external":{"urlSecret":{"name":"a","key":"b"}}}}`)
+		f.change(`{"redis":{"external":null,"storage":{"size":"8Gi","storageClassName":"fast"}}}`)
 	})
-}
-
-func TestEveryFieldIsDescribed(t *testing.T) {
-	versions, _, _ := unstructured.NestedSlice(readYAML(t, "../config/crd/bases/holdfast.im_imclusters.yaml").Object, "spec", "versions")
-	root, _, _ := unstructured.NestedMap(versions[0].(map[string]any), "schema", "openAPIV3Schema", "properties")
-	maps.DeleteFunc(root, func(name string, _ any) bool { return name == "metadata" })
-
-	var walk func(path string, properties map[string]any)
-	walk = func(path string, properties map[string]any) {
-		for name, field := range properties {
-			schema := field.(map[string]any)
-			if schema["description"] == nil {
-				t.Errorf("%s.%s has no description", path, name)
-			}
-			inner, _ := schema["properties"].(map[string]any)
-			items, _, _ := unstructured.NestedMap(schema, "items", "properties")
-			walk(path+"."+name, inner)
-			walk(path+"."+name+"[]", items)
-		}
-	}
-	walk(v1alpha1.GroupVersion.Version, root)
 }

@@ -107,7 +107,7 @@ func TestExplain(t *testing.T) {
 			status: &state.GatewayStatus{Obstacle: state.Obstacle_OBSTACLE_HANDOVER_FAILED, Detail: "too many open files"}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			// As its DaemonSet makes it: not yet scheduled, and tied to its node by affinity.
+			// The pod is as its DaemonSet makes it: not yet scheduled, and tied to its node by affinity.
 			pod := &corev1.Pod{Status: tt.pod}
 			pod.Labels = map[string]string{v1alpha1.LabelRevision: objects.Revision(c.Spec.Gateway)}
 			pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
@@ -127,7 +127,7 @@ func TestExplain(t *testing.T) {
 func TestStartingStateServerIsNoVerdictOnRedis(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"redis": "no answer"}`) }))
 	defer server.Close()
-	// The young one starts in the future, so that no delay here can age it.
+	// The young pod's start time is in the future, so that a slow test cannot make it old.
 	for age, want := range map[time.Duration]string{-time.Hour: "", time.Hour: "no answer"} {
 		var pod corev1.Pod
 		pod.Annotations = map[string]string{"holdfast.im/admin-port": portOf(server.Listener)}

@@ -2,8 +2,6 @@ package monitoring
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,8 +9,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
-
-	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const (
@@ -33,29 +29,6 @@ func alerts(t *testing.T) (all []rule) {
 		all = append(all, group.Rules...)
 	}
 	return all
-}
-
-func TestKustomize(t *testing.T) {
-	t.Parallel()
-	got := captures(`(?m)^kind: (\w+)`, run(t, ".", "kubectl", "kustomize", configDir))
-	if diff := cmp.Diff([]string{"ConfigMap", "PodMonitor", "PrometheusRule"}, got); diff != "" {
-		t.Errorf("kinds (-want +got):\n%s", diff)
-	}
-}
-
-func TestAlerts(t *testing.T) {
-	t.Parallel()
-	dir, cases := t.TempDir(), read(t, "testdata/alerts.yaml")
-	writeYAML(t, dir, "rules.yaml", spec[any](t, "rules.yaml"))
-	check(t, os.WriteFile(filepath.Join(dir, "alerts.yaml"), []byte(cases), 0o600))
-	run(t, dir, "promtool", "check", "rules", "rules.yaml")
-	run(t, dir, "promtool", "test", "rules", "alerts.yaml")
-
-	for _, a := range alerts(t) {
-		if !strings.Contains(cases, `alertname="`+a.Alert+`"`) {
-			t.Errorf("no case makes %s fire", a.Alert)
-		}
-	}
 }
 
 func TestRunbook(t *testing.T) {
@@ -89,31 +62,11 @@ func captures(pattern, text string) (found []string) {
 
 func sorted(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
-// run returns a program's standard output.
-func run(t *testing.T, dir, program string, args ...string) string {
-	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, program), args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s %q: %v\n%s%s", program, args, err, out, &stderr)
-	}
-	return string(out)
-}
-
 func read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
 	check(t, err)
 	return string(content)
-}
-
-func writeYAML(t *testing.T, dir, name string, value any) {
-	t.Helper()
-	content, err := yaml.Marshal(value)
-	check(t, err)
-	check(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 }
 
 func check(t *testing.T, err error) {

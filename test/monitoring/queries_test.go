@@ -57,17 +57,6 @@ func dashboardQueries(t *testing.T) (all []query) {
 	return all
 }
 
-func TestDashboardParses(t *testing.T) {
-	t.Parallel()
-	var rules []rule
-	for i, q := range dashboardQueries(t) {
-		rules = append(rules, rule{Record: fmt.Sprint("query_", i), Expr: q.expr})
-	}
-	dir := t.TempDir()
-	writeYAML(t, dir, "rules.yaml", map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}})
-	run(t, dir, "promtool", "check", "rules", "rules.yaml")
-}
-
 // catalog holds the values of each label of each metric. A label that only the
 // PodMonitor adds has none, and may be compared with anything.
 type catalog map[string]map[string][]string
@@ -113,7 +102,7 @@ func exported(t *testing.T) (c catalog, families []string) {
 	return c, families
 }
 
-// These find the names in PromQL; promtool checks the grammar.
+// These patterns only find the names in a query. TestDashboardParses and TestAlerts check its grammar.
 var (
 	matcher  = regexp.MustCompile(`(\w+)\s*(=~|!~|!=|=)\s*"([^"]*)"`)
 	grouping = regexp.MustCompile(`\b(?:by|without|on|ignoring)\s*\(([^)]*)\)`)

@@ -1,44 +1,57 @@
+//go:build kube
+
 package monitoring
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
 
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 type labels = map[string]string
 
-// relabeling is a step of a PodMonitor. Its fields are those of promRelabeling.
-type relabeling struct {
-	Action       string
-	SourceLabels []string
-	Regex        string
-	Replacement  string
-	TargetLabel  string
+func TestKustomize(t *testing.T) {
+	t.Parallel()
+	got := captures(`(?m)^kind: (\w+)`, run(t, ".", "kubectl", "kustomize", configDir))
+	if diff := cmp.Diff([]string{"ConfigMap", "PodMonitor", "PrometheusRule"}, got); diff != "" {
+		t.Errorf("kinds (-want +got):\n%s", diff)
+	}
 }
 
-type promRelabeling struct {
-	Action       string   `json:"action,omitempty"`
-	SourceLabels []string `json:"source_labels,omitempty"`
-	Regex        string   `json:"regex,omitempty"`
-	Replacement  string   `json:"replacement,omitempty"`
-	TargetLabel  string   `json:"target_label,omitempty"`
+func TestAlerts(t *testing.T) {
+	t.Parallel()
+	dir, cases := t.TempDir(), read(t, "testdata/alerts.yaml")
+	writeYAML(t, dir, "rules.yaml", spec[any](t, "rules.yaml"))
+	check(t, os.WriteFile(filepath.Join(dir, "alerts.yaml"), []byte(cases), 0o600))
+	run(t, dir, "promtool", "check", "rules", "rules.yaml")
+	run(t, dir, "promtool", "test", "rules", "alerts.yaml")
+
+	for _, a := range alerts(t) {
+		if !strings.Contains(cases, `alertname="`+a.Alert+`"`) {
+			t.Errorf("no case makes %s fire", a.Alert)
+		}
+	}
 }
 
-func relabelings(t *testing.T) (steps []promRelabeling) {
-	t.Helper()
-	type podMonitor struct {
-		PodMetricsEndpoints []struct{ Relabelings []relabeling }
+func TestDashboardParses(t *testing.T) {
+	t.Parallel()
+	var rules []rule
+	for i, q := range dashboardQueries(t) {
+		rules = append(rules, rule{Record: fmt.Sprint("query_", i), Expr: q.expr})
 	}
-	for _, step := range spec[podMonitor](t, "podmonitor.yaml").PodMetricsEndpoints[0].Relabelings {
-		steps = append(steps, promRelabeling(step))
-	}
-	return steps
+	dir := t.TempDir()
+	writeYAML(t, dir, "rules.yaml", map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}})
+	run(t, dir, "promtool", "check", "rules", "rules.yaml")
 }
 
 // TestEachPodIsScrapedOnce gives promtool what Kubernetes discovery would offer
@@ -99,4 +112,24 @@ func TestEachPodIsScrapedOnce(t *testing.T) {
 	if diff := cmp.Diff(sorted(want), sorted(got)); diff != "" || len(got) != len(want) {
 		t.Errorf("%d targets, want %d (-want +got):\n%s", len(got), len(want), diff)
 	}
+}
+
+// run returns a program's standard output.
+func run(t *testing.T, dir, program string, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, program), args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s%s", program, args, err, out, &stderr)
+	}
+	return string(out)
+}
+
+func writeYAML(t *testing.T, dir, name string, value any) {
+	t.Helper()
+	content, err := yaml.Marshal(value)
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 }
