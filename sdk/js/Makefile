@@ -10,10 +10,13 @@ BANNER    := // Generated from sdk/js/demo by make -C sdk/js generate. DO NOT ED
 export CGO_ENABLED := 0
 export PATH := $(ROOT)/bin:$(PATH)
 
-# Through env, as not every make looks for a program in the PATH that it exports.
+# Programs are run through env, since not every make looks for them in the PATH that it exports.
 NPX := env npx --no --
 bundle = $(NPX) esbuild demo/main.ts --bundle --minify --line-limit=200 --format=esm --target=es2022 \
 	--log-level=warning --banner:js='$(BANNER)'
+
+# The tests often wait for timers. On two cores, Node would by default run only one file at a time.
+NODE_TEST := env node --import tsx --test --test-reporter=spec --test-concurrency=2
 
 .PHONY: test build generate drift lint format unit system screenshot rig pack clean
 
@@ -50,13 +53,13 @@ lint: build
 format: $(INSTALLED)
 	$(NPX) prettier --config package.json --log-level warn --write . $(PAGE)
 
-# Against a scripted server.
+# unit tests the client against a scripted server.
 unit: build
-	env node --import tsx --test --test-reporter=spec test/*.test.ts
+	$(NODE_TEST) test/*.test.ts
 
-# Against `holdfast dev`: the page and the IndexedDB store in Chromium, and the tarball from another project.
+# system tests against `holdfast dev`: the page and the IndexedDB store in Chromium, and the tarball in another project.
 system: rig
-	env node --import tsx --test --test-reporter=spec test/system/*.test.ts
+	$(NODE_TEST) test/system/*.test.ts
 
 screenshot: rig
 	env node --import tsx demo/screenshot.ts $(ROOT)/docs/images/demo.png

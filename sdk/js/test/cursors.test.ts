@@ -1,4 +1,4 @@
-// A device that has kept more cursors than a login can carry.
+// Tests a client whose store has more cursors than a login can carry.
 
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";

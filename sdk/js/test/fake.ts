@@ -16,7 +16,7 @@ export const INBOX = "user:alice";
 type Fields = MessageInitShape<typeof pb.CommandSchema>;
 type Terms = MessageInitShape<typeof pb.LoginReplySchema>;
 
-/** The real ones, whatever a test does to the globals. */
+/** The real timer and clock, saved here because tests mock the global ones. */
 const { setTimeout: realTimeout, performance: clock } = globalThis;
 
 export const sleep = (ms: number) => new Promise((resolve) => realTimeout(resolve, ms));
@@ -53,7 +53,7 @@ export const at = (stream: string, seq: number) => ({ stream, epoch: "e1", seq: 
 /** The server's end of one connection. */
 export class Peer {
   readonly socket: WebSocket;
-  /** Received and not yet expected. Heartbeats are only counted. */
+  /** The commands that have arrived and that the test has not yet read. Heartbeats are only counted. */
   readonly commands: pb.Command[] = [];
   heartbeats = 0;
   answersHeartbeats = true;
@@ -114,7 +114,7 @@ export class Peer {
     this.send({ type: Type.MESSAGE, cursor: at(stream, seq), data });
   }
 
-  /** Resolves once the client has received all that was sent before, and we all that it sent until then. */
+  /** Waits for a round trip, after which each side has received all that the other sent before it. */
   async sync(): Promise<void> {
     this.socket.ping();
     await once(this.socket, "pong");

@@ -1,4 +1,4 @@
-// What the client does about an application that is slower than the server.
+// Tests flow control: what the client does when the application is slower than the server.
 
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
@@ -117,7 +117,7 @@ for (const fate of ["is restarted", "is left", "ends"] as const) {
       client.unsubscribe("news");
       peer.reply(await peer.expect(Type.UNSUBSCRIBE));
     }
-    // A longer backlog, by whose end the topic has had all its turns.
+    // Streams take turns and the group's backlog is longer, so the topic's has been handled by the time it ends.
     peer.begin(GROUP, 0, Reason.FRESH);
     for (const seq of range(1, 30)) peer.deliver(GROUP, seq);
     peer.send({ type: Type.LIVE, cursor: at(GROUP, 30) });

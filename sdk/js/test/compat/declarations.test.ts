@@ -44,7 +44,7 @@ function compile(source: string): ts.Program {
     noEmit: true,
   };
   const host = ts.createCompilerHost(options);
-  // A class with private fields matches only itself.
+  // Private fields are removed, since a class that has them matches only itself.
   host.readFile = (file) => (file === main ? source : ts.sys.readFile(file)?.replaceAll("#private;", ""));
   return ts.createProgram([main], options, host);
 }

@@ -95,7 +95,7 @@ for (const { name, streams, options } of [
 }
 
 test("a group that is deleted while it is paused ends once, and begins again when it is made anew", async (t) => {
-  const membership = { group_id: "door", user_ids: ["rejoiner"] };
+  const membership = { group_id: "club", user_ids: ["rejoiner"] };
   await dev.backend("AddMembers", membership);
   const stuck = latch();
   let paused = false;
@@ -113,18 +113,18 @@ test("a group that is deleted while it is paused ends once, and begins again whe
   t.after(() => client.close());
   const events: StreamEvent["status"][] = [];
   const contents: string[] = [];
-  client.on("stream", ({ stream, status }) => stream === "group:door" && events.push(status));
+  client.on("stream", ({ stream, status }) => stream === "group:club" && events.push(status));
   client.on("committed", (update) => update.kind === "message" && contents.push(update.message.content));
   await client.connect();
   await eventually(() => events.includes("live"));
-  await publish(["group:door"], 40, 4000);
+  await publish(["group:club"], 40, 4000);
   await eventually(() => paused);
-  await dev.backend("DeleteGroup", { group_id: "door" });
+  await dev.backend("DeleteGroup", { group_id: "club" });
   stuck.open();
   await eventually(() => events.includes("ended"));
 
   await dev.backend("AddMembers", membership);
-  await publish(["group:door"], 1, 1);
+  await publish(["group:club"], 1, 1);
   await eventually(() => contents.at(-1) === "x");
   assert.equal(events.filter((status) => status === "ended").length, 1);
 });

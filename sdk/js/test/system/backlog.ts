@@ -18,11 +18,11 @@ export interface Scenario {
 export interface Outcome {
   /** The bytes that came over the socket. */
   downloaded: number;
-  /** The most by which they were ahead of the handler. It includes what was discarded. */
+  /** The most bytes that had been downloaded and not yet handled, including those that were discarded. */
   ahead: number;
   /** How many messages were handled between the arrival of a direct message and its own turn. */
   beforeDirect: number;
-  /** From the sending of that message to its turn. */
+  /** The time from sending the direct message to handling it. */
   directMs: number;
   /** How many entries did not follow the one before them. */
   outOfOrder: number;

@@ -1,4 +1,4 @@
-// What the scripted gateway takes on trust, against the real one.
+// Tests the client against a real server, in the behaviours that the scripted gateway only assumes.
 
 import assert from "node:assert/strict";
 import { after, test, type TestContext } from "node:test";

@@ -24,7 +24,7 @@ async function run(program: string, ...args: string[]): Promise<string> {
   }
 }
 
-// The Makefile has built it, and building again would pull the files from under the other tests.
+// --ignore-scripts packs what the Makefile has built. A second build would rewrite files that other tests are reading.
 const tarball = (await run("npm", "pack", "--silent", "--ignore-scripts", sdk)).trim();
 await writeFile(join(project, "package.json"), JSON.stringify({ private: true, type: "module" }));
 await run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", `./${tarball}`);

@@ -13,7 +13,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Plays the JDK's part for one {@link Connection}, in orders of events that a real socket gives only by chance. */
+/** A fake JDK WebSocket for one {@link Connection}. It can order events as a real socket does only by chance. */
 final class FakeSocket implements WebSocket, Connection.Events {
   final Threads threads = new Threads(e -> {}, () -> {});
   final Connection connection = new Connection(1, threads, this);
@@ -42,7 +42,7 @@ final class FakeSocket implements WebSocket, Connection.Events {
     byte[] bytes = part.getBytes(StandardCharsets.UTF_8);
     onLoop(() -> {
       connection.onBinary(this, ByteBuffer.wrap(bytes), last);
-      Arrays.fill(bytes, (byte) 0); // The buffer is only lent.
+      Arrays.fill(bytes, (byte) 0); // The JDK may reuse its buffer, so the client must have copied it.
     });
   }
 

@@ -12,7 +12,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** What needs no server. No client here ever dials. */
+/** Tests what needs no server: the checks of input, and the arithmetic of delays. No client here dials. */
 class InputTest {
   private final HoldfastClient.Builder builder = HoldfastClient.builder("wss://chat.example.com/path?query");
 

@@ -13,25 +13,25 @@ final class Recorder {
   final BlockingQueue<ConnectionState> states = new LinkedBlockingQueue<>();
   final BlockingQueue<StreamEvent> events = new LinkedBlockingQueue<>();
 
-  /** A builder that lacks only where its updates go. */
+  /** Returns a builder that is complete except for a store or an update handler. */
   HoldfastClient.Builder builder(String url, String token) {
     return HoldfastClient.builder(url).token(token).backoff(Duration.ofMillis(2), Duration.ofMillis(20))
         .onEphemeral(ephemerals::add).onState(states::add).onStream(events::add);
   }
 
-  /** Passes over states of other types. */
+  /** Waits for the next state of this type, and skips the others. */
   <T extends ConnectionState> T state(Class<T> type) {
     ConnectionState state = Await.next(states);
     return type.isInstance(state) ? type.cast(state) : state(type);
   }
 
-  /** Passes over other types and other streams. */
+  /** Waits for the stream's next event of this type, and skips the others. */
   <T extends StreamEvent> T event(Class<T> type, StreamId stream) {
     StreamEvent event = Await.next(events);
     return type.isInstance(event) && event.stream().equals(stream) ? type.cast(event) : event(type, stream);
   }
 
-  /** Passes over other types and other streams. */
+  /** Waits for the stream's next change of this type, and skips the others. */
   <T extends Change> T change(Class<T> type, StreamId stream) {
     Update update = Await.next(updates);
     boolean match = type.isInstance(update.change()) && update.cursor().stream().equals(stream);

@@ -67,7 +67,7 @@ abstract class Scripted {
     return peer;
   }
 
-  /** Listens for many times the longest backoff. */
+  /** Checks that the client does not dial, by listening for many times its longest backoff. */
   void expectNoDial() throws IOException {
     server.setSoTimeout(200);
     assertThrows(SocketTimeoutException.class, server::accept);

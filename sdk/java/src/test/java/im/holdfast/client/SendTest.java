@@ -87,7 +87,7 @@ class SendTest extends Scripted {
     echo(first, expectMessage(first, "old"));
     first.cut();
     Peer second = accept();
-    Thread.sleep(1000); // The window must really pass.
+    Thread.sleep(1000); // The dedupe window has to pass, and the client reads the real clock.
     second.login(LoginReply.newBuilder().setDedupeSeconds(1));
     Await.failure(OutcomeUnknown.class, sent);
     expectMessage(second, "next");

@@ -7,8 +7,8 @@ import java.util.Scanner;
 import java.util.concurrent.CountDownLatch;
 
 /**
- * For the test in test/sdk of what {@code holdfast dev} lacks: tokens that expire, and an application's command. It
- * asks its input for each token, and after the second for the text of command 1000, whose reply it prints.
+ * A driver with which test/sdk tests tokens that expire and an application's command, which {@code holdfast dev} lacks.
+ * It reads each token from its input. After the second it reads a text, sends it as command 1000 and prints the reply.
  */
 final class Renewal {
   private Renewal() {}
