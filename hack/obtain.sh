@@ -14,6 +14,12 @@ mkdir -p "$bin"
 
 have() { type -P "$1" >/dev/null; }
 
+# at_least PROGRAM MAJOR MINOR succeeds if the program reports this version or a later one.
+at_least() {
+  [[ $("$1" --version 2>/dev/null) =~ v=?([0-9]+)\.([0-9]+) ]] &&
+    ((BASH_REMATCH[1] > $2 || BASH_REMATCH[1] == $2 && BASH_REMATCH[2] >= $3))
+}
+
 # usable PROGRAM succeeds if the program is there, in a version that will do.
 usable() {
   case $1 in
@@ -23,9 +29,9 @@ usable() {
       [[ $(golangci-lint version --short 2>/dev/null) == "$GOLANGCI_LINT" ]] ||
         { [[ -L $bin/$1 ]] && compgen -G "$bin/.conda/$1/conda-meta/$1-$GOLANGCI_LINT-*" >/dev/null; } ;;
     buf) [[ $(buf --version 2>/dev/null) == "$BUF" ]] ;;
-    redis-server | valkey-server) [[ $("$1" --version 2>/dev/null) =~ v=([0-9]+) ]] && ((BASH_REMATCH[1] >= 7)) ;;
-    node) [[ $(node --version 2>/dev/null) =~ ^v([0-9]+)\.([0-9]+) ]] &&
-      ((BASH_REMATCH[1] > 20 || BASH_REMATCH[1] == 20 && BASH_REMATCH[2] >= 10)) ;;
+    # The tests of Redis Cluster's failover and TLS fail on Redis 7.0.
+    redis-server | valkey-server) at_least "$1" 7 2 ;;
+    node) at_least node 20 10 ;;
     java) [[ $(java --list-modules 2>/dev/null) =~ jdk\.compiler@([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)) ;;
     chromium) have "${CHROMIUM:-chromium}" ;;
     cc) have "$(go env CC)" || [[ $(go env GOHOSTOS) == darwin ]] ;;
@@ -66,6 +72,15 @@ for libraries in "\$dir"/lib/*-linux-* "\$dir"/usr/lib/*-linux-*; do
 done
 exec "\$dir/usr/bin/$program" "\$@"
 END
+}
+
+# from_valkey makes redis-server a link to valkey-server, for systems whose Redis is too old, such as Debian 12.
+from_valkey() {
+  local program=valkey-server
+  rm -rf "$bin/redis-server" "$bin/.deb/redis-server"
+  usable $program || { obtain && hash -r && usable $program; } || return
+  echo "There is no Redis 7.2 or later to be had here, so the tests use Valkey in its place." >&2
+  ln -s "$(type -P $program)" "$bin/redis-server"
 }
 
 # own_apt is apt-get with the machine's mirrors and keys, and with its index in bin/.apt, where any user may write.
@@ -112,7 +127,8 @@ from_system() {
 obtain() {
   case $program in
     # These are the programs of `make test`. Debian's server packages hold only a link to a binary in their tools.
-    redis-server) from_conda redis-server || from_deb redis-server redis-tools ;;
+    redis-server)
+      from_conda redis-server || { from_deb redis-server redis-tools && usable redis-server; } || from_valkey ;;
     valkey-server) from_conda valkey-server || from_deb valkey-server valkey-tools ;;
 
     etcd) from_conda etcd || from_envtest || from_deb etcd-server ;;
@@ -137,7 +153,7 @@ obtain() {
 advice() {
   case $program in
     redis-server | valkey-server)
-      echo "Install micromamba, which needs no root, and try again. Or put version 7 or later on PATH or in $bin:" \
+      echo "Install micromamba, which needs no root, and try again. Or put version 7.2 or later on PATH or in $bin:" \
         "Homebrew, dnf, apk and pacman call its package ${program%-server}, as in: brew install ${program%-server}" ;;
     java) echo "Put a JDK of version 17 or later on PATH, or install micromamba and try again." ;;
     chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
