@@ -66,9 +66,27 @@ func (c imcluster) create(t *testing.T, spec string) {
 	check(t, c.kube.Create(t.Context(), minimal(t, spec), client.FieldValidation("Strict")))
 }
 
-func (c imcluster) remove(t *testing.T) {
+func (c imcluster) delete(t *testing.T) {
 	t.Helper()
 	c.kubectl(t, "delete", "imcluster", "chat", "--ignore-not-found")
+}
+
+// deleteTogether deletes a test's IMClusters at its end, so that their clean-ups do not each wait for pods in turn.
+// After a failure it does nothing, since the clean-ups first describe what is there.
+func deleteTogether(t *testing.T, all ...imcluster) {
+	t.Helper()
+	if t.Failed() {
+		return
+	}
+	for _, c := range all {
+		c.delete(t)
+	}
+}
+
+// remove deletes the IMCluster and waits until its pods have gone.
+func (c imcluster) remove(t *testing.T) {
+	t.Helper()
+	c.delete(t)
 	await(t, "the pods to go", func() error {
 		if pods := c.list(t, nil); len(pods) > 0 {
 			return fmt.Errorf("%s is still there", pods[0].Name)
@@ -103,7 +121,7 @@ func (c imcluster) condition(t *testing.T, kind string) error {
 	return nil
 }
 
-// awaitReady also holds the operator to its word: once it says Ready, the spec's images must be all that runs.
+// awaitReady waits for Ready, and checks that it is deserved: only the spec's images may be running by then.
 func (c imcluster) awaitReady(t *testing.T) {
 	t.Helper()
 	await(t, "Ready", func() error {
@@ -142,7 +160,7 @@ func (c imcluster) pods(t *testing.T, component string) []corev1.Pod {
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
-// processes identifies the running programs of a component, so that a restart or a new pod shows.
+// processes returns a line for each pod of a component. The lines change with any restart or new pod.
 func (c imcluster) processes(t *testing.T, component string) (ids []string) {
 	t.Helper()
 	for _, pod := range c.pods(t, component) {

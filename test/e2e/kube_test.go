@@ -51,7 +51,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// await allows for image pulls and paced drains.
+// await waits for a condition. Its limit is long enough for image pulls and paced drains.
 func await(t *testing.T, what string, condition func() error) {
 	t.Helper()
 	testenv.EventuallyWithin(t, 3*time.Minute, what, condition)
@@ -62,7 +62,7 @@ func restConfig(t *testing.T) *rest.Config {
 	if *registry == "" || *tag == "" {
 		t.Fatal("these tests need images and a cluster: run `make e2e`")
 	}
-	log.SetLogger(log.Log.WithSink(log.NullLogSink{})) // or it prints a stack to ask for one
+	log.SetLogger(log.Log.WithSink(log.NullLogSink{})) // Without a logger, controller-runtime prints a stack.
 	cfg, err := config.GetConfig()
 	check(t, err)
 	cfg.Timeout = time.Minute
@@ -205,7 +205,7 @@ func (ns namespace) prepareCrash(t *testing.T, pod corev1.Pod) (crash func()) {
 	return func() {
 		t.Helper()
 		before := restarts(pod)
-		// The helper dies with its target, so an error here says little.
+		// kubectl may fail though the signal was sent, since the helper's container dies with its target.
 		_, err := try(t, "kubectl", "--namespace", ns.name, "exec", pod.Name, "--container", helper, "--", "kill", "-ABRT", "1")
 		await(t, pod.Name+" to crash", func() error {
 			if refresh(); restarts(pod) == before && pod.Status.ContainerStatuses[0].State.Terminated == nil {

@@ -19,7 +19,8 @@ const crd = "customresourcedefinition/imclusters.holdfast.im"
 // operator is an installation of the operator.
 type operator struct{ namespace }
 
-// claimCluster makes sure that removing the CRD afterwards takes nobody's IMClusters with it.
+// claimCluster fails if Holdfast is installed, and otherwise deletes the CRD when the test ends. Deleting the CRD of
+// an existing installation would delete its owner's IMClusters.
 func claimCluster(t *testing.T) {
 	t.Helper()
 	if run(t, "kubectl", "get", crd, "--ignore-not-found", "--output", "name") != "" {

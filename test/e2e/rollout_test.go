@@ -24,116 +24,107 @@ const (
 	drainRate      = 250 // not the default, to show that the setting is obeyed
 )
 
-func testHostNetwork(t *testing.T, operator operator) {
-	c := newIMCluster(t, "privileged", "gateway: {network: Host, service: {type: NodePort}}")
-	c.awaitReady(t)
+// testHostRollouts checks that three rollouts in a row close no connection, though the second is reverted halfway.
+func testHostRollouts(t *testing.T, c imcluster) {
+	chat := c.chat(t, rolloutClients)
+	c.rollOut(t, "-2")
 
-	t.Run("three in a row, the second reverted halfway", func(t *testing.T) {
-		chat := c.chat(t, rolloutClients)
-		c.rollOut(t, "-2")
-
-		release := c.allowOneMorePod(t)
-		c.setGatewayImage(t, "-3")
-		await(t, "one node to be done", func() error {
-			if status := c.get(t).Status.Gateway; status.NodesDone != 1 || status.Nodes < 2 {
-				return fmt.Errorf("the status is %+v", status)
-			}
-			return nil
-		})
-		old, next := c.clientsOn(t, "-2"), c.clientsOn(t, "-3")
-		t.Logf("reverting with %d clients on the old revision and %d on the new", old, next)
-		if old == 0 || next == 0 {
-			t.Fatal("that is not halfway")
+	release := c.allowOneMorePod(t)
+	c.setGatewayImage(t, "-3")
+	await(t, "one node to be done", func() error {
+		if status := c.get(t).Status.Gateway; status.NodesDone != 1 || status.Nodes < 2 {
+			return fmt.Errorf("the status is %+v", status)
 		}
-		c.setGatewayImage(t, "-2")
-		release()
-		c.awaitOnly(t, "-2")
-
-		c.rollOut(t, "-4")
-		finishUnbroken(t, chat)
+		return nil
 	})
+	old, next := c.clientsOn(t, "-2"), c.clientsOn(t, "-3")
+	t.Logf("reverting with %d clients on the old revision and %d on the new", old, next)
+	if old == 0 || next == 0 {
+		t.Fatal("that is not halfway")
+	}
+	c.setGatewayImage(t, "-2")
+	release()
+	c.awaitOnly(t, "-2")
 
-	t.Run("the operator is killed in mid-rollout", func(t *testing.T) {
-		chat := c.chat(t, rolloutClients)
-		crash := operator.prepareCrash(t)
-		// A handover is quick: keep the rollout from finishing before the blow lands.
-		release := c.allowOneMorePod(t)
-		c.setGatewayImage(t, "-3")
-		await(t, "the first order to take over", func() error {
-			if !slices.ContainsFunc(c.gateways(t, "-3"), hasRole("serving")) {
-				return errors.New("no new pod has been told to serve")
-			}
-			return nil
-		})
-		crash()
-		release()
-		c.awaitOnly(t, "-3")
-		finishUnbroken(t, chat)
-	})
-
-	t.Run("an image that never starts", func(t *testing.T) { testBrokenImage(t, c) })
+	c.rollOut(t, "-4")
+	finishUnbroken(t, chat)
 }
 
-func testPodNetwork(t *testing.T, operator operator) {
-	c := newIMCluster(t, "restricted", fmt.Sprintf("gateway: {service: {type: NodePort}, rollout: {drainRate: %d}}", drainRate))
+// testKilledInHandover checks that a restarted operator finishes a rollout on the host network.
+func (o operator) testKilledInHandover(t *testing.T, c imcluster) {
+	chat := c.chat(t, rolloutClients)
+	crash := o.prepareCrash(t)
+	// A handover is quick, so the rollout is held after its first node until the operator has died.
+	release := c.allowOneMorePod(t)
+	c.setGatewayImage(t, "-3")
+	await(t, "the first order to take over", func() error {
+		if !slices.ContainsFunc(c.gateways(t, "-3"), hasRole("serving")) {
+			return errors.New("no new pod has been told to serve")
+		}
+		return nil
+	})
+	crash()
+	release()
+	c.awaitOnly(t, "-3")
+	finishUnbroken(t, chat)
+}
+
+// testPodRollout checks that a rollout on the pod network moves each client about once, at the set rate.
+func testPodRollout(t *testing.T, c imcluster) {
+	chat := c.chat(t, rolloutClients)
+	c.rollOut(t, "-2")
+	checkEveryoneMoved(t, finishPaced(t, chat))
+}
+
+// testKilledInDrain checks that a restarted operator finishes a rollout on the pod network.
+func (o operator) testKilledInDrain(t *testing.T, c imcluster) {
+	chat := c.chat(t, rolloutClients)
+	crash := o.prepareCrash(t)
+	c.setGatewayImage(t, "-3")
+	await(t, "the first drain to be under way", func() error {
+		if closed := chat.Progress().Closed(); closed < drainRate {
+			return fmt.Errorf("%d clients have moved", closed)
+		}
+		return nil
+	})
+	crash()
+	if c.condition(t, v1alpha1.ConditionReady) == nil {
+		t.Fatal("the rollout was over before the operator died")
+	}
+	c.awaitOnly(t, "-3")
+	checkEveryoneMoved(t, finishPaced(t, chat))
+}
+
+// testCordon checks that clients leave a cordoned node, and that its gateway serves again once it is uncordoned.
+func testCordon(t *testing.T, c imcluster) {
+	chat := c.chat(t, 1000)
+	gateway := c.pods(t, "gateway")[0]
+	uncordon := func() { run(t, "kubectl", "uncordon", gateway.Spec.NodeName) }
+	t.Cleanup(uncordon)
+	run(t, "kubectl", "cordon", gateway.Spec.NodeName)
+	await(t, "the node's clients to leave", func() error {
+		if n := c.connections(t, gateway); n > 0 {
+			return fmt.Errorf("%d are left", n)
+		}
+		return nil
+	})
+	uncordon()
+	await(t, "the gateway to serve again", func() error {
+		if !slices.ContainsFunc(c.pods(t, "gateway"), func(pod corev1.Pod) bool {
+			return pod.UID == gateway.UID && isReady(pod) && hasRole("serving")(pod)
+		}) {
+			return errors.New("it is not ready and serving")
+		}
+		return nil
+	})
 	c.awaitReady(t)
+	finishPaced(t, chat)
 
-	t.Run("one rollout", func(t *testing.T) {
-		chat := c.chat(t, rolloutClients)
-		c.rollOut(t, "-2")
-		checkEveryoneMoved(t, finishPaced(t, chat))
-	})
-
-	t.Run("the operator is killed in mid-rollout", func(t *testing.T) {
-		chat := c.chat(t, rolloutClients)
-		crash := operator.prepareCrash(t)
-		c.setGatewayImage(t, "-3")
-		await(t, "the first drain to be under way", func() error {
-			if closed := chat.Progress().Closed(); closed < drainRate {
-				return fmt.Errorf("%d clients have moved", closed)
-			}
-			return nil
-		})
-		crash()
-		if c.condition(t, v1alpha1.ConditionReady) == nil {
-			t.Fatal("the rollout was over before the operator died")
-		}
-		c.awaitOnly(t, "-3")
-		checkEveryoneMoved(t, finishPaced(t, chat))
-	})
-
-	t.Run("cordon and uncordon", func(t *testing.T) {
-		chat := c.chat(t, 1000)
-		gateway := c.pods(t, "gateway")[0]
-		uncordon := func() { run(t, "kubectl", "uncordon", gateway.Spec.NodeName) }
-		t.Cleanup(uncordon)
-		run(t, "kubectl", "cordon", gateway.Spec.NodeName)
-		await(t, "the node's clients to leave", func() error {
-			if n := c.connections(t, gateway); n > 0 {
-				return fmt.Errorf("%d are left", n)
-			}
-			return nil
-		})
-		uncordon()
-		await(t, "the gateway to serve again", func() error {
-			if !slices.ContainsFunc(c.pods(t, "gateway"), func(pod corev1.Pod) bool {
-				return pod.UID == gateway.UID && isReady(pod) && hasRole("serving")(pod)
-			}) {
-				return errors.New("it is not ready and serving")
-			}
-			return nil
-		})
-		c.awaitReady(t)
-		finishPaced(t, chat)
-
-		chat = c.chat(t, 100)
-		if c.connections(t, gateway) == 0 {
-			t.Error("no new client reached the uncordoned node")
-		}
-		finishUnbroken(t, chat)
-	})
-
-	t.Run("an image that never starts", func(t *testing.T) { testBrokenImage(t, c) })
+	chat = c.chat(t, 100)
+	if c.connections(t, gateway) == 0 {
+		t.Error("no new client reached the uncordoned node")
+	}
+	finishUnbroken(t, chat)
 }
 
 // testBrokenImage checks that the old revision serves on, the status says why, and a revert heals.
@@ -159,8 +150,7 @@ func finishPaced(t *testing.T, chat *load.Run) *load.Report {
 	if other := report.Closed() - report.Closes[protocol.CloseDraining]; other > 0 {
 		t.Errorf("%d connections ended otherwise than with 1012", other)
 	}
-	// A close waits for its connection's replies, so a few that were begun
-	// before a window fall into it.
+	// The 5% allow for closes that began before the window and fell into it, as each waits for its connection's replies.
 	if peak := report.PeakCloseRate(5 * time.Second); peak > 1.05*drainRate {
 		t.Errorf("%.0f connections closed a second, and the rate is set to %d", peak, drainRate)
 	}
@@ -178,7 +168,7 @@ func hasRole(role string) func(corev1.Pod) bool {
 	return func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelRole] == role }
 }
 
-// In what follows, a revision is known by the suffix of its image's tag.
+// The functions below identify a revision by the suffix of its image's tag.
 
 func (c imcluster) setGatewayImage(t *testing.T, suffix string) {
 	t.Helper()
@@ -196,8 +186,8 @@ func (c imcluster) rollOut(t *testing.T, suffix string) {
 	t.Logf("the rollout took %v", time.Since(started).Round(time.Second))
 }
 
-// awaitOnly waits until the processes of all other revisions have exited: only
-// that shows that the connections do not depend on them.
+// awaitOnly waits until the processes of all other revisions have exited. Until then, a connection that has stayed
+// open might still depend on one of them.
 func (c imcluster) awaitOnly(t *testing.T, suffix string) {
 	t.Helper()
 	c.awaitReady(t)
@@ -226,7 +216,7 @@ func (c imcluster) clientsOn(t *testing.T, suffix string) (n int) {
 	return n
 }
 
-// allowOneMorePod holds the next rollout after its first node, by a quota.
+// allowOneMorePod sets a quota of one more pod, which holds the next rollout after its first node.
 func (c imcluster) allowOneMorePod(t *testing.T) (release func()) {
 	t.Helper()
 	release = sync.OnceFunc(func() {

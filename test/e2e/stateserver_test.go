@@ -18,7 +18,7 @@ import (
 )
 
 // testStateServerChanges deploys a custom image, crashes a StateServer and
-// scales up, all of which clients and gateway pods must sit through.
+// scales up, none of which may close a connection or restart a gateway.
 func testStateServerChanges(t *testing.T, c imcluster) {
 	before := c.processes(t, "gateway")
 	chat := c.chat(t, 2000)

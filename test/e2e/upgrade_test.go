@@ -33,10 +33,10 @@ func TestUpgrade(t *testing.T) {
 		c.awaitReady(t)
 	}
 	hostChat, podChat := host.chat(t, clients), pod.chat(t, clients)
-	before := slices.Concat(host.untouchable(t), pod.untouchable(t))
+	before := slices.Concat(host.keptByUpgrade(t), pod.keptByUpgrade(t))
 
 	applyChart(t, operator.namespace, rig.Today)
-	operator.awaitPodCount(t, nil, 1) // so that what follows is the work of today's
+	operator.awaitPodCount(t, nil, 1) // The released operator has gone, so today's does all that follows.
 	for _, c := range both {
 		c.patch(t, "{stateServer: {image: %q}}", image("holdfast", ""))
 	}
@@ -44,7 +44,7 @@ func TestUpgrade(t *testing.T) {
 		c.awaitReady(t)
 		c.awaitPodCount(t, client.MatchingLabels{v1alpha1.LabelComponent: "stateserver"}, 2)
 	}
-	if diff := cmp.Diff(before, slices.Concat(host.untouchable(t), pod.untouchable(t))); diff != "" {
+	if diff := cmp.Diff(before, slices.Concat(host.keptByUpgrade(t), pod.keptByUpgrade(t))); diff != "" {
 		t.Errorf("the new operator changed what it was not asked to (-before +after):\n%s", diff)
 	}
 	if closed := hostChat.Progress().Closed() + podChat.Progress().Closed(); closed > 0 {
@@ -61,10 +61,11 @@ func TestUpgrade(t *testing.T) {
 	if moves := finishPaced(t, podChat).MovesPerClient(); moves < 1 {
 		t.Errorf("clients moved %.2f times on average, want all of them on new gateways", moves)
 	}
+	deleteTogether(t, both...)
 }
 
-// untouchable lists what a new operator must leave as it is: the gateways, Redis and the generated keys.
-func (c imcluster) untouchable(t *testing.T) []string {
+// keptByUpgrade lists what a new operator must leave as it is: the gateways, Redis and the generated keys.
+func (c imcluster) keptByUpgrade(t *testing.T) []string {
 	t.Helper()
 	var keys corev1.Secret
 	check(t, c.kube.Get(t.Context(), client.ObjectKey{Name: "chat-keys"}, &keys))

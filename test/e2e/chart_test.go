@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,23 +15,39 @@ import (
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
-func TestKustomize(t *testing.T) {
-	installByKustomize(t)
-	spec := ""
-	if *redisImage != "" {
-		spec = fmt.Sprintf("redis: {image: %q}", *redisImage)
-	}
-	c := newIMCluster(t, "restricted", spec)
-	c.awaitReady(t)
-	finishUnbroken(t, c.chat(t, 10))
-}
-
+// TestChart installs the operator by its chart, and has it run several IMClusters.
 func TestChart(t *testing.T) {
+	const podSpec = "gateway: {service: {type: NodePort}, rollout: {drainRate: %d}}"
 	operator := installByChart(t, rig.Today)
-	t.Run("minimal manifest", testMinimalManifest)
-	t.Run("conditions", testConditions)
-	t.Run("host network", func(t *testing.T) { testHostNetwork(t, operator) })
-	t.Run("pod network", func(t *testing.T) { testPodNetwork(t, operator) })
+	host := newIMCluster(t, "privileged", "gateway: {network: Host, service: {type: NodePort}}")
+	pod := newIMCluster(t, "restricted", fmt.Sprintf(podSpec, drainRate))
+	runOn := func(c imcluster, name string, test func(*testing.T, imcluster)) {
+		t.Run(name, func(t *testing.T) {
+			c.awaitReady(t)
+			test(t, c)
+		})
+	}
+
+	// These mostly wait for pods, and each touches only its own IMCluster, so they run side by side.
+	var running sync.WaitGroup
+	running.Go(func() { t.Run("minimal manifest", testMinimalManifest) })
+	running.Go(func() {
+		runOn(host, "host network, three rollouts, the second reverted halfway", testHostRollouts)
+		runOn(host, "host network, an image that never starts", testBrokenImage)
+	})
+	running.Go(func() {
+		t.Run("conditions", testConditions)
+		runOn(pod, "pod network, an image that never starts", testBrokenImage)
+	})
+	running.Wait()
+
+	// Each of these runs alone. A killed operator or a cordoned node affects every IMCluster, and another test's
+	// burst of work would distort the measured rate of a drain.
+	runOn(host, "host network, the operator is killed in mid-rollout", operator.testKilledInHandover)
+	runOn(pod, "pod network, one rollout", testPodRollout)
+	runOn(pod, "pod network, the operator is killed in mid-rollout", operator.testKilledInDrain)
+	runOn(pod, "pod network, cordon and uncordon", testCordon)
+	deleteTogether(t, host, pod)
 }
 
 func testMinimalManifest(t *testing.T) {
