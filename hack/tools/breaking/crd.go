@@ -84,7 +84,7 @@ func versionBreaks(release, today crdVersion) ([]string, error) {
 	return append(breaks, extensionBreaks("", was, is)...), err
 }
 
-// openAPIBreaks has oasdiff judge the schemas as the body of a request, which a manifest is.
+// openAPIBreaks compares two schemas with oasdiff. It presents them as a request's body, since a manifest is one.
 func openAPIBreaks(release, today *openapi3.Schema) (breaks []string, err error) {
 	api := func(schema *openapi3.Schema) *load.SpecInfo {
 		create := &openapi3.Operation{RequestBody: &openapi3.RequestBodyRef{Value: openapi3.NewRequestBody().WithJSONSchema(schema)}}
@@ -95,7 +95,7 @@ func openAPIBreaks(release, today *openapi3.Schema) (breaks []string, err error)
 	if err != nil {
 		return nil, err
 	}
-	// To oasdiff a default is documentation, but the API server fills it in.
+	// A changed default breaks manifests, since the API server fills it in. oasdiff alone would let it pass.
 	config := checker.NewConfig(checker.GetAllChecks(), checker.WithSeverityLevels(map[string]checker.Level{
 		checker.RequestPropertyDefaultValueAddedId:   checker.ERR,
 		checker.RequestPropertyDefaultValueChangedId: checker.ERR,
