@@ -6,72 +6,149 @@ LDFLAGS   = -s -w -X $(MODULE)/internal/version.version=$(VERSION)
 TAG      ?= dev
 IMAGES   ?= holdfast holdfast-operator
 PACKAGES ?= ./...
-RACE     ?= 1
 
-# Each set of compiler flags is a separate build of every dependency, which takes
-# minutes. So there are two: this one, and the race detector's for the tests.
+# RACE is 1 to test with the race detector. That needs a C compiler, so the default is whether this machine has one.
+RACE ?= $(shell $$(go env CC) -E -include stdlib.h -x c /dev/null >/dev/null 2>&1 && echo 1 || echo 0)
+
+# Everything is compiled without cgo, except under the race detector. Add no third set of compiler flags: each set is
+# a separate build of every dependency, which takes minutes.
 export CGO_ENABLED := 0
 export PATH := $(CURDIR)/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
 
-# The directory of the last release's source, which is unpacked when a recipe needs it.
+# Maven's runs are too short to gain from the JVM's optimising compiler, which costs processor time.
+export MAVEN_OPTS += -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
+
+# RELEASE is the directory of the last release's source, which is unpacked when a recipe needs it.
 RELEASE = $(or $(shell hack/release.sh),$(error cannot compare with the last release))
+
+# HOST_GO builds and runs the tools for this machine, whatever GOOS and GOARCH say about the images.
+HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
 
 GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
 
-.PHONY: help run build test test-sdk breaking released-sdks chaos bench e2e generate drift lint vet images push clean
+.PHONY: help run build holdfast test test-all programs test-kube test-sdk test-js test-java test-clients test-tools \
+	breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-run: ## Start a development server; needs only Go (ARGS: more flags)
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast
+run: holdfast ## Start a development server; needs only Go (ARGS: more flags)
 	bin/holdfast dev $(ARGS)
+
+holdfast:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast
 
 build: ## Build holdfast and holdfast-operator into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-# -count=1 because the test cache knows nothing of the binaries that tests start,
-# and -vet=off because `make vet` does that without the race detector's rebuild.
-test: ## Obtain what the tests need and run them (PACKAGES, ARGS, RACE=0)
-	hack/obtain.sh redis-server valkey-server etcd kube-apiserver kubectl helm promtool $(if $(filter 1,$(RACE)),cc)
-	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -vet=off -timeout 20m $(ARGS) $(PACKAGES)
-	$(if $(filter ./...,$(PACKAGES)),go -C hack/tools test -vet=off ./...)
-	$(if $(filter ./...,$(PACKAGES)),$(MAKE) --no-print-directory test-sdk breaking)
+clean: ## Delete bin/ and dist/
+	rm -rf bin dist
+
+# ---- Tests ----
+
+# -count=1 turns off the test cache, which knows nothing of the binaries that tests start. -vet=off leaves vetting to
+# `make lint`, which does it once for all suites.
+TEST_FLAGS := -count=1 -vet=off -timeout 20m
+
+# JOBS is how many packages are tested at once. It exceeds the cores, since most tests wait for timers and processes.
+JOBS ?= $(shell echo $$(($$(nproc 2>/dev/null || echo 2) + 2)))
+
+# GORACE turns off the second that a program with the race detector would sleep before it exits.
+GO_TEST = $(if $(filter 1,$(RACE)),CGO_ENABLED=1 GORACE="atexit_sleep_ms=0 $$GORACE" go test -race,go test) \
+	$(TEST_FLAGS) -p $(JOBS)
+
+FIRST_TIER_PROGRAMS := redis-server valkey-server
+KUBE_PROGRAMS       := etcd kube-apiserver kubectl helm promtool
+
+test: ## Run the tests that need only Go; obtains Redis without root (PACKAGES, ARGS, RACE)
+	hack/obtain.sh $(FIRST_TIER_PROGRAMS)
+	$(if $(filter 1,$(RACE)),,@echo 'Testing without the race detector: RACE is 0, or there is no C compiler.')
+	$(GO_TEST) $(ARGS) $(PACKAGES)
+
+# The lab mostly waits, so it takes one of two job slots while the other suites take turns in the second. The clients'
+# tests follow alone, because they inject faults by the clock. make prints each suite's output whole, when it ends.
+test-all: test programs ## Run all tests: also the SDKs, the browser, the API server and the lab; needs root
+	$(MAKE) --jobs=2 --keep-going --output-sync=recurse \
+		$(addprefix timed-,e2e test-js test-java test-kube test-tools breaking)
+	$(MAKE) timed-test-clients
+
+# `make breaking` reads what these two write.
+timed-breaking: timed-test-js timed-test-java
+
+# timed-TARGET makes TARGET between a heading and its duration.
+timed-%:
+	@echo '==> make $*'; started=$$(date +%s); $(MAKE) $* && echo "==> make $* took $$(($$(date +%s) - started)) s"
+
+# test-all obtains its programs beforehand, since suites that run side by side would contend for the package managers.
+programs:
+	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) buf node java mvn chromium
+	hack/e2e.sh --install
+
+# The tests with the build tag kube are picked by name, so that the others in their packages do not run a second time.
+KUBE_FILES = $(shell git grep --untracked -l '^//go:build kube$$' -- '*_test.go')
+KUBE_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/\1/p' $(KUBE_FILES) | paste -sd '|' -)
+
+test-kube: ## Test the operator against an API server, and the chart and alerts with their tools (ARGS, RACE)
+	hack/obtain.sh $(KUBE_PROGRAMS)
+	$(GO_TEST) -parallel $(JOBS) -tags kube -run '^($(KUBE_TESTS))$$' $(ARGS) $(addprefix ./,$(sort $(dir $(KUBE_FILES))))
+
+test-sdk: test-js test-java ## Lint and test the JavaScript and Java clients; run all three through a cutting proxy
+	$(MAKE) test-clients
+
+test-js: ## Lint and test the JavaScript client, in Node and Chromium
+	$(MAKE) -C sdk/js test
+
+MVN       := env mvn --batch-mode --no-transfer-progress
+BUILD_JAR := $(MVN) --quiet -DskipTests -Dcheckstyle.skip package --file
+
+# JAR_STAMP is a file beside the jar with the time of its last build. It spares later targets a run of Maven.
+JAR_STAMP := sdk/java/target/.built
 
 # Maven installs the jar, as the Java quick start does, for test/sdk to use from another project.
-test-sdk: released-sdks ## Lint and test the JavaScript and Java clients; run all three through a cutting proxy
-	hack/obtain.sh redis-server java mvn
-	$(MAKE) --no-print-directory -C sdk/js test
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast
-	env mvn --batch-mode --file sdk/java install
-	go test -tags sdk -count=1 -vet=off -v ./test/sdk
-	go test -count=1 -vet=off ./test/chaos -run GuaranteesHold -chaos.sdks go,js,java
+test-java: holdfast ## Lint and test the Java client
+	hack/obtain.sh java mvn
+	$(MVN) --file sdk/java install
+	@touch $(JAR_STAMP)
+
+# test-clients runs the three clients against real servers. It needs the jar that test-java has installed.
+test-clients: sdks released-sdks
+	hack/obtain.sh redis-server
+	go test $(TEST_FLAGS) -tags sdk -v ./test/sdk
+	go test $(TEST_FLAGS) ./test/chaos -run GuaranteesHold -chaos.sdks go,js,java
+
+test-tools: ## Test the programs in hack/tools
+	$(HOST_GO) test -vet=off ./...
 
 # Flags and metrics are compared in test/compat, as that takes running programs.
-breaking: released-sdks ## Fail if the .proto files, the CRD, or a Go, TypeScript or Java name breaks the last release's users
+breaking: sdks released-sdks ## Fail if the .proto files, the CRD, or a Go, TypeScript or Java name breaks the last release's users
 	hack/obtain.sh buf
 	env buf breaking --against '$(RELEASE)'
 	$(HOST_GO) run ./breaking '$(RELEASE)' '$(CURDIR)'
-	$(MAKE) --no-print-directory -C sdk/js build
 	cd sdk/js && node --import tsx --test --test-reporter=spec test/compat/*.test.ts
-	$(BUILD_JAR) sdk/java
-	env mvn --batch-mode --file test/compat/java \
+	$(MVN) --file test/compat/java \
 		-Dreleased.jar="$$(echo '$(RELEASE)'/sdk/java/target/*.jar)" -Dtoday.jar="$$(echo '$(CURDIR)'/sdk/java/target/*.jar)"
 
-BUILD_JAR := env mvn --batch-mode --quiet -DskipTests -Dcheckstyle.skip package --file
+# sdks and released-sdks build the JavaScript and Java clients, today's and the last release's, if they are out of date.
+sdks: $(JAR_STAMP)
+	$(MAKE) -C sdk/js build
+
+# The directories are prerequisites too, so that deleting a file counts as a change.
+$(JAR_STAMP): sdk/java/pom.xml $(shell find sdk/java/src sdk/java/examples api/proto)
+	hack/obtain.sh java mvn
+	$(BUILD_JAR) sdk/java
+	@touch $@
 
 released-sdks:
 	hack/obtain.sh node java mvn
-	$(MAKE) --no-print-directory -C '$(RELEASE)/sdk/js' build
-	$(BUILD_JAR) '$(RELEASE)/sdk/java'
+	$(MAKE) -C '$(RELEASE)/sdk/js' build
+	cd '$(RELEASE)' && { test -e $(JAR_STAMP) || { $(BUILD_JAR) sdk/java && touch $(JAR_STAMP); }; }
 
 chaos: DURATION ?= 30m
 chaos: SEED ?= 1
 chaos: RATE ?= 800
-chaos: ## Run the fault test at length (DURATION, SEED, RATE in messages a second)
-	hack/obtain.sh redis-server java mvn
-	$(MAKE) --no-print-directory -C sdk/js build
-	$(BUILD_JAR) sdk/java
+chaos: sdks ## Run the fault test at length (DURATION, SEED, RATE in messages a second)
+	hack/obtain.sh redis-server
 	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.sdks go,js,java -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE)
 
 e2e: bin/mkimage ## Test on real nodes: a local lab, or CLUSTER=current REGISTRY=... (ARGS)
@@ -82,6 +159,8 @@ bench: ## Measure Holdfast, beside Centrifugo if PEER is the path to its binary 
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast ./test/bench
 	bin/bench $(if $(PEER),--peer '$(PEER)') $(ARGS)
 
+# ---- Generated files and linters ----
+
 generate: $(GENERATORS) ## Regenerate protobuf code, the CRD, RBAC and their copies in the chart
 	hack/obtain.sh buf
 	env buf generate
@@ -91,7 +170,7 @@ generate: $(GENERATORS) ## Regenerate protobuf code, the CRD, RBAC and their cop
 	cp config/rbac/role.yaml charts/holdfast-operator/files/role.yaml
 
 drift: $(GENERATORS) ## Fail if generated files or go.mod are out of date
-	hack/drift.sh $(MAKE) --no-print-directory generate
+	hack/drift.sh $(MAKE) generate
 	go mod tidy -diff
 	go -C hack/tools mod tidy -diff
 
@@ -102,9 +181,11 @@ lint: ## Run golangci-lint and buf's checks
 	golangci-lint run --allow-serial-runners
 	cd hack/tools && golangci-lint run --allow-serial-runners
 
-vet: ## Run go vet, also on tests behind build tags
-	go vet -tags e2e,sdk ./...
+vet: ## Run go vet alone, also on tests behind build tags; lint includes it
+	go vet -tags e2e,kube,sdk ./...
 	go -C hack/tools vet ./...
+
+# ---- Images ----
 
 images: $(IMAGES:%=image-%) ## Write image tarballs to dist/, without Docker (TAG, GOARCH, REGISTRY)
 
@@ -120,13 +201,9 @@ push-%: bin/mkimage binary-%
 binary-%:
 	GOOS=linux go build -ldflags '$(LDFLAGS)' -o dist/$* ./$(firstword $(wildcard cmd/$* examples/$*) cmd/$*)
 
-clean: ## Delete bin/ and dist/
-	rm -rf bin dist
+# ---- Tools ----
 
-# Tools run here, whatever GOOS and GOARCH say about the images.
-HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
-
-# One command builds them all; the others are then up to date.
+# One command builds all the generators, so the others only wait for this one.
 bin/controller-gen: hack/tools/go.mod
 	$(HOST_GO) build -o $(CURDIR)/bin/ tool
 	@touch $(GENERATORS)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # e2e.sh [TEST-FLAG...]: run test/e2e on real nodes. `make e2e` calls this.
+# e2e.sh --install: only obtain the programs that such a run needs.
 #
 #   CLUSTER=lab      (default) on two kubelab nodes that exist for this run only
 #   CLUSTER=current  on the cluster of the current KUBECONFIG, whose nodes pull from REGISTRY
@@ -11,21 +12,30 @@ die() { echo "e2e: $*" >&2; exit 1; }
 case ${CLUSTER:=lab} in
   lab)
     REGISTRY=localhost
-    export KUBELAB_DIR=${KUBELAB_DIR:-/var/tmp/holdfast-e2e} # not the lab that you may have up yourself
+    export KUBELAB_DIR=${KUBELAB_DIR:-/var/tmp/holdfast-e2e} # apart from a lab that you have started yourself
     hack/kubelab check || die "this machine cannot host the lab. Use a cluster: make e2e CLUSTER=current REGISTRY=..."
+    mkdir -p "$KUBELAB_DIR"
+    exec 9>"$KUBELAB_DIR/e2e.lock"
+    flock -n 9 || die "another run is using $KUBELAB_DIR"
+    hack/kubelab install 9>&-
     ;;
-  current) [[ ${REGISTRY:-} ]] || die "CLUSTER=current needs REGISTRY, where you can push and the nodes can pull" ;;
+  current)
+    [[ ${REGISTRY:-} ]] || die "CLUSTER=current needs REGISTRY, where you can push and the nodes can pull"
+    hack/obtain.sh kubectl helm
+    ;;
   *) die "CLUSTER must be lab or current" ;;
 esac
+[[ ${1:-} != --install ]] || exit 0
 
 # Compile first: the lab and the compiler would slow each other down.
+unset MAKEFLAGS # It may name the job slots of `make test-all`, which this script does not inherit.
 make --no-print-directory binary-{holdfast,holdfast-operator,custom-command}
 release=$(hack/release.sh)
 make --no-print-directory -C "$release" binary-{holdfast,holdfast-operator} VERSION="${release##*/}"
 env -u GOOS -u GOARCH go test -c -vet=off -tags e2e -o bin/e2e.test ./test/e2e
 
-# A new tag for each run, so that no node has an older image by that name. The
-# numbered ones are the same program: what a rollout sees is the name.
+# Each run has a tag of its own, so that no node has an older image by that name. The numbered tags hold the same
+# program, which is enough for a rollout: the operator sees only the name.
 tag=e2e-$(date +%s)
 images() {
   "$@" dist/holdfast "$REGISTRY/holdfast:$tag"{,-2,-3,-4}
@@ -39,16 +49,12 @@ load() { bin/mkimage -o dist/e2e.tar "$@" >/dev/null && hack/kubelab load dist/e
 tests=(bin/e2e.test -test.v -test.timeout 25m -registry "$REGISTRY" -tag "$tag")
 
 if [[ $CLUSTER == current ]]; then
-  hack/obtain.sh kubectl helm
   images push
   exec "${tests[@]}" "$@"
 fi
 
-mkdir -p "$KUBELAB_DIR"
-exec 9>"$KUBELAB_DIR/e2e.lock"
-flock -n 9 || die "another run is using $KUBELAB_DIR"
-{ # with the lock's descriptor closed, or the lab's daemons would hold it
-  hack/kubelab install
+# The lock's descriptor is closed for these commands, or the lab's daemons would inherit it and hold the lock.
+{
   hack/kubelab down # whatever a killed run has left
   trap 'hack/kubelab down' EXIT
   hack/kubelab up 2
