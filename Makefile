@@ -28,7 +28,7 @@ HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
 GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
 
 .PHONY: help run build holdfast test test-all programs test-kube test-sdk test-js test-java test-clients test-tools \
-	breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
+	test-client-faults breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -66,19 +66,22 @@ test: ## Run the tests that need only Go; obtains Redis without root (PACKAGES, 
 	$(if $(filter 1,$(RACE)),,@echo 'Testing without the race detector: RACE is 0, or there is no C compiler.')
 	$(GO_TEST) $(ARGS) $(PACKAGES)
 
-# The lab mostly waits, so it takes one of two job slots while the other suites take turns in the second. The clients'
-# tests follow alone, because they inject faults by the clock. make prints each suite's output whole, when it ends.
+# TWO_AT_ONCE has make run two suites at a time, and print the output of each in one piece when it ends.
+TWO_AT_ONCE := --jobs=2 --keep-going --output-sync=recurse
+
+# The lab leaves about one core idle, so it takes one job slot while other suites take turns in the second. The
+# clients' tests come afterwards, because they time their faults and the lab's processes have a higher priority.
 test-all: test programs ## Run all tests: also the SDKs, the browser, the API server and the lab; needs root
-	$(MAKE) --jobs=2 --keep-going --output-sync=recurse \
-		$(addprefix timed-,e2e test-js test-java test-kube test-tools breaking)
-	$(MAKE) timed-test-clients
+	$(MAKE) $(TWO_AT_ONCE) $(addprefix timed-,e2e test-js test-java test-kube test-tools breaking)
+	$(MAKE) $(TWO_AT_ONCE) timed-test-clients timed-test-client-faults
 
 # `make breaking` reads what these two write.
 timed-breaking: timed-test-js timed-test-java
 
 # timed-TARGET makes TARGET between a heading and its duration.
 timed-%:
-	@echo '==> make $*'; started=$$(date +%s); $(MAKE) $* && echo "==> make $* took $$(($$(date +%s) - started)) s"
+	@echo '==> make $*'; started=$$(date +%s); \
+		$(MAKE) $* && printf '\n==> make $* took %d s\n' $$(($$(date +%s) - started))
 
 # test-all obtains its programs beforehand, since suites that run side by side would contend for the package managers.
 programs:
@@ -94,7 +97,7 @@ test-kube: ## Test the operator against an API server, and the chart and alerts 
 	$(GO_TEST) -parallel $(JOBS) -tags kube -run '^($(KUBE_TESTS))$$' $(ARGS) $(addprefix ./,$(sort $(dir $(KUBE_FILES))))
 
 test-sdk: test-js test-java ## Lint and test the JavaScript and Java clients; run all three through a cutting proxy
-	$(MAKE) test-clients
+	$(MAKE) test-clients test-client-faults
 
 test-js: ## Lint and test the JavaScript client, in Node and Chromium
 	$(MAKE) -C sdk/js test
@@ -115,6 +118,10 @@ test-java: holdfast ## Lint and test the Java client
 test-clients: sdks released-sdks
 	hack/obtain.sh redis-server
 	go test $(TEST_FLAGS) -tags sdk -v ./test/sdk
+
+# test-client-faults is the first tier's fault test with all three clients in it.
+test-client-faults: sdks
+	hack/obtain.sh redis-server
 	go test $(TEST_FLAGS) ./test/chaos -run GuaranteesHold -chaos.sdks go,js,java
 
 test-tools: ## Test the programs in hack/tools
