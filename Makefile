@@ -181,12 +181,16 @@ drift: $(GENERATORS) ## Fail if generated files or go.mod are out of date
 	go mod tidy -diff
 	go -C hack/tools mod tidy -diff
 
-lint: ## Run golangci-lint and buf's checks
-	hack/obtain.sh buf golangci-lint
+# selene reads the Lua scripts as Redis gets them, with their libraries, so a test first writes them out.
+lint: ## Run golangci-lint, buf's checks, and selene on the Lua
+	hack/obtain.sh buf golangci-lint selene
 	env buf lint
 	env buf format --diff --exit-code
 	golangci-lint run --allow-serial-runners
 	cd hack/tools && golangci-lint run --allow-serial-runners
+	rm -rf bin/lua && mkdir -p bin/lua
+	go test $(TEST_FLAGS) ./stateserver/internal/storetest -run TestEveryLuaFileIsInAScript -write-scripts '$(CURDIR)/bin/lua'
+	env selene --quiet --config stateserver/selene.toml bin/lua
 
 vet: ## Run go vet alone, also on tests behind build tags; lint includes it
 	go vet -tags e2e,kube,sdk ./...

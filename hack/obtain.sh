@@ -6,7 +6,7 @@
 # of `make test` must never use it.
 set -euo pipefail
 
-KUBERNETES=1.34 HELM=4.2.0 BUF=1.66.0 GOLANGCI_LINT=2.12.2 SETUP_ENVTEST=release-0.25
+KUBERNETES=1.34 HELM=4.2.0 BUF=1.66.0 GOLANGCI_LINT=2.12.2 SELENE=0.29.0 SETUP_ENVTEST=release-0.25
 
 bin=$(cd "$(dirname "$0")/.." && pwd)/bin
 PATH=$bin:$PATH
@@ -139,6 +139,7 @@ obtain() {
     golangci-lint)
       from_conda "golangci-lint=$GOLANGCI_LINT" ||
         from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT" ;;
+    selene) from_conda "selene=$SELENE" ;;
     # conda-forge's prometheus lacks promtool. Debian 12 has it in prometheus, and Debian 13 in a package of its own.
     promtool) from_deb promtool 2>/dev/null || from_deb prometheus || from_system prometheus prometheus ;;
     node) from_conda "nodejs=22" && ln -sf .conda/node/bin/np{m,x} "$bin" ;;

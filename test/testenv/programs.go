@@ -41,7 +41,7 @@ func Program(t testing.TB, name string) string {
 			return path
 		}
 	}
-	t.Fatalf("this test needs %s, which is neither in bin/ nor on PATH: run `make test` once to obtain it", name)
+	t.Fatalf("this test needs %s, which is neither in bin/ nor on PATH: `make test` obtains it, or for the second tier `make test-all`", name)
 	return ""
 }
 

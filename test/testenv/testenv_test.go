@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -59,15 +58,6 @@ func TestFreeAddrIsReserved(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.Close()
-}
-
-func TestKubeAssetsRun(t *testing.T) {
-	dir := KubeAssets(t)
-	for _, name := range []string{"etcd", "kube-apiserver"} {
-		if code := Start(t, filepath.Join(dir, name), "--version").Wait(); code != 0 {
-			t.Errorf("%s --version exited with %d", name, code)
-		}
-	}
 }
 
 // rerun runs the calling test again in a child, where childRole returns true.

@@ -198,9 +198,13 @@ class ReceiveTest extends Scripted {
   @Test
   void aPermanentFailureStopsTheClient() throws Exception {
     PermanentException failure = new PermanentException("no");
-    online(builder().onUpdate(update -> {
+    CompletableFuture<Void> called = new CompletableFuture<>();
+    Peer peer = online(builder().onUpdate(update -> {
+      called.complete(null);
       throw failure;
-    })).cut();
+    }));
+    Await.value(called); // A connection that is cut before the handler runs takes its updates with it.
+    peer.cut();
     assertSame(failure, Await.failure(Closed.class, client.closed()).getCause());
     expectNoDial();
   }
