@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // usage is what a process holds.
@@ -18,7 +19,8 @@ func (u usage) String() string {
 	return fmt.Sprintf("%.0f goroutines, %.0f descriptors, %.1f MiB of live heap, %.0f MiB resident", u.goroutines, u.descriptors, u.heap, u.resident)
 }
 
-// within leaves out resident memory, which Go gives back in its own time.
+// within reports whether u has grown by no more than slack. It leaves out resident memory,
+// which Go gives back in its own time.
 func (u usage) within(before, slack usage) bool {
 	return u.goroutines <= before.goroutines+slack.goroutines &&
 		u.descriptors <= before.descriptors+slack.descriptors && u.heap <= before.heap+slack.heap
@@ -31,7 +33,7 @@ func measure(t testing.TB, n rig.Node) usage {
 	var least usage
 	for i := range 3 {
 		_, err := n.Get("/debug/pprof/heap?gc=1")
-		must(t, err)
+		testenv.Check(t, err)
 		u := usage{
 			n.Metric("go_goroutines"), n.Metric("process_open_fds"),
 			n.Metric("go_memstats_heap_alloc_bytes") / mib, n.Metric("process_resident_memory_bytes") / mib,
@@ -51,13 +53,13 @@ func watchResources(t testing.TB, name string, n rig.Node) func(slack usage, dea
 	return func(slack usage, deadline time.Time) {
 		after := measure(t, n)
 		for ; !after.within(before, slack) && time.Now().Before(deadline); after = measure(t, n) {
-			time.Sleep(2 * time.Second)
+			time.Sleep(time.Second)
 		}
 		t.Logf("%s before: %v", name, before)
 		t.Logf("%s after:  %v", name, after)
 		if !after.within(before, slack) {
 			stacks, _ := n.Get("/debug/pprof/goroutine?debug=1")
-			t.Errorf("the %s has not let go of what it took:\n%s", name, stacks)
+			t.Errorf("the %s holds more than it may:\n%s", name, stacks)
 		}
 	}
 }

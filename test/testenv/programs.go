@@ -18,6 +18,9 @@ const module = "github.com/holdfast-im/holdfast"
 // startDir is read before any test can change the working directory.
 var startDir, _ = os.Getwd()
 
+// A program with the race detector sleeps for a second before it exits with status 0. Children are spared that wait.
+func init() { _ = os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")) }
+
 // Root returns the directory of the checkout.
 func Root(t testing.TB) string {
 	t.Helper()
@@ -38,7 +41,7 @@ func Program(t testing.TB, name string) string {
 			return path
 		}
 	}
-	t.Fatalf("this test needs %s, which is neither in bin/ nor on PATH: run `make test` once to obtain it", name)
+	t.Fatalf("this test needs %s, which is neither in bin/ nor on PATH: `make test` obtains it, or for the second tier `make test-all`", name)
 	return ""
 }
 
@@ -55,19 +58,18 @@ func KubeAssets(t testing.TB) string {
 		// envtest starts these itself, so the tie to the test process that
 		// Start makes has to be made from the child's side.
 		script := fmt.Sprintf("#!/bin/sh\nexec %s '%s' \"$@\"\n", dieWithParentPrefix(), strings.ReplaceAll(path, "'", `'\''`))
-		if err := writeExecutable(filepath.Join(dir, name), script); err != nil {
-			t.Fatal(err)
-		}
+		WriteExecutable(t, filepath.Join(dir, name), []byte(script))
 	}
 	return dir
 }
 
-// writeExecutable keeps forks out while the file is open: a child that
-// inherited the descriptor would make running the file fail with ETXTBSY.
-func writeExecutable(path, content string) error {
+// WriteExecutable writes a program to a file. It keeps forks out while the file is open: a child that inherited the
+// descriptor would make running the file fail with ETXTBSY.
+func WriteExecutable(t testing.TB, path string, content []byte) {
+	t.Helper()
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return os.WriteFile(path, []byte(content), 0o700)
+	Check(t, os.WriteFile(path, content, 0o700))
 }
 
 // builds maps a binary's path to a func() error that builds it once.
@@ -84,8 +86,8 @@ func Build(t testing.TB, pkg string) string {
 	return buildOnce(t, Root(t), pkg, raceEnabled())
 }
 
-// buildOnce writes below root's bin/, where go build finds an unchanged binary
-// and spares the next test process the link.
+// buildOnce builds a program once in this process. It writes below root's bin/, where go build finds an unchanged
+// binary and spares the next test process the link.
 func buildOnce(t testing.TB, root, pkg string, race bool) string {
 	t.Helper()
 	variant, cgo, flags := "plain", "0", []string{}
@@ -94,7 +96,8 @@ func buildOnce(t testing.TB, root, pkg string, race bool) string {
 	}
 	dir := filepath.Clean(strings.TrimPrefix(pkg, module+"/"))
 	path := filepath.Join(root, "bin", "test", variant, dir)
-	cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{"./" + dir})...)
+	// With Git's state in it, a binary would be linked again after every commit. Debug information slows the link.
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags, []string{"./" + dir})...)
 	cmd.Dir = root
 	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
 	once, _ := builds.LoadOrStore(path, sync.OnceValue(func() error { return runLocked(cmd, path+".lock") }))

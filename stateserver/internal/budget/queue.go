@@ -39,7 +39,7 @@ func (q *fairQueue) request(bytes int) *waiter {
 	return w
 }
 
-// fits lets a request that is larger than the limit through when it is alone.
+// fits reports whether there is room for bytes. A request larger than the limit fits when nothing else is in use.
 func (q *fairQueue) fits(bytes int) bool { return q.used == 0 || q.used+bytes <= q.limit }
 
 // add changes the bytes in use. It may take them past the limit.
