@@ -171,12 +171,12 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 
 	p := &pass{reconciler: r, cluster: cluster, next: *cluster.Status.DeepCopy()}
-	worst, failure := judge(p.run(ctx))
+	worst, failure := classifyErrors(p.run(ctx))
 	if failure != nil && worst == nil {
 		return reconcile.Result{}, failure // The pass is incomplete, so keep the old status and retry.
 	}
 	p.redact(worst)
-	status := p.conclude(worst, time.Now())
+	status := p.buildStatus(worst, time.Now())
 	if err := p.writeStatus(ctx, status); apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: r.poll.reconciling}, nil // Our cached IMCluster is out of date.
 	} else if err = errors.Join(failure, client.IgnoreNotFound(err)); err != nil {

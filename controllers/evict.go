@@ -15,7 +15,7 @@ const annotationEvicted = "holdfast.im/evicted"
 
 // evict removes a superseded gateway from its node, to make room for the new one. The DaemonSet would replace a deleted
 // pod, so evict excludes the node in the DaemonSet's affinity instead, and Kubernetes then deletes the pod.
-func (p *pass) evict(ctx context.Context, f *fleet, g *gateway) error {
+func (p *pass) evict(ctx context.Context, f *gatewaySnapshot, g *gateway) error {
 	i := slices.IndexFunc(f.sets, func(ds appsv1.DaemonSet) bool { return revisionOf(&ds) == revisionOf(g) })
 	node := nodeOf(g.Pod)
 	if i < 0 {

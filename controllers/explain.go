@@ -14,7 +14,7 @@ import (
 )
 
 // explain says what keeps the gateways from being rolled out, or returns nil.
-func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error {
+func (f *gatewaySnapshot) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error {
 	if progress.Done {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (f *fleet) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error 
 }
 
 // unreachableWarnings names the first gateway that is Ready in Kubernetes but does not answer the operator.
-func (f *fleet) unreachableWarnings() []string {
+func (f *gatewaySnapshot) unreachableWarnings() []string {
 	for _, g := range f.gateways {
 		if g.err != nil && podReady(g.Pod) && !f.terminating(g) {
 			return []string{fmt.Sprintf("the operator cannot reach gateway %s on port %d, so it can neither count nor move its clients",
@@ -54,7 +54,7 @@ func (f *fleet) unreachableWarnings() []string {
 }
 
 // waitReason describes the first thing that the rollout is waiting for.
-func (f *fleet) waitReason(c *v1alpha1.IMCluster, progress rollout.Progress) string {
+func (f *gatewaySnapshot) waitReason(c *v1alpha1.IMCluster, progress rollout.Progress) string {
 	revision := objects.Revision(c.Spec.Gateway)
 	for _, g := range f.gateways {
 		switch {
@@ -80,7 +80,7 @@ func (f *fleet) waitReason(c *v1alpha1.IMCluster, progress rollout.Progress) str
 }
 
 // nodeWaitReason says why the current revision has no ready pod on a node.
-func (f *fleet) nodeWaitReason(c *v1alpha1.IMCluster, node string) string {
+func (f *gatewaySnapshot) nodeWaitReason(c *v1alpha1.IMCluster, node string) string {
 	revision := objects.Revision(c.Spec.Gateway)
 	i := slices.IndexFunc(f.gateways, func(g *gateway) bool {
 		return revisionOf(g) == revision && nodeOf(g.Pod) == node && !f.terminating(g)

@@ -175,7 +175,7 @@ func (f *fixture) awaitCondition(condition, reason string, phrases ...string) {
 }
 
 func hasCondition(c *v1alpha1.IMCluster, condition, reason string, phrases ...string) error {
-	got := verdictOf(c.Status)
+	got := activeCondition(c.Status)
 	lacks := func(phrase string) bool { return !strings.Contains(got.Message, phrase) }
 	if c.Status.ObservedGeneration != c.Generation || got.Type != condition || got.Reason != reason || slices.ContainsFunc(phrases, lacks) {
 		return fmt.Errorf("generation %d of %d is %s %s: %s", c.Status.ObservedGeneration, c.Generation, got.Type, got.Reason, got.Message)

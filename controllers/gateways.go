@@ -20,14 +20,14 @@ import (
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 )
 
-// fleet is a snapshot of one IMCluster's gateway DaemonSets and pods, and of the nodes, taken at the start of a pass.
-type fleet struct {
+// gatewaySnapshot is a snapshot of one IMCluster's gateway DaemonSets and pods, and of the nodes, taken at the start of a pass.
+type gatewaySnapshot struct {
 	sets     []appsv1.DaemonSet
 	nodes    []corev1.Node // by name; shared with the cache, so read only
 	gateways []*gateway    // oldest first
 }
 
-func (f *fleet) gateway(name string) *gateway {
+func (f *gatewaySnapshot) gateway(name string) *gateway {
 	return f.gateways[slices.IndexFunc(f.gateways, func(g *gateway) bool { return g.Name == name })]
 }
 
@@ -38,7 +38,7 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 	if err != nil {
 		return stalled(reasonSecretInvalid, "Correct %s in Secret %s: %v", objects.ClusterKey, keys.Name, err)
 	}
-	f, err := p.observeFleet(ctx)
+	f, err := p.observeGateways(ctx)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 	return errors.Join(applyErr, planErr, f.explain(p.cluster, plan.Progress))
 }
 
-func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
+func (p *pass) observeGateways(ctx context.Context) (*gatewaySnapshot, error) {
 	sets, err := p.daemonSets(ctx)
 	if err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet{sets: sets, nodes: nodes.Items}
+	f := &gatewaySnapshot{sets: sets, nodes: nodes.Items}
 	for i := range pods {
 		f.gateways = append(f.gateways, &gateway{Pod: &pods[i]})
 	}
@@ -91,7 +91,7 @@ func (p *pass) observeFleet(ctx context.Context) (*fleet, error) {
 // probe asks the running gateways for their status, most urgent first in case time runs out: nodes whose clients are
 // moving, then nodes that have yet to move, then the rest. On a node that is not Ready it asks only superseded
 // gateways, so that one which still has clients is not deleted.
-func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision string) {
+func (f *gatewaySnapshot) probe(ctx context.Context, keys *clusterkey.Keyring, revision string) {
 	const moving, hasWork, notReady = -2, -1, 1 // and 0 for a node that is done
 	urgency := map[string]int{}
 	for _, g := range f.gateways {
@@ -124,7 +124,7 @@ func (f *fleet) probe(ctx context.Context, keys *clusterkey.Keyring, revision st
 	})
 }
 
-func (f *fleet) close() {
+func (f *gatewaySnapshot) close() {
 	for _, g := range f.gateways {
 		if g.conn != nil {
 			g.conn.Close()
@@ -133,7 +133,7 @@ func (f *fleet) close() {
 }
 
 // state converts the snapshot to the input of [rollout.Next].
-func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
+func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster) rollout.State {
 	spec := c.Spec.Gateway
 	s := rollout.State{
 		Revision: objects.Revision(spec),
@@ -183,14 +183,14 @@ func (f *fleet) state(c *v1alpha1.IMCluster) rollout.State {
 
 // terminating reports whether a pod is being deleted, or soon will be because its DaemonSet has been. No clients must
 // be moved to such a pod.
-func (f *fleet) terminating(g *gateway) bool {
+func (f *gatewaySnapshot) terminating(g *gateway) bool {
 	owner := metav1.GetControllerOfNoCopy(g)
 	return !g.DeletionTimestamp.IsZero() ||
 		owner != nil && !slices.ContainsFunc(f.sets, func(ds appsv1.DaemonSet) bool { return ds.UID == owner.UID })
 }
 
 // applyPlan updates the gateways' Service, and then moves clients as the plan says.
-func (p *pass) applyPlan(ctx context.Context, f *fleet, plan rollout.Plan) error {
+func (p *pass) applyPlan(ctx context.Context, f *gatewaySnapshot, plan rollout.Plan) error {
 	service := objects.GatewayService(p.cluster, plan.Port)
 	applyErr := p.apply(ctx, service)
 	if applyErr != nil {
@@ -204,7 +204,7 @@ func (p *pass) applyPlan(ctx context.Context, f *fleet, plan rollout.Plan) error
 	return errors.Join(applyErr, p.moveClients(ctx, f, plan))
 }
 
-func (p *pass) moveClients(ctx context.Context, f *fleet, plan rollout.Plan) error {
+func (p *pass) moveClients(ctx context.Context, f *gatewaySnapshot, plan rollout.Plan) error {
 	errs := make([]error, len(plan.Nodes))
 	inParallel(plan.Nodes, func(i int, node rollout.NodePlan) { errs[i] = p.changeNode(ctx, f, node) })
 	if err := errors.Join(errs...); err != nil {
@@ -227,7 +227,7 @@ func (p *pass) moveClients(ctx context.Context, f *fleet, plan rollout.Plan) err
 	return nil
 }
 
-func (p *pass) changeNode(ctx context.Context, f *fleet, plan rollout.NodePlan) error {
+func (p *pass) changeNode(ctx context.Context, f *gatewaySnapshot, plan rollout.NodePlan) error {
 	for _, change := range plan.Labels {
 		g := f.gateway(change.Pod)
 		pod := g.DeepCopy()

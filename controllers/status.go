@@ -54,13 +54,13 @@ func stalled(reason, format string, args ...any) error {
 	return &problem{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
 }
 
-// judge splits a pass's errors. worst is the problem to report: the first stalled one, or else the first of any kind.
+// classifyErrors splits a pass's errors. worst is the problem to report: the first stalled one, or else the first of any kind.
 // failure joins the errors that are not problems.
-func judge(errs []error) (worst *problem, failure error) {
+func classifyErrors(errs []error) (worst *problem, failure error) {
 	for _, err := range errs {
 		var p *problem
 		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			p, err = judge(joined.Unwrap())
+			p, err = classifyErrors(joined.Unwrap())
 		} else if errors.As(err, &p) {
 			err = nil
 		}
@@ -72,8 +72,8 @@ func judge(errs []error) (worst *problem, failure error) {
 	return worst, failure
 }
 
-// conclude returns the new status: the figures that the pass has gathered, and conditions that report worst.
-func (p *pass) conclude(worst *problem, now time.Time) v1alpha1.IMClusterStatus {
+// buildStatus returns the new status: the figures that the pass has gathered, and conditions that report worst.
+func (p *pass) buildStatus(worst *problem, now time.Time) v1alpha1.IMClusterStatus {
 	c, next := p.cluster, p.next
 	next.ObservedGeneration = c.Generation
 	next.Progress = nil
@@ -97,7 +97,7 @@ func (p *pass) conclude(worst *problem, now time.Time) v1alpha1.IMClusterStatus 
 			Type:               kind,
 			Status:             metav1.ConditionFalse,
 			Reason:             verdict.reason,
-			Message:            tidy(verdict.message),
+			Message:            sanitizeMessage(verdict.message),
 			ObservedGeneration: c.Generation,
 			LastTransitionTime: metav1.NewTime(now),
 		}
@@ -142,8 +142,8 @@ func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 // maxMessage is the API server's limit on an event's note, in bytes.
 const maxMessage = 1024
 
-// tidy replaces unprintable characters and truncates a message to fit an event, as it may quote other programs.
-func tidy(message string) string {
+// sanitizeMessage replaces unprintable characters and truncates a message to fit an event, as it may quote other programs.
+func sanitizeMessage(message string) string {
 	message = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
@@ -168,7 +168,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus)
 		return fmt.Errorf("write status: %w", err)
 	}
 
-	was, is := verdictOf(before), verdictOf(status)
+	was, is := activeCondition(before), activeCondition(status)
 	newWarning := is.Type == v1alpha1.ConditionReady && was.Message != is.Message
 	nodeDone := is.Reason == reasonGatewaysNotReady && status.Gateway.NodesDone > before.Gateway.NodesDone
 	if was.Type != is.Type || was.Reason != is.Reason || newWarning || nodeDone {
@@ -181,8 +181,8 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus)
 	return nil
 }
 
-// verdictOf returns the condition that is true. If none is, the result has only their shared reason and message.
-func verdictOf(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
+// activeCondition returns the condition that is true. If none is, the result has only their shared reason and message.
+func activeCondition(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
 	for _, c := range status.Conditions {
 		if c.Status == metav1.ConditionTrue {
 			return c
@@ -193,7 +193,7 @@ func verdictOf(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
 }
 
 func (i pollIntervals) after(status v1alpha1.IMClusterStatus) time.Duration {
-	switch verdictOf(status).Type {
+	switch activeCondition(status).Type {
 	case v1alpha1.ConditionReady:
 		return i.ready
 	case v1alpha1.ConditionReconciling:
@@ -204,5 +204,5 @@ func (i pollIntervals) after(status v1alpha1.IMClusterStatus) time.Duration {
 }
 
 func (p *pass) event(related runtime.Object, kind, reason, format string, args ...any) {
-	p.events.Eventf(p.cluster, related, kind, reason, "Reconcile", "%s", tidy(fmt.Sprintf(format, args...)))
+	p.events.Eventf(p.cluster, related, kind, reason, "Reconcile", "%s", sanitizeMessage(fmt.Sprintf(format, args...)))
 }

@@ -51,33 +51,33 @@ func TestProgressDeadline(t *testing.T) {
 				if change != nil {
 					change(p)
 				}
-				p.cluster.Status = p.conclude(&problem{v1alpha1.ConditionReconciling, reasonGatewaysNotReady, "slow"}, time.Unix(1e9+seconds, 0))
+				p.cluster.Status = p.buildStatus(&problem{v1alpha1.ConditionReconciling, reasonGatewaysNotReady, "slow"}, time.Unix(1e9+seconds, 0))
 			}
 			after(0, nil)
 			after(1, tt.early)
 			after(62, tt.late)
-			check(t, expect(verdictOf(p.cluster.Status).Type, tt.want))
+			check(t, expect(activeCondition(p.cluster.Status).Type, tt.want))
 		})
 	}
 }
 
-func TestJudge(t *testing.T) {
+func TestClassifyErrors(t *testing.T) {
 	cause, effect, needsOwner := waiting("Cause", ""), waiting("Effect", ""), stalled("NeedsOwner", "")
 	timeout := errors.New("timeout")
 
-	worst, failure := judge([]error{nil, cause, effect})
+	worst, failure := classifyErrors([]error{nil, cause, effect})
 	check(t, errors.Join(expect(worst.reason, "Cause"), failure))
 
-	worst, failure = judge([]error{cause, errors.Join(timeout, needsOwner)})
+	worst, failure = classifyErrors([]error{cause, errors.Join(timeout, needsOwner)})
 	check(t, errors.Join(expect(worst.reason, "NeedsOwner"), expect(errors.Is(failure, timeout), true)))
 
-	worst, failure = judge([]error{nil, nil})
+	worst, failure = classifyErrors([]error{nil, nil})
 	check(t, errors.Join(expect(worst, nil), failure))
 }
 
-func TestTidy(t *testing.T) {
-	check(t, expect(tidy("a\nb\x1b[0m\u202e"), "a b [0m "))
-	long := tidy(strings.Repeat("é", maxMessage))
+func TestSanitizeMessage(t *testing.T) {
+	check(t, expect(sanitizeMessage("a\nb\x1b[0m\u202e"), "a b [0m "))
+	long := sanitizeMessage(strings.Repeat("é", maxMessage))
 	check(t, errors.Join(expect(len(long) <= maxMessage, true), expect(utf8.ValidString(long), true)))
 }
 
@@ -115,7 +115,7 @@ func TestExplain(t *testing.T) {
 					MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"n1"}}},
 				}}},
 			}}
-			f := &fleet{gateways: []*gateway{{Pod: pod, status: tt.status}}}
+			f := &gatewaySnapshot{gateways: []*gateway{{Pod: pod, status: tt.status}}}
 			got := f.explain(c, rollout.Progress{Nodes: 1, Waiting: []string{"n1"}}).Error()
 			if !strings.Contains(got, tt.want) || strings.Contains(got, "the log") {
 				t.Errorf("got %q, want it to say %q and quote no log", got, tt.want)

@@ -197,7 +197,7 @@ func (s *sim) observe() State {
 				continue
 			}
 			pod := Pod{Name: p.id, Revision: p.name, Host: p.host, Port: p.port, Running: p.running, Ready: p.ready, Terminating: p.terminating, Labels: p.labels}
-			pod.Exits, pod.Unschedulable = p.exits, !p.scheduled && s.crowded(n)
+			pod.Exits, pod.Unschedulable = p.exits, !p.scheduled && s.full(n)
 			if p.running && !p.silent && (!n.dead || n.kubeletOnly) {
 				pod.Report = &Report{Role: p.role(), Ready: !p.draining, Connections: p.clients, HandingOver: s.handingOver(p), Incompatible: p.refused}
 				pod.Report.TakeoverFailed = p.failed
@@ -301,7 +301,7 @@ func (s *sim) kill(p *simPod) {
 	}
 }
 
-func (s *sim) crowded(n *simNode) bool {
+func (s *sim) full(n *simNode) bool {
 	scheduled := 0
 	for _, p := range s.pods {
 		if p.node == n && p.scheduled {
@@ -318,7 +318,7 @@ func (s *sim) runKubernetes() {
 	for _, p := range s.pods {
 		p.ready = p.running && !p.draining && !p.node.dead // a tick behind the gateway
 		p.running = p.scheduled && !p.broken
-		p.scheduled = p.scheduled || !s.crowded(p.node)
+		p.scheduled = p.scheduled || !s.full(p.node)
 	}
 	for i, set := range s.sets {
 		endpoint := !slices.ContainsFunc(s.sets[:i], func(r revision) bool { return r.host && set.host && r.port == set.port })

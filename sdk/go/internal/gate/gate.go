@@ -196,7 +196,14 @@ func (g *Gate) Hold(name string) {
 
 // Held returns the streams that need a SUBSCRIBE, by name.
 func (g *Gate) Held() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(g.streams)), func(name string) bool { return !g.IsHeld(name) })
+	var names []string
+	for name, s := range g.streams {
+		if s.held {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // IsHeld reports whether the stream needs a SUBSCRIBE.
