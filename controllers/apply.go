@@ -85,8 +85,8 @@ func (p *pass) renumberPorts(ctx context.Context, live, want *corev1.Service) er
 	return p.patch(ctx, live, fixed)
 }
 
-// patch writes the difference between before and after, unless the object has
-// changed since it was read. Unlike apply, it replaces lists whole.
+// patch writes the difference between before and after, unless the object has changed since it was read. Unlike apply,
+// it replaces lists whole.
 func (p *pass) patch(ctx context.Context, before, after client.Object) error {
 	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
 	if err := p.client.Patch(ctx, after, patch, client.FieldOwner(objects.Manager)); err != nil {

@@ -1,5 +1,5 @@
-// Package controllers is the operator: it makes a Kubernetes cluster run what
-// each IMCluster describes, and reports how far it has got.
+// Package controllers is the operator: it makes a Kubernetes cluster run what each IMCluster describes, and reports how
+// far it has got.
 //
 // A pass is one call of Reconcile: it observes, decides, acts and reports. The decisions are pure functions in
 // internal/objects and internal/rollout, and this package is the I/O around them. Nothing is remembered between passes,
@@ -61,8 +61,8 @@ import (
 type Options struct {
 	// RedisImage runs the built-in Redis of IMClusters that name no image for it.
 	RedisImage string
-	// Namespace is where the operator's pods run, so that network policies can
-	// admit them. It is empty outside a cluster.
+	// Namespace is where the operator's pods run, so that network policies can admit them. It is empty outside a
+	// cluster.
 	Namespace string
 	// Manager has the usual settings. Its Scheme and Cache are replaced.
 	Manager manager.Options
@@ -71,8 +71,8 @@ type Options struct {
 	poll *pollIntervals
 }
 
-// pollIntervals are the times between passes. Polling finds what no watch
-// reports: a gateway's role and connections, Redis's health, and Secrets.
+// pollIntervals are the times between passes. Polling finds what no watch reports: a gateway's role and connections,
+// Redis's health, and Secrets.
 type pollIntervals struct {
 	ready, reconciling, otherwise time.Duration
 }
@@ -150,8 +150,8 @@ type reconciler struct {
 type pass struct {
 	*reconciler
 	cluster *v1alpha1.IMCluster
-	// next is the status being gathered. It starts as the old one, so a step
-	// that fails leaves its figures as they were.
+	// next is the status being gathered. It starts as the old one, so a step that fails leaves its figures as they
+	// were.
 	next v1alpha1.IMClusterStatus
 	// warnings are added to the status message. They do not keep the IMCluster from being Ready.
 	warnings []string

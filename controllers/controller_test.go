@@ -22,8 +22,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 )
 
-// TestOperator installs config/default and runs the operator against it. The
-// cases share one API server, which is the slow part to start.
+// TestOperator installs config/default and runs the operator against it. The cases share one API server, which is the
+// slow part to start.
 func TestOperator(t *testing.T) {
 	t.Parallel()
 	server := startAPIServer(t)

@@ -21,8 +21,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// fixture is one test's share of the API server: a namespace at the restricted
-// Pod Security level, two nodes, and the IMCluster "chat" on them.
+// fixture is one test's share of the API server: a namespace at the restricted Pod Security level, two nodes, and the
+// IMCluster "chat" on them.
 type fixture struct {
 	*apiServer
 	t         *testing.T

@@ -64,8 +64,8 @@ func unschedulable(pod *corev1.Pod) (why string, is bool) {
 	return "", false
 }
 
-// diagnose says why a pod is not ready. It points to the log rather than quote
-// it: the log of a custom image may hold anything.
+// diagnose says why a pod is not ready. It points to the log rather than quote it: the log of a custom image may hold
+// anything.
 func diagnose(pod *corev1.Pod) string {
 	if why, is := unschedulable(pod); is {
 		return fmt.Sprintf("pod %s cannot be scheduled (%s)", pod.Name, why)

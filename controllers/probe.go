@@ -116,8 +116,8 @@ type stateServerHealth struct {
 	Warnings []string `json:"warnings"`
 }
 
-// podClient uses no proxy, follows no redirect, and keeps no connection to an
-// address that may be another pod's by the next pass.
+// podClient uses no proxy, follows no redirect, and keeps no connection to an address that may be another pod's by the
+// next pass.
 var podClient = &http.Client{
 	Transport:     &http.Transport{DisableKeepAlives: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

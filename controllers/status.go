@@ -54,8 +54,8 @@ func stalled(reason, format string, args ...any) error {
 	return &problem{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
 }
 
-// classifyErrors splits a pass's errors. worst is the problem to report: the first stalled one, or else the first of any kind.
-// failure joins the errors that are not problems.
+// classifyErrors splits a pass's errors. worst is the problem to report: the first stalled one, or else the first of
+// any kind. failure joins the errors that are not problems.
 func classifyErrors(errs []error) (worst *problem, failure error) {
 	for _, err := range errs {
 		var p *problem

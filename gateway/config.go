@@ -24,16 +24,14 @@ type Config struct {
 	Listen string
 	// PushListen is the address for StateServers and the operator.
 	PushListen string
-	// AdvertiseHost is where StateServers find the push port. Empty: the host of
-	// PushListen, or failing that the address that they see the gateway come from.
+	// AdvertiseHost is where StateServers find the push port. Empty: the host of PushListen, or failing that the
+	// address that they see the gateway come from.
 	AdvertiseHost string
-	// StateServers are host:port. A name stands for all of its addresses, and is
-	// looked up again and again.
+	// StateServers are host:port. A name stands for all of its addresses, and is looked up again and again.
 	StateServers []string
 	Keys         *clusterkey.Keyring
 
-	// Standby leaves Listen unbound until a StateServer is reached, and waits for
-	// as long as another process holds it.
+	// Standby leaves Listen unbound until a StateServer is reached, and waits for as long as another process holds it.
 	Standby bool
 	// Takeover takes Listen and its connections from the gateway that holds it.
 	Takeover bool
@@ -140,13 +138,12 @@ func (c *Config) check() error {
 	return errors.Join(errs...)
 }
 
-// pingInterval is the silence after which a client is pinged. Hidden browser
-// tabs stop their timers but still answer pings, and load balancers cut sockets
-// that stay quiet for 30 s or more.
+// pingInterval is the silence after which a client is pinged. Hidden browser tabs stop their timers but still answer
+// pings, and load balancers cut sockets that stay quiet for 30 s or more.
 func (c *Config) pingInterval() time.Duration { return min(25*time.Second, c.IdleTimeout/3) }
 
-// heartbeatInterval is how often clients are asked to send a heartbeat. With the default idle
-// timeout, two heartbeats may go missing.
+// heartbeatInterval is how often clients are asked to send a heartbeat. With the default idle timeout, two heartbeats
+// may go missing.
 func (c *Config) heartbeatInterval() time.Duration {
 	return max(time.Second, min(time.Minute, c.IdleTimeout/3))
 }

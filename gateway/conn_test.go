@@ -199,8 +199,7 @@ func TestEvictionClosesTheNamedConnection(t *testing.T) {
 	bob.expectAlive()
 }
 
-// It is not parallel, as it measures the process. The test's own end of each
-// socket is counted too.
+// It is not parallel, as it measures the process. The test's own end of each socket is counted too.
 func TestIdleConnectionsCostLittle(t *testing.T) {
 	server := newFakeServer(t)
 	g := start(t, server)

@@ -22,9 +22,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// fakeServer is a StateServer that tests can delay, freeze and make lose pushes.
-// A command's data is plain text: LOGIN's is the user, SUBSCRIBE's the stream,
-// and any other is echoed. It never pushes by itself.
+// fakeServer is a StateServer that tests can delay, freeze and make lose pushes. A command's data is plain text:
+// LOGIN's is the user, SUBSCRIBE's the stream, and any other is echoed. It never pushes by itself.
 type fakeServer struct {
 	state.UnimplementedStateServerServer
 	t      *testing.T

@@ -32,8 +32,8 @@ type Gateway struct {
 	role         *role.Manager
 }
 
-// New binds the gateway's ports, except that with Standby or Takeover the
-// client port is left to Run. Only Run releases them.
+// New binds the gateway's ports, except that with Standby or Takeover the client port is left to Run. Only Run releases
+// them.
 func New(config Config) (_ *Gateway, err error) {
 	group, err := newLoopGroup(config)
 	if err != nil {
@@ -156,7 +156,6 @@ func (g *Gateway) Addr() string { return g.role.Addr().String() }
 // PushAddr returns the address for StateServers and the operator.
 func (g *Gateway) PushAddr() string { return g.pushListener.Addr().String() }
 
-// Ready returns why load balancers should send no clients here, or nil. Once it
-// is ready a gateway stays so whatever becomes of the StateServers, because load
-// balancers cut the connections of unready targets.
+// Ready returns why load balancers should send no clients here, or nil. Once it is ready a gateway stays so whatever
+// becomes of the StateServers, because load balancers cut the connections of unready targets.
 func (g *Gateway) Ready() error { return g.role.Ready() }

@@ -38,8 +38,8 @@ func (c *conn) read() {
 	}
 }
 
-// hangUpReason says what it means that the client has closed or reset the connection.
-// One that never began a request was only testing the port.
+// hangUpReason says what it means that the client has closed or reset the connection. One that never began a request
+// was only testing the port.
 func (c *conn) hangUpReason() reason {
 	if c.phase == handshaking && !wire.Begun(c.input.Unparsed()) {
 		return reasonProbe

@@ -22,8 +22,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 )
 
-// Every later gateway must be able to take these connections over. A new
-// version of the state gets a new file; this one never changes.
+// Every later gateway must be able to take these connections over. A new version of the state gets a new file; this one
+// never changes.
 const fixtureV1 = "testdata/handover-v1.binpb"
 
 var writeFixture = flag.String("write-fixture", "", "save the state of a handover to this `file`")
@@ -138,8 +138,8 @@ func randomState(rng *rand.Rand) *state.SavedConnection {
 	return saved
 }
 
-// FuzzSavedState checks that any state can be restored and served without a
-// panic, and that moving it on once more changes nothing.
+// FuzzSavedState checks that any state can be restored and served without a panic, and that moving it on once more
+// changes nothing.
 func FuzzSavedState(f *testing.F) {
 	for seed := range uint64(100) {
 		saved, _ := proto.Marshal(randomState(rand.New(rand.NewPCG(seed, 0))))

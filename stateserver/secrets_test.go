@@ -16,8 +16,8 @@ import (
 // private is in every password, bad token, bad key and message of this test.
 const private = "hunter2"
 
-// TestSecretsStayOutOfSight gives each fault a process of its own, because a
-// StateServer logs only the first of a run of failures.
+// TestSecretsStayOutOfSight gives each fault a process of its own, because a StateServer logs only the first of a run
+// of failures.
 func TestSecretsStayOutOfSight(t *testing.T) {
 	t.Parallel()
 	// This application answers with what it was sent, and with the status in its path.

@@ -1,6 +1,5 @@
-// Package protocol is the contract between clients and Holdfast: the generated
-// messages of holdfast/protocol/v1/protocol.proto, and the numbers and naming
-// rules that go with them.
+// Package protocol is the contract between clients and Holdfast: the generated messages of
+// holdfast/protocol/v1/protocol.proto, and the numbers and naming rules that go with them.
 package protocol
 
 import (
@@ -20,8 +19,8 @@ const (
 	MaxGroups        = 900      // of one user
 )
 
-// MaxCursors is the most cursors in a login: one for each stream of a
-// connection, and one for each group that the user may have left meanwhile.
+// MaxCursors is the most cursors in a login: one for each stream of a connection, and one for each group that the user
+// may have left meanwhile.
 const MaxCursors = MaxStreams + MaxGroups
 
 // FirstApplicationType is the lowest type of an application's own commands.
@@ -71,8 +70,7 @@ func ParseStream(name string) (StreamKind, string, error) {
 	return kind, id, nil
 }
 
-// CheckID returns an error about the named field unless id is a valid ID. The
-// error does not repeat the ID.
+// CheckID returns an error about the named field unless id is a valid ID. The error does not repeat the ID.
 func CheckID(field, id string) error {
 	switch {
 	case id == "":

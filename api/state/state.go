@@ -1,5 +1,5 @@
-// Package state is the contract inside a cluster: the generated messages and
-// services of holdfast/state/v1, and the timings that both tiers rely on.
+// Package state is the contract inside a cluster: the generated messages and services of holdfast/state/v1, and the
+// timings that both tiers rely on.
 package state
 
 import "time"

@@ -1,8 +1,7 @@
 // Custom-command is a StateServer with one command of its own.
 //
-// Command 1000 takes UTF-8 text as its data. The reply's data is the sender's
-// user ID, a colon and a space, and the text in upper case: alice sends "hello"
-// and gets "alice: HELLO". Data that is empty or not UTF-8 gets code 3.
+// Command 1000 takes UTF-8 text as its data. The reply's data is the sender's user ID, a colon and a space, and the
+// text in upper case: alice sends "hello" and gets "alice: HELLO". Data that is empty or not UTF-8 gets code 3.
 package main
 
 import (

@@ -16,8 +16,8 @@ import (
 
 var errRaced = errors.New("another process has moved the cursor; run one consumer for each database")
 
-// ledger is a holdfast.Store. Whenever the process dies, the totals in the file
-// are exactly those at the cursor in the file.
+// ledger is a holdfast.Store. Whenever the process dies, the totals in the file are exactly those at the cursor in the
+// file.
 type ledger struct{ db *sql.DB }
 
 func openLedger(ctx context.Context, path string) (*ledger, error) {

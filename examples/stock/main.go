@@ -1,5 +1,5 @@
-// Stock keeps a copy of a warehouse's totals in SQLite, from a topic of changes
-// that must each be applied exactly once. See README.md.
+// Stock keeps a copy of a warehouse's totals in SQLite, from a topic of changes that must each be applied exactly once.
+// See README.md.
 package main
 
 import (

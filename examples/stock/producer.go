@@ -23,8 +23,8 @@ type producer struct {
 	interval             time.Duration
 }
 
-// nthChange stands in for the backend's own database: it lets a producer that
-// starts again know every change, and so the totals.
+// nthChange stands in for the backend's own database: it lets a producer that starts again know every change, and so
+// the totals.
 func nthChange(n uint64) change {
 	items := []string{"bolts", "nuts", "screws", "washers"}
 	r := rand.New(rand.NewPCG(n, 0))

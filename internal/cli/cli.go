@@ -1,5 +1,4 @@
-// Package cli is what Holdfast's commands have in common: signals, flags from
-// the environment, logging and sizes.
+// Package cli is what Holdfast's commands have in common: signals, flags from the environment, logging and sizes.
 package cli
 
 import (
@@ -15,9 +14,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// Run executes root and returns the exit status. The command's context ends on
-// SIGINT or SIGTERM; a second signal kills the process. A flag that is not
-// given takes its value from the environment: --idle-timeout from
+// Run executes root and returns the exit status. The command's context ends on SIGINT or SIGTERM; a second signal kills
+// the process. A flag that is not given takes its value from the environment: --idle-timeout from
 // HOLDFAST_IDLE_TIMEOUT.
 func Run(root *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

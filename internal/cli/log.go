@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// LogFlags adds --log-level and --log-format. Once the flags are parsed, the
-// returned function gives a logger that writes to standard error.
+// LogFlags adds --log-level and --log-format. Once the flags are parsed, the returned function gives a logger that
+// writes to standard error.
 func LogFlags(flags *pflag.FlagSet) func() *slog.Logger {
 	var level slog.Level
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "least severe `level` to log: debug, info, warn or error")

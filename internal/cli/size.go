@@ -7,8 +7,7 @@ import (
 	"strings"
 )
 
-// Size is a flag value in bytes. As in Kubernetes, 64Ki and 64KiB are 65,536
-// bytes, while 64k and 64kB are 64,000.
+// Size is a flag value in bytes. As in Kubernetes, 64Ki and 64KiB are 65,536 bytes, while 64k and 64kB are 64,000.
 type Size int64
 
 var sizeUnits = map[string]float64{

@@ -1,5 +1,5 @@
-// Package clusterkey turns a shared secret into the identity of a cluster's
-// processes, so that they need no certificate authority.
+// Package clusterkey turns a shared secret into the identity of a cluster's processes, so that they need no certificate
+// authority.
 //
 // A key file lists one key on each line. The first is used and all are accepted, so a key is rotated in three steps:
 // add it last, move it first, drop the old. The key derivations must never change, or different releases could not

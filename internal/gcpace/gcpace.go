@@ -1,8 +1,7 @@
 // Package gcpace adjusts GOGC to a server's rate of allocation.
 //
-// Go collects when the heap has doubled. That suits neither tier: a busy
-// StateServer has a few megabytes live and would collect dozens of times a
-// second, and a quiet gateway would keep as much garbage as it has connections.
+// Go collects when the heap has doubled. That suits neither tier: a busy StateServer has a few megabytes live and would
+// collect dozens of times a second, and a quiet gateway would keep as much garbage as it has connections.
 package gcpace
 
 import (

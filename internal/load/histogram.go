@@ -8,8 +8,7 @@ import (
 	"time"
 )
 
-// Latency sums up a set of durations, in milliseconds. A percentile is rounded
-// up by less than 1%.
+// Latency sums up a set of durations, in milliseconds. A percentile is rounded up by less than 1%.
 type Latency struct {
 	P50  float64 `json:"p50_ms"`
 	P90  float64 `json:"p90_ms"`

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// choosePortLate leaves the choice of a local port to connect. Bind would not
-// know the destination, so could use a port only once, and searches slowly.
+// choosePortLate leaves the choice of a local port to connect. Bind would not know the destination, so could use a port
+// only once, and searches slowly.
 func choosePortLate(_, _ string, conn syscall.RawConn) error {
 	var err error
 	return errors.Join(conn.Control(func(fd uintptr) {
@@ -19,8 +19,8 @@ func choosePortLate(_, _ string, conn syscall.RawConn) error {
 	}), err)
 }
 
-// A preciseTimer sleeps to within microseconds. An idle Go process rounds time.Sleep up
-// to a millisecond, which would bunch the messages and count as the server's latency.
+// A preciseTimer sleeps to within microseconds. An idle Go process rounds time.Sleep up to a millisecond, which would
+// bunch the messages and count as the server's latency.
 type preciseTimer struct {
 	fd   int
 	file *os.File // owns fd

@@ -1,7 +1,7 @@
 package load
 
-// A Protocol is a server's client protocol. Each Append method appends the payload
-// of one WebSocket message. Many goroutines call a Protocol at once.
+// A Protocol is a server's client protocol. Each Append method appends the payload of one WebSocket message. Many
+// goroutines call a Protocol at once.
 type Protocol interface {
 	// Subprotocols are offered in the WebSocket handshake.
 	Subprotocols() []string
@@ -17,8 +17,8 @@ type Protocol interface {
 	// AppendHeartbeat appends nothing if the server expects none.
 	AppendHeartbeat(b []byte) []byte
 
-	// Decode tells a handler what one WebSocket message from the server holds.
-	// An error, such as a refused command, ends the run.
+	// Decode tells a handler what one WebSocket message from the server holds. An error, such as a refused command,
+	// ends the run.
 	Decode(payload []byte, to Handler) error
 }
 

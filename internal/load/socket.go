@@ -158,8 +158,8 @@ func (s *Socket) Read() ([]byte, error) {
 // Close closes the connection without a close frame.
 func (s *Socket) Close() { _ = s.tcp.Close() }
 
-// Reset drops the connection. A graceful close would keep each local port in
-// TIME_WAIT for a minute, and the next run would find too few.
+// Reset drops the connection. A graceful close would keep each local port in TIME_WAIT for a minute, and the next run
+// would find too few.
 func (s *Socket) Reset() {
 	_ = s.tcp.SetLinger(0)
 	s.Close()

@@ -1,5 +1,5 @@
-// Package mesh holds the gRPC settings that both ends of every link inside a
-// cluster must agree on: mutual TLS, message sizes and keepalives.
+// Package mesh holds the gRPC settings that both ends of every link inside a cluster must agree on: mutual TLS, message
+// sizes and keepalives.
 package mesh
 
 import (
@@ -40,8 +40,8 @@ func NewServer(keys *clusterkey.Keyring) *grpc.Server {
 	)
 }
 
-// Dial returns a connection to the one process at addr (host:port). It connects
-// on first use, and never through an HTTP proxy.
+// Dial returns a connection to the one process at addr (host:port). It connects on first use, and never through an HTTP
+// proxy.
 func Dial(addr string, keys *clusterkey.Keyring) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+addr,
 		grpc.WithTransportCredentials(rawTLS{credentials.NewTLS(keys.ClientTLS())}),

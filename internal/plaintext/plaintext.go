@@ -1,5 +1,5 @@
-// Package plaintext turns what editors, shells and other programs write into
-// UTF-8 text. It is the one place that knows of byte order marks and line ends.
+// Package plaintext turns what editors, shells and other programs write into UTF-8 text. It is the one place that knows
+// of byte order marks and line ends.
 package plaintext
 
 import (
@@ -9,8 +9,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Decode returns raw without its byte order mark, and in UTF-8 if the mark says
-// UTF-16. Other bytes stay as they are, valid or not, since they may be a password.
+// Decode returns raw without its byte order mark, and in UTF-8 if the mark says UTF-16. Other bytes stay as they are,
+// valid or not, since they may be a password.
 func Decode(raw []byte) []byte {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), raw) // Neither decoder refuses any input.
 	return text

@@ -1,6 +1,5 @@
-// Package redisurl reads the address of a Redis as Valkey's tools and the managed
-// services print it. Its errors repeat no part of the address, since a password
-// that was not encoded may end up in any of them.
+// Package redisurl reads the address of a Redis as Valkey's tools and the managed services print it. Its errors repeat
+// no part of the address, since a password that was not encoded may end up in any of them.
 package redisurl
 
 import (
@@ -32,8 +31,8 @@ func malformed(problem string) error { return errors.New("the Redis URL " + prob
 //	redis-cli --tls -u redis://default:password@host:6379
 //	host:6380,password=password,ssl=True,abortConnect=False
 //
-// A lone word before the @ is the password, as it is for valkey-cli. If
-// hasPassword says that the caller has one from elsewhere, it is the user.
+// A lone word before the @ is the password, as it is for valkey-cli. If hasPassword says that the caller has one from
+// elsewhere, it is the user.
 func Parse(text string, hasPassword bool) (*url.URL, error) {
 	text = strings.TrimSpace(text)
 	switch program, args, _ := strings.Cut(text, " "); {
@@ -82,8 +81,7 @@ func parseURL(text string, tls, hasPassword bool) (*url.URL, error) {
 	return u, nil
 }
 
-// translateTLSOptions replaces the options that guides for Python add to a URL,
-// and reports whether to use TLS.
+// translateTLSOptions replaces the options that guides for Python add to a URL, and reports whether to use TLS.
 func translateTLSOptions(query url.Values, tls bool) (bool, error) {
 	if query.Has("ssl") {
 		ssl, err := strconv.ParseBool(query.Get("ssl"))

@@ -13,9 +13,8 @@ import (
 // minKeyBytes is the shortest key allowed. A shorter one could be guessed offline from something that it signed.
 const minKeyBytes = 16
 
-// WatchKeys is [Watch] for a file in which each line is a key that grants
-// access. Contents that fail [CheckKeys] count as unreadable, and that is logged:
-// whoever made the change may believe that they have revoked a key.
+// WatchKeys is [Watch] for a file in which each line is a key that grants access. Contents that fail [CheckKeys] count
+// as unreadable, and that is logged: whoever made the change may believe that they have revoked a key.
 func WatchKeys(path string, log *slog.Logger) (*File, error) { return watch(path, ReadKeys, log) }
 
 // ReadKeys is [Read] for a file that must pass [CheckKeys].

@@ -19,8 +19,8 @@ const (
 	maxAge = time.Second
 )
 
-// File is a secret that follows its file. It is safe for concurrent use, and
-// callers must not modify the slices that it returns.
+// File is a secret that follows its file. It is safe for concurrent use, and callers must not modify the slices that it
+// returns.
 type File struct {
 	path string
 	read func(path string) ([]byte, error)
@@ -33,8 +33,8 @@ type File struct {
 	failure string // the error of the last read, so that it is logged only once
 }
 
-// Watch reads the file, which must not be empty. If it later becomes empty or
-// unreadable, the last good value stays in use.
+// Watch reads the file, which must not be empty. If it later becomes empty or unreadable, the last good value stays in
+// use.
 func Watch(path string) (*File, error) { return watch(path, Read, slog.New(slog.DiscardHandler)) }
 
 func watch(path string, read func(string) ([]byte, error), log *slog.Logger) (*File, error) {

@@ -15,9 +15,8 @@ const closeWait = closeHandshakeWait + time.Second
 
 // Client is one user's connection to Holdfast, kept up until Close.
 //
-// An idle Client has one goroutine, the manager, which reconnects and reads.
-// Two more exist only while they have work: the socket's writer, and the
-// dispatcher, which runs the application's callbacks.
+// An idle Client has one goroutine, the manager, which reconnects and reads. Two more exist only while they have work:
+// the socket's writer, and the dispatcher, which runs the application's callbacks.
 type Client struct {
 	cfg     Config
 	ctx     context.Context // ends, with the cause, when the client stops
@@ -28,8 +27,8 @@ type Client struct {
 	// there are any, the client must not wait for callbacks, or it could deadlock.
 	callers atomic.Int32
 
-	// mu guards the rest, and each session. It is never held across I/O or a
-	// callback. Methods whose names end in Locked need it.
+	// mu guards the rest, and each session. It is never held across I/O or a callback. Methods whose names end in
+	// Locked need it.
 	mu          sync.Mutex
 	gate        gate.Gate
 	queue       receiveQueue
@@ -42,8 +41,8 @@ type Client struct {
 	subscribers map[string][]chan<- error // the Subscribe calls that wait for a stream to begin
 }
 
-// New returns a client that has not connected yet, so that its callbacks can
-// refer to it. A mistake in cfg is reported by Connect.
+// New returns a client that has not connected yet, so that its callbacks can refer to it. A mistake in cfg is reported
+// by Connect.
 func New(cfg Config) *Client {
 	c := &Client{
 		cfg:         cfg.withDefaults(),
@@ -57,11 +56,10 @@ func New(cfg Config) *Client {
 	return c
 }
 
-// Connect starts the client and waits until it is logged in. If ctx ends first,
-// the error names the latest failure, and the client keeps trying until Close.
+// Connect starts the client and waits until it is logged in. If ctx ends first, the error names the latest failure, and
+// the client keeps trying until Close.
 //
-// It may be called again, to wait for a reconnect. The other methods that need
-// a connection call it implicitly.
+// It may be called again, to wait for a reconnect. The other methods that need a connection call it implicitly.
 func (c *Client) Connect(ctx context.Context) error {
 	defer c.trackCaller()()
 	_, err := c.await(ctx)
@@ -82,8 +80,7 @@ func (c *Client) Close() {
 // Done is closed once the client has stopped and its last callback has returned.
 func (c *Client) Done() <-chan struct{} { return c.done }
 
-// Err is nil until the client stops. Then it is [ErrClosed], which wraps the
-// cause unless that was Close.
+// Err is nil until the client stops. Then it is [ErrClosed], which wraps the cause unless that was Close.
 func (c *Client) Err() error { return context.Cause(c.ctx) }
 
 // UserID returns who the server says the user is. It is empty before the first login.

@@ -20,9 +20,8 @@ type Page struct {
 	More bool
 }
 
-// History returns up to limit entries of a stream with a Seq below before. A
-// before of 0 starts at the newest, and a limit of 0 leaves it to the server.
-// Direct messages are in the user's own inbox. No cursor moves.
+// History returns up to limit entries of a stream with a Seq below before. A before of 0 starts at the newest, and a
+// limit of 0 leaves it to the server. Direct messages are in the user's own inbox. No cursor moves.
 func (c *Client) History(ctx context.Context, stream Stream, before uint64, limit int) (Page, error) {
 	if _, _, err := protocol.ParseStream(string(stream)); err != nil {
 		return Page{}, invalid("%v", err)
@@ -53,9 +52,9 @@ func (c *Client) History(ctx context.Context, stream Stream, before uint64, limi
 	return page, nil
 }
 
-// Call runs one of the application's own commands, whose types start at 1000,
-// and returns the data of its reply. It waits for a connection, but never sends
-// the command twice: after [ErrOutcomeUnknown], only the caller knows whether that is safe.
+// Call runs one of the application's own commands, whose types start at 1000, and returns the data of its reply. It
+// waits for a connection, but never sends the command twice: after [ErrOutcomeUnknown], only the caller knows whether
+// that is safe.
 func (c *Client) Call(ctx context.Context, commandType int32, data []byte) ([]byte, error) {
 	kind := protocol.CommandType(commandType)
 	if kind < protocol.FirstApplicationType {

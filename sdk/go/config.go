@@ -16,39 +16,36 @@ import (
 type Config struct {
 	// URL is the gateway's address, as ws://host:port or wss://host.
 	URL string
-	// Token is asked for every login, and again before a token expires. After
-	// an error the client tries again later, unless the error is [Permanent].
+	// Token is asked for every login, and again before a token expires. After an error the client tries again later,
+	// unless the error is [Permanent].
 	Token TokenFunc
-	// DeviceID names this device. A login replaces the same user's earlier
-	// connection from the same device. Empty: each connection is its own device.
+	// DeviceID names this device. A login replaces the same user's earlier connection from the same device. Empty: each
+	// connection is its own device.
 	DeviceID string
 	// LoginExtra is passed to the application's authenticate hook.
 	LoginExtra []byte
 
-	// OnUpdate receives each update, with cursors kept in memory: a new Client
-	// starts from the oldest entry that the server retains. An update for which
-	// it returns an error comes again later. ctx ends when the client stops.
+	// OnUpdate receives each update, with cursors kept in memory: a new Client starts from the oldest entry that the
+	// server retains. An update for which it returns an error comes again later. ctx ends when the client stops.
 	OnUpdate func(ctx context.Context, u Update) error
 	// Store takes the place of OnUpdate when cursors must outlive the process.
 	Store Store
 	// OnEphemeral receives the messages that are not stored, such as "typing".
 	OnEphemeral func(Message)
-	// OnState is told of each change of the connection. The last call of any
-	// callback is this one's, with [Closed].
+	// OnState is told of each change of the connection. The last call of any callback is this one's, with [Closed].
 	OnState func(StateEvent)
 	// OnStream is told when a stream has caught up, is interrupted or has ended.
 	OnStream func(StreamEvent)
 
-	// HTTPClient makes the WebSocket handshake. Set it for a dialer, a proxy or
-	// TLS settings of your own. The default is [http.DefaultClient].
+	// HTTPClient makes the WebSocket handshake. Set it for a dialer, a proxy or TLS settings of your own. The default
+	// is [http.DefaultClient].
 	HTTPClient *http.Client
 	// Header is added to the handshake.
 	Header http.Header
-	// MinBackoff and MaxBackoff bound the wait before a retry, which doubles
-	// with each failure and is jittered. The defaults are 250 ms and 15 s.
+	// MinBackoff and MaxBackoff bound the wait before a retry, which doubles with each failure and is jittered. The
+	// defaults are 250 ms and 15 s.
 	MinBackoff, MaxBackoff time.Duration
-	// Timeout bounds a call of Token, a dial, and the wait for any sign of life
-	// after a heartbeat. The default is 30 s.
+	// Timeout bounds a call of Token, a dial, and the wait for any sign of life after a heartbeat. The default is 30 s.
 	Timeout time.Duration
 	// BufferSize is how many bytes the client reads ahead of the application. If a callback blocks while a call awaits
 	// its reply, the client reads on to find that reply, and may hold up to 16 times as many. They are not allocated in
@@ -56,8 +53,8 @@ type Config struct {
 	BufferSize int
 }
 
-// TokenFunc returns a token that is valid now. It may be called concurrently
-// with the other callbacks, and must return when ctx ends.
+// TokenFunc returns a token that is valid now. It may be called concurrently with the other callbacks, and must return
+// when ctx ends.
 type TokenFunc func(ctx context.Context) (string, error)
 
 // StaticToken returns a TokenFunc for a token that never changes.
@@ -65,15 +62,13 @@ func StaticToken(token string) TokenFunc {
 	return func(context.Context) (string, error) { return token, nil }
 }
 
-// Store is an application's durable state, together with the cursors that say
-// how much of each stream it reflects.
+// Store is an application's durable state, together with the cursors that say how much of each stream it reflects.
 type Store interface {
-	// Cursors returns the last committed cursor of each stream. It is called
-	// for each connection and after a failed Commit.
+	// Cursors returns the last committed cursor of each stream. It is called for each connection and after a failed
+	// Commit.
 	Cursors(ctx context.Context) ([]Cursor, error)
-	// Commit applies the update and saves u.Cursor, both or neither. It may
-	// return an error when it does not know which: the client pauses the stream,
-	// asks Cursors and resumes from there. A [Permanent] error stops the client.
+	// Commit applies the update and saves u.Cursor, both or neither. It may return an error when it does not know
+	// which: the client pauses the stream, asks Cursors and resumes from there. A [Permanent] error stops the client.
 	Commit(ctx context.Context, u Update) error
 }
 
@@ -104,8 +99,8 @@ func (c Config) check() error {
 	return nil
 }
 
-// backoff returns the wait after the given number of earlier failures: with the
-// defaults 125 to 250 ms, then 250 to 500 ms, and so on up to 7.5 to 15 s.
+// backoff returns the wait after the given number of earlier failures: with the defaults 125 to 250 ms, then 250 to 500
+// ms, and so on up to 7.5 to 15 s.
 func (c *Config) backoff(failures int) time.Duration {
 	ceiling := c.MinBackoff
 	for ; failures > 0 && ceiling < c.MaxBackoff; failures-- {

@@ -12,9 +12,8 @@ import (
 var (
 	// ErrClosed is in every error of a client that has stopped.
 	ErrClosed = errors.New("client is closed")
-	// ErrOutcomeUnknown means that a command may or may not have taken effect.
-	// Without it, a failed Send has stored nothing, unless a wrapper in the
-	// application's StateServer refused it after the built-in handler had run.
+	// ErrOutcomeUnknown means that a command may or may not have taken effect. Without it, a failed Send has stored
+	// nothing, unless a wrapper in the application's StateServer refused it after the built-in handler had run.
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 	// ErrNotConnected means that an ephemeral message had no connection to go on.
 	ErrNotConnected = errors.New("not connected")
@@ -61,8 +60,8 @@ var codeNames = map[Code]string{
 
 func (c Code) Error() string { return cmp.Or(codeNames[c], fmt.Sprintf("code %d", int32(c))) }
 
-// Error is the refusal of a command or a stream: by the server, or by the
-// client where it knows that the server would refuse.
+// Error is the refusal of a command or a stream: by the server, or by the client where it knows that the server would
+// refuse.
 type Error struct {
 	Code    Code
 	Message string
@@ -123,8 +122,8 @@ var closeErrors = map[int]error{
 	protocol.CloseReplaced:     ErrReplaced,
 }
 
-// Permanent marks an error as one that no retry will cure. Returned by a
-// [TokenFunc], a [Store] or OnUpdate, it stops the client, whose Err then wraps it.
+// Permanent marks an error as one that no retry will cure. Returned by a [TokenFunc], a [Store] or OnUpdate, it stops
+// the client, whose Err then wraps it.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

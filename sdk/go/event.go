@@ -13,15 +13,13 @@ const (
 	Closed       State = "closed"       // the client has stopped for good
 )
 
-// StateEvent is a change of the connection. If a callback blocks through
-// hundreds of changes, the oldest are dropped.
+// StateEvent is a change of the connection. If a callback blocks through hundreds of changes, the oldest are dropped.
 type StateEvent struct {
 	State State
 	// Err is the cause of Disconnected or Closed.
 	Err error
-	// CloseCode is the WebSocket close code that ended the connection: the
-	// server's, 1000 after Close, or 1006 if the link broke. It is 0 if no
-	// connection was open.
+	// CloseCode is the WebSocket close code that ended the connection: the server's, 1000 after Close, or 1006 if the
+	// link broke. It is 0 if no connection was open.
 	CloseCode int
 	// RetryIn is the wait from Disconnected to the next attempt.
 	RetryIn time.Duration
@@ -32,14 +30,14 @@ type StreamState string
 
 // The states of a stream.
 const (
-	// StreamLive means that replay is over: all that the server had is
-	// committed. It comes again after each reconnect or interruption.
+	// StreamLive means that replay is over: all that the server had is committed. It comes again after each reconnect
+	// or interruption.
 	StreamLive StreamState = "live"
-	// StreamInterrupted means that a commit failed or that the server cannot
-	// serve the stream now. The client will resume it.
+	// StreamInterrupted means that a commit failed or that the server cannot serve the stream now. The client will
+	// resume it.
 	StreamInterrupted StreamState = "interrupted"
-	// StreamEnded means that the user may no longer follow the stream. A group
-	// begins again if the user is added again; a topic needs a new Subscribe.
+	// StreamEnded means that the user may no longer follow the stream. A group begins again if the user is added again;
+	// a topic needs a new Subscribe.
 	StreamEnded StreamState = "ended"
 )
 

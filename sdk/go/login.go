@@ -120,9 +120,8 @@ func (c *Client) loggedInLocked(s *session, login *protocol.LoginCommand, reply 
 	return nil
 }
 
-// Refresh gets a new token and presents it on the live connection, which
-// applies the topic rights in it. The client does so by itself before a token
-// expires; call Refresh when the user's rights have changed.
+// Refresh gets a new token and presents it on the live connection, which applies the topic rights in it. The client
+// does so by itself before a token expires; call Refresh when the user's rights have changed.
 func (c *Client) Refresh(ctx context.Context) error {
 	defer c.trackCaller()()
 	token, err := c.token(ctx)

@@ -108,8 +108,7 @@ func (c *Client) serve(s *session) error {
 	}
 }
 
-// awaitCursors has the dispatcher read the store, which it does only after any
-// running commit.
+// awaitCursors has the dispatcher read the store, which it does only after any running commit.
 //
 // That commit may be waiting for a Send, and the Send for this connection. So if there are callers, it returns after
 // commitWait, and the login uses the cursors in memory. That is safe: no frame passes before the store has been read,

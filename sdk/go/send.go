@@ -20,16 +20,15 @@ type sendQueue struct {
 	users int           // sends in flight or waiting; guarded by Client.mu
 }
 
-// Send stores a message and returns where: for a direct message, in the
-// sender's own inbox. The sender also receives it, as an [Update].
+// Send stores a message and returns where: for a direct message, in the sender's own inbox. The sender also receives
+// it, as an [Update].
 //
 // It waits for a connection, and sends the message again under the same ID until the server acknowledges or refuses it,
 // or ctx ends. Sends to one conversation take turns, in the order of the calls. Only the acknowledgement makes a send
 // succeed: the sender's Update can come earlier, for a message that a failover then loses.
 //
-// After an error that is [ErrOutcomeUnknown] the message may have been stored.
-// To be able to try again without a duplicate, set its ID yourself. A message
-// is not sent again once the server may have forgotten its ID.
+// After an error that is [ErrOutcomeUnknown] the message may have been stored. To be able to try again without a
+// duplicate, set its ID yourself. A message is not sent again once the server may have forgotten its ID.
 //
 // An ephemeral message is sent once or fails with [ErrNotConnected], and has no cursor.
 func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {

@@ -111,8 +111,8 @@ func (s *session) requestLocked(kind protocol.CommandType, data []byte, onReply 
 	return nil
 }
 
-// call sends a command once and waits for its reply. Unless the command
-// certainly had no effect, an error has ErrOutcomeUnknown.
+// call sends a command once and waits for its reply. Unless the command certainly had no effect, an error has
+// ErrOutcomeUnknown.
 func (c *Client) call(ctx context.Context, s *session, kind protocol.CommandType, data []byte) (*protocol.Command, error) {
 	replies := make(chan *protocol.Command, 1)
 	c.mu.Lock()

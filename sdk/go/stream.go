@@ -7,8 +7,8 @@ import (
 	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
 )
 
-// Stream names a user's inbox, a group or a topic: "user:alice", "group:team",
-// "topic:prices". It is also the address of a message.
+// Stream names a user's inbox, a group or a topic: "user:alice", "group:team", "topic:prices". It is also the address
+// of a message.
 type Stream string
 
 // User returns the stream of a user's inbox, which holds the direct messages to and from that user.

@@ -14,22 +14,21 @@ import (
 type Recovery int
 
 const (
-	// Replay is for changes that must all be applied. The topic continues from
-	// the committed cursor. With none, or one that history no longer reaches, it
-	// begins at its snapshot, or else at its oldest entry.
+	// Replay is for changes that must all be applied. The topic continues from the committed cursor. With none, or one
+	// that history no longer reaches, it begins at its snapshot, or else at its oldest entry.
 	Replay Recovery = iota
 	// FromSnapshot ignores the committed cursor and begins at the topic's snapshot, or else at its oldest entry. From
 	// there on it is Replay.
 	FromSnapshot
-	// LatestOnly is for state that overwrites itself. The topic begins with its
-	// newest entry, and skips to the newest whenever the client is behind.
+	// LatestOnly is for state that overwrites itself. The topic begins with its newest entry, and skips to the newest
+	// whenever the client is behind.
 	LatestOnly
 )
 
 var modes = map[Recovery]gate.Mode{Replay: gate.Replay, FromSnapshot: gate.Snapshot, LatestOnly: gate.LatestOnly}
 
-// Subscribe follows a topic, on this connection and every later one, and waits
-// until the server has begun it. After an error the topic is not followed.
+// Subscribe follows a topic, on this connection and every later one, and waits until the server has begun it. After an
+// error the topic is not followed.
 //
 // The user's inbox and groups need no Subscribe.
 func (c *Client) Subscribe(ctx context.Context, topic string, recovery Recovery) error {
@@ -76,8 +75,8 @@ func (c *Client) follow(ctx context.Context, name string, mode gate.Mode) error 
 	return err
 }
 
-// Unsubscribe stops following a topic at once, and waits for the server to
-// agree. The cursor stays, so a later Subscribe continues from it.
+// Unsubscribe stops following a topic at once, and waits for the server to agree. The cursor stays, so a later
+// Subscribe continues from it.
 func (c *Client) Unsubscribe(ctx context.Context, topic string) error {
 	if err := protocol.CheckID("the topic ID", topic); err != nil {
 		return invalid("%v", err)
@@ -163,8 +162,8 @@ func (c *Client) pauseStreamLocked(s *session, name string, answered func()) {
 	s.stream(name).paused = err == nil
 }
 
-// restartLocked gets a paused stream going again: at once the first time, and
-// then with backoff for as long as it makes no progress.
+// restartLocked gets a paused stream going again: at once the first time, and then with backoff for as long as it makes
+// no progress.
 func (c *Client) restartLocked(s *session, name string) {
 	state := s.stream(name)
 	state.restarts++

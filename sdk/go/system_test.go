@@ -61,8 +61,8 @@ func cuttingProxy(t *testing.T, addr string, seed uint64) (url string) {
 	return "ws://" + listener.Addr().String()
 }
 
-// Bob gets numbers from alice and on topics, and answers some from inside his
-// commit. All are behind proxies that keep cutting them off.
+// Bob gets numbers from alice and on topics, and answers some from inside his commit. All are behind proxies that keep
+// cutting them off.
 func TestExactlyOnceThroughCutConnections(t *testing.T) {
 	t.Parallel()
 	const (

@@ -10,13 +10,13 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// Update moves one stream's cursor. Exactly one of its pointers is set, and the
-// application may keep what they point to.
+// Update moves one stream's cursor. Exactly one of its pointers is set, and the application may keep what they point
+// to.
 type Update struct {
 	// Cursor is where the stream stands once the update is committed.
 	Cursor Cursor
-	// Previous is where it stood before, or zero. A Store that finds another
-	// cursor in its place is racing with a second process.
+	// Previous is where it stood before, or zero. A Store that finds another cursor in its place is racing with a
+	// second process.
 	Previous Cursor
 
 	Message    *Message
@@ -34,8 +34,8 @@ type Message struct {
 	Extra   []byte
 	// Type is the application's own kind of message.
 	Type int32
-	// ID makes a repeat harmless: within the server's dedupe window a message
-	// is stored once for each sender, To and ID. Send picks one if it is empty.
+	// ID makes a repeat harmless: within the server's dedupe window a message is stored once for each sender, To and
+	// ID. Send picks one if it is empty.
 	ID string
 	// Ephemeral messages are not stored. They reach those who are connected and keeping up.
 	Ephemeral bool
@@ -45,23 +45,21 @@ type Message struct {
 	SentAt time.Time
 }
 
-// Membership is a change to a group. It arrives in the group's stream and in
-// the inbox of each user concerned.
+// Membership is a change to a group. It arrives in the group's stream and in the inbox of each user concerned.
 type Membership struct {
 	Group          string
 	Added, Removed []string
 }
 
-// Begin says that a stream starts, or starts over, after the update's cursor. A
-// stream that simply resumes has no Begin.
+// Begin says that a stream starts, or starts over, after the update's cursor. A stream that simply resumes has no
+// Begin.
 type Begin struct {
 	Reason BeginReason
-	// Snapshot, unless it is nil, is the topic's state up to and including the
-	// cursor, and replaces the application's own. It may be empty.
+	// Snapshot, unless it is nil, is the topic's state up to and including the cursor, and replaces the application's
+	// own. It may be empty.
 	Snapshot []byte
-	// Truncated means that the stream has earlier entries which the application
-	// lacks, and that no snapshot covers. State that is built by adding up entries
-	// would be incomplete. It can be set for any Reason, also Fresh.
+	// Truncated means that the stream has earlier entries which the application lacks, and that no snapshot covers.
+	// State that is built by adding up entries would be incomplete. It can be set for any Reason, also Fresh.
 	Truncated bool
 }
 
@@ -74,8 +72,8 @@ func decodeBegin(begin *protocol.Begin, at Cursor) *Begin {
 	}
 }
 
-// Lost reports whether continuity is lost: the application has missed entries,
-// or has seen some that the server no longer has.
+// Lost reports whether continuity is lost: the application has missed entries, or has seen some that the server no
+// longer has.
 func (b *Begin) Lost() bool { return b.Reason != Fresh }
 
 // BeginReason is why a stream begins. Newer servers may give further reasons.

@@ -14,8 +14,8 @@ import (
 	"github.com/holdfast-im/holdfast/internal/load/pb"
 )
 
-// centrifugoConfig asks for the service that Holdfast gives, which is history and
-// recovery on every stream, and turns on the two settings that save it memory.
+// centrifugoConfig asks for the service that Holdfast gives, which is history and recovery on every stream, and turns
+// on the two settings that save it memory.
 func centrifugoConfig(listen netip.AddrPort, redisAddr, jwtSecret string) any {
 	type object = map[string]any
 	namespace := func(name string, rights ...string) object {
@@ -43,8 +43,8 @@ func centrifugoConfig(listen netip.AddrPort, redisAddr, jwtSecret string) any {
 	}
 }
 
-// Field numbers of Centrifugo's protobuf protocol. A command and its reply are
-// matched by ID, and a WebSocket message holds several, each after its length.
+// Field numbers of Centrifugo's protobuf protocol. A command and its reply are matched by ID, and a WebSocket message
+// holds several, each after its length.
 const (
 	commandID, commandConnect, commandSubscribe, commandPublish = 1, 4, 5, 7
 
@@ -153,8 +153,8 @@ func (centrifugoProtocol) Decode(payload []byte, to load.Handler) error {
 	return r.Err
 }
 
-// begin reads the result of a subscription. If it has recovered, its offset is
-// the one that was asked for, and it holds the publications since.
+// begin reads the result of a subscription. If it has recovered, its offset is the one that was asked for, and it holds
+// the publications since.
 func begin(r *pb.Reader, to load.Handler, channel, result []byte) {
 	subscribed := r.Fields(result)
 	to.Begin(channel, subscribed[subscribedEpoch].Bytes, subscribed[subscribedOffset].Uint, 0)

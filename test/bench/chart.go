@@ -9,8 +9,7 @@ import (
 	"strings"
 )
 
-// The chart paints its own background, so it is legible even where the viewer's
-// colour scheme is not the page's.
+// The chart paints its own background, so it is legible even where the viewer's colour scheme is not the page's.
 const chartStyle = `<style>
 text { font: 13px -apple-system, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f2328 }
 .title { font-size: 16px; font-weight: 600 } .ratio { font-weight: 600 } .note { font-size: 12px; fill: #59636e }

@@ -1,11 +1,10 @@
 //go:build linux
 
-// Bench measures Holdfast and Centrifugo side by side, on loopback, and renders
-// the results. `make bench` runs it; docs/performance.md gives the method.
+// Bench measures Holdfast and Centrifugo side by side, on loopback, and renders the results. `make bench` runs it;
+// docs/performance.md gives the method.
 //
-// A trial starts one product's processes and a Redis, applies one load and
-// yields figures. A round is every trial on each product in turn. A row of the
-// table is the median of one figure over the rounds.
+// A trial starts one product's processes and a Redis, applies one load and yields figures. A round is every trial on
+// each product in turn. A row of the table is the median of one figure over the rounds.
 package main
 
 import (
@@ -71,8 +70,8 @@ func main() {
 	os.Exit(cli.Run(root))
 }
 
-// benchmark carries on past a trial that fails, so that one failure does not
-// cost the rest of a long run, and then fails.
+// benchmark carries on past a trial that fails, so that one failure does not cost the rest of a long run, and then
+// fails.
 func benchmark(ctx context.Context, s settings) error {
 	if err := s.prepare(); err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cpuSeconds is a process's user and system time. Its CPU clock counts nanoseconds,
-// where /proc counts hundredths of a second.
+// cpuSeconds is a process's user and system time. Its CPU clock counts nanoseconds, where /proc counts hundredths of a
+// second.
 func cpuSeconds(pid int) (float64, error) {
 	const scheduled = 2 // The clock's ID is made as clock_getcpuclockid(3) makes it.
 	var t unix.Timespec

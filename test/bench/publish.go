@@ -51,8 +51,8 @@ func publish(path, docs string) error {
 	})
 }
 
-// publishable demands the whole, standard benchmark, so that the docs cannot come
-// to show only the rounds or rows that went well.
+// publishable demands the whole, standard benchmark, so that the docs cannot come to show only the rounds or rows that
+// went well.
 func (r *run) publishable() error {
 	switch {
 	case r.Rounds < publishableRounds:

@@ -11,8 +11,7 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// A trial is one load on fresh processes. CPU figures are microseconds, and
-// memory figures are bytes.
+// A trial is one load on fresh processes. CPU figures are microseconds, and memory figures are bytes.
 type trial struct {
 	name             string
 	run              func(*trialRun)
@@ -42,9 +41,8 @@ func trialNames() (names []string) {
 	return names
 }
 
-// idle measures over about one cycle of pings, heartbeats and renewals, from the
-// time at which both products start on them. RSS is the mean over that cycle, as it
-// swings with the garbage collector.
+// idle measures over about one cycle of pings, heartbeats and renewals, from the time at which both products start on
+// them. RSS is the mean over that cycle, as it swings with the garbage collector.
 func idle(s *trialRun) {
 	const readings = 10
 	connections := s.count(15000)
@@ -89,8 +87,8 @@ func saturated(layout load.Layout) func(*trialRun) {
 // paced sends at a fixed rate. It measures for as long as idle does, since at this rate the cost of liveness shows.
 func paced(s *trialRun) { traffic(s, load.Topics, load.Plan{Rate: float64(s.count(5000))}, 15, 30) }
 
-// fanout sends a message, or a burst, when the last has reached everyone. So no
-// product can save writes by falling behind, and the faster is sent no more.
+// fanout sends a message, or a burst, when the last has reached everyone. So no product can save writes by falling
+// behind, and the faster is sent no more.
 func fanout(s *trialRun) {
 	gen := s.generator(load.Fanout, s.count(5000))
 	s.connect(gen)
@@ -134,8 +132,8 @@ func storage(s *trialRun) {
 	s.figures["offline"] = growthPerMessage(inboxes, s.count(5000)) - s.figures["message"]
 }
 
-// handover replaces the gateway under traffic. A connection's pause shows as the
-// latency of the messages that meet it, so the longest latency stands for it.
+// handover replaces the gateway under traffic. A connection's pause shows as the latency of the messages that meet it,
+// so the longest latency stands for it.
 func handover(s *trialRun) {
 	pairs := s.count(7500)
 	gen := s.generator(load.Direct, pairs)
@@ -173,8 +171,8 @@ func (s *trialRun) replaceGateway(connections int) time.Duration {
 	return time.Since(began)
 }
 
-// growth gives each gateway so many connections, and the same number of direct
-// messages in flight. Pairs are split between gateways.
+// growth gives each gateway so many connections, and the same number of direct messages in flight. Pairs are split
+// between gateways.
 func growth(each int) func(*trialRun) {
 	return func(s *trialRun) {
 		pairs, gateways := s.count(each/2), len(s.gateways)

@@ -20,8 +20,8 @@ import (
 // sockets for four gateways.
 const workerCommand = "worker"
 
-// A job is the first thing that a worker reads. Then come plans to send by, or null
-// to connect, and it answers each with an outcome.
+// A job is the first thing that a worker reads. Then come plans to send by, or null to connect, and it answers each
+// with an outcome.
 type job struct {
 	Target load.Config
 	Layout load.Layout

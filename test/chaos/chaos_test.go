@@ -23,8 +23,8 @@ var (
 	sdks      = flag.String("chaos.sdks", "go", "the SDKs that take part, of go,js,java; the last two must have been built")
 )
 
-// long reports whether the run has time for faults that outlast leases and
-// retries, and for waiting until idle links have been closed.
+// long reports whether the run has time for faults that outlast leases and retries, and for waiting until idle links
+// have been closed.
 func long() bool { return *duration >= 2*time.Minute }
 
 func TestMain(m *testing.M) { testenv.Main(m, 3) }
@@ -57,9 +57,8 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	}
 
 	top.rest()
-	// A StateServer keeps its connection to a gateway, live or dead, for two minutes
-	// after the last push. A short run allows for those, and a long one waits.
-	// What then remains is Redis's connection pool, and tables that have grown.
+	// A StateServer keeps its connection to a gateway, live or dead, for two minutes after the last push. A short run
+	// allows for those, and a long one waits. What then remains is Redis's connection pool, and tables that have grown.
 	slack, deadline := usage{goroutines: 40, descriptors: 14, heap: 8}, time.Now().Add(time.Minute)
 	if long() {
 		slack, deadline = usage{goroutines: 2, descriptors: 8, heap: 4}, deadline.Add(state.RenewTTL)
@@ -68,9 +67,8 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	serverIsBack(slack, deadline)
 }
 
-// injectFaults breaks things in rounds. A round injects faults in some of the layers,
-// lets them last, and repairs them from the bottom up. The first rounds take one
-// from every layer, until each fault of a process has come up.
+// injectFaults breaks things in rounds. A round injects faults in some of the layers, lets them last, and repairs them
+// from the bottom up. The first rounds take one from every layer, until each fault of a process has come up.
 func injectFaults(top *topology, redis *store, work *workload) {
 	r := rand.New(rand.NewPCG(*seed, 0))
 	inner := slices.Concat(top.linkFaults(r, "command", &top.commandLinks), top.linkFaults(r, "push", &top.pushLinks))
@@ -124,9 +122,8 @@ func injectFaults(top *topology, redis *store, work *workload) {
 	}
 }
 
-// undoEchoes has Redis lose messages that the SDKs have been delivered as their
-// senders. An SDK that takes its own message for an acknowledgement then reports
-// one that is not stored.
+// undoEchoes has Redis lose messages that the SDKs have been delivered as their senders. An SDK that takes its own
+// message for an acknowledgement then reports one that is not stored.
 func undoEchoes(top *topology, redis *store, work *workload) {
 	each(work.sdks, func(c *client) { c.outbox.paused = true })
 	work.await("the SDKs' sends to be settled", work.sdks, func(c *client) error {

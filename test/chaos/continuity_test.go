@@ -11,8 +11,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// Redis loses acknowledged messages here, under traffic, so that seqs which
-// clients have seen are soon used again. No client may go on unwarned.
+// Redis loses acknowledged messages here, under traffic, so that seqs which clients have seen are soon used again. No
+// client may go on unwarned.
 func TestLostContinuityIsAnnounced(t *testing.T) {
 	t.Parallel()
 	const retained = 150

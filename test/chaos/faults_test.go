@@ -121,9 +121,8 @@ func (top *topology) orderTakeover() {
 	})
 }
 
-// killInHandover starts a handover and kills one side when some connections
-// have moved. A gateway waits a moment for requests in flight, so stalling
-// those keeps the senders back while the idle readers move.
+// killInHandover starts a handover and kills one side when some connections have moved. A gateway waits a moment for
+// requests in flight, so stalling those keeps the senders back while the idle readers move.
 func (top *topology) killInHandover(victim *gateway) {
 	top.commandLinks.Stall(time.Second)
 	time.Sleep(tick)

@@ -17,9 +17,9 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// lostPushBound is how late a message may be whose push is lost without a trace:
-// the interval between renewals, the 5 s for which one subscriber's renewal of a
-// stream does for another's, and 5 s for batching, the fetch and a busy machine.
+// lostPushBound is how late a message may be whose push is lost without a trace: the interval between renewals, the 5 s
+// for which one subscriber's renewal of a stream does for another's, and 5 s for batching, the fetch and a busy
+// machine.
 const lostPushBound = state.RenewInterval + 10*time.Second
 
 // A sink takes a gateway's pushes in its place, so that they are lost with no link breaking.
@@ -56,8 +56,7 @@ func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 	bob := cluster.Login(g, "bob")
 	for bob.Next().GetType() != protocol.CommandType_LIVE {
 	}
-	// A connection's first renewal comes early. The second message is sent just
-	// after one, which is the worst moment.
+	// A connection's first renewal comes early. The second message is sent just after one, which is the worst moment.
 	uuids := []string{"first"}
 	if long() {
 		uuids = append(uuids, "second")

@@ -126,8 +126,7 @@ func (c *client) queueMessage(s *session, u *unsettled) {
 	})
 }
 
-// askHistory asks for a group's newest entries or for some a little older,
-// whether or not the client is a member now.
+// askHistory asks for a group's newest entries or for some a little older, whether or not the client is a member now.
 func (c *client) askHistory(s *session) {
 	stream := c.outbox.groups[c.rand.IntN(len(c.outbox.groups))]
 	request := &protocol.HistoryCommand{Stream: stream, Limit: 20}

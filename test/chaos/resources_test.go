@@ -19,15 +19,15 @@ func (u usage) String() string {
 	return fmt.Sprintf("%.0f goroutines, %.0f descriptors, %.1f MiB of live heap, %.0f MiB resident", u.goroutines, u.descriptors, u.heap, u.resident)
 }
 
-// within reports whether u has grown by no more than slack. It leaves out resident memory,
-// which Go gives back in its own time.
+// within reports whether u has grown by no more than slack. It leaves out resident memory, which Go gives back in its
+// own time.
 func (u usage) within(before, slack usage) bool {
 	return u.goroutines <= before.goroutines+slack.goroutines &&
 		u.descriptors <= before.descriptors+slack.descriptors && u.heap <= before.heap+slack.heap
 }
 
-// measure takes the least of a few samples, as gateways keep dialling the
-// addresses that have no StateServer. It takes two collections to empty a sync.Pool.
+// measure takes the least of a few samples, as gateways keep dialling the addresses that have no StateServer. It takes
+// two collections to empty a sync.Pool.
 func measure(t testing.TB, n rig.Node) usage {
 	const mib = 1 << 20
 	var least usage
@@ -46,8 +46,8 @@ func measure(t testing.TB, n rig.Node) usage {
 	return least
 }
 
-// watchResources notes what a process holds now. The function that it returns
-// waits until a deadline for the process to be back there.
+// watchResources notes what a process holds now. The function that it returns waits until a deadline for the process to
+// be back there.
 func watchResources(t testing.TB, name string, n rig.Node) func(slack usage, deadline time.Time) {
 	before := measure(t, n)
 	return func(slack usage, deadline time.Time) {

@@ -16,9 +16,9 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// A driver is an SDK's process that plays a client, under the orders that package
-// sdk describes. An SDK hides reconnects and resends, so its commits are recorded
-// as one connection that never closes, and each send as a single write.
+// A driver is an SDK's process that plays a client, under the orders that package sdk describes. An SDK hides
+// reconnects and resends, so its commits are recorded as one connection that never closes, and each send as a single
+// write.
 type driver struct {
 	*client
 	t       testing.TB

@@ -59,8 +59,8 @@ type replay struct {
 	want         []string // as rig.Describe gives them
 }
 
-// compareReplays checks that both deployments give the wanted replays, with the same
-// cursors, and the same history of their streams, field for field.
+// compareReplays checks that both deployments give the wanted replays, with the same cursors, and the same history of
+// their streams, field for field.
 func compareReplays(t *testing.T, writer, reader deployment, replays ...replay) {
 	t.Helper()
 	for _, r := range replays {

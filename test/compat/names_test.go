@@ -53,8 +53,8 @@ func flags(t *testing.T, binary string, command ...string) (all []string) {
 	return all
 }
 
-// metricLine matches a metric's type, or a series without its value. So labels,
-// their values and a histogram's buckets are all compared.
+// metricLine matches a metric's type, or a series without its value. So labels, their values and a histogram's buckets
+// are all compared.
 var metricLine = regexp.MustCompile(`(?m)^# TYPE holdfast_.*|^holdfast_\w+(\{.*\})?`)
 
 func TestReleasedMetricsAreUnchanged(t *testing.T) {
@@ -68,8 +68,8 @@ func TestReleasedMetricsAreUnchanged(t *testing.T) {
 	})
 }
 
-// exercise starts a cluster and makes things fail in it, since some series exist
-// only then. It returns a function that lists the metrics.
+// exercise starts a cluster and makes things fail in it, since some series exist only then. It returns a function that
+// lists the metrics.
 func exercise(t *testing.T, version rig.Version) (scrape func() []string) {
 	t.Helper()
 	cluster := rig.New(t).Of(version)

@@ -81,8 +81,8 @@ func TestHandoverThereAndBackClosesNothing(t *testing.T) {
 		g := cluster.Of(from).Gateway("--login-timeout", "5m")
 		chat := cluster.Chat(50, 10, g)
 
-		// One client has not logged in. Another reads nothing until the end, and so
-		// crosses in mid-replay, with output that its socket has not taken.
+		// One client has not logged in. Another reads nothing until the end, and so crosses in mid-replay, with output
+		// that its socket has not taken.
 		late := rig.Dial(t, g.URL)
 		const backlog = 200
 		for n := range backlog {

@@ -21,8 +21,8 @@ import (
 // messageRate is modest, since clients, nodes and control plane may share two cores.
 const messageRate = 300
 
-// addresses returns every way from this machine to the gateways: the Service's
-// ClusterIP and node ports, and on the host network the nodes' own port.
+// addresses returns every way from this machine to the gateways: the Service's ClusterIP and node ports, and on the
+// host network the nodes' own port.
 func (c imcluster) addresses(t *testing.T) []string {
 	t.Helper()
 	var service corev1.Service
@@ -45,8 +45,8 @@ func (c imcluster) addresses(t *testing.T) []string {
 	return slices.Compact(addrs)
 }
 
-// reachable returns the addresses once they work, which is a moment after the
-// pods are ready. It adds a node port if this machine has no other way in.
+// reachable returns the addresses once they work, which is a moment after the pods are ready. It adds a node port if
+// this machine has no other way in.
 func (c imcluster) reachable(t *testing.T) []string {
 	t.Helper()
 	if len(c.addresses(t)) == 0 {
@@ -122,8 +122,8 @@ func awaitTraffic(t *testing.T, chat *rig.Chat) {
 	})
 }
 
-// finish stops the chat, prints its figures and checks what must hold in every
-// test: nothing lost, repeated or reordered, and no new connection failed.
+// finish stops the chat, prints its figures and checks what must hold in every test: nothing lost, repeated or
+// reordered, and no new connection failed.
 func finish(t *testing.T, chat *rig.Chat) *rig.Report {
 	t.Helper()
 	awaitTraffic(t, chat)

@@ -27,8 +27,7 @@ import (
 // imcluster is the IMCluster named chat, alone in its namespace.
 type imcluster struct{ namespace }
 
-// minimal returns the sample manifest, with this run's images and with the
-// fields in spec, which is YAML, merged in.
+// minimal returns the sample manifest, with this run's images and with the fields in spec, which is YAML, merged in.
 func minimal(t *testing.T, spec string) client.Object {
 	t.Helper()
 	sample, err := os.ReadFile(filepath.Join(testenv.Root(t), "config", "samples", "minimal.yaml"))

@@ -145,8 +145,8 @@ func (ns namespace) awaitPodCount(t *testing.T, labels client.MatchingLabels, wa
 	})
 }
 
-// describeOnFailure logs what is in the namespace if the test fails. Clean-ups
-// run in reverse, so call it after registering those that remove things.
+// describeOnFailure logs what is in the namespace if the test fails. Clean-ups run in reverse, so call it after
+// registering those that remove things.
 func (ns namespace) describeOnFailure(t *testing.T) {
 	t.Cleanup(func() {
 		if !t.Failed() {
@@ -169,10 +169,9 @@ func (ns namespace) describeOnFailure(t *testing.T) {
 	})
 }
 
-// prepareCrash returns a function that ends the pod's program on the spot and
-// waits until it has died. Deleting the pod would not do: that sends SIGTERM
-// first, even when forced. From inside its PID namespace the first process is
-// immune to SIGKILL, but SIGABRT ends a Go program just as abruptly.
+// prepareCrash returns a function that ends the pod's program on the spot and waits until it has died. Deleting the pod
+// would not do: that sends SIGTERM first, even when forced. From inside its PID namespace the first process is immune
+// to SIGKILL, but SIGABRT ends a Go program just as abruptly.
 func (ns namespace) prepareCrash(t *testing.T, pod corev1.Pod) (crash func()) {
 	t.Helper()
 	refresh := func() { check(t, ns.kube.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod)) }

@@ -17,8 +17,8 @@ import (
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 )
 
-// testStateServerChanges deploys a custom image, crashes a StateServer and
-// scales up, none of which may close a connection or restart a gateway.
+// testStateServerChanges deploys a custom image, crashes a StateServer and scales up, none of which may close a
+// connection or restart a gateway.
 func testStateServerChanges(t *testing.T, c imcluster) {
 	before := c.processes(t, "gateway")
 	chat := c.chat(t, 2000)

@@ -16,9 +16,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
-// TestUpgrade has the last release's chart and operator install an IMCluster in
-// each network mode. Under chatting clients, it upgrades the CRD and the
-// operator, then the StateServers, and then the gateways.
+// TestUpgrade has the last release's chart and operator install an IMCluster in each network mode. Under chatting
+// clients, it upgrades the CRD and the operator, then the StateServers, and then the gateways.
 func TestUpgrade(t *testing.T) {
 	const (
 		clients = 500

@@ -57,8 +57,8 @@ func dashboardQueries(t *testing.T) (all []query) {
 	return all
 }
 
-// catalog holds the values of each label of each metric. A label that only the
-// PodMonitor adds has none, and may be compared with anything.
+// catalog holds the values of each label of each metric. A label that only the PodMonitor adds has none, and may be
+// compared with anything.
 type catalog map[string]map[string][]string
 
 // exported returns what Prometheus would have from a real gateway and StateServer.

@@ -54,8 +54,8 @@ func TestDashboardParses(t *testing.T) {
 	run(t, dir, "promtool", "check", "rules", "rules.yaml")
 }
 
-// TestEachPodIsScrapedOnce gives promtool what Kubernetes discovery would offer
-// for the operator's pods, and has it apply the PodMonitor's relabelings.
+// TestEachPodIsScrapedOnce gives promtool what Kubernetes discovery would offer for the operator's pods, and has it
+// apply the PodMonitor's relabelings.
 func TestEachPodIsScrapedOnce(t *testing.T) {
 	t.Parallel()
 	var offered []any

@@ -8,9 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lastArrival asks the kernel when data last came in. The time of the read
-// would not do: after a pause of this process, closes that the server had paced
-// evenly would all seem to have come at once.
+// lastArrival asks the kernel when data last came in. The time of the read would not do: after a pause of this process,
+// closes that the server had paced evenly would all seem to have come at once.
 func lastArrival(conn net.Conn) time.Time {
 	at := time.Now()
 	raw, err := conn.(syscall.Conn).SyscallConn()

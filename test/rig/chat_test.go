@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// A chat that reports no closes and no failures elsewhere is only worth
-// something if it does report them when they happen.
+// A chat that reports no closes and no failures elsewhere is only worth something if it does report them when they
+// happen.
 func TestChatSeesAGatewayCrash(t *testing.T) {
 	const clients = 500
 	cluster := rig.New(t)

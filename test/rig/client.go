@@ -12,8 +12,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// Client is one bare connection. Unlike an SDK it repairs and hides nothing, so
-// a test sees exactly what the gateway wrote. Pings are answered while it reads.
+// Client is one bare connection. Unlike an SDK it repairs and hides nothing, so a test sees exactly what the gateway
+// wrote. Pings are answered while it reads.
 type Client struct {
 	Conn *websocket.Conn
 
@@ -82,8 +82,8 @@ func (c *Client) Next() *protocol.Command {
 	return c.NextOf("")
 }
 
-// NextOf returns the next command about one stream, and keeps the others. It
-// fails the test if a delivery does not follow its stream's last BEGIN or delivery.
+// NextOf returns the next command about one stream, and keeps the others. It fails the test if a delivery does not
+// follow its stream's last BEGIN or delivery.
 func (c *Client) NextOf(stream string) *protocol.Command {
 	c.t.Helper()
 	for i := 0; ; i++ {

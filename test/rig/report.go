@@ -68,8 +68,8 @@ func (r *Report) Closed() (n int) {
 // MovesPerClient returns how often a client had to reconnect, on average.
 func (r *Report) MovesPerClient() float64 { return float64(r.Closed()) / float64(r.Clients) }
 
-// PeakCloseRate returns how many connections the servers closed a second, in
-// the busiest span of this length. Broken links do not count.
+// PeakCloseRate returns how many connections the servers closed a second, in the busiest span of this length. Broken
+// links do not count.
 func (r *Report) PeakCloseRate(window time.Duration) float64 {
 	first, peak := 0, 0
 	times := slices.SortedFunc(slices.Values(r.closeFrames), time.Time.Compare)

@@ -30,8 +30,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// slots is how many StateServers a cluster can have at once. Gateways are given
-// every slot's address, as a name in DNS would stand for them.
+// slots is how many StateServers a cluster can have at once. Gateways are given every slot's address, as a name in DNS
+// would stand for them.
 const slots = 4
 
 // Cluster is the secrets and addresses that its processes share.
@@ -52,8 +52,8 @@ type Cluster struct {
 	servers    []*StateServer // by slot
 }
 
-// New returns a cluster without gateways or StateServers. It has a Redis of its
-// own, unless redisFlags tell the StateServers of another.
+// New returns a cluster without gateways or StateServers. It has a Redis of its own, unless redisFlags tell the
+// StateServers of another.
 func New(t testing.TB, redisFlags ...string) *Cluster {
 	t.Helper()
 	return NewFrom(t, testenv.Build(t, "./cmd/holdfast"), redisFlags...)
@@ -76,8 +76,8 @@ func NewFrom(t testing.TB, binary string, redisFlags ...string) *Cluster {
 	return c
 }
 
-// Reroute has the gateways that start from now on reach each StateServer's
-// address by way of another, such as a proxy's.
+// Reroute has the gateways that start from now on reach each StateServer's address by way of another, such as a
+// proxy's.
 func (c *Cluster) Reroute(via func(addr string) string) {
 	for i, addr := range c.addrs {
 		c.dialled[i] = via(addr)

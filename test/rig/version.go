@@ -33,8 +33,8 @@ func (v Version) Build(t testing.TB, pkg string) string {
 	return testenv.Build(t, pkg)
 }
 
-// Of returns the same cluster, but what is started through it has the given
-// version, as in cluster.Of(rig.Released).Gateway().
+// Of returns the same cluster, but what is started through it has the given version, as in
+// cluster.Of(rig.Released).Gateway().
 func (c *Cluster) Of(v Version) *Cluster {
 	c.t.Helper()
 	view := *c

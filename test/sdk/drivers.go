@@ -8,8 +8,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// Driver returns the command of a client's driver, without its arguments. The
-// client is "go", or else "js" or "java", which must have been built.
+// Driver returns the command of a client's driver, without its arguments. The client is "go", or else "js" or "java",
+// which must have been built.
 func Driver(t testing.TB, client string) *exec.Cmd {
 	t.Helper()
 	switch client {

@@ -31,8 +31,8 @@ const (
 	sends    = 300    // by the client, to each of its three conversations
 
 	batchSize = 100
-	// lead is how far the backend runs ahead of the client: far enough for
-	// replays of several pages, and not so far that nothing arrives live.
+	// lead is how far the backend runs ahead of the client: far enough for replays of several pages, and not so far
+	// that nothing arrives live.
 	lead = 500
 
 	// Well below what any seed gives, as the messages alone fill about 150 connections.

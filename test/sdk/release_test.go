@@ -28,8 +28,8 @@ func TestTodaysClientsWorkWithReleasedServers(t *testing.T) {
 	}
 }
 
-// A client asks for PAUSE when a commit fails, as a driver's 300th does, or when
-// its application falls behind. The release answers UNIMPLEMENTED.
+// A client asks for PAUSE when a commit fails, as a driver's 300th does, or when its application falls behind. The
+// release answers UNIMPLEMENTED.
 func TestTodaysClientsDoWithoutPause(t *testing.T) {
 	t.Parallel()
 	const small, large = 400, 150
@@ -90,8 +90,8 @@ func releasedDriver(t *testing.T, client string) *exec.Cmd {
 	return cmd
 }
 
-// converse is a short TestExactlyOnce. Through the cutting proxy, a client
-// replays a backlog in each kind of stream while it sends to all three.
+// converse is a short TestExactlyOnce. Through the cutting proxy, a client replays a backlog in each kind of stream
+// while it sends to all three.
 func converse(t *testing.T, cmd *exec.Cmd, servers rig.Version) {
 	t.Parallel()
 	const backlog, sends = 300, 100 // for each stream

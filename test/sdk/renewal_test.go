@@ -14,8 +14,8 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// The Java client's own tests run against `holdfast dev`, which has neither
-// tokens that expire nor an application's commands.
+// The Java client's own tests run against `holdfast dev`, which has neither tokens that expire nor an application's
+// commands.
 func TestJavaRenewsItsTokenAndCallsACommand(t *testing.T) {
 	t.Parallel()
 	cluster := rig.New(t)

@@ -15,8 +15,7 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// Without the replica that it waits for, a StateServer stores and delivers a
-// message, and its sender's reply is 14.
+// Without the replica that it waits for, a StateServer stores and delivers a message, and its sender's reply is 14.
 func TestOwnMessageIsNoAcknowledgement(t *testing.T) {
 	t.Parallel()
 	master := testenv.Redis(t, "--repl-diskless-sync", "no")

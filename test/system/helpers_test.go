@@ -34,8 +34,8 @@ func to(stream, content string) *protocol.MessageCommand {
 	return &protocol.MessageCommand{Uuid: rand.Text(), SenderId: "backend", ReceiverId: id, ConversationType: conversation, Content: content}
 }
 
-// publish sends messages numbered from to last through the backend API, each
-// with padding, and returns the last one's cursor.
+// publish sends messages numbered from to last through the backend API, each with padding, and returns the last one's
+// cursor.
 func publish(t *testing.T, s *rig.StateServer, stream string, from, last, padding int) (cursor *protocol.Cursor) {
 	t.Helper()
 	for from <= last {

@@ -16,8 +16,7 @@ import (
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
-// fields is a protobuf message by field number, so that the minimal client owes
-// nothing to our generated code.
+// fields is a protobuf message by field number, so that the minimal client owes nothing to our generated code.
 type fields map[protowire.Number]any
 
 func (f fields) encode() (b []byte) {

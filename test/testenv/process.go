@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// Process is a child of the test. It is killed when the test ends. The end of
-// its output is shown if the test failed, and a data race in it fails the test.
+// Process is a child of the test. It is killed when the test ends. The end of its output is shown if the test failed,
+// and a data race in it fails the test.
 type Process struct {
 	t    testing.TB
 	cmd  *exec.Cmd
@@ -31,8 +31,8 @@ func Start(t testing.TB, path string, args ...string) *Process {
 	return StartCmd(t, exec.Command(path, args...))
 }
 
-// StartCmd runs a command whose environment, directory or input the caller has
-// set. Output that the caller has not redirected goes to the process's log.
+// StartCmd runs a command whose environment, directory or input the caller has set. Output that the caller has not
+// redirected goes to the process's log.
 func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: cmd, done: make(chan struct{})}
@@ -109,8 +109,8 @@ func (p *Process) Kill() {
 	p.Wait()
 }
 
-// Wait returns the exit code, or -1 if a signal ended the process. It fails
-// the test if the process still runs after a minute.
+// Wait returns the exit code, or -1 if a signal ended the process. It fails the test if the process still runs after a
+// minute.
 func (p *Process) Wait() int {
 	p.t.Helper()
 	select {

@@ -45,8 +45,7 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
-// KubeAssets returns a directory that holds etcd and kube-apiserver, for
-// envtest's BinaryAssetsDirectory.
+// KubeAssets returns a directory that holds etcd and kube-apiserver, for envtest's BinaryAssetsDirectory.
 func KubeAssets(t testing.TB) string {
 	t.Helper()
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
@@ -55,8 +54,8 @@ func KubeAssets(t testing.TB) string {
 	dir := t.TempDir()
 	for _, name := range []string{"etcd", "kube-apiserver"} {
 		path := Program(t, name)
-		// envtest starts these itself, so the tie to the test process that
-		// Start makes has to be made from the child's side.
+		// envtest starts these itself, so the tie to the test process that Start makes has to be made from the child's
+		// side.
 		script := fmt.Sprintf("#!/bin/sh\nexec %s '%s' \"$@\"\n", dieWithParentPrefix(), strings.ReplaceAll(path, "'", `'\''`))
 		WriteExecutable(t, filepath.Join(dir, name), []byte(script))
 	}
@@ -75,10 +74,9 @@ func WriteExecutable(t testing.TB, path string, content []byte) {
 // builds maps a binary's path to a func() error that builds it once.
 var builds sync.Map
 
-// Build compiles one of this module's main packages, once for each test
-// process, and returns the binary's path. The binary has the race detector if
-// the test has. pkg is an import path or a path from the root of the checkout,
-// such as "./cmd/holdfast".
+// Build compiles one of this module's main packages, once for each test process, and returns the binary's path. The
+// binary has the race detector if the test has. pkg is an import path or a path from the root of the checkout, such as
+// "./cmd/holdfast".
 //
 // The cache of go test does not know of the binary's sources: pass -count=1.
 func Build(t testing.TB, pkg string) string {
@@ -107,8 +105,8 @@ func buildOnce(t testing.TB, root, pkg string, race bool) string {
 	return path
 }
 
-// runLocked runs a command while it holds a lock on a file. Packages are tested
-// in parallel, and none may run a half-written binary.
+// runLocked runs a command while it holds a lock on a file. Packages are tested in parallel, and none may run a
+// half-written binary.
 func runLocked(cmd *exec.Cmd, lockFile string) error {
 	if err := os.MkdirAll(filepath.Dir(lockFile), 0o750); err != nil {
 		return err
@@ -132,8 +130,7 @@ func raceEnabled() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// dieWithParentPrefix returns the words that tie a shell command's life to its
-// parent's, where util-linux is installed.
+// dieWithParentPrefix returns the words that tie a shell command's life to its parent's, where util-linux is installed.
 func dieWithParentPrefix() string {
 	if exec.Command("setpriv", "--pdeathsig", "KILL", "true").Run() != nil {
 		return ""

@@ -12,8 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// RedisServer is a real Redis that belongs to one test. Unless told otherwise
-// it writes nothing to disk, so a restart brings back the last SAVE or nothing.
+// RedisServer is a real Redis that belongs to one test. Unless told otherwise it writes nothing to disk, so a restart
+// brings back the last SAVE or nothing.
 type RedisServer struct {
 	Addr string // host:port, on loopback
 	URL  string // redis://Addr
@@ -25,8 +25,8 @@ type RedisServer struct {
 	process *Process
 }
 
-// Redis starts a server and waits until it answers. args are further arguments
-// for redis-server, such as "--maxmemory", "1mb"; they override the defaults.
+// Redis starts a server and waits until it answers. args are further arguments for redis-server, such as "--maxmemory",
+// "1mb"; they override the defaults.
 func Redis(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
 	return RedisFrom(t, Program(t, "redis-server"), args...)
@@ -86,8 +86,7 @@ func (r *RedisServer) Stop() {
 // Process returns the running server, for a test that wants to signal it.
 func (r *RedisServer) Process() *Process { return r.process }
 
-// Do runs one command and returns its RESP2 reply: a string, an int64, a []any
-// or nil. An error reply fails the test.
+// Do runs one command and returns its RESP2 reply: a string, an int64, a []any or nil. An error reply fails the test.
 func (r *RedisServer) Do(args ...any) any {
 	r.t.Helper()
 	reply, err := r.do(args...)
@@ -119,8 +118,7 @@ func (r *RedisServer) awaitReplica() {
 // wait for further replicas.
 var replicating = []string{"--repl-diskless-sync", "no"}
 
-// do uses a connection of its own, so that none lingers to be counted, killed
-// or found broken after a restart.
+// do uses a connection of its own, so that none lingers to be counted, killed or found broken after a restart.
 func (r *RedisServer) do(args ...any) (any, error) {
 	options := &redis.Options{Addr: r.Addr, Protocol: 2, MaxRetries: -1, ReadTimeout: waitLimit, DisableIdentity: true}
 	if i := slices.Index(r.args, "--requirepass"); i >= 0 && i+1 < len(r.args) {

@@ -20,9 +20,8 @@ func DocumentedACL(t testing.TB, n int, password string) []string {
 	return rules
 }
 
-// RestrictedRedis is [Redis] whose URL names a user with no more rights than the
-// manual grants. So every test that gives that URL to a StateServer also shows
-// that those rights are enough. Do is not restricted.
+// RestrictedRedis is [Redis] whose URL names a user with no more rights than the manual grants. So every test that
+// gives that URL to a StateServer also shows that those rights are enough. Do is not restricted.
 func RestrictedRedis(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
 	r := Redis(t, append(append([]string{"--user", "holdfast"}, DocumentedACL(t, 0, "secret")...), args...)...)

@@ -7,9 +7,8 @@ import (
 	"testing"
 )
 
-// Cluster is a Redis Cluster of three shards, each a master and a replica. So
-// that a starved master is not taken for a dead one, it fails over only when
-// told to. The other shards go on while one is down.
+// Cluster is a Redis Cluster of three shards, each a master and a replica. So that a starved master is not taken for a
+// dead one, it fails over only when told to. The other shards go on while one is down.
 type Cluster struct {
 	URL    string // for --redis-mode cluster
 	Shards []*Shard
@@ -92,9 +91,8 @@ func (c *Cluster) ShardOf(key string) *Shard {
 	return c.Shards[slot/slotsPerShard]
 }
 
-// Failover kills a shard's master, and returns once every server that runs
-// knows the replica in its place. The shard's Master and Replica are then
-// swapped, and Replica is down until [Shard.Rejoin].
+// Failover kills a shard's master, and returns once every server that runs knows the replica in its place. The shard's
+// Master and Replica are then swapped, and Replica is down until [Shard.Rejoin].
 func (c *Cluster) Failover(s *Shard) {
 	c.t.Helper()
 	s.Master.Stop()
@@ -116,8 +114,8 @@ func (s *Shard) Rejoin() {
 	s.Master.awaitReplica()
 }
 
-// MoveSlot moves the slot of a key to another shard, as resharding does. It
-// calls halfway, if that is not nil, when one of the slot's keys has moved.
+// MoveSlot moves the slot of a key to another shard, as resharding does. It calls halfway, if that is not nil, when one
+// of the slot's keys has moved.
 func (c *Cluster) MoveSlot(key string, to *Shard, halfway func()) {
 	c.t.Helper()
 	slot, source, target := c.slot(key), c.ShardOf(key).Master, to.Master

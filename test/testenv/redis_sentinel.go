@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
-// SentinelSet is a master, its replica and three sentinels. So that a starved
-// master is not taken for a dead one, they fail over only when told to.
+// SentinelSet is a master, its replica and three sentinels. So that a starved master is not taken for a dead one, they
+// fail over only when told to.
 type SentinelSet struct {
 	URL             string // for --redis-mode sentinel
 	Master, Replica *RedisServer
@@ -22,8 +22,8 @@ type SentinelSet struct {
 
 const masterName = "main"
 
-// RedisSentinel starts a set, and waits until it could fail over. args are as
-// for [Redis], and go to the master and the replica.
+// RedisSentinel starts a set, and waits until it could fail over. args are as for [Redis], and go to the master and the
+// replica.
 func RedisSentinel(t testing.TB, args ...string) *SentinelSet {
 	t.Helper()
 	s := &SentinelSet{args: slices.Concat(replicating, args)}
@@ -47,9 +47,8 @@ func RedisSentinel(t testing.TB, args ...string) *SentinelSet {
 	return s
 }
 
-// Failover kills the master, and returns once every sentinel that runs names
-// the replica in its place. Master and Replica are then swapped, and Replica is
-// down until [SentinelSet.Rejoin].
+// Failover kills the master, and returns once every sentinel that runs names the replica in its place. Master and
+// Replica are then swapped, and Replica is down until [SentinelSet.Rejoin].
 func (s *SentinelSet) Failover() {
 	s.Master.t.Helper()
 	s.Master.Stop()

@@ -20,8 +20,8 @@ func ReleaseRoot(t testing.TB) string {
 	return strings.TrimSpace(string(dir))
 }
 
-// BuildReleased is [Build] for the last release's source. As the released
-// binaries had no race detector, neither has this one.
+// BuildReleased is [Build] for the last release's source. As the released binaries had no race detector, neither has
+// this one.
 func BuildReleased(t testing.TB, pkg string) string {
 	t.Helper()
 	return buildOnce(t, ReleaseRoot(t), pkg, false)

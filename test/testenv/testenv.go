@@ -1,9 +1,8 @@
-// Package testenv gives tests the real things that they run against: Redis,
-// the programs behind envtest, and Holdfast's own binaries as child processes.
+// Package testenv gives tests the real things that they run against: Redis, the programs behind envtest, and Holdfast's
+// own binaries as child processes.
 //
-// What a function starts ends with the test that asked for it, and on Linux
-// also when the test process is killed. A missing program fails the test and
-// never skips it. Parallel tests may call everything here, but as with
+// What a function starts ends with the test that asked for it, and on Linux also when the test process is killed. A
+// missing program fails the test and never skips it. Parallel tests may call everything here, but as with
 // [testing.T.Fatal], only from the goroutine that runs the test.
 package testenv
 
@@ -20,12 +19,12 @@ import (
 	"time"
 )
 
-// waitLimit bounds every wait. It is long because only a failing test waits it
-// out, while a passing one may share its cores with a compiler.
+// waitLimit bounds every wait. It is long because only a failing test waits it out, while a passing one may share its
+// cores with a compiler.
 const waitLimit = time.Minute
 
-// Eventually calls check until it returns nil. After a minute it fails the
-// test with check's last error; what completes the sentence "waiting for ...".
+// Eventually calls check until it returns nil. After a minute it fails the test with check's last error; what completes
+// the sentence "waiting for ...".
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	EventuallyWithin(t, waitLimit, what, check)
@@ -73,12 +72,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// FreeAddr returns a loopback TCP address that stays the test's own until it
-// ends, so a server may stop and come back on it.
+// FreeAddr returns a loopback TCP address that stays the test's own until it ends, so a server may stop and come back
+// on it.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	// The kernel gives ports from 32768 up to outgoing connections and to
-	// listeners on port 0, so one of those could be taken at any moment.
+	// The kernel gives ports from 32768 up to outgoing connections and to listeners on port 0, so one of those could be
+	// taken at any moment.
 	const first, count = 20000, 12000
 	var err error
 	for range 100 {
@@ -91,15 +90,15 @@ func FreeAddr(t testing.TB) string {
 	return ""
 }
 
-// reserve holds the UDP port of the same number as a lock, which other test
-// processes see, and leaves the TCP port free.
+// reserve holds the UDP port of the same number as a lock, which other test processes see, and leaves the TCP port
+// free.
 func reserve(t testing.TB, addr string) error {
 	lock, err := net.ListenPacket("udp", addr)
 	if err != nil {
 		return err
 	}
-	// Dialling tells whether someone listens without holding the port, which a
-	// child forked at that instant would go on holding until its exec.
+	// Dialling tells whether someone listens without holding the port, which a child forked at that instant would go on
+	// holding until its exec.
 	if conn, err := net.DialTimeout("tcp", addr, time.Second); err == nil {
 		return errors.Join(fmt.Errorf("%s is in use", addr), conn.Close(), lock.Close())
 	}

@@ -55,8 +55,7 @@ func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1
 	template.Spec.TerminationGracePeriodSeconds = &spec.TerminationGracePeriodSeconds
 
 	if spec.Network == v1alpha1.NetworkHost {
-		// No ports are declared: they would become host ports, and the scheduler
-		// would keep two revisions off one node.
+		// No ports are declared: they would become host ports, and the scheduler would keep two revisions off one node.
 		template.Spec.HostNetwork = true
 		template.Spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
 	} else {

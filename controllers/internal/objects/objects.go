@@ -1,8 +1,7 @@
 // Package objects builds the Kubernetes objects of an IMCluster.
 //
-// Everything here is a pure function of its arguments, and expects an IMCluster
-// that the API server has defaulted. Nothing of the IMCluster's own labels or
-// annotations is copied: GitOps tools track what they own by those.
+// Everything here is a pure function of its arguments, and expects an IMCluster that the API server has defaulted.
+// Nothing of the IMCluster's own labels or annotations is copied: GitOps tools track what they own by those.
 package objects
 
 import (
@@ -71,8 +70,7 @@ func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMet
 	}
 }
 
-// host is the DNS name of a cluster's Service. It leaves the cluster's domain
-// to the pod's search path.
+// host is the DNS name of a cluster's Service. It leaves the cluster's domain to the pod's search path.
 func host(c *v1alpha1.IMCluster, suffix string) string {
 	return Name(c, suffix) + "." + c.Namespace + ".svc"
 }

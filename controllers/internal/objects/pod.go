@@ -20,9 +20,8 @@ const (
 	secretsDir   = "/etc/holdfast"
 )
 
-// podTemplate returns what the pods of every tier share: one container, the
-// user's settings, the secret files, and all that the restricted Pod Security
-// level asks for.
+// podTemplate returns what the pods of every tier share: one container, the user's settings, the secret files, and all
+// that the restricted Pod Security level asks for.
 func podTemplate(c *v1alpha1.IMCluster, s v1alpha1.PodSettings, user int64, files []SecretFile, container corev1.Container) corev1.PodTemplateSpec {
 	container.ImagePullPolicy = s.ImagePullPolicy
 	container.Args = slices.Concat(container.Args, s.ExtraArgs)
@@ -67,16 +66,15 @@ func podTemplate(c *v1alpha1.IMCluster, s v1alpha1.PodSettings, user int64, file
 	}
 }
 
-// withOverrides appends the user's variables to ours. Server-side apply refuses
-// a name that occurs twice, so theirs replaces ours.
+// withOverrides appends the user's variables to ours. Server-side apply refuses a name that occurs twice, so theirs
+// replaces ours.
 func withOverrides(ours, theirs []corev1.EnvVar) []corev1.EnvVar {
 	return append(slices.DeleteFunc(ours, func(v corev1.EnvVar) bool {
 		return slices.ContainsFunc(theirs, func(t corev1.EnvVar) bool { return t.Name == v.Name })
 	}), theirs...)
 }
 
-// secretsVolume mounts Secrets as files, which the kubelet keeps current and
-// the processes reread.
+// secretsVolume mounts Secrets as files, which the kubelet keeps current and the processes reread.
 func secretsVolume(files []SecretFile) corev1.Volume {
 	projected := &corev1.ProjectedVolumeSource{DefaultMode: new(int32(0o440))}
 	for _, f := range files {
@@ -132,8 +130,7 @@ func servicePort(name string, port, target int32) corev1.ServicePort {
 	return corev1.ServicePort{Name: name, Port: port, TargetPort: intstr.FromInt32(target), Protocol: corev1.ProtocolTCP}
 }
 
-// args collects a command line. Its methods leave out what is not set, so that
-// the program's own default applies.
+// args collects a command line. Its methods leave out what is not set, so that the program's own default applies.
 type args []string
 
 func (a *args) add(flag string, value any) {

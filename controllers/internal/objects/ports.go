@@ -49,8 +49,8 @@ func (p Ports) record(pod *metav1.ObjectMeta) {
 	pod.Annotations[annotationAdminPort] = fmt.Sprint(p.Admin)
 }
 
-// ChoosePorts returns the ports of a new revision. On the host network it takes
-// the lowest pair that no gateway in taken uses, and reports false if there is none.
+// ChoosePorts returns the ports of a new revision. On the host network it takes the lowest pair that no gateway in
+// taken uses, and reports false if there is none.
 func ChoosePorts(spec v1alpha1.GatewaySpec, taken []Ports) (Ports, bool) {
 	if spec.Network != v1alpha1.NetworkHost {
 		return Ports{Client: spec.Port, Push: gatewayPushPort, Admin: gatewayAdminPort}, true

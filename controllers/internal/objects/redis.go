@@ -63,8 +63,7 @@ func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secret
 			ServiceName: Name(c, Redis),
 			Selector:    &metav1.LabelSelector{MatchLabels: Selector(c, Redis)},
 			Template:    template,
-			// The default policy never replaces a pod that is not ready, so
-			// reverting a bad change would not heal it.
+			// The default policy never replaces a pod that is not ready, so reverting a bad change would not heal it.
 			PodManagementPolicy: appsv1.ParallelPodManagement,
 			PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
 				WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,

@@ -10,8 +10,8 @@ import (
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 )
 
-// TestRedisReadsItsPasswordAsStateServersDo runs the commands of the server and
-// its probe, with programs in their place that print the password they get.
+// TestRedisReadsItsPasswordAsStateServersDo runs the commands of the server and its probe, with programs in their place
+// that print the password they get.
 func TestRedisReadsItsPasswordAsStateServersDo(t *testing.T) {
 	dir := t.TempDir()
 	write := func(name, content string) {

@@ -25,9 +25,8 @@ const HookSecretPrefix = "whsec_"
 // GeneratedKeys are the values that the Secret NAME-keys must hold.
 var GeneratedKeys = []string{ClusterKey, jwtSecret, apiKey, HookSecret, redisPassword}
 
-// KeysSecret returns the Secret NAME-keys, without data. Like the data volume
-// it has no owner, so that an IMCluster that is deleted and made again accepts
-// the tokens and the API key that its users already have. It has no instance
+// KeysSecret returns the Secret NAME-keys, without data. Like the data volume it has no owner, so that an IMCluster
+// that is deleted and made again accepts the tokens and the API key that its users already have. It has no instance
 // label either: Argo CD may track by that, and prunes what has no owner.
 func KeysSecret(c *v1alpha1.IMCluster) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
@@ -113,8 +112,8 @@ func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 // Secrets holds the data of Secrets by their name.
 type Secrets map[string]map[string][]byte
 
-// annotationSecrets on a pod template changes with the values that the pod
-// reads only at start, which makes Kubernetes replace it.
+// annotationSecrets on a pod template changes with the values that the pod reads only at start, which makes Kubernetes
+// replace it.
 const annotationSecrets = "holdfast.im/secrets-digest"
 
 // digest hashes the values that a pod reads only at start. A secret salt goes in first, so that someone who may read

@@ -22,9 +22,8 @@ const (
 	stateServerHeadless = StateServer + "-headless"
 )
 
-// StateServerServices returns the backend API's Service and the two by which
-// gateways find StateServers. The headless one lists them all; the other still
-// leads to one while a DNS cache holds only addresses that are gone.
+// StateServerServices returns the backend API's Service and the two by which gateways find StateServers. The headless
+// one lists them all; the other still leads to one while a DNS cache holds only addresses that are gone.
 func StateServerServices(c *v1alpha1.IMCluster) []*corev1.Service {
 	headless := clusterService(c, stateServerHeadless, StateServer, "commands", commandPort)
 	headless.Spec.ClusterIP = corev1.ClusterIPNone
@@ -47,8 +46,7 @@ func StateServerBudget(c *v1alpha1.IMCluster) *policyv1.PodDisruptionBudget {
 	}
 }
 
-// StateServerDeployment returns the StateServers. A rollout never has fewer
-// ready than the spec asks for.
+// StateServerDeployment returns the StateServers. A rollout never has fewer ready than the spec asks for.
 func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deployment {
 	spec := c.Spec.StateServer
 	files := StateServerSecrets(c)

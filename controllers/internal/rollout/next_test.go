@@ -14,8 +14,8 @@ type scenario struct {
 	nodes int
 	first revision
 	story func(*sim)
-	// At the end: the revision that serves on each node, or "-" for none, and
-	// the most that clients may have reconnected, on average.
+	// At the end: the revision that serves on each node, or "-" for none, and the most that clients may have
+	// reconnected, on average.
 	want     string
 	maxMoves float64
 }
@@ -62,8 +62,7 @@ func (s *sim) breakOff(node string) {
 	p.holds, p.from.holds, p.from = false, true, nil
 }
 
-// scenarios returns the stories that hold on either network. moves is what one
-// whole rollout may cost there.
+// scenarios returns the stories that hold on either network. moves is what one whole rollout may cost there.
 func scenarios(on func(string) revision, moves float64) []scenario {
 	v1, v2, v3 := on("v1"), on("v2"), on("v3")
 	return []scenario{
@@ -320,8 +319,8 @@ func hostScenarios() []scenario {
 	)
 }
 
-// play tells the story to an operator that dies before write number crashAt,
-// if it gets that far, and returns how many writes there were.
+// play tells the story to an operator that dies before write number crashAt, if it gets that far, and returns how many
+// writes there were.
 func (sc scenario) play(t *testing.T, crashAt int) (writes int) {
 	t.Helper()
 	s := newSim(t, sc.nodes, sc.first)
@@ -373,8 +372,8 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
-// TestAnyHistory checks that whatever has happened, no revision is deleted
-// under its clients, and a good revision then rolls out.
+// TestAnyHistory checks that whatever has happened, no revision is deleted under its clients, and a good revision then
+// rolls out.
 func TestAnyHistory(t *testing.T) {
 	for seed := range uint64(300) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

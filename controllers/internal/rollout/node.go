@@ -142,9 +142,8 @@ func (n *node) plan(now time.Time) NodePlan {
 	return plan
 }
 
-// retry reports whether a failed takeover is due another attempt, and if so
-// records it. The waits are 5 s, 10 s and so on up to 320 s, since each attempt
-// that ends in doubt can cost a batch of clients a reconnect.
+// retry reports whether a failed takeover is due another attempt, and if so records it. The waits are 5 s, 10 s and so
+// on up to 320 s, since each attempt that ends in doubt can cost a batch of clients a reconnect.
 func (l *Labels) retry(now time.Time) bool {
 	if now.Unix() < l.RetryAt {
 		return false

@@ -13,9 +13,8 @@ func (p *Pod) draining() bool {
 	return p.Labels.Role == Draining || p.is(Draining)
 }
 
-// available reports whether both Kubernetes and the gateway say that it can
-// take clients. Either alone is not enough: readiness lags a crash, and a pod
-// gets no traffic before Kubernetes has seen it ready.
+// available reports whether both Kubernetes and the gateway say that it can take clients. Either alone is not enough:
+// readiness lags a crash, and a pod gets no traffic before Kubernetes has seen it ready.
 func (p *Pod) available() bool {
 	return p.Ready && !p.Terminating && p.Report != nil && p.Report.Ready && !p.draining()
 }

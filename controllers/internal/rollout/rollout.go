@@ -1,8 +1,7 @@
 // Package rollout decides how clients move between gateway revisions.
 //
-// [Next] is a pure function from what the operator observes to the next step.
-// Nothing is carried from one call to the next but the labels that a plan puts
-// on pods, so the operator may stop anywhere, even halfway through a plan.
+// [Next] is a pure function from what the operator observes to the next step. Nothing is carried from one call to the
+// next but the labels that a plan puts on pods, so the operator may stop anywhere, even halfway through a plan.
 //
 // Every plan keeps these rules:
 //   - A gateway is drained only while another can take its clients.
@@ -80,8 +79,7 @@ type Labels struct {
 	// Exits is the count of Pod.Exits that has been accounted for. It is not updated while the pod's revision is
 	// rolling out, so that any exit beyond it shows as a crash of that revision.
 	Exits int
-	// Retries counts its repeated takeovers, and RetryAt is the earliest time
-	// for the next, in Unix seconds.
+	// Retries counts its repeated takeovers, and RetryAt is the earliest time for the next, in Unix seconds.
 	Retries int
 	RetryAt int64
 }
@@ -102,12 +100,10 @@ type Report struct {
 type Plan struct {
 	// Port is the client port that the Service should lead to.
 	Port int32
-	// Nodes holds the changes for each node that has some. Within a node, stop
-	// at the first that fails.
+	// Nodes holds the changes for each node that has some. Within a node, stop at the first that fails.
 	Nodes []NodePlan
-	// Evict lists superseded pods that should give their room to a new one, and
-	// Delete the superseded revisions that are no longer needed. Do either only
-	// if all else succeeded.
+	// Evict lists superseded pods that should give their room to a new one, and Delete the superseded revisions that
+	// are no longer needed. Do either only if all else succeeded.
 	Evict, Delete []string
 
 	Progress Progress
@@ -137,18 +133,17 @@ type RoleRequest struct {
 
 // Progress says how far the rollout has come, over Ready nodes.
 type Progress struct {
-	// Nodes counts those that have a gateway or should have one, and NodesDone
-	// those of them that are in their final state.
+	// Nodes counts those that have a gateway or should have one, and NodesDone those of them that are in their final
+	// state.
 	Nodes, NodesDone int
-	// Moving names the nodes whose clients are on the move, and Waiting those
-	// on which the revision is not ready.
+	// Moving names the nodes whose clients are on the move, and Waiting those on which the revision is not ready.
 	Moving, Waiting []string
 	// Crashed names the pods whose crash has halted the rollout.
 	Crashed []string
 	// Serving counts the gateways that take new connections.
 	Serving int
-	// ConnectionsLeft counts the clients of superseded revisions, and
-	// ConnectionsDraining those of any gateway that is to drain.
+	// ConnectionsLeft counts the clients of superseded revisions, and ConnectionsDraining those of any gateway that is
+	// to drain.
 	ConnectionsLeft, ConnectionsDraining int
 	// Done means that the revision serves, and no superseded one is left to wait for.
 	Done bool

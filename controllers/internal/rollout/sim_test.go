@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// sim is a model of Kubernetes, the gateways and their clients, in ticks. It
-// runs the planner on each, and fails the test as soon as a promise is broken.
+// sim is a model of Kubernetes, the gateways and their clients, in ticks. It runs the planner on each, and fails the
+// test as soon as a promise is broken.
 type sim struct {
 	t     *testing.T
 	nodes []*simNode
@@ -366,8 +366,8 @@ func (s *sim) runGateway(p *simPod) {
 	}
 }
 
-// backends returns the gateways that a new connection through the Service can
-// reach. As in kube-proxy, an unready pod masks a ready one at the same address.
+// backends returns the gateways that a new connection through the Service can reach. As in kube-proxy, an unready pod
+// masks a ready one at the same address.
 func (s *sim) backends() (backends []*simPod) {
 	selected := func(p *simPod) bool { return p.labels.Endpoint && p.port == s.port && p.running && !p.node.dead }
 	for _, p := range s.pods {

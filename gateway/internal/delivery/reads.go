@@ -29,8 +29,8 @@ type fetchKey struct {
 	latestOnly bool
 }
 
-// fetch is one call, shared by the subscribers that are at the same place in the same turn.
-// One from an earlier turn is not shared, as it may miss what was pushed since.
+// fetch is one call, shared by the subscribers that are at the same place in the same turn. One from an earlier turn is
+// not shared, as it may miss what was pushed since.
 type fetch struct {
 	readers []reader
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
 
-// reorderWait is how long a missing push is waited for before it is fetched.
-// StateServers race on a busy stream, so it is most often only a little late.
+// reorderWait is how long a missing push is waited for before it is fetched. StateServers race on a busy stream, so it
+// is most often only a little late.
 const reorderWait = 20 * time.Millisecond
 
 // Conn is the connection that a Subscriptions belongs to.
@@ -53,8 +53,8 @@ type Streams struct {
 	fetches  map[fetchKey]*fetch
 }
 
-// NewStreams returns a Streams for connections that are full at fullBytes of output.
-// call asks a StateServer, and runs answered in a later turn.
+// NewStreams returns a Streams for connections that are full at fullBytes of output. call asks a StateServer, and runs
+// answered in a later turn.
 func NewStreams(c *clock.Clock, fullBytes uint32, call func(request *state.Call, answered func(*state.Answer))) *Streams {
 	return &Streams{
 		clock: c, call: call,

@@ -113,8 +113,8 @@ func (subs *Subscriptions) Clear() {
 	subs.list, subs.readAt = nil, clock.Never
 }
 
-// StreamLimitError returns an error to replace the reply to a command that asks for just one stream, if there is no room
-// for that. Otherwise it returns nil, and Apply refuses such streams one by one.
+// StreamLimitError returns an error to replace the reply to a command that asks for just one stream, if there is no
+// room for that. Otherwise it returns nil, and Apply refuses such streams one by one.
 func (subs *Subscriptions) StreamLimitError(command []byte, changes []*state.SubscriptionChange) []byte {
 	if len(changes) != 1 || changes[0].GetStop() || subs.mayFollow(changes[0].GetCursor().GetStream()) {
 		return nil
@@ -153,8 +153,8 @@ func (subs *Subscriptions) refuse(name string, code codes.Code, msg string) {
 	subs.conn.Send(envelope.Marshal(end), nil)
 }
 
-// unpauseIfRefused ends the pause of a stream whose SUBSCRIBE was refused for good.
-// The client now takes the stream for ended, and would not ask again if it were let back in.
+// unpauseIfRefused ends the pause of a stream whose SUBSCRIBE was refused for good. The client now takes the stream for
+// ended, and would not ask again if it were let back in.
 func (subs *Subscriptions) unpauseIfRefused(command, reply []byte) {
 	asked, subscribe := envelope.Read(command), &protocol.SubscribeCommand{}
 	if asked.GetType() != protocol.CommandType_SUBSCRIBE || proto.Unmarshal(asked.GetData(), subscribe) != nil {
@@ -188,8 +188,8 @@ func (subs *Subscriptions) endPausedGroups(current []string) {
 	}
 }
 
-// ReopenFailed opens the inbox and the groups that a fault in the store has stopped.
-// No client subscribes to those, so none would ask again once the fault is fixed.
+// ReopenFailed opens the inbox and the groups that a fault in the store has stopped. No client subscribes to those, so
+// none would ask again once the fault is fixed.
 func (subs *Subscriptions) ReopenFailed() {
 	for _, s := range subs.list {
 		if s.Failed() {

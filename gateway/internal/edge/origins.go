@@ -12,8 +12,8 @@ import (
 	"golang.org/x/net/idna"
 )
 
-// maxOriginBytes bounds an entry, and a whole header. It is twice the longest name
-// in the DNS, and limits the work of encoding an international one, which is quadratic.
+// maxOriginBytes bounds an entry, and a whole header. It is twice the longest name in the DNS, and limits the work of
+// encoding an international one, which is quadratic.
 const maxOriginBytes = 512
 
 var (
@@ -26,16 +26,16 @@ var (
 	errOriginSyntax = errors.New("must be a scheme and a host without a path, such as https://example.com, capacitor://localhost or file://")
 )
 
-// origin is a web origin, spelled so that equal origins are equal values. The
-// opaque origin, which is written "null", is the zero value.
+// origin is a web origin, spelled so that equal origins are equal values. The opaque origin, which is written "null",
+// is the zero value.
 type origin struct{ scheme, host, port string }
 
 // Origins is an allow-list of web origins. An empty one allows all.
 type Origins []origin
 
-// ParseOrigins reads entries such as https://example.com. A * stands for any
-// origin, any host, any subdomain (https://*.example.com) or any port. A scheme
-// that is not the web's may stand alone, as file:// does, for all of its pages.
+// ParseOrigins reads entries such as https://example.com. A * stands for any origin, any host, any subdomain
+// (https://*.example.com) or any port. A scheme that is not the web's may stand alone, as file:// does, for all of its
+// pages.
 func ParseOrigins(entries []string) (Origins, error) {
 	var origins Origins
 	all := false
@@ -57,9 +57,8 @@ func ParseOrigins(entries []string) (Origins, error) {
 	return origins, nil
 }
 
-// Allow reports whether a request with this Origin header may connect. Clients
-// other than browsers could forge it, so a request without one may. Where
-// the header lists several origins, all must be allowed.
+// Allow reports whether a request with this Origin header may connect. Clients other than browsers could forge it, so a
+// request without one may. Where the header lists several origins, all must be allowed.
 func (o Origins) Allow(header string) bool {
 	if len(o) == 0 {
 		return true

@@ -31,8 +31,8 @@ func (p Proxies) Trust(addr netip.Addr) bool {
 	return slices.ContainsFunc(p, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
-// Client follows X-Forwarded-For back from peer for as long as it passes through
-// trusted proxies. What lies further left is the client's own claim.
+// Client follows X-Forwarded-For back from peer for as long as it passes through trusted proxies. What lies further
+// left is the client's own claim.
 func (p Proxies) Client(peer netip.Addr, forwardedFor string) netip.Addr {
 	for forwardedFor != "" && p.Trust(peer) {
 		i := strings.LastIndexByte(forwardedFor, ',')

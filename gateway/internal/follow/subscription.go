@@ -1,5 +1,5 @@
-// Package follow decides what one subscriber may be sent, and what must be
-// asked of a StateServer for it. It does no I/O.
+// Package follow decides what one subscriber may be sent, and what must be asked of a StateServer for it. It does no
+// I/O.
 //
 // A subscription is a cursor, and takes only the entry that comes next after it. Any other push or head shows
 // that it is behind, and a fetch then catches it up. So resuming, reordered and lost pushes, slow readers and
@@ -53,8 +53,7 @@ const (
 // CallID is the number of a call, by which a late answer to an earlier call is told apart.
 type CallID uint32
 
-// Subscription is one connection's place in one stream. The zero value has no
-// position, and needs opening.
+// Subscription is one connection's place in one stream. The zero value has no position, and needs opening.
 type Subscription struct {
 	at      Position // of the last entry written, or of BEGIN
 	checked uint64   // the opening checked the rights up to this seq, so marks in its page do not halt
@@ -107,8 +106,8 @@ func (s *Subscription) Restart(at Position, latestOnly bool) {
 	s.phase, s.calling = halted, false
 }
 
-// Halt stops it until it is opened again, and voids any call in flight. It
-// revives one that has ended or failed, but not one that is paused.
+// Halt stops it until it is opened again, and voids any call in flight. It revives one that has ended or failed, but
+// not one that is paused.
 func (s *Subscription) Halt() {
 	if s.phase != paused {
 		s.phase, s.calling = halted, false
@@ -136,16 +135,16 @@ func (s *Subscription) Need() Need {
 	}
 }
 
-// Call notes that its need is being met. The call must be sent after this, so
-// that the answer covers all that was seen so far.
+// Call notes that its need is being met. The call must be sent after this, so that the answer covers all that was seen
+// so far.
 func (s *Subscription) Call() CallID {
 	s.calling, s.unverified, s.seen = true, false, 0
 	s.callID++
 	return s.callID
 }
 
-// Answered reports whether an answer still applies. If it does, the caller
-// goes on with Opened, End, Paged or MarkUnverified.
+// Answered reports whether an answer still applies. If it does, the caller goes on with Opened, End, Paged or
+// MarkUnverified.
 func (s *Subscription) Answered(t CallID) bool {
 	if !s.calling || t != s.callID {
 		return false
@@ -157,8 +156,8 @@ func (s *Subscription) Answered(t CallID) bool {
 // MarkUnverified makes it ask again, because an answer or a push may have been lost.
 func (s *Subscription) MarkUnverified() { s.unverified = true }
 
-// Opened starts it as a StateServer has said, and reports whether to write BEGIN.
-// The caller then offers the page's entries to TakePaged.
+// Opened starts it as a StateServer has said, and reports whether to write BEGIN. The caller then offers the page's
+// entries to TakePaged.
 func (s *Subscription) Opened(r *state.OpenResponse) (begin bool) {
 	begin = s.asked || !s.begun || !r.GetResumed()
 	s.at, s.checked, s.head = PositionOf(r.GetCursor()), r.GetCheckedSeq(), r.GetPage().GetHeadSeq()
@@ -167,8 +166,7 @@ func (s *Subscription) Opened(r *state.OpenResponse) (begin bool) {
 	return begin
 }
 
-// End stops it, and reports whether to write END. A client is not told of a
-// stream that it neither asked for nor saw.
+// End stops it, and reports whether to write END. A client is not told of a stream that it neither asked for nor saw.
 func (s *Subscription) End() (tell bool) {
 	tell = s.asked || s.begun
 	s.phase, s.calling, s.asked, s.begun, s.replaying = ended, false, false, false, false
@@ -187,9 +185,8 @@ func (s *Subscription) Paged(page *state.Page) {
 	s.head, s.checked = page.GetHeadSeq(), 0
 }
 
-// Take reports whether e is next for the given user, and if so moves past it:
-// the caller must write it. The subscription halts after an entry whose marks name the user,
-// which means that it may change their rights.
+// Take reports whether e is next for the given user, and if so moves past it: the caller must write it. The
+// subscription halts after an entry whose marks name the user, which means that it may change their rights.
 func (s *Subscription) Take(epoch string, e *state.Entry, user string) bool {
 	if s.phase != following || epoch != s.at.Epoch || !s.precedes(e) {
 		return false
@@ -198,8 +195,8 @@ func (s *Subscription) Take(epoch string, e *state.Entry, user string) bool {
 	return true
 }
 
-// TakePaged is Take for an entry of the page just noted. The StateServer has
-// checked the cursor, so a latest-only subscription may skip ahead to it.
+// TakePaged is Take for an entry of the page just noted. The StateServer has checked the cursor, so a latest-only
+// subscription may skip ahead to it.
 func (s *Subscription) TakePaged(e *state.Entry, user string) bool {
 	skips := s.latestOnly && e.GetSeq() > s.at.Seq
 	if s.phase != following || !skips && !s.precedes(e) {
@@ -220,9 +217,8 @@ func (s *Subscription) advance(e *state.Entry, user string, checked uint64) {
 	}
 }
 
-// Observe takes note of a position that the stream has had: a head, or a push that
-// was not taken. One below the cursor is most often just late, but it is also
-// what a store that went back in time looks like, so it is checked.
+// Observe takes note of a position that the stream has had: a head, or a push that was not taken. One below the cursor
+// is most often just late, but it is also what a store that went back in time looks like, so it is checked.
 func (s *Subscription) Observe(p Position) {
 	switch {
 	case s.phase == following && p.Epoch == s.at.Epoch && p.Seq > s.at.Seq:
@@ -232,8 +228,7 @@ func (s *Subscription) Observe(p Position) {
 	}
 }
 
-// Admits reports whether an ephemeral message may be written that is for
-// subscribers who have reached seq in epoch.
+// Admits reports whether an ephemeral message may be written that is for subscribers who have reached seq in epoch.
 func (s *Subscription) Admits(epoch string, seq uint64) bool {
 	return s.phase == following && (seq == 0 || epoch == s.at.Epoch && s.at.Seq >= seq)
 }
@@ -255,8 +250,7 @@ func (s *Subscription) Save(stream string) *state.SavedSubscription {
 	}
 }
 
-// Restore is the reverse of Save. The subscription comes back halted, and
-// opening it registers the new process's route.
+// Restore is the reverse of Save. The subscription comes back halted, and opening it registers the new process's route.
 func Restore(saved *state.SavedSubscription) Subscription {
 	s := Subscription{
 		at: PositionOf(saved.GetCursor()), latestOnly: saved.GetLatestOnly(),

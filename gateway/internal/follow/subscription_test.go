@@ -139,9 +139,8 @@ func TestFailedWaitsAndKeepsItsPlace(t *testing.T) {
 	}
 }
 
-// FuzzSubscription plays a stream whose pushes are lost, repeated and reordered,
-// whose answers come late, and whose reader is often full or moves to another
-// process. The reader must get every entry once and in order.
+// FuzzSubscription plays a stream whose pushes are lost, repeated and reordered, whose answers come late, and whose
+// reader is often full or moves to another process. The reader must get every entry once and in order.
 func FuzzSubscription(f *testing.F) {
 	for seed := range uint64(200) {
 		f.Add(seed)

@@ -70,9 +70,8 @@ func Dial(ctx context.Context, name string, keys *clusterkey.Keyring) (*Conn, er
 	})
 }
 
-// Accept becomes the owner of a caller's socket, and returns a Conn if the
-// caller proves the key and then asks for the port. Until it has proved the
-// key, all that it gets is random bytes.
+// Accept becomes the owner of a caller's socket, and returns a Conn if the caller proves the key and then asks for the
+// port. Until it has proved the key, all that it gets is random bytes.
 func Accept(ctx context.Context, socket poll.Socket, name string, keys *clusterkey.Keyring) (*Conn, error) {
 	file := os.NewFile(uintptr(socket), name)
 	conn, err := net.FileConn(file)

@@ -35,8 +35,8 @@ type Conn struct {
 // Close hangs up.
 func (c *Conn) Close() { _ = c.unix.Close() }
 
-// write sends a message with copies of sockets. If it fails, the peer cannot
-// have the whole message, and so will not use them.
+// write sends a message with copies of sockets. If it fails, the peer cannot have the whole message, and so will not
+// use them.
 func (c *Conn) write(m proto.Message, sockets ...poll.Socket) error {
 	body, err := proto.Marshal(m)
 	if err != nil {

@@ -17,8 +17,8 @@ const (
 	// version is that of SavedConnection.
 	version = 1
 
-	// A batch is small, because its connections stand still while it travels, and
-	// are lost if the new gateway dies with it.
+	// A batch is small, because its connections stand still while it travels, and are lost if the new gateway dies with
+	// it.
 	batchSockets = 64
 	batchBytes   = 1 << 20
 
@@ -49,8 +49,7 @@ func (b *Batch) Add(socket poll.Socket, saved *state.SavedConnection) {
 // Full reports whether the batch should be sent as it is.
 func (b *Batch) Full() bool { return len(b.Sockets) >= batchSockets || b.bytes >= batchBytes }
 
-// Close drops this process's copies of the sockets, which tells the clients
-// nothing if another process has them.
+// Close drops this process's copies of the sockets, which tells the clients nothing if another process has them.
 func (b *Batch) Close() { closeAll(b.Sockets) }
 
 // Offer lends the new gateway the listeners. They are its own only after Finish.
@@ -61,8 +60,8 @@ func (c *Conn) Offer(clients, handovers poll.Socket, connections int) error {
 	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, handovers)
 }
 
-// Send passes on copies of a batch. The connections are still the old gateway's if it
-// returns an error other than ErrInDoubt.
+// Send passes on copies of a batch. The connections are still the old gateway's if it returns an error other than
+// ErrInDoubt.
 func (c *Conn) Send(batch Batch) error {
 	return c.exchange(&state.HandoverBatch{Connections: batch.Saved}, batch.Sockets...)
 }
@@ -86,8 +85,8 @@ func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
 	return nil
 }
 
-// Request asks for the port, and returns copies of the listeners. The caller
-// must close them unless Receive then succeeds.
+// Request asks for the port, and returns copies of the listeners. The caller must close them unless Receive then
+// succeeds.
 func (c *Conn) Request() (clients, handovers poll.Socket, err error) {
 	if err := c.write(&state.TakeoverRequest{Versions: []uint32{version}}); err != nil {
 		return 0, 0, err

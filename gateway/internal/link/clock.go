@@ -16,8 +16,7 @@ func (c *serverClock) observe(reading int64, at time.Time) {
 	}
 }
 
-// earliestAt returns the least that the clock shows at a time, even if it runs
-// 1% slow; 0 if nothing is known.
+// earliestAt returns the least that the clock shows at a time, even if it runs 1% slow; 0 if nothing is known.
 func (c *serverClock) earliestAt(t time.Time) int64 {
 	if c.reading == 0 {
 		return 0

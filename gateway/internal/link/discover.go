@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// resolveInterval is how often names are looked up. gRPC's own resolver
-	// would not see a new StateServer while the old ones stay up.
+	// resolveInterval is how often names are looked up. gRPC's own resolver would not see a new StateServer while the
+	// old ones stay up.
 	resolveInterval = 2 * time.Second
 
 	minRedialPause = 50 * time.Millisecond
@@ -31,8 +31,8 @@ func (p *Pool) discover(ctx context.Context) {
 	}
 }
 
-// follow keeps a link to each IP address of one name. When an IP address is no
-// longer listed its link is left to finish, as the StateServer announces its own shutdown.
+// follow keeps a link to each IP address of one name. When an IP address is no longer listed its link is left to
+// finish, as the StateServer announces its own shutdown.
 func (p *Pool) follow(ctx context.Context, address string) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -92,8 +92,7 @@ func (p *Pool) redial(ctx, whileListed context.Context, addr string) {
 	}
 }
 
-// warn logs a failure to connect. Those are routine during a deploy, and so
-// matter only while there is no link at all.
+// warn logs a failure to connect. Those are routine during a deploy, and so matter only while there is no link at all.
 func (p *Pool) warn(addr string, err error) {
 	if !errors.Is(err, context.Canceled) && !p.stopped.Load() && p.Servers() == 0 {
 		p.warnings.Do(func() { p.config.Log.Warn("no StateServer can be reached", "address", addr, "error", err) })

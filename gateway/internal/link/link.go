@@ -47,8 +47,8 @@ type link struct {
 	clock    serverClock
 }
 
-// connect runs one link to its end, which is nil if the StateServer announced its shutdown.
-// Each link has its own TCP connection, as addr may be a load balancer.
+// connect runs one link to its end, which is nil if the StateServer announced its shutdown. Each link has its own TCP
+// connection, as addr may be a load balancer.
 func (p *Pool) connect(ctx context.Context, addr string) error {
 	conn, err := mesh.Dial(addr, p.config.Keys)
 	if err != nil {

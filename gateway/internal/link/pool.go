@@ -1,6 +1,5 @@
-// Package link carries a gateway's calls to the StateServers. It keeps one
-// stream to each, sends calls in batches to the least busy, and repeats them
-// elsewhere when one fails. A Pool is safe for concurrent use.
+// Package link carries a gateway's calls to the StateServers. It keeps one stream to each, sends calls in batches to
+// the least busy, and repeats them elsewhere when one fails. A Pool is safe for concurrent use.
 package link
 
 import (
@@ -31,8 +30,8 @@ const (
 type Call struct {
 	// Request must not be modified once it is submitted. Its Id is set by the pool.
 	Request *state.Call
-	// Done is called once, never from within Submit, with the answer or with the
-	// reason why there is none. It may block only briefly.
+	// Done is called once, never from within Submit, with the answer or with the reason why there is none. It may block
+	// only briefly.
 	Done func(*state.Answer)
 
 	abandoned atomic.Bool
@@ -134,8 +133,8 @@ func (p *Pool) dispatch(calls ...*Call) {
 	}
 }
 
-// choose returns the link with the fewest unanswered calls, and avoid only if there is no other.
-// Calls pile up on a frozen StateServer, so it soon gets no more.
+// choose returns the link with the fewest unanswered calls, and avoid only if there is no other. Calls pile up on a
+// frozen StateServer, so it soon gets no more.
 func (p *Pool) choose(avoid *link) (best *link) {
 	p.turn++
 	for i := range p.links {

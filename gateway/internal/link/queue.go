@@ -10,15 +10,14 @@ const (
 	// batchBytes is where a batch is cut; one more call still fits the receiver's limit.
 	batchBytes = state.MaxBatchBytes / 8
 
-	// Commands of largeCallBytes or more have lower priority than other calls, and wait while
-	// largeWindowBytes of them are in flight.
+	// Commands of largeCallBytes or more have lower priority than other calls, and wait while largeWindowBytes of them
+	// are in flight.
 	largeCallBytes   = 16 << 10
 	largeWindowBytes = 8 << 20
 )
 
-// queue is the calls that wait for a link. Large commands wait apart, so that they can fill neither the link nor
-// the StateServer's memory. Their senders take turns, as a connection has one request at a time.
-// The zero value is empty.
+// queue is the calls that wait for a link. Large commands wait apart, so that they can fill neither the link nor the
+// StateServer's memory. Their senders take turns, as a connection has one request at a time. The zero value is empty.
 type queue struct {
 	small, large  []*Call // oldest first
 	largeInFlight int     // bytes
@@ -38,8 +37,8 @@ func (q *queue) add(calls []*Call) {
 	}
 }
 
-// takeBatch removes the calls that may go now. Each must be passed to done later.
-// Those that have been abandoned go to skip instead.
+// takeBatch removes the calls that may go now. Each must be passed to done later. Those that have been abandoned go to
+// skip instead.
 func (q *queue) takeBatch(skip func(*Call)) (batch []*Call) {
 	for size := 0; size < batchBytes; {
 		from := &q.small

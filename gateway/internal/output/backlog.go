@@ -2,8 +2,8 @@ package output
 
 import "sync"
 
-// chunkCost is roughly what a chunk takes beyond its bytes. Counting it keeps a
-// flood of tiny frames within the same memory as a few large ones.
+// chunkCost is roughly what a chunk takes beyond its bytes. Counting it keeps a flood of tiny frames within the same
+// memory as a few large ones.
 const chunkCost = 32
 
 // backlog is the bytes of a Queue that is not empty. Its chunks are shared, so one frame can wait for many clients.

@@ -11,9 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unsentLimit is how much the kernel may hold for a client beyond what is on
-// the wire. Without it a stalled reader would pin megabytes, and a latest-only
-// reader would have to get through them first.
+// unsentLimit is how much the kernel may hold for a client beyond what is on the wire. Without it a stalled reader
+// would pin megabytes, and a latest-only reader would have to get through them first.
 const unsentLimit = 64 << 10
 
 // Listener is a listening socket that can be passed to another process.
@@ -48,8 +47,7 @@ func ListenTCP(addr string) (*Listener, *net.TCPAddr, error) {
 	return l, local, nil
 }
 
-// ListenAbstract binds a name in the abstract Unix namespace, which all
-// processes of a network namespace share.
+// ListenAbstract binds a name in the abstract Unix namespace, which all processes of a network namespace share.
 func ListenAbstract(name string) (*Listener, error) {
 	bound, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@" + name})
 	if err != nil {
@@ -81,9 +79,8 @@ func (l *Listener) Socket() Socket {
 // Close drops this process's copy.
 func (l *Listener) Close() { _ = l.file.Close() }
 
-// Serve accepts until ctx ends, and may then be called again. accepted becomes
-// the owner of each socket. After a failure, such as running out of
-// descriptors, clients wait in the backlog while Serve pauses.
+// Serve accepts until ctx ends, and may then be called again. accepted becomes the owner of each socket. After a
+// failure, such as running out of descriptors, clients wait in the backlog while Serve pauses.
 func (l *Listener) Serve(ctx context.Context, accepted func(Socket, netip.Addr), failed func(error)) {
 	raw, err := l.file.SyscallConn()
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package poll is the gateway's system calls: epoll, and non-blocking sockets
-// that are plain descriptors, without the buffers and goroutines of net.Conn.
+// Package poll is the gateway's system calls: epoll, and non-blocking sockets that are plain descriptors, without the
+// buffers and goroutines of net.Conn.
 package poll
 
 import (
@@ -27,9 +27,8 @@ const (
 
 // Poller is an epoll instance. Only Wake may be called concurrently.
 //
-// The instance is itself watched by the Go runtime, so that Wait parks a
-// goroutine. Blocking in epoll_wait would hold one of few processors until the
-// runtime noticed, and keep the gRPC goroutines waiting.
+// The instance is itself watched by the Go runtime, so that Wait parks a goroutine. Blocking in epoll_wait would hold
+// one of few processors until the runtime noticed, and keep the gRPC goroutines waiting.
 type Poller struct {
 	fd    int
 	file  *os.File // owns fd
@@ -61,8 +60,8 @@ func New() (*Poller, error) {
 // Close closes the epoll instance, and leaves the sockets open.
 func (p *Poller) Close() error { return p.file.Close() }
 
-// Add watches a socket. Its events name token rather than the descriptor, whose
-// number may be another socket's by the time they are read.
+// Add watches a socket. Its events name token rather than the descriptor, whose number may be another socket's by the
+// time they are read.
 func (p *Poller) Add(s Socket, token uint64, events Events) error {
 	return p.control(unix.EPOLL_CTL_ADD, s, token, events)
 }
@@ -72,8 +71,7 @@ func (p *Poller) Change(s Socket, token uint64, events Events) error {
 	return p.control(unix.EPOLL_CTL_MOD, s, token, events)
 }
 
-// Remove stops watching a socket. Closing it is not enough while another
-// process has a copy.
+// Remove stops watching a socket. Closing it is not enough while another process has a copy.
 func (p *Poller) Remove(s Socket) error { return p.control(unix.EPOLL_CTL_DEL, s, 0, 0) }
 
 func (p *Poller) control(op int, s Socket, token uint64, events Events) error {
@@ -81,11 +79,11 @@ func (p *Poller) control(op int, s Socket, token uint64, events Events) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, int(s), &event))
 }
 
-// Wait blocks until there are events, Wake is called or the deadline passes.
-// Whatever a caller of Wake did before is visible afterwards.
+// Wait blocks until there are events, Wake is called or the deadline passes. Whatever a caller of Wake did before is
+// visible afterwards.
 func (p *Poller) Wait(deadline time.Time) error {
-	// The deadline is set before the flag is read, and Wake does the reverse, so
-	// either we see the flag or its deadline replaces ours.
+	// The deadline is set before the flag is read, and Wake does the reverse, so either we see the flag or its deadline
+	// replaces ours.
 	if err := p.file.SetReadDeadline(deadline); err != nil {
 		return err
 	}

@@ -17,9 +17,8 @@ type drain struct {
 	remainder float64 // the fraction of a connection carried over
 }
 
-// finishWithin makes the drain close its last connection well within grace, whatever
-// the rate. Of 30 s, at most 10 go to the lead, and the last 6 are left for
-// replies and close frames to get out.
+// finishWithin makes the drain close its last connection well within grace, whatever the rate. Of 30 s, at most 10 go
+// to the lead, and the last 6 are left for replies and close frames to get out.
 func (d *drain) finishWithin(now time.Time, grace time.Duration) {
 	d.finishBy = now.Add(grace - min(grace/5, 10*time.Second))
 	if latest := now.Add(grace / 3); d.startAt.After(latest) {

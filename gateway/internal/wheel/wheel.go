@@ -1,6 +1,5 @@
-// Package wheel is a timing wheel: any number of timers, each set and stopped
-// in constant time and without allocating. It has no clock and no lock; its
-// owner advances it.
+// Package wheel is a timing wheel: any number of timers, each set and stopped in constant time and without allocating.
+// It has no clock and no lock; its owner advances it.
 package wheel
 
 import "time"
@@ -34,8 +33,7 @@ func (t *Timer[T]) insert(head **Timer[T]) {
 	*head = t
 }
 
-// Wheel fires timers never early, and at most one step late. Times count from
-// any origin that the owner likes.
+// Wheel fires timers never early, and at most one step late. Times count from any origin that the owner likes.
 type Wheel[T any] struct {
 	step    time.Duration
 	slots   []*Timer[T]
@@ -43,8 +41,7 @@ type Wheel[T any] struct {
 	pending *Timer[T] // what is left of the slot being fired
 }
 
-// New returns a wheel at time 0. A timer that is more than slots steps away
-// costs one look for each revolution.
+// New returns a wheel at time 0. A timer that is more than slots steps away costs one look for each revolution.
 func New[T any](step time.Duration, slots int) *Wheel[T] {
 	return &Wheel[T]{step: step, slots: make([]*Timer[T], slots)}
 }

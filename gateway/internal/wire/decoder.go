@@ -41,8 +41,7 @@ type Partial struct {
 	Payload []byte
 }
 
-// Decoder reads clients' frames. One serves any number of connections, though
-// not concurrently.
+// Decoder reads clients' frames. One serves any number of connections, though not concurrently.
 type Decoder struct {
 	// MaxMessageBytes bounds a message. A larger one is refused at its header.
 	MaxMessageBytes int

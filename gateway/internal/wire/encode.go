@@ -14,8 +14,7 @@ var PingFrame = encode(ws.OpPing, nil)
 // PongFrame returns the answer to a ping.
 func PongFrame(payload []byte) []byte { return encode(ws.OpPong, payload) }
 
-// CloseFrame returns a close. A long reason is cut between characters, and code
-// 0 gives an empty body.
+// CloseFrame returns a close. A long reason is cut between characters, and code 0 gives an empty body.
 func CloseFrame(code ws.StatusCode, reason string) []byte {
 	if code == 0 {
 		return encode(ws.OpClose, nil)

@@ -1,6 +1,5 @@
-// Package wire is the server's side of RFC 6455, over bytes in memory. It does
-// no I/O and keeps no buffer between frames, and however the same bytes are
-// split across calls, the outcome is the same.
+// Package wire is the server's side of RFC 6455, over bytes in memory. It does no I/O and keeps no buffer between
+// frames, and however the same bytes are split across calls, the outcome is the same.
 package wire
 
 import (
@@ -50,11 +49,11 @@ func (h Handshake) HealthResponse(ready bool) []byte {
 	return response(h.method, http.StatusServiceUnavailable, "This gateway is starting or draining.")
 }
 
-// Upgrade reads the request at the start of buf, which may be up to limit bytes
-// long. With ErrRefused, there is only the refusal, which says why.
+// Upgrade reads the request at the start of buf, which may be up to limit bytes long. With ErrRefused, there is only
+// the refusal, which says why.
 //
-// An earlier call has found the first seen bytes incomplete. They are not searched
-// again, so a request that trickles in costs time in proportion to its length.
+// An earlier call has found the first seen bytes incomplete. They are not searched again, so a request that trickles in
+// costs time in proportion to its length.
 func Upgrade(buf []byte, seen, limit int) (Handshake, error) {
 	start := requestStart(buf)
 	switch {

@@ -25,9 +25,9 @@ var ErrNoProxyHeader = errors.New("a PROXY protocol header is required from this
 
 var errBadProxyHeader = errors.New("the PROXY protocol header is malformed")
 
-// ProxyHeader reads the header of HAProxy's PROXY protocol, version 1 or 2, at
-// the start of buf. It returns the header's length, or 0 while it is incomplete.
-// The source is invalid where the proxy names none, as in its own health checks.
+// ProxyHeader reads the header of HAProxy's PROXY protocol, version 1 or 2, at the start of buf. It returns the
+// header's length, or 0 while it is incomplete. The source is invalid where the proxy names none, as in its own health
+// checks.
 func ProxyHeader(buf []byte) (source netip.Addr, n int, err error) {
 	switch {
 	case bytes.HasPrefix(buf, []byte(proxyV1)):

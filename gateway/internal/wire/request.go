@@ -33,8 +33,7 @@ func requestStart(buf []byte) int {
 // Begun reports whether buf has the start of a request.
 func Begun(buf []byte) bool { return requestStart(buf) < len(buf) }
 
-// requestEnd returns the offset after the first empty line that follows a line
-// end at or after from, or 0.
+// requestEnd returns the offset after the first empty line that follows a line end at or after from, or 0.
 func requestEnd(buf []byte, from int) int {
 	n := min(from, len(buf))
 	for line := range bytes.Lines(buf[n:]) {
@@ -47,9 +46,8 @@ func requestEnd(buf []byte, from int) int {
 	return 0
 }
 
-// parseRequest reads a request up to its empty line. It is not http.ReadRequest,
-// which refuses a request for flaws in parts that a gateway never uses, such as
-// a stray % in the path or a control character in a cookie.
+// parseRequest reads a request up to its empty line. It is not http.ReadRequest, which refuses a request for flaws in
+// parts that a gateway never uses, such as a stray % in the path or a control character in a cookie.
 func parseRequest(text string) (request, error) {
 	line, fields, _ := strings.Cut(text, "\n")
 	words := strings.Fields(line)
@@ -74,8 +72,8 @@ func parseRequest(text string) (request, error) {
 // unfold joins the lines of a field that is continued on the next (RFC 9112, 5.2).
 var unfold = strings.NewReplacer("\r\n ", " ", "\r\n\t", " ", "\n ", " ", "\n\t", " ")
 
-// list returns the elements of a field. It is the same however a proxy has split
-// them over lines or joined them, and empty ones do not count (RFC 9110, 5.3 and 5.6.1).
+// list returns the elements of a field. It is the same however a proxy has split them over lines or joined them, and
+// empty ones do not count (RFC 9110, 5.3 and 5.6.1).
 func (r request) list(name string) (elements []string) {
 	for _, value := range r.header.Values(name) {
 		for element := range strings.SplitSeq(value, ",") {

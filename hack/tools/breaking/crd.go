@@ -33,8 +33,8 @@ type crdVersion struct {
 	Schema       struct{ OpenAPIV3Schema *openapi3.Schema }
 }
 
-// crdBreaks returns the changes to the CRD in two checkouts by which a released
-// manifest could be refused, or mean something else.
+// crdBreaks returns the changes to the CRD in two checkouts by which a released manifest could be refused, or mean
+// something else.
 func crdBreaks(releaseDir, todayDir string) (breaks []string, err error) {
 	release, err := readCRD(releaseDir)
 	if err != nil {
@@ -107,9 +107,8 @@ func openAPIBreaks(release, today *openapi3.Schema) (breaks []string, err error)
 	return breaks, nil
 }
 
-// extensionBreaks compares what Kubernetes adds to OpenAPI, and oasdiff does not
-// know, in a released field and those below it. Any new CEL rule is reported, as
-// it may refuse a value that was valid.
+// extensionBreaks compares what Kubernetes adds to OpenAPI, and oasdiff does not know, in a released field and those
+// below it. Any new CEL rule is reported, as it may refuse a value that was valid.
 func extensionBreaks(path string, release, today *openapi3.Schema) (breaks []string) {
 	const validations = "x-kubernetes-validations"
 	names := slices.AppendSeq(slices.Collect(maps.Keys(release.Extensions)), maps.Keys(today.Extensions))

@@ -14,9 +14,8 @@ var (
 	// private matches the import paths of packages that are not for other programs.
 	private = regexp.MustCompile(`/(internal|test)(/|$)`)
 
-	// newRPC matches a method added to an interface that is generated for a
-	// service. gRPC and Connect grow these with every new RPC, and tell those
-	// who implement one to embed it or its Unimplemented type.
+	// newRPC matches a method added to an interface that is generated for a service. gRPC and Connect grow these with
+	// every new RPC, and tell those who implement one to embed it or its Unimplemented type.
 	newRPC = regexp.MustCompile(`^\./api/(backend|backend/backendconnect|state)\.\w+(Client|Server|Handler)\.\w+: added$`)
 )
 

@@ -1,5 +1,5 @@
-// Breaking lists the changes to Holdfast's Go API and to its CRD that could
-// break a program or a manifest written for a release, and fails if there are any.
+// Breaking lists the changes to Holdfast's Go API and to its CRD that could break a program or a manifest written for a
+// release, and fails if there are any.
 //
 // Usage:
 //

@@ -103,9 +103,8 @@ func layer(name string, mode int64, content []byte) (v1.Layer, error) {
 	return tarball.LayerFromOpener(open, tarball.WithCompressedCaching)
 }
 
-// certificates returns Mozilla's roots, as pinned in go.mod, and those in
-// extraFile. The build machine's own store is not used: it would make the image
-// differ between machines, and could carry a private root into it unnoticed.
+// certificates returns Mozilla's roots, as pinned in go.mod, and those in extraFile. The build machine's own store is
+// not used: it would make the image differ between machines, and could carry a private root into it unnoticed.
 func certificates(extraFile string) ([]byte, error) {
 	var certs []byte
 	for root := range bundle.Roots() {

@@ -1,14 +1,13 @@
-// Mkimage packs a static Linux binary into a container image, without Docker
-// and without a base image. The image holds the binary, which is its
-// entrypoint, and CA certificates, and runs as user 65532. The same input gives
-// the same digest.
+// Mkimage packs a static Linux binary into a container image, without Docker and without a base image. The image holds
+// the binary, which is its entrypoint, and CA certificates, and runs as user 65532. The same input gives the same
+// digest.
 //
 // Usage:
 //
 //	mkimage [-o TARBALL] [-push] [-ca-file PEM] BINARY NAME:TAG...
 //
-// The tarball is what `docker load`, `kind load image-archive` and `ctr images
-// import` read. A push uses the credentials that `docker login` has stored.
+// The tarball is what `docker load`, `kind load image-archive` and `ctr images import` read. A push uses the
+// credentials that `docker login` has stored.
 package main
 
 import (

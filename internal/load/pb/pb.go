@@ -1,6 +1,5 @@
-// Package pb reads and writes small protobuf messages by field number, without
-// allocating. A load generator that used generated code would spend more on a
-// delivery than the gateway does.
+// Package pb reads and writes small protobuf messages by field number, without allocating. A load generator that used
+// generated code would spend more on a delivery than the gateway does.
 package pb
 
 import (
@@ -20,8 +19,8 @@ func AppendBytes[T string | []byte](b []byte, number protowire.Number, v T) []by
 	return append(protowire.AppendVarint(b, uint64(len(v))), v...)
 }
 
-// Value is a field's value. Bytes is part of the message that was read, and is
-// nil only if the field is absent or a number.
+// Value is a field's value. Bytes is part of the message that was read, and is nil only if the field is absent or a
+// number.
 type Value struct {
 	Uint  uint64
 	Bytes []byte

@@ -7,10 +7,9 @@ import (
 
 // fairQueue decides who gets bytes next. It does no waiting or locking.
 //
-// It is weighted fair queueing. Imagine that all waiters are given bytes at the
-// same rate; served counts what each would have had, and they go in the order in
-// which they would finish. So behind 1,000 requests for 1 MiB, one for 8 KiB goes
-// next, and a large one is not overtaken for ever.
+// It is weighted fair queueing. Imagine that all waiters are given bytes at the same rate; served counts what each
+// would have had, and they go in the order in which they would finish. So behind 1,000 requests for 1 MiB, one for 8
+// KiB goes next, and a large one is not overtaken for ever.
 type fairQueue struct {
 	limit, used int
 	served      int

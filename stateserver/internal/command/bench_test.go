@@ -59,8 +59,8 @@ func payload(kind protocol.CommandType, data proto.Message) [][]byte {
 	return [][]byte{must(proto.Marshal(&protocol.Command{Type: kind, Data: must(proto.Marshal(data))}))}
 }
 
-// BenchmarkReceive runs commands from many connections at once, through to a real Redis.
-// The figures include encoding each command, and no push, as nobody follows the streams.
+// BenchmarkReceive runs commands from many connections at once, through to a real Redis. The figures include encoding
+// each command, and no push, as nobody follows the streams.
 func BenchmarkReceive(b *testing.B) {
 	content := strings.Repeat("x", 128)
 	message := func(conversation int32) func(string, int) [][]byte {

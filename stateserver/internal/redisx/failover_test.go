@@ -101,8 +101,8 @@ func TestSentinelFailover(t *testing.T) {
 	set.Master.Do("SCRIPT", "FLUSH")
 	send(f, "topic:t", "after the scripts were flushed")
 
-	// A machine that is lost takes a sentinel with it, and refuses no connection.
-	// The sentinel that the client listens to is the one that lists it as a subscriber.
+	// A machine that is lost takes a sentinel with it, and refuses no connection. The sentinel that the client listens
+	// to is the one that lists it as a subscriber.
 	frozen := 0
 	for _, sentinel := range set.Sentinels {
 		if frozen < 2 && strings.Contains(fmt.Sprint(sentinel.Do("CLIENT", "LIST")), "flags=P") {

@@ -1,8 +1,8 @@
 // Package redisx runs Lua scripts on a single Redis, a Sentinel set or a Cluster, and knows nothing of what they store.
 //
 // Each script works in one hash slot and must be safe to repeat, because its outcome is unknown after [ErrUnavailable].
-// Errors are gRPC status errors in words fit for a client, the only text here that mentions messages. Everything here is safe for concurrent use, and concurrent
-// calls share pipelines.
+// Errors are gRPC status errors in words fit for a client, the only text here that mentions messages. Everything here
+// is safe for concurrent use, and concurrent calls share pipelines.
 package redisx
 
 import (

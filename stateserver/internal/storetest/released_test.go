@@ -29,9 +29,8 @@ var save = flag.String("save", "", "save what this version stores as `testdata/N
 
 // releases are the data sets in testdata. Add to them, and never change one.
 //
-// NAME.redis has plain commands, which unlike a dump every Redis can load.
-// NAME.read is what its own release read from it. Expiries are relative and the
-// store's clock is set to savedAt, so they do not age.
+// NAME.redis has plain commands, which unlike a dump every Redis can load. NAME.read is what its own release read from
+// it. Expiries are relative and the store's clock is set to savedAt, so they do not age.
 var releases = []string{"first-release"}
 
 var (

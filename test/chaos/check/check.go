@@ -1,10 +1,9 @@
-// Package check judges what the clients of a cluster sent and saw. It does no
-// I/O, and knows the client protocol and nothing of how the servers work.
+// Package check judges what the clients of a cluster sent and saw. It does no I/O, and knows the client protocol and
+// nothing of how the servers work.
 //
-// Readers' deliveries are joined into one tree for each stream, in which every
-// entry has one content and one predecessor. The path from the stream's final
-// head is what the store kept; a branch is what it lost in going back in time.
-// Sends are judged against that path, and each reader against the tree.
+// Readers' deliveries are joined into one tree for each stream, in which every entry has one content and one
+// predecessor. The path from the stream's final head is what the store kept; a branch is what it lost in going back in
+// time. Sends are judged against that path, and each reader against the tree.
 package check
 
 import (

@@ -31,9 +31,8 @@ func begin(stream string, reason protocol.BeginReason, at Position) Event {
 	return Event{Kind: Begin, Stream: stream, Reason: reason, At: at}
 }
 
-// run is a faultless history, into which a test plants a fault. alice sends
-// messages 0 to 2 to a topic, 3 to bob, and 4 to 6 to a group, of which bob is
-// no member for 5.
+// run is a faultless history, into which a test plants a fault. alice sends messages 0 to 2 to a topic, 3 to bob, and 4
+// to 6 to a group, of which bob is no member for 5.
 type run struct {
 	logs  map[string][]Content
 	sends []Send

@@ -18,13 +18,12 @@ type History struct {
 	Excuses []Excuse
 	// Retained is how many entries of a stream the store keeps.
 	Retained uint64
-	// LostData says that the store was made to lose what it had acknowledged.
-	// Readers must then still be told.
+	// LostData says that the store was made to lose what it had acknowledged. Readers must then still be told.
 	LostData bool
 }
 
-// Client is one device. It has one connection at a time, and on each it resumes
-// every stream from the last position that it saw. Only one of a user's devices sends.
+// Client is one device. It has one connection at a time, and on each it resumes every stream from the last position
+// that it saw. Only one of a user's devices sends.
 type Client struct {
 	User    string
 	Follows []string // the streams other than groups that it must have read to the end
@@ -41,8 +40,8 @@ type Message struct {
 
 func (m Message) String() string { return fmt.Sprintf("message %d of %s", m.N, m.Sender) }
 
-// Send is a message and what became of it. A client numbers its writes from 1,
-// across connections, and writes a message again until it is settled.
+// Send is a message and what became of it. A client numbers its writes from 1, across connections, and writes a message
+// again until it is settled.
 type Send struct {
 	Stream  string // the receiver's
 	Sum     uint32

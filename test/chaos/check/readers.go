@@ -12,8 +12,8 @@ type place struct {
 	*stream
 	user string
 	at   Position
-	// joined is the seq of the reader's latest joining that it has seen, and
-	// joinedWhenAsked what that was when it last asked for history.
+	// joined is the seq of the reader's latest joining that it has seen, and joinedWhenAsked what that was when it last
+	// asked for history.
 	joined, joinedWhenAsked uint64
 }
 
@@ -68,9 +68,8 @@ func (c *checker) checkReader(client *Client) {
 	}
 }
 
-// beginIsTrue reports whether a BEGIN's reason fits where the reader was. That
-// RESUMED is not said of a lost entry follows from entries having one
-// predecessor, and from every reader ending at the head.
+// beginIsTrue reports whether a BEGIN's reason fits where the reader was. That RESUMED is not said of a lost entry
+// follows from entries having one predecessor, and from every reader ending at the head.
 func (c *checker) beginIsTrue(p *place, begin Event) bool {
 	from, to := p.at, begin.At
 	onwards := from.Epoch == to.Epoch && from.Seq < to.Seq
@@ -111,8 +110,8 @@ func (p *place) joinsAfter(after Position) bool {
 	return false
 }
 
-// endIsTrue reports whether the reader has been delivered its removal, or cannot
-// be any more: the removal is trimmed, or the reader is on a branch that was lost.
+// endIsTrue reports whether the reader has been delivered its removal, or cannot be any more: the removal is trimmed,
+// or the reader is on a branch that was lost.
 func (c *checker) endIsTrue(p *place, when time.Duration) bool {
 	if !isGroup(p.name) {
 		return false
@@ -129,8 +128,8 @@ func (c *checker) mayBeTrimmed(s *stream, seq uint64, when time.Duration) bool {
 	return c.LostData || seq+c.Retained <= min(c.Heads[s.name].Seq, s.mostAt(when))
 }
 
-// checkRight checks that the reader may see an entry: in a group, one from its
-// latest joining up to and including its removal.
+// checkRight checks that the reader may see an entry: in a group, one from its latest joining up to and including its
+// removal.
 func (c *checker) checkRight(client *Client, p *place, e Event, joined uint64) {
 	allowed := p.name == inbox(p.user) || slices.Contains(client.Follows, p.name)
 	if isGroup(p.name) {

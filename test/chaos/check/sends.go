@@ -7,12 +7,11 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// checkEntries checks that each message in a stream was sent there, and that
-// those which the store kept are there once and in order.
+// checkEntries checks that each message in a stream was sent there, and that those which the store kept are there once
+// and in order.
 //
-// A message must precede another of its sender's if the write that was
-// acknowledged came before the other's first write. Nothing more is promised:
-// a write whose outcome is unknown may be overtaken.
+// A message must precede another of its sender's if the write that was acknowledged came before the other's first
+// write. Nothing more is promised: a write whose outcome is unknown may be overtaken.
 func (c *checker) checkEntries(s *stream) {
 	for _, e := range s.entries {
 		if e.Change == nil && c.sendOf(s, e.Message) == nil {
@@ -97,8 +96,8 @@ func (c *checker) checkSends(client *Client) {
 	}
 }
 
-// checkChanges checks that a group's stream has each acknowledged change. It may
-// have more, as a call that was given up can still take effect.
+// checkChanges checks that a group's stream has each acknowledged change. It may have more, as a call that was given up
+// can still take effect.
 func (c *checker) checkChanges() {
 	type change struct {
 		stream, user string

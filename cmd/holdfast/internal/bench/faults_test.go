@@ -17,9 +17,8 @@ import (
 	"github.com/holdfast-im/holdfast/internal/load"
 )
 
-// A relay is a server for one topic with one subscriber. It holds what is sent
-// until it has three messages, and lets a test spoil its answers. Its small
-// buffer makes it send every message in fragments.
+// A relay is a server for one topic with one subscriber. It holds what is sent until it has three messages, and lets a
+// test spoil its answers. Its small buffer makes it send every message in fragments.
 type relay struct {
 	spoil func(*batch)
 

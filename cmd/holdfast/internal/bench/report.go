@@ -75,8 +75,8 @@ func (r *Report) WriteText(w io.Writer) error {
 	return table.Flush()
 }
 
-// showProgress reports on a phase until stop is called: on a terminal in one line
-// that it rewrites and finally clears, elsewhere in a new line every few seconds.
+// showProgress reports on a phase until stop is called: on a terminal in one line that it rewrites and finally clears,
+// elsewhere in a new line every few seconds.
 func showProgress(w io.Writer, phase string, progress func() load.Result) (stop func()) {
 	interval, before, after := 5*time.Second, "", "\n"
 	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {

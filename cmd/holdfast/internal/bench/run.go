@@ -76,8 +76,8 @@ func (o Options) check() error {
 // linger is how long a run listens on for repeats of its last messages.
 const linger = 500 * time.Millisecond
 
-// Run runs a scenario, and shows its progress on a writer. Unless the options
-// are wrong there is a report, of as far as the run came.
+// Run runs a scenario, and shows its progress on a writer. Unless the options are wrong there is a report, of as far as
+// the run came.
 func Run(ctx context.Context, o Options, progress io.Writer) (*Report, error) {
 	if err := o.check(); err != nil {
 		return nil, err

@@ -1,8 +1,7 @@
 // Package chat is "holdfast chat": a line-oriented client for a terminal or a pipe.
 //
-// Lines run one at a time, in order, while the client's callbacks print what
-// arrives. All output passes through one printer, which lets no control
-// character of anyone's text reach the terminal.
+// Lines run one at a time, in order, while the client's callbacks print what arrives. All output passes through one
+// printer, which lets no control character of anyone's text reach the terminal.
 package chat
 
 import (

@@ -1,9 +1,7 @@
-// Package demo is the page that `holdfast dev` serves: two users who chat, next
-// to a live topic. The page's script is built from sdk/js/demo and committed, so
-// that building Holdfast needs only Go.
+// Package demo is the page that `holdfast dev` serves: two users who chat, next to a live topic. The page's script is
+// built from sdk/js/demo and committed, so that building Holdfast needs only Go.
 //
-// The package starts no goroutine: the topic moves only when an open page asks.
-// The handler is safe for concurrent use.
+// The package starts no goroutine: the topic moves only when an open page asks. The handler is safe for concurrent use.
 package demo
 
 import (
@@ -72,8 +70,8 @@ const denyAllPolicy = "default-src 'none'; base-uri 'none'; form-action 'none'; 
 
 var hostName = regexp.MustCompile(`^[\w.-]+$`)
 
-// gatewayURL returns where a browser that reached the page at pageHost finds the
-// gateway, and the same as a source for the Content-Security-Policy.
+// gatewayURL returns where a browser that reached the page at pageHost finds the gateway, and the same as a source for
+// the Content-Security-Policy.
 func gatewayURL(gateway netip.AddrPort, pageHost string) (socket, source string, ok bool) {
 	host, port := gateway.Addr().String(), fmt.Sprint(gateway.Port())
 	if gateway.Addr().IsUnspecified() {

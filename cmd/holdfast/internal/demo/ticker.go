@@ -28,8 +28,8 @@ const (
 	meanCents   = 128_00
 )
 
-// ticker publishes a made-up price as an application's backend would: each
-// change as a message, and the recent ones as the topic's snapshot.
+// ticker publishes a made-up price as an application's backend would: each change as a message, and the recent ones as
+// the topic's snapshot.
 type ticker struct {
 	backend backendconnect.BackendClient
 	key     string

@@ -1,6 +1,5 @@
-// Package dev runs a whole cluster in one process. The tiers are the real ones
-// and talk over loopback as they would between pods; only the store may be an
-// imitation, and tokens are not checked.
+// Package dev runs a whole cluster in one process. The tiers are the real ones and talk over loopback as they would
+// between pods; only the store may be an imitation, and tokens are not checked.
 package dev
 
 import (

@@ -1,8 +1,8 @@
-// Package gate decides what a client does with everything that arrives on a
-// stream. It is a pure state machine; sdk/conformance specifies it.
+// Package gate decides what a client does with everything that arrives on a stream. It is a pure state machine;
+// sdk/conformance specifies it.
 //
-// The invariant: a stream's cursor moves only when the application has
-// committed it, and only to the next entry or to where a BEGIN says.
+// The invariant: a stream's cursor moves only when the application has committed it, and only to the next entry or to
+// where a BEGIN says.
 //
 // A Gate is not safe for concurrent use, and runs one commit at a time.
 package gate
@@ -84,14 +84,13 @@ func (g *Gate) peek(name string) stream {
 	return stream{}
 }
 
-// wanted reports whether the client has any use for the stream. The server
-// chooses the inbox and the groups; the application chooses the topics.
+// wanted reports whether the client has any use for the stream. The server chooses the inbox and the groups; the
+// application chooses the topics.
 func (g *Gate) wanted(name string) bool { return !isTopic(name) || g.peek(name).mode != "" }
 
 func isTopic(name string) bool { return strings.HasPrefix(name, string(protocol.KindTopic)+":") }
 
-// Connect starts a generation, in which every stream is paused until its BEGIN.
-// It returns 0 after Stop.
+// Connect starts a generation, in which every stream is paused until its BEGIN. It returns 0 after Stop.
 func (g *Gate) Connect() uint64 {
 	if g.stopped {
 		return 0
@@ -126,8 +125,8 @@ func (g *Gate) Load(generation uint64, stored []Cursor) bool {
 	return true
 }
 
-// Reload takes one stream's cursor from those that the store holds, after a
-// failed commit. The stream then needs a SUBSCRIBE.
+// Reload takes one stream's cursor from those that the store holds, after a failed commit. The stream then needs a
+// SUBSCRIBE.
 func (g *Gate) Reload(name string, stored []Cursor) {
 	s := g.stream(name)
 	s.cursor, s.inDoubt = Cursor{}, false

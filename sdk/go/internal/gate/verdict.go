@@ -134,8 +134,8 @@ func (g *Gate) End(generation uint64, name string, code int32) Verdict {
 	return Ended
 }
 
-// Committed ends the commit that a verdict of Commit started. It counts even if
-// the connection has gone since: the store has changed all the same.
+// Committed ends the commit that a verdict of Commit started. It counts even if the connection has gone since: the
+// store has changed all the same.
 func (g *Gate) Committed(ok bool) Verdict {
 	done := g.running
 	g.running = nil
