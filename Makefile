@@ -70,10 +70,10 @@ test: ## Run the tests that need only Go; obtains Redis without root (PACKAGES, 
 TWO_AT_ONCE := --jobs=2 --keep-going --output-sync=recurse
 
 # The lab leaves about one core idle, so it takes one job slot while other suites take turns in the second. The
-# clients' tests come afterwards, because they time their faults and the lab's processes have a higher priority.
+# clients' tests come afterwards and one at a time, because they time their faults.
 test-all: test programs ## Run all tests: also the SDKs, the browser, the API server and the lab; needs root
 	$(MAKE) $(TWO_AT_ONCE) $(addprefix timed-,e2e test-js test-java test-kube test-tools breaking)
-	$(MAKE) $(TWO_AT_ONCE) timed-test-clients timed-test-client-faults
+	$(MAKE) timed-test-clients timed-test-client-faults
 
 # `make breaking` reads what these two write.
 timed-breaking: timed-test-js timed-test-java
@@ -89,7 +89,7 @@ programs:
 	hack/e2e.sh --install
 
 # The tests with the build tag kube are picked by name, so that the others in their packages do not run a second time.
-KUBE_FILES = $(shell git grep --untracked -l '^//go:build kube$$' -- '*_test.go')
+KUBE_FILES = $(shell git grep --untracked -l '^//go:build .*\<kube\>' -- '*_test.go')
 KUBE_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/\1/p' $(KUBE_FILES) | paste -sd '|' -)
 
 test-kube: ## Test the operator against an API server, and the chart and alerts with their tools (ARGS, RACE)

@@ -160,12 +160,7 @@ func (l *loop) newOpenConn(user string) *conn {
 
 func batchOf(pushes ...*state.Push) *state.PushBatch { return &state.PushBatch{Pushes: pushes} }
 
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 const handshake = "GET / HTTP/1.1\r\nHost: x\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
 	"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\r\n"

@@ -19,6 +19,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -334,12 +335,7 @@ func equal[T any](t *testing.T, want, got T) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Check
 
 func is(t *testing.T, err error, targets ...error) {
 	t.Helper()

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"strconv"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -19,46 +17,24 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
+	"github.com/holdfast-im/holdfast/test/proxy"
 	"github.com/holdfast-im/holdfast/test/rig"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// cuttingProxy forwards to addr, and cuts each connection after a random number of bytes in either direction.
-func cuttingProxy(t *testing.T, addr string, seed uint64) (url string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	var wg sync.WaitGroup
-	t.Cleanup(func() {
-		listener.Close()
-		wg.Wait()
-	})
-	wg.Go(func() {
-		random := rand.New(rand.NewPCG(seed, 0))
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			server, err := net.Dial("tcp", addr)
-			if err != nil {
-				client.Close()
-				continue
-			}
-			for _, way := range [][2]net.Conn{{client, server}, {server, client}} {
-				limit := random.Int64N(20_000)
-				// A commit that waits for a send needs a connection that outlasts the replay ahead of the reply.
-				if way[0] == client && random.IntN(3) == 0 {
-					limit *= 20
-				}
-				wg.Go(func() {
-					_, _ = io.CopyN(way[0], way[1], limit)
-					client.Close()
-					server.Close()
-				})
-			}
+// throughCuts returns a URL for a server, at which each connection is cut after a random number of bytes.
+func throughCuts(t *testing.T, url string, seed uint64) string {
+	random, addr := rand.New(rand.NewPCG(seed, 0)), testenv.FreeAddr(t)
+	cutter := &proxy.Proxy{Limit: func() proxy.Limit {
+		limit := proxy.Limit{Bytes: [2]int64{random.Int64N(20_000), random.Int64N(20_000)}}
+		// A commit that waits for a send needs a connection that outlasts the replay ahead of the reply.
+		if random.IntN(3) == 0 {
+			limit.Bytes[proxy.Down] *= 20
 		}
-	})
-	return "ws://" + listener.Addr().String()
+		return limit
+	}}
+	cutter.Forward(t, addr, strings.TrimPrefix(url, "ws://"), nil)
+	return "ws://" + addr
 }
 
 // Bob gets numbers from alice and on topics, and answers some from inside his commit. All are behind proxies that keep
@@ -69,8 +45,7 @@ func TestExactlyOnceThroughCutConnections(t *testing.T) {
 		each        = 1000 // for each of ten streams
 		answerEvery = 100
 	)
-	addr := testenv.FreeAddr(t)
-	testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), "dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t), "--redis", testenv.Redis(t).URL)
+	_, url := rig.Dev(t, "--redis", testenv.Redis(t).URL)
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 
@@ -80,7 +55,7 @@ func TestExactlyOnceThroughCutConnections(t *testing.T) {
 		var client *holdfast.Client
 		counts := map[holdfast.Stream]int{}
 		client = holdfast.New(holdfast.Config{
-			URL: cuttingProxy(t, addr, seed), Token: holdfast.StaticToken(user), DeviceID: "test",
+			URL: throughCuts(t, url, seed), Token: holdfast.StaticToken(user), DeviceID: "test",
 			MinBackoff: time.Millisecond, MaxBackoff: 100 * time.Millisecond, BufferSize: 32 << 10,
 			OnState: func(e holdfast.StateEvent) {
 				if e.CloseCode == 1006 {

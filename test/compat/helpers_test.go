@@ -54,9 +54,4 @@ func expectMessage(t *testing.T, c *rig.Client, stream, want string) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check

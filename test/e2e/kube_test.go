@@ -44,12 +44,7 @@ func image(name, suffix string) v1alpha1.Image {
 	return v1alpha1.Image(fmt.Sprintf("%s/%s:%s%s", *registry, name, *tag, suffix))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // await waits for a condition. Its limit is long enough for image pulls and paced drains.
 func await(t *testing.T, what string, condition func() error) {

@@ -117,7 +117,7 @@ var rules = []rule{
 	{pkg: "controllers/internal/rollout"},
 
 	// The Go client.
-	{pkg: "sdk/go", imports: "./internal/gate api/protocol", testImports: "test/rig"},
+	{pkg: "sdk/go", imports: "./internal/gate api/protocol", testImports: "test/proxy test/rig"},
 	{pkg: "sdk/go/internal/gate", imports: "api/protocol"},
 
 	// The shared libraries.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
+
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const (
@@ -69,9 +71,4 @@ func read(t *testing.T, path string) string {
 	return string(content)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check

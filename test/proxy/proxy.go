@@ -39,6 +39,8 @@ type Limit struct {
 type Stats struct {
 	Open        int      // connections
 	Bytes, Cuts [2]int64 // by Direction; the cuts are those that a Limit made
+
+	LastDialError error
 }
 
 // A Proxy forwards any number of addresses, and a fault hits the connections of all. The zero value is ready for use.
@@ -93,6 +95,7 @@ func (p *Proxy) serve(ctx context.Context, l *link, to string, rewrite func([]by
 	defer l.to[Down].Close()
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", to)
 	if err != nil {
+		p.locked(func() { p.stats.LastDialError = err })
 		return
 	}
 	defer server.Close()

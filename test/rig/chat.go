@@ -151,7 +151,7 @@ func (c *Chat) startProbes(ctx context.Context, rate int) (stop func()) {
 	var probes sync.WaitGroup
 	probes.Go(func() {
 		users := load.New(c.gen.Config) // only to give each probe a gateway and a token
-		for n := 0; rate > 0 && testenv.Sleep(ticking, time.Second/time.Duration(rate)); n++ {
+		for n, began := 1, time.Now(); rate > 0 && testenv.Sleep(ticking, time.Duration(n)*time.Second/time.Duration(rate)-time.Since(began)); n++ {
 			user := users.AddUser(fmt.Sprint(c.gen.Users[0].ID, "-probe-", n))
 			probes.Go(func() { c.probe(ctx, user) })
 		}

@@ -70,8 +70,8 @@ func TestSlowApplicationDownloadsItsBacklogOnce(t *testing.T) {
 					}
 				}
 				t.Logf("it downloaded %.2f times the backlog; the direct message waited for %d of its %d messages", ratio, ahead, count)
-				if ratio > 1.2 || ahead > count*3/4 {
-					t.Error("want at most 1.2 times, and three quarters")
+				if ratio < 1 || ratio > 1.2 || ahead > count*3/4 {
+					t.Error("want 1 to 1.2 times, and at most three quarters")
 				}
 			})
 		}

@@ -131,9 +131,4 @@ func (d *driver) finish(t *testing.T) record {
 	return d.record
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check

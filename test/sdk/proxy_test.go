@@ -16,6 +16,7 @@ func through(t *testing.T, p *proxy.Proxy, g *rig.Gateway) string {
 	t.Helper()
 	addr := testenv.FreeAddr(t)
 	p.Forward(t, addr, g.Addr, nil)
+	t.Cleanup(func() { check(t, p.Stats().LastDialError) }) // This runs before the proxy stops.
 	return "ws://" + addr
 }
 

@@ -20,12 +20,7 @@ const (
 
 func TestMain(m *testing.M) { testenv.Main(m, 6) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // to returns a new message for the named stream.
 func to(stream, content string) *protocol.MessageCommand {

@@ -53,8 +53,9 @@ type Shared struct {
 func (s *Shared) Frame(c *Codec) []byte {
 	for ; s.codec != c; s = s.next {
 		if s.codec == nil {
-			start, rest := c.Frame(s.Command, nil)
-			s.codec, s.frame = c, append(start, rest...)
+			frame, rest := c.Frame(s.Command, nil)
+			frame = append(frame, rest...)
+			s.codec, s.frame = c, frame
 			break
 		} else if s.next == nil {
 			s.next = &Shared{Command: s.Command}

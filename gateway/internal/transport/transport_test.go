@@ -12,14 +12,10 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/gateway/internal/transport"
 	"github.com/holdfast-im/holdfast/gateway/internal/transport/plain"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 func pair(t *testing.T) (*transport.Conn, poll.Socket) {
 	t.Helper()
