@@ -5,7 +5,9 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev
 LDFLAGS   = -s -w -X $(MODULE)/internal/version.version=$(VERSION)
 TAG      ?= dev
 IMAGES   ?= holdfast holdfast-operator
-PACKAGES ?= ./...
+
+# test/system is named first because it takes longest. It then runs beside the packages that mostly wait.
+PACKAGES ?= ./test/system ./...
 
 # RACE is 1 to test with the race detector. That needs a C compiler, so the default is whether this machine has one.
 RACE ?= $(shell $$(go env CC) -E -include stdlib.h -x c /dev/null >/dev/null 2>&1 && echo 1 || echo 0)

@@ -133,9 +133,12 @@ func undoEchoes(top *topology, redis *store, work *workload) {
 		return nil
 	})
 	failOver := redis.cutOffReplica()
+	// Each SDK sends only to the topic that it follows. Without a replica a send hangs and holds up the later ones, so
+	// the first must be one that its sender can see.
 	each(work.sdks, func(c *client) {
-		c.outbox.paused, c.outbox.awaitedEcho, c.outbox.echoed = false, len(c.record.Sends), false
+		c.outbox.paused, c.outbox.only, c.outbox.awaitedEcho, c.outbox.echoed = false, c.record.Follows[1], len(c.record.Sends), false
 	})
+	defer each(work.sdks, func(c *client) { c.outbox.only = "" })
 
 	// A message that the replica lacks is not pushed, but the replay after a cut shows it.
 	end := top.excuse(check.Abrupt, top.proxiedAddrs...)
@@ -143,9 +146,11 @@ func undoEchoes(top *topology, redis *store, work *workload) {
 		if pause > settleLimit {
 			top.t.Fatal("an SDK has not been delivered its own message")
 		}
-		time.Sleep(pause)
-		echoed = true
-		each(work.sdks, func(c *client) { echoed = echoed && c.outbox.echoed })
+		for began := time.Now(); !echoed && time.Since(began) < pause; {
+			time.Sleep(tick)
+			echoed = true
+			each(work.sdks, func(c *client) { echoed = echoed && c.outbox.echoed })
+		}
 		top.clientLinks.Cut()
 	}
 	end()

@@ -32,6 +32,7 @@ var streamKinds = []protocol.StreamKind{
 type outbox struct {
 	sends  bool     // false for a client that only reads
 	paused bool     // it takes no new message
+	only   string   // unless empty, the one stream for which it takes new messages
 	groups []string // to ask for the history of
 	// oneAtATime allows one unsettled message in each conversation, as an SDK does. Other clients do not wait.
 	oneAtATime bool
@@ -64,7 +65,7 @@ func (c *client) Busy(m load.Message) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o, stream := &c.outbox, streamOf(m)
-	return o.paused || len(o.unsettled) >= window ||
+	return o.paused || o.only != "" && o.only != stream || len(o.unsettled) >= window ||
 		o.oneAtATime && slices.ContainsFunc(o.unsettled, func(u *unsettled) bool { return u.stream == stream })
 }
 

@@ -12,9 +12,10 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
+// The tests here are not parallel: their traffic does not slow down, so four at once would overload two cores.
+
 // Gateways of both versions stay throughout, so each meets either StateServer alone, and both at once.
 func TestStateServersShareARedisUnderTraffic(t *testing.T) {
-	t.Parallel()
 	eachWay(t, func(t *testing.T, from, to rig.Version) {
 		cluster := rig.New(t)
 		old := cluster.Of(from).StateServer()
@@ -73,7 +74,6 @@ func awaitClientsMessages(t *testing.T, s *rig.StateServer) {
 }
 
 func TestHandoverThereAndBackClosesNothing(t *testing.T) {
-	t.Parallel()
 	eachWay(t, func(t *testing.T, from, to rig.Version) {
 		cluster := rig.New(t)
 		cluster.Of(to) // This may have to build it, which must not run out the clients' time.
