@@ -9,12 +9,13 @@
 package jsonobject
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/holdfast-im/holdfast/internal/plaintext"
 )
@@ -29,19 +30,13 @@ var errNotObject = errors.New("not a JSON object")
 
 // Fields returns the fields of an object in order, repeated ones too.
 func Fields(data []byte) ([]Field, error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if open, _ := decoder.Token(); open != json.Delim('{') || !json.Valid(data) {
+	object := gjson.ParseBytes(data) // Every login comes here, and json.Decoder's tokens cost several times as much.
+	if !object.IsObject() || !json.Valid(data) {
 		return nil, errNotObject
 	}
 	var fields []Field
-	for decoder.More() {
-		var f Field
-		name, err := decoder.Token()
-		if err != nil || decoder.Decode(&f.Value) != nil {
-			return nil, errNotObject
-		}
-		f.Name, _ = name.(string)
-		fields = append(fields, f)
+	for name, value := range object.ForEach {
+		fields = append(fields, Field{strings.ToValidUTF8(name.Str, "\uFFFD"), json.RawMessage(value.Raw)})
 	}
 	return fields, nil
 }

@@ -1,10 +1,12 @@
 package jsonobject
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"regexp"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -70,16 +72,16 @@ const farFuture = 253402300799999
 // 3339, which is how JavaScript writes a Date, is read too.
 func (o *Object) Time(name string, unit time.Duration) (time.Time, bool) {
 	return get(o, name, "a number", func(raw json.RawMessage) (time.Time, bool) {
-		if date, ok := decode[time.Time](raw); ok {
-			return date, true
-		}
 		number, ok := decode[json.Number](raw)
+		if !ok {
+			return decode[time.Time](raw)
+		}
 		count, _ := number.Float64() // It is infinite if it is too large.
 		ms := math.Floor(count) * float64(unit.Milliseconds())
 		if ms == 0 && count > 0 {
 			ms = 1
 		}
-		return time.UnixMilli(int64(min(max(ms, -1), farFuture))), ok
+		return time.UnixMilli(int64(min(max(ms, -1), farFuture))), true
 	})
 }
 
@@ -93,6 +95,9 @@ func decode[T any](raw json.RawMessage) (value T, ok bool) {
 var wholeNumber = regexp.MustCompile(`^(-?\d+)(?:\.0+)?$`)
 
 func decodeID(raw json.RawMessage) (string, bool) {
+	if raw[0] == '"' && !bytes.ContainsRune(raw, '\\') { // the usual ID, which needs no decoder
+		return string(raw[1 : len(raw)-1]), utf8.Valid(raw)
+	}
 	if match := wholeNumber.FindSubmatch(raw); match != nil {
 		return string(match[1]), true
 	}
