@@ -1,10 +1,17 @@
 #!/usr/bin/env bash
-# release.sh: print the directory that holds the last release's source, which
-# comes from Git's history on first use. Tests and checks compare today's with it.
+# release.sh [COMMIT]: print the directory that holds the last release's source,
+# or that commit's, which comes from Git's history on first use. Tests, checks
+# and the benchmark compare today's with it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 RELEASE=b5edde6e484226d5c43d935983e5db4954103662
+if (($#)); then
+  RELEASE=$(git rev-parse --quiet --verify --end-of-options "$1^{commit}") || {
+    echo "There is no commit $1 in this checkout's history." >&2
+    exit 1
+  }
+fi
 
 # Tools pass over it: bin/ is ignored, and the release is a Go module of its own.
 dir=$PWD/bin/release/${RELEASE:0:7}

@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/gobwas/ws"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
 // A bareClient is a WebSocket that speaks the generator's Protocol, and the Handler of what arrives on it. It repairs
-// nothing, so a connection that ends fails the run. It keeps its inbox's position after Close, in order to resume.
+// nothing, so a connection that ends fails the run. It keeps its positions after Close, in order to resume.
 type bareClient struct {
 	*User
-	streams []stream // the inbox, then perhaps a topic; they belong to the reader while there is one
+	streams []stream // the inbox, its groups, then perhaps a topic; they belong to the reader while there is one
 
 	socket  *Socket       // nil while it is not connected
 	live    chan struct{} // closed when every stream has been replayed
@@ -47,12 +49,19 @@ func (c *bareClient) Connect(ctx context.Context) error {
 
 	if c.streams == nil {
 		c.streams = []stream{{Position: Position{Stream: g.Protocol.Inbox(c.ID)}}}
+		for _, group := range c.Groups {
+			c.streams = append(c.streams, stream{Position: Position{Stream: protocol.KindGroup.Stream(group)}})
+		}
 		if topic := c.rights.subscribe; topic != "" {
 			c.streams = append(c.streams, stream{Position: Position{Stream: g.Protocol.Topic(topic)}})
 		}
 	}
-	hello := AppendFrame(nil, ws.OpBinary, g.Protocol.AppendLogin(nil, token, c.streams[0].Position))
-	for _, topic := range c.streams[1:] {
+	resume := make([]Position, 1+len(c.Groups))
+	for i := range resume {
+		resume[i] = c.streams[i].Position
+	}
+	hello := AppendFrame(nil, ws.OpBinary, g.Protocol.AppendLogin(nil, token, resume))
+	for _, topic := range c.streams[len(resume):] {
 		hello = AppendFrame(hello, ws.OpBinary, g.Protocol.AppendSubscribe(nil, topic.Stream))
 	}
 	c.live, c.done = make(chan struct{}), make(chan struct{})
@@ -164,6 +173,19 @@ func (c *bareClient) Live(name []byte) {
 	}
 }
 
+func (c *bareClient) Pass(name []byte, seq uint64, tag uint32) {
+	if s := c.find(name); s != nil {
+		c.advance(s, seq, tag)
+	}
+}
+
+func (c *bareClient) advance(s *stream, seq uint64, tag uint32) {
+	if seq != s.Seq+1 {
+		c.Discontinuity()
+	}
+	s.Seq, s.Tag = seq, tag
+}
+
 func (c *bareClient) Deliver(name []byte, seq uint64, tag uint32, content []byte) {
 	s := c.find(name)
 	stamp, t := c.identify(content)
@@ -171,10 +193,7 @@ func (c *bareClient) Deliver(name []byte, seq uint64, tag uint32, content []byte
 		c.gen.fault(&c.gen.faults.Corrupt)
 		return
 	}
-	if seq != s.Seq+1 {
-		c.Discontinuity()
-	}
-	s.Seq, s.Tag = seq, tag
+	c.advance(s, seq, tag)
 	c.count(stamp, t, s.live) // A replayed message is not timed: it has waited for its receiver, not for the server.
 }
 
@@ -183,8 +202,8 @@ func (c *bareClient) Heartbeat() { c.gen.arrived(&c.gen.pendingHeartbeats) }
 func (c *bareClient) Answer(payload []byte) { c.write(AppendFrame(nil, ws.OpBinary, payload)) }
 
 func (c *bareClient) Topic() []byte {
-	if len(c.streams) < 2 {
+	if c.rights.subscribe == "" {
 		return nil
 	}
-	return []byte(c.streams[1].Stream)
+	return []byte(c.streams[len(c.streams)-1].Stream)
 }

@@ -31,10 +31,12 @@ func (holdfast) Subprotocols() []string   { return nil }
 func (holdfast) Inbox(user string) string { return protocol.KindUser.Stream(user) }
 func (holdfast) Topic(id string) string   { return protocol.KindTopic.Stream(id) }
 
-func (holdfast) AppendLogin(b []byte, token string, inbox Position) []byte {
+func (holdfast) AppendLogin(b []byte, token string, streams []Position) []byte {
 	login := &protocol.LoginCommand{Token: token}
-	if inbox.Epoch != "" {
-		login.Resume = []*protocol.Cursor{{Stream: inbox.Stream, Epoch: inbox.Epoch, Seq: inbox.Seq, Tag: inbox.Tag}}
+	for _, at := range streams {
+		if at.Epoch != "" {
+			login.Resume = append(login.Resume, &protocol.Cursor{Stream: at.Stream, Epoch: at.Epoch, Seq: at.Seq, Tag: at.Tag})
+		}
 	}
 	return appendCommand(b, protocol.CommandType_LOGIN, marshal(login))
 }
@@ -87,6 +89,8 @@ func (holdfast) Decode(payload []byte, to Handler) error {
 		to.Begin(stream, cursor[cursorEpoch].Bytes, seq, tag)
 	case kind == protocol.CommandType_LIVE:
 		to.Live(stream)
+	case kind == protocol.CommandType_MEMBERSHIP:
+		to.Pass(stream, seq, tag)
 	case kind == protocol.CommandType_HEARTBEAT:
 		to.Heartbeat()
 	case kind == protocol.CommandType_MESSAGE && command[commandRequestID].Uint != 0:

@@ -9,8 +9,9 @@ type Protocol interface {
 	Inbox(user string) string
 	Topic(id string) string
 
-	// AppendLogin logs in and follows the user's inbox, from a position if it has an epoch.
-	AppendLogin(b []byte, token string, inbox Position) []byte
+	// AppendLogin logs in and follows the user's inbox, which is the first of the streams, and groups. Each resumes from
+	// its position if that has an epoch.
+	AppendLogin(b []byte, token string, streams []Position) []byte
 	AppendSubscribe(b []byte, stream string) []byte
 	// AppendSend sends a message that is to be stored, and acknowledged once.
 	AppendSend(b []byte, m Message) []byte
@@ -29,6 +30,8 @@ type Handler interface {
 	// Live says that a stream's replay is over.
 	Live(stream []byte)
 	Deliver(stream []byte, seq uint64, tag uint32, content []byte)
+	// Pass says that a stream has had an entry that is no message.
+	Pass(stream []byte, seq uint64, tag uint32)
 	// Acknowledge says that a message has been stored.
 	Acknowledge()
 	// Heartbeat says that a heartbeat has been answered.

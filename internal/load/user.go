@@ -23,6 +23,8 @@ type User struct {
 	ID string
 	// Client may be replaced until the user first connects.
 	Client Client
+	// Groups are the IDs of those that a bare client is a member of, and so follows. They may be set until it first connects.
+	Groups []string
 
 	gen              *Generator
 	index            int

@@ -26,12 +26,12 @@ func TestTrialsFillTheTable(t *testing.T) {
 	output, err := exec.CommandContext(t.Context(), testenv.Build(t, "./test/bench"),
 		"--holdfast-binary", testenv.Build(t, "./cmd/holdfast"), "--redis-binary", testenv.Program(t, "redis-server"),
 		"--scale", "0.002", "--rounds", "1", "--out", out,
-		"--only", "idle,topics,direct,paced,fanout,resume,storage,handover,small,large,four",
+		"--only", "idle,topics,direct,paced,fanout,resume,groups,storage,handover,small,large,four",
 	).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	for _, row := range slices.Concat(rows, growthRows, otherRows) {
+	for _, row := range slices.Concat(rows, growthRows, groupRows, otherRows) {
 		if row.trial != "shards" && !strings.Contains(string(output), "\n| "+row.label+" | ") {
 			t.Errorf("the table lacks %q", row.label)
 		}
@@ -48,7 +48,7 @@ func invented() *run {
 		for _, t := range trials {
 			for _, p := range (settings{peer: "peer"}).productsFor(t, round) {
 				s := sample{Trial: t.name, Product: p, Round: round + 1, Figures: map[string]float64{}}
-				for _, row := range slices.Concat(rows, growthRows, otherRows) {
+				for _, row := range slices.Concat(rows, growthRows, groupRows, otherRows) {
 					s.Figures[row.figure] = map[product]float64{holdfast: ours, centrifugo: 20}[p]
 				}
 				if t.name == "four" {
@@ -66,7 +66,7 @@ func TestTableJudgesMedians(t *testing.T) {
 	for _, line := range []string{
 		"| CPU for a direct message, saturated | 10 µs | 20 µs | 2× | 0.2–20 | ≥ 2× | met |",
 		"| p99 latency at 5,000 a second | 10 ms | 20 ms | 2× | 0.2–20 | ≥ 3× | **missed** |",
-		"| p50 latency at 5,000 a second | 10 ms | 20 ms | 2× | 0.2–20 |  |  |",
+		"| p50 latency at 5,000 a second | 10 ms | 20 ms | 2× | 0.2–20 | ≥ 1× | met |",
 		"| Gateway upgrade: longest pause of any round | 100 ms |  |  |  | ≤ 100 ms | met |",
 		"| Gateway upgrade: time until all have moved | 10 s |  |  |  | ≤ 3 s | **missed** |",
 		"| CPU for a direct message | 10 µs | 10 µs (+0%) | 10 µs (+0%) | ≤ +20% a step | met |",
@@ -153,6 +153,9 @@ func (t *transcript) Begin(stream, epoch []byte, seq uint64, _ uint32) {
 func (t *transcript) Deliver(stream []byte, seq uint64, _ uint32, content []byte) {
 	t.note("deliver %s %d %s", stream, seq, content)
 }
+
+func (t *transcript) Pass(stream []byte, seq uint64, _ uint32) { t.note("pass %s %d", stream, seq) }
+
 func (t *transcript) Live(stream []byte)    { t.note("live %s", stream) }
 func (t *transcript) Acknowledge()          { t.note("acknowledge") }
 func (t *transcript) Heartbeat()            { t.note("heartbeat") }

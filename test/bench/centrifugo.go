@@ -79,9 +79,9 @@ func (centrifugoProtocol) Inbox(user string) string        { return "dm:#" + use
 func (centrifugoProtocol) Topic(id string) string          { return "room:" + id }
 func (centrifugoProtocol) AppendHeartbeat(b []byte) []byte { return b }
 
-func (centrifugoProtocol) AppendLogin(b []byte, token string, inbox load.Position) []byte {
+func (centrifugoProtocol) AppendLogin(b []byte, token string, streams []load.Position) []byte {
 	connect := pb.AppendBytes(nil, connectToken, token)
-	if inbox.Epoch != "" {
+	if inbox := streams[0]; inbox.Epoch != "" {
 		since := pb.AppendUint(nil, subscribeRecover, 1)
 		since = pb.AppendBytes(since, subscribeEpoch, inbox.Epoch)
 		since = pb.AppendUint(since, subscribeSince, inbox.Seq)

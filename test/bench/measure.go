@@ -29,6 +29,7 @@ type trialRun struct {
 	cluster  *rig.Cluster
 	nodes    map[string][]rig.Node // by role
 	shards   []*testenv.RedisServer
+	server   *rig.StateServer
 	gateways []*rig.Gateway
 	target   load.Config
 }
@@ -38,7 +39,7 @@ func runTrial(ctx context.Context, config settings, t trial, p product, round in
 	s := &trialRun{settings: config, name: fmt.Sprintf("%s.%s.%d", t.name, p, round), figures: map[string]float64{}, nodes: map[string][]rig.Node{}}
 	err := testenv.Run(ctx, func(tb testing.TB) {
 		s.t = tb
-		s.start(p, max(t.gateways, 1), max(t.shards, 1))
+		s.start(p, t)
 		t.run(s)
 	})
 	result := sample{Trial: t.name, Product: p, Round: round, Seconds: time.Since(began).Seconds(), Figures: s.figures}
@@ -110,10 +111,10 @@ func (s *trialRun) read(meter func(pid int) (float64, error)) usage {
 	return u
 }
 
-// record files a usage, divided, as name, and each role's share as name.ROLE.
+// record adds a usage, divided, to the figure name, and each role's share to name.ROLE.
 func (s *trialRun) record(name string, u usage, divisor float64) {
 	for role, amount := range u {
-		s.figures[name+"."+role] = amount / divisor
+		s.figures[name+"."+role] += amount / divisor
 		s.figures[name] += amount / divisor
 	}
 }
@@ -131,7 +132,7 @@ func (s *trialRun) cpu(name string, expected time.Duration, work func() (units f
 	before, ownBefore := s.read(cpuSeconds), s.number(cpuSeconds(os.Getpid()))
 	units := work()
 	s.record(name, s.read(cpuSeconds).minus(before), units/1e6)
-	s.figures[name+".generator"] = (s.number(cpuSeconds(os.Getpid())) - ownBefore) / (units / 1e6)
+	s.figures[name+".generator"] += (s.number(cpuSeconds(os.Getpid())) - ownBefore) / (units / 1e6)
 
 	testenv.Check(s.t, profiles.Wait())
 	testenv.Check(s.t, s.saveProfiles(name+".heap", "heap?gc=1").Wait())

@@ -43,14 +43,14 @@ const (
 const waitLimit = 30 * time.Second
 
 // start starts a product and its Redis, which is a Redis Cluster if there is more than one shard.
-func (s *trialRun) start(p product, gateways, shards int) {
+func (s *trialRun) start(p product, t trial) {
 	s.target = load.Config{
 		Sources:      []netip.Addr{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.3")},
 		MessageBytes: messageBytes,
 		Timeout:      waitLimit,
 	}
 	args, mode := []string{"--appendonly", "no", "--maxmemory-policy", "noeviction"}, []string(nil)
-	if shards == 1 {
+	if t.shards <= 1 {
 		s.shards = append(s.shards, testenv.RedisFrom(s.t, s.redis, args...))
 	} else {
 		mode = []string{"--redis-mode", "cluster"}
@@ -69,12 +69,14 @@ func (s *trialRun) start(p product, gateways, shards int) {
 		s.startCentrifugo()
 		return
 	}
-	// The backend API is off, like the peer's.
-	flags := []string{"--history-size", strconv.Itoa(historySize), "--history-ttl", historyTTL, "--api-key-file=", s.pprofFlag()}
-	server := s.cluster.StateServer(append(flags, s.stateserverFlags...)...)
-	s.add(roleStateServer, server.Node)
-	s.cluster.Reroute(func(string) string { return server.Addr }) // Gateways would keep dialling the unused addresses.
-	for range gateways {
+	flags := []string{"--history-size", strconv.Itoa(historySize), "--history-ttl", historyTTL, s.pprofFlag()}
+	if !t.api { // The peer's is off too.
+		flags = append(flags, "--api-key-file=")
+	}
+	s.server = s.cluster.StateServer(append(flags, s.stateserverFlags...)...)
+	s.add(roleStateServer, s.server.Node)
+	s.cluster.Reroute(func(string) string { return s.server.Addr }) // Gateways would keep dialling the unused addresses.
+	for range max(t.gateways, 1) {
 		g := s.launchGateway(testenv.FreeAddr(s.t))
 		g.AwaitReady()
 		s.gateways, s.target.URLs = append(s.gateways, g), append(s.target.URLs, g.URL)

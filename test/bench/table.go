@@ -23,11 +23,11 @@ type row struct {
 var rows = []row{
 	{label: "RSS for an idle connection, of 15,000", trial: "idle", figure: "rss.servers", unit: bytes, times: 20},
 	{label: "RSS for an idle connection, with Redis's", trial: "idle", figure: "rss", unit: bytes},
-	{label: "CPU to hold an idle connection for a second", trial: "idle", figure: "hold", unit: micros, times: 1},
-	{label: "CPU for a message, 1,000 topics, saturated", trial: "topics", figure: "message", unit: micros, times: 2},
+	{label: "CPU to hold an idle connection for a second", trial: "idle", figure: "hold", unit: micros, times: 3},
+	{label: "CPU for a message, 1,000 topics, saturated", trial: "topics", figure: "message", unit: micros, times: 1.7},
 	{label: "CPU for a direct message, saturated", trial: "direct", figure: "message", unit: micros, times: 2},
-	{label: "CPU for a message at 5,000 a second", trial: "paced", figure: "message", unit: micros, times: 1},
-	{label: "p50 latency at 5,000 a second", trial: "paced", figure: "p50", unit: millis},
+	{label: "CPU for a message at 5,000 a second", trial: "paced", figure: "message", unit: micros, times: 1.5},
+	{label: "p50 latency at 5,000 a second", trial: "paced", figure: "p50", unit: millis, times: 1},
 	{label: "p99 of the generator's own lag, which is part of the next", trial: "paced", figure: "lag.p99", unit: millis},
 	{label: "p99 latency at 5,000 a second", trial: "paced", figure: "p99", unit: millis, times: 3},
 	{label: "CPU for a delivery to 5,000 subscribers, paced", trial: "fanout", figure: "single", unit: micros, times: 1.2},
@@ -40,7 +40,9 @@ var rows = []row{
 	{label: "Gateway upgrade: time until all have moved", trial: "handover", figure: "moved", unit: seconds, limit: new(3.0)},
 }
 
-// growthRows are figures that the trials small, large and four all have.
+var sizes = []struct{ trial, label string }{{"small", "1,500 connections"}, {"large", "15,000"}, {"four", "60,000 on four gateways"}}
+
+// growthRows are figures that the trials of all sizes have.
 var growthRows = []row{
 	{label: "RSS for a connection", figure: "rss.servers", unit: bytes},
 	{label: "CPU for a login", figure: "login", unit: micros},
@@ -49,6 +51,14 @@ var growthRows = []row{
 
 // tolerance is the percentage by which a cost may rise with size, or a shard exceed the mean.
 const tolerance = 20.0
+
+var groupRows = []row{
+	{label: "CPU for a user in no group", trial: "groups", figure: "none", unit: micros},
+	{label: "CPU for a user in 100 quiet groups, at the same gateway", trial: "groups", figure: "same", unit: micros},
+	{label: "The same, against the user in none", trial: "groups", figure: "same.times", unit: times, limit: new(3.0)},
+	{label: "CPU for a user in 100 quiet groups, at another gateway", trial: "groups", figure: "other", unit: micros},
+	{label: "That, against the user in none", trial: "groups", figure: "other.times", unit: times, limit: new(3.0)},
+}
 
 var otherRows = []row{
 	{label: "Busiest of three Redis shards, over the mean: commands", trial: "shards", figure: "commands", unit: percent, limit: new(tolerance)},
@@ -66,6 +76,7 @@ const (
 	millis  unit = " ms"
 	seconds unit = " s"
 	percent unit = "%"
+	times   unit = "×"
 )
 
 func (u unit) format(v float64) string {
@@ -159,17 +170,13 @@ func (r *run) markdown() string {
 		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(centrifugo, c.row), target, result})
 	}
 	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "By round", "Target", "Result"}, lines)
-	writeTable(&out, []string{"Growth", "1,500 connections", "15,000", "60,000 on four gateways", "Target", "Result"}, r.growthLines())
+	writeTable(&out, []string{"Growth", sizes[0].label, sizes[1].label, sizes[2].label, "Target", "Result"}, r.growthLines())
+
+	writeTable(&out, []string{"Connecting, logging in and resuming", "Holdfast", "Target", "Result"}, r.ownLines(groupRows))
+	writeTable(&out, []string{"Shards and sockets", "Holdfast", "Target", "Result"}, r.ownLines(otherRows))
 
 	lines = nil
-	for _, c := range r.compare(centrifugo, otherRows) {
-		target, result := c.judge()
-		lines = append(lines, []string{c.label, c.unit.format(c.ours), target, result})
-	}
-	writeTable(&out, []string{"Shards and sockets", "Holdfast", "Target", "Result"}, lines)
-
-	lines = nil
-	for _, c := range r.compare(base, rows) {
+	for _, c := range r.compare(base, slices.Concat(rows, growthRowsBySize(), groupRows)) {
 		if c.compared && c.ours > 0 { // A ratio to 0 says nothing.
 			lines = append(lines, []string{c.label, c.unit.format(c.ours), c.unit.format(c.theirs), c.ratio(), r.spread(base, c.row)})
 		}
@@ -178,14 +185,33 @@ func (r *run) markdown() string {
 	return out.String() + r.provenance()
 }
 
+// ownLines shows rows that the peer has no figure for.
+func (r *run) ownLines(rows []row) (lines [][]string) {
+	for _, c := range r.compare(centrifugo, rows) {
+		target, result := c.judge()
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), target, result})
+	}
+	return lines
+}
+
+// growthRowsBySize returns a row for each of growthRows in each of its trials.
+func growthRowsBySize() (rows []row) {
+	for _, r := range growthRows {
+		for _, size := range sizes {
+			rows = append(rows, row{label: r.label + ", " + size.label, trial: size.trial, figure: r.figure, unit: r.unit})
+		}
+	}
+	return rows
+}
+
 // growthLines shows each size with its change from the one before.
 func (r *run) growthLines() (lines [][]string) {
 	for _, row := range growthRows {
 		line := []string{row.label}
 		var previous float64
 		var changes []float64
-		for _, trial := range []string{"small", "large", "four"} {
-			value, ok := r.median(holdfast, trial, row.figure)
+		for _, size := range sizes {
+			value, ok := r.median(holdfast, size.trial, row.figure)
 			cell := ""
 			if ok {
 				cell = row.unit.format(value)

@@ -3,10 +3,14 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/internal/load"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -16,7 +20,8 @@ type trial struct {
 	name             string
 	run              func(*trialRun)
 	holdfastOnly     bool
-	gateways, shards int // 0 means 1
+	api              bool // the backend API is on
+	gateways, shards int  // 0 means 1
 }
 
 var trials = []trial{
@@ -26,6 +31,7 @@ var trials = []trial{
 	{name: "paced", run: paced},
 	{name: "fanout", run: fanout},
 	{name: "resume", run: resume},
+	{name: "groups", run: groups, holdfastOnly: true, api: true, gateways: 2},
 	{name: "storage", run: storage},
 	{name: "handover", run: handover, holdfastOnly: true},
 	{name: "small", run: growth(1500), holdfastOnly: true},
@@ -114,6 +120,49 @@ func resume(s *trialRun) {
 		s.figures["rate"] = float64(users) / result.Seconds
 		return float64(users)
 	})
+}
+
+// groups has users come back to inboxes and groups in which nothing has happened: first to the gateway that they have left,
+// and then to one that has never seen them.
+func groups(s *trialRun) {
+	const groupsOfUser, members, returns = 100, 10, 2
+	s.target.URLs = s.target.URLs[:1]
+	loners, joiners := s.generator(load.Idle, s.count(1000)), s.generator(load.Idle, s.count(1000))
+	var additions errgroup.Group
+	additions.SetLimit(32)
+	for users := range slices.Chunk(joiners.Users, members) {
+		for n := range groupsOfUser {
+			request := &backend.AddMembersRequest{GroupId: fmt.Sprint(users[0].ID, "-g", n)}
+			for _, u := range users {
+				request.UserIds, u.Groups = append(request.UserIds, u.ID), append(u.Groups, request.GetGroupId())
+			}
+			additions.Go(func() error {
+				_, err := s.server.API.AddMembers(s.t.Context(), request)
+				return err
+			})
+		}
+	}
+	testenv.Check(s.t, additions.Wait())
+
+	comeBack := func(name string, gen *load.Generator, times int) {
+		gen.DropReceivers()
+		s.pause(s.seconds(0.5)) // The servers clear up after the connections.
+		s.cpu(name, s.seconds(1), func() float64 {
+			s.connect(gen)
+			return float64(times * len(gen.Users))
+		})
+	}
+	s.connect(loners)
+	s.connect(joiners)
+	for range returns {
+		comeBack("none", loners, returns)
+		comeBack("same", joiners, returns)
+	}
+	joiners.URLs = []string{s.gateways[1].URL}
+	comeBack("other", joiners, 1)
+	for _, name := range []string{"same", "other"} {
+		s.figures[name+".times"] = s.figures[name] / s.figures["none"]
+	}
 }
 
 func storage(s *trialRun) {

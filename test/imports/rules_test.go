@@ -13,7 +13,7 @@ const anyTestImports = "api/* test/testenv"
 // rules is in the order of the layers: a package imports only packages that come after it.
 var rules = []rule{
 	// The test suites, and the rig.
-	{pkg: "test/bench", imports: "../rig ../testenv api/protocol internal/cli internal/load internal/load/pb"},
+	{pkg: "test/bench", imports: "../rig ../testenv api/backend api/protocol internal/cli internal/load internal/load/pb"},
 	{pkg: "test/chaos", testImports: "./check ../proxy ../rig ../sdk internal/clusterkey internal/load internal/mesh"},
 	{pkg: "test/chaos/check", imports: "api/protocol"},
 	{pkg: "test/compat", testImports: "../rig"},
