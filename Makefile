@@ -27,7 +27,7 @@ RELEASE = $(or $(shell hack/release.sh),$(error cannot compare with the last rel
 # HOST_GO builds and runs the tools for this machine, whatever GOOS and GOARCH say about the images.
 HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
 
-GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-connect-go controller-gen)
+GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-connect-go controller-gen)
 
 .PHONY: help run build holdfast test test-all programs test-kube test-sdk test-js test-java test-clients test-tools \
 	test-client-faults breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
@@ -163,10 +163,12 @@ chaos: sdks ## Run the fault test at length (DURATION, SEED, RATE in messages a 
 e2e: bin/mkimage ## Test on real nodes: a local lab, or CLUSTER=current REGISTRY=... (ARGS)
 	hack/e2e.sh $(ARGS)
 
-bench: ## Measure Holdfast, beside Centrifugo if PEER is the path to its binary (ARGS)
+bench: ## Measure Holdfast, beside Centrifugo if PEER is the path to its binary, and beside the commit BASE (ARGS)
 	hack/obtain.sh redis-server
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast ./test/bench
-	bin/bench $(if $(PEER),--peer '$(PEER)') $(ARGS)
+	$(if $(BASE),source=$$(hack/release.sh '$(BASE)') && go build -C "$$source" -buildvcs=false \
+		-ldflags "-s -w -X $(MODULE)/internal/version.version=$${source##*/}" -o '$(CURDIR)/bin/holdfast-base' ./cmd/holdfast)
+	bin/bench $(if $(PEER),--peer '$(PEER)') $(if $(BASE),--base bin/holdfast-base) $(ARGS)
 
 # ---- Generated files and linters ----
 

@@ -10,3 +10,15 @@ plugins:
     out: .
     opt: module=github.com/holdfast-im/holdfast
     types: [holdfast.backend.v1]
+  # Codecs without reflection, for what the two tiers exchange and for the messages of the hot path.
+  - local: bin/protoc-gen-go-vtproto
+    out: .
+    opt: [module=github.com/holdfast-im/holdfast, features=marshal+unmarshal+size]
+    types:
+      - holdfast.state.v1.CallBatch
+      - holdfast.state.v1.AnswerBatch
+      - holdfast.state.v1.PushBatch
+      - holdfast.protocol.v1.Command
+      - holdfast.protocol.v1.MessageCommand
+      - holdfast.protocol.v1.LoginReply
+      - holdfast.protocol.v1.Begin

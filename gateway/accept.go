@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// reservedDescriptors, and one for each loop, are not given to clients, so that links, probes and key files still open.
+	// reservedDescriptors, and two for each loop, are not given to clients, so that links, probes and key files still open.
 	reservedDescriptors = 64
 	// overLimitTimeout is how long a client that is over the connection limit has to finish its handshake and be told.
 	overLimitTimeout = 3 * time.Second
@@ -32,7 +32,7 @@ var outOfDescriptors = wire.Refusal(http.StatusServiceUnavailable, "The gateway 
 func newPolicy(config *Config) (_ *edge.Policy, maxSockets int, _ error) {
 	var limit unix.Rlimit
 	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	maxSockets = int(min(limit.Cur, math.MaxInt32)) - reservedDescriptors - runtime.GOMAXPROCS(0)
+	maxSockets = int(min(limit.Cur, math.MaxInt32)) - reservedDescriptors - 2*runtime.GOMAXPROCS(0)
 	origins, originsErr := edge.ParseOrigins(config.AllowedOrigins)
 	proxies, proxiesErr := edge.ParseProxies(config.TrustedProxies)
 	p := &edge.Policy{Origins: origins, Proxies: proxies, ProxyProtocol: config.ProxyProtocol, MaxHandshakeBytes: config.MaxHandshakeBytes}

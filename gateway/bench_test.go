@@ -19,11 +19,10 @@ func fanOut(tb testing.TB, subscribers int) func() {
 	for range subscribers {
 		c := l.newOpenConn("alice")
 		c.transport.Stream, conns = allButOne{c.transport.Stream}, append(conns, c)
-		c.subscriptions.Apply(nil, nil, []*state.SubscriptionChange{{Cursor: cursorAt("s", 0)}})
+		c.subscriptions.Apply(nil, nil, []*state.SubscriptionChange{{Cursor: cursorAt("s", 0)}}, 0)
 		c.subscriptions.QueueReads()
 		l.streams.StartReads()
 		l.calls[len(l.calls)-1].Done(&state.Answer{Response: &state.Answer_Open{Open: &state.OpenResponse{Cursor: cursorAt("s", 0)}}})
-		l.runPosted()
 	}
 	push := &state.Push{Stream: "s", Epoch: "e", Entry: &state.Entry{}}
 	tb.Cleanup(func() {

@@ -48,6 +48,9 @@ type Config struct {
 	CommandRate int
 	// LoginRate is how many logins a second are passed on, for all clients. 0: any.
 	LoginRate int
+	// BatchInterval is the least time between batches to a StateServer while calls overlap. Waiting saves CPU in every
+	// tier, and adds about half of itself to a message's latency. 0: a batch is whatever has queued up.
+	BatchInterval time.Duration
 
 	// AllowedOrigins are the pages that may connect, such as https://*.example.com. Empty: all.
 	AllowedOrigins []string
@@ -91,6 +94,7 @@ func DefaultConfig() Config {
 		MaxMessageBytes:    256 << 10,
 		CommandRate:        100,
 		LoginRate:          5000,
+		BatchInterval:      time.Millisecond,
 		MaxUnfinishedBytes: 64 << 20,
 		DrainRate:          500,
 		DrainLead:          5 * time.Second,
@@ -129,6 +133,7 @@ func (c *Config) check() error {
 	require(c.MaxMessageBytes > 0 && c.MaxMessageBytes <= largest, "the maximum message size must be above 0 and at most %d MiB", largest>>20)
 	require(c.CommandRate >= 0, "the command rate must not be negative")
 	require(c.LoginRate >= 0, "the login rate must not be negative")
+	require(c.BatchInterval >= 0 && c.BatchInterval <= 20*time.Millisecond, "the batch interval must be from 0 to 20ms")
 	require(!c.ProxyProtocol || len(c.TrustedProxies) > 0, "the PROXY protocol needs trusted proxies to expect it from")
 	require(c.MaxConnections >= 0 && c.MaxConnectionsPerAddress >= 0, "a cap on connections must not be negative")
 	require(c.MaxUnfinishedBytes > 0, "the cap on unfinished messages must be above 0")

@@ -12,8 +12,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/session"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 func TestReorderedPushesNeedNoFetch(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/gateway/internal/transport"
 	"github.com/holdfast-im/holdfast/gateway/internal/transport/plain"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 // These tests add a codec and a transport as a package would, to show that nothing else needs to change for one.

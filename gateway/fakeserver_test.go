@@ -17,7 +17,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -37,6 +37,10 @@ type fakeServer struct {
 	held    map[string]chan struct{} // commands with this data wait
 	frozen  bool
 	leaving bool
+	// These are what it tells a gateway. Without a confidence it stands for a StateServer that has no lease mode.
+	confidence     state.Confidence
+	wrapsHeartbeat bool
+	id             string // of its latest link
 	// commandStartBy is the deadline that came with the latest commands.
 	commandStartBy int64
 	// adjust may change an answer. It runs under mu.
@@ -121,13 +125,17 @@ func (s *fakeServer) Exchange(stream state.StateServer_ExchangeServer) error {
 	var sending sync.Mutex
 	send := func(batch *state.AnswerBatch) {
 		frozen := false
-		s.locked(func() { frozen, batch.Leaving, batch.Clock = s.frozen, s.leaving, s.clock() })
+		s.locked(func() {
+			frozen, batch.Leaving, batch.Clock, batch.Confidence = s.frozen, s.leaving, s.clock(), s.confidence
+		})
 		if sending.Lock(); !frozen {
 			_ = stream.Send(batch)
 		}
 		sending.Unlock()
 	}
-	send(&state.AnswerBatch{ServerId: s.addr + rand.Text()})
+	first := &state.AnswerBatch{ServerId: s.addr + rand.Text()}
+	s.locked(func() { s.id, first.WrapsHeartbeat = first.GetServerId(), s.wrapsHeartbeat })
+	send(first)
 
 	var pulse, calls sync.WaitGroup
 	ctx, cancel := context.WithCancel(stream.Context())
@@ -178,7 +186,7 @@ func (s *fakeServer) answer(ctx context.Context, call *state.Call) *state.Answer
 	case *state.Call_Release:
 		answer.Response = &state.Answer_Release{Release: &state.ReleaseResponse{}}
 	case *state.Call_Lease:
-		answer.Response = &state.Answer_Lease{Lease: &state.LeaseResponse{PreviousSerial: request.Lease.GetSerial() - 1}}
+		answer.Response = &state.Answer_Lease{Lease: &state.LeaseResponse{PreviousSerial: request.Lease.GetSerial() - 1, ServerIds: []string{s.id}}}
 	}
 	if s.adjust != nil {
 		s.adjust(call, answer)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/interest"
 	"github.com/holdfast-im/holdfast/gateway/internal/lease"
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
@@ -50,7 +51,7 @@ func New(config Config) (_ *Gateway, err error) {
 	if g.pushListener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", config.PushListen); err != nil {
 		return nil, fmt.Errorf("bind push port: %w", err)
 	}
-	for range runtime.GOMAXPROCS(0) {
+	for range min(runtime.GOMAXPROCS(0), interest.MaxLoops) {
 		poller, err := poll.New()
 		if err != nil {
 			return nil, err
@@ -58,8 +59,10 @@ func New(config Config) (_ *Gateway, err error) {
 		group.loops = append(group.loops, newLoop(group, poller))
 	}
 	group.pool = link.NewPool(link.Config{
-		Addresses: config.StateServers, Keys: config.Keys, Hello: g.hello(), Broken: g.linkFailed, Log: g.log,
+		Addresses: config.StateServers, Keys: config.Keys, Hello: g.hello(),
+		Deliver: g.deliver, Broken: g.linkFailed, Doubt: g.lease.Doubt, Log: g.log,
 	})
+	group.batcher = link.Batcher{Interval: config.BatchInterval, Submit: group.pool.Submit, Busy: group.pool.Busy}
 	if g.role, err = role.New(g.roleConfig(), group); err != nil {
 		return nil, err
 	}
@@ -86,6 +89,8 @@ func (g *Gateway) roleConfig() role.Config {
 		Drain:       role.Request{Rate: config.DrainRate, Lead: config.DrainLead},
 		GracePeriod: config.GracePeriod - min(2*lease.ReleaseLimit, config.GracePeriod/10), // Run needs the rest.
 		ReplyWait:   config.handoverWait, Leased: g.lease.Held(), Log: g.log,
+		// Should the other gateway die before it has renewed them, the sessions that have left would go on counting here.
+		HandedOver:   func() { g.lease.Doubt(false) },
 		AcceptErrors: m.acceptErrors, HandoverErrors: m.handoverErrors, MovedIn: m.movedIn, MovedOut: m.movedOut,
 	}
 }
@@ -106,6 +111,7 @@ func (g *Gateway) hello() *state.Hello {
 		HeartbeatSeconds: uint32(config.heartbeatInterval() / time.Second),
 		MaxSendBytes:     uint32(config.MaxMessageBytes),
 		TakesTails:       true,
+		TakesPushes:      true,
 	}
 }
 
@@ -129,7 +135,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	})
 	links.Go(func() error { g.group.pool.Run(linksCtx); return nil })
 	loops.Go(func() error {
-		g.lease.Keep(loopsCtx, g.group.pool, func() { g.group.broadcast((*loop).renewAll) })
+		g.lease.Keep(loopsCtx, g.group.pool, g.group.setLeaseMode, func() { g.group.broadcast((*loop).renewAll) })
 		return nil
 	})
 	for _, l := range g.group.loops {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/holdfast-im/holdfast/gateway/internal/edge"
+	"github.com/holdfast-im/holdfast/gateway/internal/interest"
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
 )
 
@@ -20,6 +21,8 @@ type loopGroup struct {
 	maxSockets int
 	loginRate  *rate.Limiter
 	pool       *link.Pool
+	batcher    link.Batcher
+	interest   *interest.Index
 	ready      func() error
 
 	loops    []*loop
@@ -36,7 +39,7 @@ func newLoopGroup(config Config) (*loopGroup, error) {
 	}
 	g := &loopGroup{
 		config: config, id: rand.Text()[:12], metrics: newMetrics(config.Metrics),
-		policy: policy, maxSockets: maxSockets, loginRate: rate.NewLimiter(rate.Inf, 0),
+		policy: policy, maxSockets: maxSockets, loginRate: rate.NewLimiter(rate.Inf, 0), interest: interest.New(),
 	}
 	if config.LoginRate > 0 {
 		g.loginRate = rate.NewLimiter(rate.Limit(config.LoginRate), config.LoginRate/10+1)

@@ -18,9 +18,9 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
@@ -34,6 +34,7 @@ const (
 // one client goes out in one write, and all of its calls go out in one batch.
 type loop struct {
 	group   *loopGroup
+	index   int // among the group's loops
 	poller  *poll.Poller
 	mailbox chan func()
 	posting sync.RWMutex  // held for reading during a post, so that stop can wait for those
@@ -47,6 +48,7 @@ type loop struct {
 	conns        map[uint64]*conn
 	dirty        []*conn
 	calls        []*link.Call // to submit at the end of this turn
+	tick         time.Time    // at which the batcher expects a turn, if it is not zero
 	holdRequests bool         // a handover is waiting for the last requests, so no new one is sent
 
 	// These are what each part of a connection shares with the same part of the others.
@@ -58,10 +60,11 @@ type loop struct {
 	writer   output.Writer
 }
 
+// newLoop returns the next loop of a group.
 func newLoop(g *loopGroup, poller *poll.Poller) *loop {
 	config, c := &g.config, clock.New()
 	l := &loop{
-		group: g, poller: poller, mailbox: make(chan func(), mailboxSize), stopped: make(chan struct{}),
+		group: g, index: len(g.loops), poller: poller, mailbox: make(chan func(), mailboxSize), stopped: make(chan struct{}),
 		clock: c, wheel: wheel.New[*conn](clock.Step, wheelSlots), conns: map[uint64]*conn{},
 
 		parser:   input.Parser{Clock: c, Rate: config.CommandRate, Decoder: wire.Decoder{MaxMessageBytes: config.MaxMessageBytes}},
@@ -70,7 +73,7 @@ func newLoop(g *loopGroup, poller *poll.Poller) *loop {
 		writer:   output.Writer{Clock: c, Scratch: make([]byte, scratchBytes)},
 	}
 	call := func(request *state.Call, answered func(*state.Answer)) { l.submit(request, answered) }
-	l.streams = delivery.NewStreams(c, output.FullBytes, call)
+	l.streams = delivery.NewStreams(c, g.interest, l.index, output.FullBytes, call)
 	l.renewer = session.Renewer{Clock: c, Call: call, CallLimit: link.RetryLimit, Renewed: func(r *state.RenewResponse) {
 		l.applyHeadsAndEvictions(r.GetHeads(), r.GetEvictions())
 	}}
@@ -109,7 +112,7 @@ func (l *loop) run(ctx context.Context) error {
 	defer l.stop()
 	defer context.AfterFunc(ctx, l.poller.Wake)()
 	for ctx.Err() == nil {
-		if err := l.poller.Wait(l.clock.Time(min(l.wheel.NextStep(), l.writer.NextPace()))); err != nil {
+		if err := l.wait(); err != nil {
 			return err
 		}
 		l.clock.Now = l.clock.Read()
@@ -117,6 +120,22 @@ func (l *loop) run(ctx context.Context) error {
 		l.serve()
 	}
 	return nil
+}
+
+// wait returns when there is work for a turn. A loop that has clients' input in every tick of the batcher reads it only
+// then: its calls would not leave sooner, and waking for each message costs more than reading it.
+func (l *loop) wait() error {
+	deadline := l.clock.Time(min(l.wheel.NextStep(), l.writer.NextPace()))
+	if l.tick.IsZero() {
+		return l.poller.Wait(deadline)
+	}
+	if l.tick.Before(deadline) {
+		deadline = l.tick
+	}
+	if l.poller.Active() {
+		return l.poller.Sleep(deadline)
+	}
+	return l.poller.Wait(deadline)
 }
 
 func (l *loop) takeIn() {
@@ -151,7 +170,7 @@ func (l *loop) serve() {
 	l.logins.Admit(l.clock.Time(l.clock.Now))
 	l.streams.StartReads()
 	l.renewer.Flush()
-	l.group.pool.Submit(l.calls...)
+	l.tick = l.group.batcher.EndTurn(l.index, l.clock.Time(l.clock.Now), l.calls, l.poller.Active())
 	clear(l.calls)
 	l.calls = l.calls[:0]
 }
@@ -173,7 +192,7 @@ func (l *loop) submit(request *state.Call, answered func(*state.Answer)) *link.C
 	if request.GetFetch() != nil {
 		l.group.metrics.fetches.Inc()
 	}
-	call := &link.Call{Request: request, Done: func(a *state.Answer) { l.post(func() { answered(a) }) }}
+	call := &link.Call{Request: request, Loop: l.index, Done: answered}
 	l.calls = append(l.calls, call)
 	return call
 }
@@ -193,22 +212,4 @@ func (l *loop) add(c *conn) {
 		c.drop(reasonOverloaded)
 	}
 	c.MarkDirty()
-}
-
-// push takes in a StateServer's pushes. Every loop is given the same batch, and only reads it.
-func (l *loop) push(batch *state.PushBatch) {
-	for _, push := range batch.GetPushes() {
-		l.streams.Push(push)
-	}
-	l.applyHeadsAndEvictions(batch.GetHeads(), batch.GetEvictions())
-}
-
-// applyHeadsAndEvictions acts on the heads and evictions that a push or a renewal has brought.
-func (l *loop) applyHeadsAndEvictions(heads []*protocol.Cursor, evictions []*state.Eviction) {
-	l.streams.CheckHeads(heads)
-	for _, e := range evictions {
-		if c := l.conns[e.GetConnectionId()]; c != nil {
-			c.disconnect(e.GetDisconnect())
-		}
-	}
 }

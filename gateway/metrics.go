@@ -66,6 +66,7 @@ func (g *Gateway) registerGauges(registerer prometheus.Registerer) {
 	gauge("stateservers", "StateServers that take this gateway's calls.", nil, g.group.pool.Servers)
 	gauge("subscriptions_behind", "Subscriptions that are waiting for a page or for their reader.", nil, g.group.subscriptionsBehind)
 	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() int { return int(g.group.unfinishedBytes()) })
+	gauge("lease_mode", "1 while the lease stands for the renewals of sessions and routes.", nil, func() int { return oneIf(g.lease.InLeaseMode()) })
 	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf(g.role.Status().GetHandingOver()) })
 	for _, role := range []state.Role{state.Role_ROLE_SERVING, state.Role_ROLE_STANDBY, state.Role_ROLE_DRAINING} {
 		labels := prometheus.Labels{"role": strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_"))}

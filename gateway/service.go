@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -14,7 +13,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/role"
 )
 
-// service is the gRPC service on the push port, where StateServers push and the operator sets the role.
+// service is the gRPC service on the push port, where the operator sets the role, and where StateServers push that
+// are too old to do so on a link, or have none from this gateway.
 type service struct {
 	state.UnimplementedGatewayServer
 	g *Gateway
@@ -29,23 +29,12 @@ func (s *service) Push(stream state.Gateway_PushServer) error {
 		if id := batch.GetGatewayId(); id != "" && id != s.g.group.id {
 			return status.Error(codes.NotFound, "another gateway has this address now")
 		}
-		if err != nil || batch.GetDropped() {
-			s.g.linkFailed()
-		}
 		if err != nil {
+			s.g.linkFailed()
 			return err
 		}
-		s.g.group.broadcast(func(l *loop) { l.push(batch) })
-		s.observeLag(batch)
-	}
-}
-
-func (s *service) observeLag(batch *state.PushBatch) {
-	now := time.Now()
-	for _, push := range batch.GetPushes() {
-		if at := push.GetEntry().GetAcceptedAt(); at != 0 {
-			s.g.group.metrics.lagSeconds.Observe(max(now.Sub(time.UnixMilli(at)), 0).Seconds())
-		}
+		s.g.lease.Doubt(true) // It may be one that no gateway in lease mode is linked to.
+		s.g.deliver(nil, batch)
 	}
 }
 

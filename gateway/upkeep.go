@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/session"
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
@@ -18,8 +19,13 @@ func (c *conn) tick() {
 	}
 	if c.session.RenewalDue(now) {
 		c.subscriptions.ReopenFailed()
-		// Routes renewed within RetryAfter are skipped. With a longer time, a retry would skip those that failed.
-		l.renewer.Renew(&c.session, c, c.subscriptions.ClaimRoutes(session.RetryAfter))
+		// Routes renewed within RetryAfter are skipped. With a longer time, a retry would skip those that failed,
+		// except in lease mode, which a failure ends.
+		maxAge := session.RetryAfter
+		if l.renewer.LeaseMode {
+			maxAge = state.LongRenewInterval
+		}
+		l.renewer.Renew(&c.session, c, c.subscriptions.ClaimRoutes(maxAge, session.RetryAfter))
 	}
 	c.handle(c.session.Tick(now, &l.timeouts, c.activity()))
 }
@@ -52,4 +58,19 @@ func (l *loop) renewAll() {
 		c.session.RenewSpreadOut(l.clock.Now, n)
 		c.MarkDirty()
 	}
+}
+
+// setLeaseMode tells the loops that lease mode has begun or ended.
+func (g *loopGroup) setLeaseMode(on bool) {
+	g.interest.SetLeaseMode(on)
+	g.broadcast(func(l *loop) {
+		if l.renewer.LeaseMode = on; on {
+			return
+		}
+		l.streams.ExpireRoutes()
+		for _, c := range l.conns {
+			c.session.LeaveLeaseMode(l.clock.Now)
+			c.MarkDirty()
+		}
+	})
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/internal/gcpace"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
+	"github.com/holdfast-im/holdfast/internal/procpace"
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 	"github.com/holdfast-im/holdfast/internal/version"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
@@ -70,6 +71,7 @@ several, one on each line, and is read again when it changes.`,
 		}
 		silenceRedis()
 		go gcpace.Run(cmd.Context())
+		go procpace.Run(cmd.Context())
 		return server.Run(cmd.Context(), f.Config)
 	}
 	return cmd

@@ -20,4 +20,9 @@ const (
 	RenewInterval = 30 * time.Second
 	// RenewTTL is how long a session or route lasts after a renewal.
 	RenewTTL = 4 * RenewInterval
+
+	// LongRenewInterval replaces RenewInterval in lease mode, except for the routes of topics; see [Confidence].
+	LongRenewInterval = 10 * time.Minute
+	// LongRenewTTL is how long a session written in lease mode lasts, and any route of an inbox or a group.
+	LongRenewTTL = 3 * LongRenewInterval
 )

@@ -26,6 +26,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Confidence says whether a StateServer can vouch that the gateway misses nothing. While every StateServer does, the
+// gateway is in lease mode: its lease stands for its sessions and routes, and it rarely renews them.
+type Confidence int32
+
+const (
+	// The StateServer has no lease mode, and shortens the life of the sessions and routes that it touches.
+	Confidence_CONFIDENCE_UNSPECIFIED Confidence = 0
+	// Lately it has known the outcome of each of its writes, and the store has lost nothing.
+	Confidence_CONFIDENCE_SURE     Confidence = 1
+	Confidence_CONFIDENCE_IN_DOUBT Confidence = 2
+)
+
+// Enum value maps for Confidence.
+var (
+	Confidence_name = map[int32]string{
+		0: "CONFIDENCE_UNSPECIFIED",
+		1: "CONFIDENCE_SURE",
+		2: "CONFIDENCE_IN_DOUBT",
+	}
+	Confidence_value = map[string]int32{
+		"CONFIDENCE_UNSPECIFIED": 0,
+		"CONFIDENCE_SURE":        1,
+		"CONFIDENCE_IN_DOUBT":    2,
+	}
+)
+
+func (x Confidence) Enum() *Confidence {
+	p := new(Confidence)
+	*p = x
+	return p
+}
+
+func (x Confidence) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Confidence) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_state_v1_stateserver_proto_enumTypes[0].Descriptor()
+}
+
+func (Confidence) Type() protoreflect.EnumType {
+	return &file_holdfast_state_v1_stateserver_proto_enumTypes[0]
+}
+
+func (x Confidence) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Confidence.Descriptor instead.
+func (Confidence) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_state_v1_stateserver_proto_rawDescGZIP(), []int{0}
+}
+
 // CallBatch is the calls that were waiting. Either kind of batch stays under 8 MiB.
 type CallBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -106,7 +159,10 @@ type Hello struct {
 	HeartbeatSeconds uint32 `protobuf:"varint,3,opt,name=heartbeat_seconds,json=heartbeatSeconds,proto3" json:"heartbeat_seconds,omitempty"`
 	MaxSendBytes     uint32 `protobuf:"varint,4,opt,name=max_send_bytes,json=maxSendBytes,proto3" json:"max_send_bytes,omitempty"`
 	// The gateway understands Answer's tail and same_tail_as.
-	TakesTails    bool `protobuf:"varint,5,opt,name=takes_tails,json=takesTails,proto3" json:"takes_tails,omitempty"`
+	TakesTails bool `protobuf:"varint,5,opt,name=takes_tails,json=takesTails,proto3" json:"takes_tails,omitempty"`
+	// The gateway understands AnswerBatch's pushes and confidence. It alone decides when to renew its sessions, so a
+	// heartbeat must not.
+	TakesPushes   bool `protobuf:"varint,6,opt,name=takes_pushes,json=takesPushes,proto3" json:"takes_pushes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +232,13 @@ func (x *Hello) GetTakesTails() bool {
 	return false
 }
 
+func (x *Hello) GetTakesPushes() bool {
+	if x != nil {
+		return x.TakesPushes
+	}
+	return false
+}
+
 // AnswerBatch is the answers that were ready.
 type AnswerBatch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -187,9 +250,17 @@ type AnswerBatch struct {
 	// its side; the StateServer answers what it has received and ends the stream.
 	Leaving bool `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// The StateServer's monotonic clock for this link, in ms from an arbitrary origin. 0: it does not support start_by.
-	Clock         int64 `protobuf:"varint,4,opt,name=clock,proto3" json:"clock,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Clock int64 `protobuf:"varint,4,opt,name=clock,proto3" json:"clock,omitempty"`
+	// An encoded PushBatch, if Hello has takes_pushes. A StateServer uses the Push stream only for a gateway that has no
+	// such link to it. The field is bytes because the file that defines PushBatch imports this one.
+	Pushes []byte `protobuf:"bytes,5,opt,name=pushes,proto3" json:"pushes,omitempty"`
+	// In every batch.
+	Confidence Confidence `protobuf:"varint,6,opt,name=confidence,proto3,enum=holdfast.state.v1.Confidence" json:"confidence,omitempty"`
+	// An application's code wraps HEARTBEAT. Unless some StateServer says so, a gateway in lease mode answers heartbeats
+	// itself. In the first batch only.
+	WrapsHeartbeat bool `protobuf:"varint,7,opt,name=wraps_heartbeat,json=wrapsHeartbeat,proto3" json:"wraps_heartbeat,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *AnswerBatch) Reset() {
@@ -248,6 +319,27 @@ func (x *AnswerBatch) GetClock() int64 {
 		return x.Clock
 	}
 	return 0
+}
+
+func (x *AnswerBatch) GetPushes() []byte {
+	if x != nil {
+		return x.Pushes
+	}
+	return nil
+}
+
+func (x *AnswerBatch) GetConfidence() Confidence {
+	if x != nil {
+		return x.Confidence
+	}
+	return Confidence_CONFIDENCE_UNSPECIFIED
+}
+
+func (x *AnswerBatch) GetWrapsHeartbeat() bool {
+	if x != nil {
+		return x.WrapsHeartbeat
+	}
+	return false
 }
 
 // Call is one request on a link.
@@ -616,7 +708,11 @@ type ReceiveMessageRequest struct {
 	ClientAddress string `protobuf:"bytes,6,opt,name=client_address,json=clientAddress,proto3" json:"client_address,omitempty"`
 	// When the gateway first sent this request, in Unix ms. Logins are ordered by it, so that a delayed login from a dead
 	// connection cannot replace a later one.
-	ReceivedAt    int64 `protobuf:"varint,7,opt,name=received_at,json=receivedAt,proto3" json:"received_at,omitempty"`
+	ReceivedAt int64 `protobuf:"varint,7,opt,name=received_at,json=receivedAt,proto3" json:"received_at,omitempty"`
+	// As in RenewRequest, for the session of a login.
+	LeaseMode bool `protobuf:"varint,8,opt,name=lease_mode,json=leaseMode,proto3" json:"lease_mode,omitempty"`
+	// As in OpenRequest, for the inbox, which is opened with a login. 0: the gateway opens it by itself.
+	MaxBytes      uint32 `protobuf:"varint,9,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,6 +792,20 @@ func (x *ReceiveMessageRequest) GetClientAddress() string {
 func (x *ReceiveMessageRequest) GetReceivedAt() int64 {
 	if x != nil {
 		return x.ReceivedAt
+	}
+	return 0
+}
+
+func (x *ReceiveMessageRequest) GetLeaseMode() bool {
+	if x != nil {
+		return x.LeaseMode
+	}
+	return false
+}
+
+func (x *ReceiveMessageRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
 	}
 	return 0
 }
@@ -813,7 +923,11 @@ type SubscriptionChange struct {
 	Stop       bool             `protobuf:"varint,4,opt,name=stop,proto3" json:"stop,omitempty"`
 	// With stop: keep the subscription's place, so that only the client restarts
 	// it. A gateway that does not know this field drops the subscription.
-	Pause         bool `protobuf:"varint,5,opt,name=pause,proto3" json:"pause,omitempty"`
+	Pause bool `protobuf:"varint,5,opt,name=pause,proto3" json:"pause,omitempty"`
+	// The answer to the OpenRequest that the gateway would make next. The route is then registered before the gateway has
+	// the subscription, so it must fetch if the stream has had a push meanwhile. Its also_follow leaves out the streams of
+	// the other changes.
+	Opened        *OpenResponse `protobuf:"bytes,6,opt,name=opened,proto3" json:"opened,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -883,6 +997,13 @@ func (x *SubscriptionChange) GetPause() bool {
 	return false
 }
 
+func (x *SubscriptionChange) GetOpened() *OpenResponse {
+	if x != nil {
+		return x.Opened
+	}
+	return nil
+}
+
 // Disconnect closes a connection.
 type Disconnect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -947,7 +1068,10 @@ type OpenRequest struct {
 	Cursor     *protocol.Cursor `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	LatestOnly bool             `protobuf:"varint,4,opt,name=latest_only,json=latestOnly,proto3" json:"latest_only,omitempty"`
 	// The most payload bytes wanted. A page holds its first entry whatever the size.
-	MaxBytes      uint32 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	MaxBytes uint32 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// The client's cursors in further groups, most of which have usually not changed. A StateServer that knows this
+	// field opens nothing, and answers with at_head.
+	AlsoCheck     []*protocol.Cursor `protobuf:"bytes,6,rep,name=also_check,json=alsoCheck,proto3" json:"also_check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1017,6 +1141,13 @@ func (x *OpenRequest) GetMaxBytes() uint32 {
 	return 0
 }
 
+func (x *OpenRequest) GetAlsoCheck() []*protocol.Cursor {
+	if x != nil {
+		return x.AlsoCheck
+	}
+	return nil
+}
+
 // OpenResponse grants or refuses a subscription. In one atomic step the StateServer checks the user's rights, reads the
 // page and registers the route, which is the record that this gateway wants the stream's pushes.
 type OpenResponse struct {
@@ -1036,7 +1167,10 @@ type OpenResponse struct {
 	CheckedSeq uint64 `protobuf:"varint,6,opt,name=checked_seq,json=checkedSeq,proto3" json:"checked_seq,omitempty"`
 	// Further streams that the connection must follow: for an inbox, the user's
 	// groups. The gateway opens those that it does not follow yet.
-	AlsoFollow    []string `protobuf:"bytes,7,rep,name=also_follow,json=alsoFollow,proto3" json:"also_follow,omitempty"`
+	AlsoFollow []string `protobuf:"bytes,7,rep,name=also_follow,json=alsoFollow,proto3" json:"also_follow,omitempty"`
+	// For the request's cursor and then each of also_check, whether it is the head of a group that the user is a member of.
+	// The route is then registered, and the subscription resumes there. Any other must be opened. Nothing else is set.
+	AtHead        []bool `protobuf:"varint,8,rep,packed,name=at_head,json=atHead,proto3" json:"at_head,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1116,6 +1250,13 @@ func (x *OpenResponse) GetCheckedSeq() uint64 {
 func (x *OpenResponse) GetAlsoFollow() []string {
 	if x != nil {
 		return x.AlsoFollow
+	}
+	return nil
+}
+
+func (x *OpenResponse) GetAtHead() []bool {
+	if x != nil {
+		return x.AtHead
 	}
 	return nil
 }
@@ -1400,11 +1541,14 @@ func (x *Session) GetSession() []byte {
 }
 
 // RenewRequest keeps sessions and routes alive, recreates missing ones, and
-// points both at the calling gateway. A gateway renews each about every 30 s.
+// points both at the calling gateway. A gateway renews each about every 30 s. In lease mode it does so only for the
+// routes of topics, and renews the rest every 10 minutes.
 type RenewRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sessions      []*Session             `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
-	Streams       []string               `protobuf:"bytes,2,rep,name=streams,proto3" json:"streams,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sessions []*Session             `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	Streams  []string               `protobuf:"bytes,2,rep,name=streams,proto3" json:"streams,omitempty"`
+	// The gateway is in lease mode, so the sessions are to last 30 minutes and not 2.
+	LeaseMode     bool `protobuf:"varint,3,opt,name=lease_mode,json=leaseMode,proto3" json:"lease_mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1451,6 +1595,13 @@ func (x *RenewRequest) GetStreams() []string {
 		return x.Streams
 	}
 	return nil
+}
+
+func (x *RenewRequest) GetLeaseMode() bool {
+	if x != nil {
+		return x.LeaseMode
+	}
+	return false
 }
 
 // RenewResponse lets the gateway notice entries and evictions whose pushes it has missed.
@@ -1660,7 +1811,12 @@ type LeaseRequest struct {
 	// Rises with each request.
 	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
 	// The gateway is exiting: remove the lease.
-	Surrender     bool `protobuf:"varint,2,opt,name=surrender,proto3" json:"surrender,omitempty"`
+	Surrender bool `protobuf:"varint,2,opt,name=surrender,proto3" json:"surrender,omitempty"`
+	// The gateway's sessions that were written in lease mode before this time, in Unix ms, do not count. It has left
+	// lease mode since and rewritten all that it has, so those are of closed connections whose release was lost.
+	VoidBefore int64 `protobuf:"varint,3,opt,name=void_before,json=voidBefore,proto3" json:"void_before,omitempty"`
+	// The gateway has lately been linked to a StateServer without lease mode, which other gateways may not see.
+	OlderServer   bool `protobuf:"varint,4,opt,name=older_server,json=olderServer,proto3" json:"older_server,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1709,14 +1865,30 @@ func (x *LeaseRequest) GetSurrender() bool {
 	return false
 }
 
+func (x *LeaseRequest) GetVoidBefore() int64 {
+	if x != nil {
+		return x.VoidBefore
+	}
+	return 0
+}
+
+func (x *LeaseRequest) GetOlderServer() bool {
+	if x != nil {
+		return x.OlderServer
+	}
+	return false
+}
+
 // LeaseResponse lets a gateway notice that the store has lost data, which may include its sessions and routes.
 type LeaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The serial that the store held; 0 if there was no lease. If it is below the
 	// last one acknowledged, the gateway renews everything at once.
 	PreviousSerial uint64 `protobuf:"varint,1,opt,name=previous_serial,json=previousSerial,proto3" json:"previous_serial,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The StateServers that have lately used the store. Lease mode needs a link to each.
+	ServerIds     []string `protobuf:"bytes,2,rep,name=server_ids,json=serverIds,proto3" json:"server_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LeaseResponse) Reset() {
@@ -1756,6 +1928,13 @@ func (x *LeaseResponse) GetPreviousSerial() uint64 {
 	return 0
 }
 
+func (x *LeaseResponse) GetServerIds() []string {
+	if x != nil {
+		return x.ServerIds
+	}
+	return nil
+}
+
 var File_holdfast_state_v1_stateserver_proto protoreflect.FileDescriptor
 
 const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
@@ -1764,7 +1943,7 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\tCallBatch\x12.\n" +
 	"\x05hello\x18\x01 \x01(\v2\x18.holdfast.state.v1.HelloR\x05hello\x12-\n" +
 	"\x05calls\x18\x02 \x03(\v2\x17.holdfast.state.v1.CallR\x05calls\x12\x19\n" +
-	"\bstart_by\x18\x03 \x01(\x03R\astartBy\"\xbd\x01\n" +
+	"\bstart_by\x18\x03 \x01(\x03R\astartBy\"\xe0\x01\n" +
 	"\x05Hello\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12!\n" +
@@ -1772,12 +1951,18 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\x11heartbeat_seconds\x18\x03 \x01(\rR\x10heartbeatSeconds\x12$\n" +
 	"\x0emax_send_bytes\x18\x04 \x01(\rR\fmaxSendBytes\x12\x1f\n" +
 	"\vtakes_tails\x18\x05 \x01(\bR\n" +
-	"takesTails\"\x8f\x01\n" +
+	"takesTails\x12!\n" +
+	"\ftakes_pushes\x18\x06 \x01(\bR\vtakesPushes\"\x8f\x02\n" +
 	"\vAnswerBatch\x12\x1b\n" +
 	"\tserver_id\x18\x01 \x01(\tR\bserverId\x123\n" +
 	"\aanswers\x18\x02 \x03(\v2\x19.holdfast.state.v1.AnswerR\aanswers\x12\x18\n" +
 	"\aleaving\x18\x03 \x01(\bR\aleaving\x12\x14\n" +
-	"\x05clock\x18\x04 \x01(\x03R\x05clock\"\x87\x03\n" +
+	"\x05clock\x18\x04 \x01(\x03R\x05clock\x12\x16\n" +
+	"\x06pushes\x18\x05 \x01(\fR\x06pushes\x12=\n" +
+	"\n" +
+	"confidence\x18\x06 \x01(\x0e2\x1d.holdfast.state.v1.ConfidenceR\n" +
+	"confidence\x12'\n" +
+	"\x0fwraps_heartbeat\x18\a \x01(\bR\x0ewrapsHeartbeat\"\x87\x03\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12D\n" +
 	"\areceive\x18\x02 \x01(\v2(.holdfast.state.v1.ReceiveMessageRequestH\x00R\areceive\x124\n" +
@@ -1800,7 +1985,7 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\fsame_tail_as\x18\x0e \x01(\x04R\n" +
 	"sameTailAsB\n" +
 	"\n" +
-	"\bresponse\"\xe9\x01\n" +
+	"\bresponse\"\xa5\x02\n" +
 	"\x15ReceiveMessageRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\apayload\x18\x02 \x03(\fR\apayload\x12\x1d\n" +
@@ -1810,7 +1995,10 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\asession\x18\x05 \x01(\fR\asession\x12%\n" +
 	"\x0eclient_address\x18\x06 \x01(\tR\rclientAddress\x12\x1f\n" +
 	"\vreceived_at\x18\a \x01(\x03R\n" +
-	"receivedAt\"\xba\x02\n" +
+	"receivedAt\x12\x1d\n" +
+	"\n" +
+	"lease_mode\x18\b \x01(\bR\tleaseMode\x12\x1b\n" +
+	"\tmax_bytes\x18\t \x01(\rR\bmaxBytes\"\xba\x02\n" +
 	"\x16ReceiveMessageResponse\x12)\n" +
 	"\x10response_payload\x18\x01 \x03(\fR\x0fresponsePayload\x12\"\n" +
 	"\rbound_user_id\x18\x02 \x01(\tR\vboundUserId\x12=\n" +
@@ -1821,25 +2009,28 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\x05 \x01(\x03R\texpiresAt\x12?\n" +
 	"\achanges\x18\x06 \x03(\v2%.holdfast.state.v1.SubscriptionChangeR\achanges\x12\x18\n" +
-	"\arecheck\x18\a \x01(\bR\arecheck\"\xab\x01\n" +
+	"\arecheck\x18\a \x01(\bR\arecheck\"\xe4\x01\n" +
 	"\x12SubscriptionChange\x12\x14\n" +
 	"\x05reply\x18\x01 \x01(\rR\x05reply\x124\n" +
 	"\x06cursor\x18\x02 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\x12\x1f\n" +
 	"\vlatest_only\x18\x03 \x01(\bR\n" +
 	"latestOnly\x12\x12\n" +
 	"\x04stop\x18\x04 \x01(\bR\x04stop\x12\x14\n" +
-	"\x05pause\x18\x05 \x01(\bR\x05pause\"8\n" +
+	"\x05pause\x18\x05 \x01(\bR\x05pause\x127\n" +
+	"\x06opened\x18\x06 \x01(\v2\x1f.holdfast.state.v1.OpenResponseR\x06opened\"8\n" +
 	"\n" +
 	"Disconnect\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xad\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xea\x01\n" +
 	"\vOpenRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\asession\x18\x02 \x01(\fR\asession\x124\n" +
 	"\x06cursor\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\x12\x1f\n" +
 	"\vlatest_only\x18\x04 \x01(\bR\n" +
 	"latestOnly\x12\x1b\n" +
-	"\tmax_bytes\x18\x05 \x01(\rR\bmaxBytes\"\xf5\x01\n" +
+	"\tmax_bytes\x18\x05 \x01(\rR\bmaxBytes\x12;\n" +
+	"\n" +
+	"also_check\x18\x06 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\talsoCheck\"\x8e\x02\n" +
 	"\fOpenResponse\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\fR\x03end\x12\x14\n" +
 	"\x05begin\x18\x02 \x01(\fR\x05begin\x124\n" +
@@ -1849,7 +2040,8 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\vchecked_seq\x18\x06 \x01(\x04R\n" +
 	"checkedSeq\x12\x1f\n" +
 	"\valso_follow\x18\a \x03(\tR\n" +
-	"alsoFollow\"\x82\x01\n" +
+	"alsoFollow\x12\x17\n" +
+	"\aat_head\x18\b \x03(\bR\x06atHead\"\x82\x01\n" +
 	"\fFetchRequest\x124\n" +
 	"\x06cursor\x18\x01 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\x12\x1f\n" +
 	"\vlatest_only\x18\x02 \x01(\bR\n" +
@@ -1870,10 +2062,12 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"\aSession\x12#\n" +
 	"\rconnection_id\x18\x01 \x01(\x06R\fconnectionId\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
-	"\asession\x18\x03 \x01(\fR\asession\"`\n" +
+	"\asession\x18\x03 \x01(\fR\asession\"\x7f\n" +
 	"\fRenewRequest\x126\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1a.holdfast.state.v1.SessionR\bsessions\x12\x18\n" +
-	"\astreams\x18\x02 \x03(\tR\astreams\"\x9e\x01\n" +
+	"\astreams\x18\x02 \x03(\tR\astreams\x12\x1d\n" +
+	"\n" +
+	"lease_mode\x18\x03 \x01(\bR\tleaseMode\"\x9e\x01\n" +
 	"\rRenewResponse\x122\n" +
 	"\x05heads\x18\x01 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\x05heads\x129\n" +
 	"\tevictions\x18\x02 \x03(\v2\x1b.holdfast.state.v1.EvictionR\tevictions\x12\x1e\n" +
@@ -1887,12 +2081,22 @@ const file_holdfast_state_v1_stateserver_proto_rawDesc = "" +
 	"disconnect\"H\n" +
 	"\x0eReleaseRequest\x126\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1a.holdfast.state.v1.SessionR\bsessions\"\x11\n" +
-	"\x0fReleaseResponse\"D\n" +
+	"\x0fReleaseResponse\"\x88\x01\n" +
 	"\fLeaseRequest\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x1c\n" +
-	"\tsurrender\x18\x02 \x01(\bR\tsurrender\"8\n" +
+	"\tsurrender\x18\x02 \x01(\bR\tsurrender\x12\x1f\n" +
+	"\vvoid_before\x18\x03 \x01(\x03R\n" +
+	"voidBefore\x12!\n" +
+	"\folder_server\x18\x04 \x01(\bR\volderServer\"W\n" +
 	"\rLeaseResponse\x12'\n" +
-	"\x0fprevious_serial\x18\x01 \x01(\x04R\x0epreviousSerial2[\n" +
+	"\x0fprevious_serial\x18\x01 \x01(\x04R\x0epreviousSerial\x12\x1d\n" +
+	"\n" +
+	"server_ids\x18\x02 \x03(\tR\tserverIds*V\n" +
+	"\n" +
+	"Confidence\x12\x1a\n" +
+	"\x16CONFIDENCE_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fCONFIDENCE_SURE\x10\x01\x12\x17\n" +
+	"\x13CONFIDENCE_IN_DOUBT\x10\x022[\n" +
 	"\vStateServer\x12L\n" +
 	"\bExchange\x12\x1c.holdfast.state.v1.CallBatch\x1a\x1e.holdfast.state.v1.AnswerBatch(\x010\x01B+Z)github.com/holdfast-im/holdfast/api/stateb\x06proto3"
 
@@ -1908,68 +2112,73 @@ func file_holdfast_state_v1_stateserver_proto_rawDescGZIP() []byte {
 	return file_holdfast_state_v1_stateserver_proto_rawDescData
 }
 
+var file_holdfast_state_v1_stateserver_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_holdfast_state_v1_stateserver_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_holdfast_state_v1_stateserver_proto_goTypes = []any{
-	(*CallBatch)(nil),              // 0: holdfast.state.v1.CallBatch
-	(*Hello)(nil),                  // 1: holdfast.state.v1.Hello
-	(*AnswerBatch)(nil),            // 2: holdfast.state.v1.AnswerBatch
-	(*Call)(nil),                   // 3: holdfast.state.v1.Call
-	(*Answer)(nil),                 // 4: holdfast.state.v1.Answer
-	(*ReceiveMessageRequest)(nil),  // 5: holdfast.state.v1.ReceiveMessageRequest
-	(*ReceiveMessageResponse)(nil), // 6: holdfast.state.v1.ReceiveMessageResponse
-	(*SubscriptionChange)(nil),     // 7: holdfast.state.v1.SubscriptionChange
-	(*Disconnect)(nil),             // 8: holdfast.state.v1.Disconnect
-	(*OpenRequest)(nil),            // 9: holdfast.state.v1.OpenRequest
-	(*OpenResponse)(nil),           // 10: holdfast.state.v1.OpenResponse
-	(*FetchRequest)(nil),           // 11: holdfast.state.v1.FetchRequest
-	(*Page)(nil),                   // 12: holdfast.state.v1.Page
-	(*Entry)(nil),                  // 13: holdfast.state.v1.Entry
-	(*Session)(nil),                // 14: holdfast.state.v1.Session
-	(*RenewRequest)(nil),           // 15: holdfast.state.v1.RenewRequest
-	(*RenewResponse)(nil),          // 16: holdfast.state.v1.RenewResponse
-	(*Eviction)(nil),               // 17: holdfast.state.v1.Eviction
-	(*ReleaseRequest)(nil),         // 18: holdfast.state.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),        // 19: holdfast.state.v1.ReleaseResponse
-	(*LeaseRequest)(nil),           // 20: holdfast.state.v1.LeaseRequest
-	(*LeaseResponse)(nil),          // 21: holdfast.state.v1.LeaseResponse
-	(*protocol.Cursor)(nil),        // 22: holdfast.protocol.v1.Cursor
+	(Confidence)(0),                // 0: holdfast.state.v1.Confidence
+	(*CallBatch)(nil),              // 1: holdfast.state.v1.CallBatch
+	(*Hello)(nil),                  // 2: holdfast.state.v1.Hello
+	(*AnswerBatch)(nil),            // 3: holdfast.state.v1.AnswerBatch
+	(*Call)(nil),                   // 4: holdfast.state.v1.Call
+	(*Answer)(nil),                 // 5: holdfast.state.v1.Answer
+	(*ReceiveMessageRequest)(nil),  // 6: holdfast.state.v1.ReceiveMessageRequest
+	(*ReceiveMessageResponse)(nil), // 7: holdfast.state.v1.ReceiveMessageResponse
+	(*SubscriptionChange)(nil),     // 8: holdfast.state.v1.SubscriptionChange
+	(*Disconnect)(nil),             // 9: holdfast.state.v1.Disconnect
+	(*OpenRequest)(nil),            // 10: holdfast.state.v1.OpenRequest
+	(*OpenResponse)(nil),           // 11: holdfast.state.v1.OpenResponse
+	(*FetchRequest)(nil),           // 12: holdfast.state.v1.FetchRequest
+	(*Page)(nil),                   // 13: holdfast.state.v1.Page
+	(*Entry)(nil),                  // 14: holdfast.state.v1.Entry
+	(*Session)(nil),                // 15: holdfast.state.v1.Session
+	(*RenewRequest)(nil),           // 16: holdfast.state.v1.RenewRequest
+	(*RenewResponse)(nil),          // 17: holdfast.state.v1.RenewResponse
+	(*Eviction)(nil),               // 18: holdfast.state.v1.Eviction
+	(*ReleaseRequest)(nil),         // 19: holdfast.state.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),        // 20: holdfast.state.v1.ReleaseResponse
+	(*LeaseRequest)(nil),           // 21: holdfast.state.v1.LeaseRequest
+	(*LeaseResponse)(nil),          // 22: holdfast.state.v1.LeaseResponse
+	(*protocol.Cursor)(nil),        // 23: holdfast.protocol.v1.Cursor
 }
 var file_holdfast_state_v1_stateserver_proto_depIdxs = []int32{
-	1,  // 0: holdfast.state.v1.CallBatch.hello:type_name -> holdfast.state.v1.Hello
-	3,  // 1: holdfast.state.v1.CallBatch.calls:type_name -> holdfast.state.v1.Call
-	4,  // 2: holdfast.state.v1.AnswerBatch.answers:type_name -> holdfast.state.v1.Answer
-	5,  // 3: holdfast.state.v1.Call.receive:type_name -> holdfast.state.v1.ReceiveMessageRequest
-	9,  // 4: holdfast.state.v1.Call.open:type_name -> holdfast.state.v1.OpenRequest
-	11, // 5: holdfast.state.v1.Call.fetch:type_name -> holdfast.state.v1.FetchRequest
-	15, // 6: holdfast.state.v1.Call.renew:type_name -> holdfast.state.v1.RenewRequest
-	18, // 7: holdfast.state.v1.Call.release:type_name -> holdfast.state.v1.ReleaseRequest
-	20, // 8: holdfast.state.v1.Call.lease:type_name -> holdfast.state.v1.LeaseRequest
-	6,  // 9: holdfast.state.v1.Answer.receive:type_name -> holdfast.state.v1.ReceiveMessageResponse
-	10, // 10: holdfast.state.v1.Answer.open:type_name -> holdfast.state.v1.OpenResponse
-	12, // 11: holdfast.state.v1.Answer.fetch:type_name -> holdfast.state.v1.Page
-	16, // 12: holdfast.state.v1.Answer.renew:type_name -> holdfast.state.v1.RenewResponse
-	19, // 13: holdfast.state.v1.Answer.release:type_name -> holdfast.state.v1.ReleaseResponse
-	21, // 14: holdfast.state.v1.Answer.lease:type_name -> holdfast.state.v1.LeaseResponse
-	8,  // 15: holdfast.state.v1.ReceiveMessageResponse.disconnect:type_name -> holdfast.state.v1.Disconnect
-	7,  // 16: holdfast.state.v1.ReceiveMessageResponse.changes:type_name -> holdfast.state.v1.SubscriptionChange
-	22, // 17: holdfast.state.v1.SubscriptionChange.cursor:type_name -> holdfast.protocol.v1.Cursor
-	22, // 18: holdfast.state.v1.OpenRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
-	22, // 19: holdfast.state.v1.OpenResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
-	12, // 20: holdfast.state.v1.OpenResponse.page:type_name -> holdfast.state.v1.Page
-	22, // 21: holdfast.state.v1.FetchRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
-	13, // 22: holdfast.state.v1.Page.entries:type_name -> holdfast.state.v1.Entry
-	14, // 23: holdfast.state.v1.RenewRequest.sessions:type_name -> holdfast.state.v1.Session
-	22, // 24: holdfast.state.v1.RenewResponse.heads:type_name -> holdfast.protocol.v1.Cursor
-	17, // 25: holdfast.state.v1.RenewResponse.evictions:type_name -> holdfast.state.v1.Eviction
-	8,  // 26: holdfast.state.v1.Eviction.disconnect:type_name -> holdfast.state.v1.Disconnect
-	14, // 27: holdfast.state.v1.ReleaseRequest.sessions:type_name -> holdfast.state.v1.Session
-	0,  // 28: holdfast.state.v1.StateServer.Exchange:input_type -> holdfast.state.v1.CallBatch
-	2,  // 29: holdfast.state.v1.StateServer.Exchange:output_type -> holdfast.state.v1.AnswerBatch
-	29, // [29:30] is the sub-list for method output_type
-	28, // [28:29] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	2,  // 0: holdfast.state.v1.CallBatch.hello:type_name -> holdfast.state.v1.Hello
+	4,  // 1: holdfast.state.v1.CallBatch.calls:type_name -> holdfast.state.v1.Call
+	5,  // 2: holdfast.state.v1.AnswerBatch.answers:type_name -> holdfast.state.v1.Answer
+	0,  // 3: holdfast.state.v1.AnswerBatch.confidence:type_name -> holdfast.state.v1.Confidence
+	6,  // 4: holdfast.state.v1.Call.receive:type_name -> holdfast.state.v1.ReceiveMessageRequest
+	10, // 5: holdfast.state.v1.Call.open:type_name -> holdfast.state.v1.OpenRequest
+	12, // 6: holdfast.state.v1.Call.fetch:type_name -> holdfast.state.v1.FetchRequest
+	16, // 7: holdfast.state.v1.Call.renew:type_name -> holdfast.state.v1.RenewRequest
+	19, // 8: holdfast.state.v1.Call.release:type_name -> holdfast.state.v1.ReleaseRequest
+	21, // 9: holdfast.state.v1.Call.lease:type_name -> holdfast.state.v1.LeaseRequest
+	7,  // 10: holdfast.state.v1.Answer.receive:type_name -> holdfast.state.v1.ReceiveMessageResponse
+	11, // 11: holdfast.state.v1.Answer.open:type_name -> holdfast.state.v1.OpenResponse
+	13, // 12: holdfast.state.v1.Answer.fetch:type_name -> holdfast.state.v1.Page
+	17, // 13: holdfast.state.v1.Answer.renew:type_name -> holdfast.state.v1.RenewResponse
+	20, // 14: holdfast.state.v1.Answer.release:type_name -> holdfast.state.v1.ReleaseResponse
+	22, // 15: holdfast.state.v1.Answer.lease:type_name -> holdfast.state.v1.LeaseResponse
+	9,  // 16: holdfast.state.v1.ReceiveMessageResponse.disconnect:type_name -> holdfast.state.v1.Disconnect
+	8,  // 17: holdfast.state.v1.ReceiveMessageResponse.changes:type_name -> holdfast.state.v1.SubscriptionChange
+	23, // 18: holdfast.state.v1.SubscriptionChange.cursor:type_name -> holdfast.protocol.v1.Cursor
+	11, // 19: holdfast.state.v1.SubscriptionChange.opened:type_name -> holdfast.state.v1.OpenResponse
+	23, // 20: holdfast.state.v1.OpenRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
+	23, // 21: holdfast.state.v1.OpenRequest.also_check:type_name -> holdfast.protocol.v1.Cursor
+	23, // 22: holdfast.state.v1.OpenResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
+	13, // 23: holdfast.state.v1.OpenResponse.page:type_name -> holdfast.state.v1.Page
+	23, // 24: holdfast.state.v1.FetchRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
+	14, // 25: holdfast.state.v1.Page.entries:type_name -> holdfast.state.v1.Entry
+	15, // 26: holdfast.state.v1.RenewRequest.sessions:type_name -> holdfast.state.v1.Session
+	23, // 27: holdfast.state.v1.RenewResponse.heads:type_name -> holdfast.protocol.v1.Cursor
+	18, // 28: holdfast.state.v1.RenewResponse.evictions:type_name -> holdfast.state.v1.Eviction
+	9,  // 29: holdfast.state.v1.Eviction.disconnect:type_name -> holdfast.state.v1.Disconnect
+	15, // 30: holdfast.state.v1.ReleaseRequest.sessions:type_name -> holdfast.state.v1.Session
+	1,  // 31: holdfast.state.v1.StateServer.Exchange:input_type -> holdfast.state.v1.CallBatch
+	3,  // 32: holdfast.state.v1.StateServer.Exchange:output_type -> holdfast.state.v1.AnswerBatch
+	32, // [32:33] is the sub-list for method output_type
+	31, // [31:32] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_state_v1_stateserver_proto_init() }
@@ -1999,13 +2208,14 @@ func file_holdfast_state_v1_stateserver_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_state_v1_stateserver_proto_rawDesc), len(file_holdfast_state_v1_stateserver_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_holdfast_state_v1_stateserver_proto_goTypes,
 		DependencyIndexes: file_holdfast_state_v1_stateserver_proto_depIdxs,
+		EnumInfos:         file_holdfast_state_v1_stateserver_proto_enumTypes,
 		MessageInfos:      file_holdfast_state_v1_stateserver_proto_msgTypes,
 	}.Build()
 	File_holdfast_state_v1_stateserver_proto = out.File

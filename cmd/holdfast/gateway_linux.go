@@ -39,6 +39,7 @@ func gatewayCommand() *cobra.Command {
 	flags.Var(&maxMessage, "max-message-size", "largest WebSocket message from a client")
 	flags.IntVar(&config.CommandRate, "command-rate", config.CommandRate, "commands a second read from one client; 0 is off")
 	flags.IntVar(&config.LoginRate, "login-rate", config.LoginRate, "logins a second passed on for all clients; 0 is off")
+	flags.DurationVar(&config.BatchInterval, "batch-interval", config.BatchInterval, "least time between batches to a StateServer under load; less costs more CPU")
 	flags.StringSliceVar(&config.AllowedOrigins, "allowed-origins", nil, "`origins` of the pages that may connect, such as https://*.example.com or file:// (default: all)")
 	flags.StringSliceVar(&config.TrustedProxies, "trusted-proxies", nil, "`ranges` whose X-Forwarded-For is believed, such as 10.0.0.0/8")
 	flags.BoolVar(&config.ProxyProtocol, "proxy-protocol", false, "require a PROXY protocol header, v1 or v2, from --trusted-proxies")

@@ -1,5 +1,5 @@
-// Package mesh holds the gRPC settings that both ends of every link inside a cluster must agree on: mutual TLS, message
-// sizes and keepalives.
+// Package mesh holds the gRPC settings that both ends of every link inside a cluster must agree on: mutual TLS, the
+// codec, message sizes and keepalives.
 package mesh
 
 import (
@@ -31,6 +31,7 @@ const (
 func NewServer(keys *clusterkey.Keyring) *grpc.Server {
 	return grpc.NewServer(
 		grpc.Creds(rawTLS{credentials.NewTLS(keys.ServerTLS())}),
+		grpc.ForceServerCodecV2(newCodec()),
 		grpc.ConnectionTimeout(dialTimeout),
 		grpc.MaxRecvMsgSize(state.MaxBatchBytes),
 		grpc.StaticStreamWindowSize(window),
@@ -46,7 +47,7 @@ func Dial(addr string, keys *clusterkey.Keyring) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+addr,
 		grpc.WithTransportCredentials(rawTLS{credentials.NewTLS(keys.ClientTLS())}),
 		grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(state.MaxBatchBytes)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(state.MaxBatchBytes), grpc.ForceCodecV2(newCodec())),
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingTimeout}),

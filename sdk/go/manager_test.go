@@ -24,7 +24,7 @@ func TestImportsOnlyTheProtocol(t *testing.T) {
 	must(t, err)
 	const module = "github.com/holdfast-im/holdfast/"
 	for pkg := range strings.FieldsSeq(string(out)) {
-		allowed := pkg == module+"api/protocol"
+		allowed := pkg == module+"api/protocol" || pkg == "github.com/planetscale/vtprotobuf/protohelpers" // for its generated codec
 		for _, prefix := range []string{module + "sdk/go", "github.com/coder/websocket", "google.golang.org/protobuf/"} {
 			allowed = allowed || strings.HasPrefix(pkg, prefix)
 		}

@@ -38,11 +38,14 @@ func (s *sink) Push(stream state.Gateway_PushServer) error {
 	}
 }
 
+// The gateway is in lease mode, until the message comes from a StateServer that it has no link to.
 func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 	t.Parallel()
 	cluster := rig.New(t)
-	server := cluster.StateServer()
+	linked := cluster.StateServer()
+	cluster.Reroute(func(string) string { return linked.Addr })
 	g := cluster.Gateway("--advertise-host", proxyHost)
+	g.AwaitMetric(1, "holdfast_gateway_lease_mode")
 
 	keys, err := clusterkey.Load(cluster.ClusterKeyFile, slog.Default())
 	testenv.Check(t, err)
@@ -56,7 +59,9 @@ func TestLastMessageArrivesThoughItsPushIsLost(t *testing.T) {
 	bob := cluster.Login(g, "bob")
 	for bob.Next().GetType() != protocol.CommandType_LIVE {
 	}
-	// A connection's first renewal comes early. The second message is sent just after one, which is the worst moment.
+	server := cluster.StateServer()
+	// The end of lease mode brings the first renewal forward. The second message is sent just after one, which is
+	// the worst moment.
 	uuids := []string{"first"}
 	if long() {
 		uuids = append(uuids, "second")

@@ -43,7 +43,7 @@ var rules = []rule{
 	// The gateway wires its packages together.
 	{pkg: "gateway", imports: `
 		./internal/* ./internal/codec/* ./internal/transport/* api/protocol api/state internal/clusterkey
-		internal/mesh`},
+		internal/envelope internal/mesh`},
 	{pkg: "gateway/internal/role", imports: "../clock ../handover ../poll api/state internal/clusterkey"},
 	{pkg: "gateway/internal/lease", imports: "../clock ../link api/state"},
 	{pkg: "gateway/internal/handover", imports: "../poll api/state internal/clusterkey"},
@@ -54,15 +54,15 @@ var rules = []rule{
 	{pkg: "gateway/internal/transport", imports: "../poll api/state", testImports: "./plain"},
 	{pkg: "gateway/internal/edge", imports: "../wire api/state"},
 	{pkg: "gateway/internal/input", imports: "../clock ../wire api/state"},
-	{pkg: "gateway/internal/command", imports: "../envelope api/protocol api/state"},
+	{pkg: "gateway/internal/command", imports: "api/protocol api/state internal/envelope"},
 	{pkg: "gateway/internal/session", imports: "../clock api/state"},
-	{pkg: "gateway/internal/delivery", imports: "../clock ../codec ../envelope ../follow api/protocol api/state"},
+	{pkg: "gateway/internal/delivery", imports: "../clock ../codec ../follow ../interest api/protocol api/state internal/envelope"},
 	{pkg: "gateway/internal/output", imports: "../clock api/state"},
 
 	// What the parts are built from.
 	{pkg: "gateway/internal/codec/*", imports: ".."},
 	{pkg: "gateway/internal/codec", imports: "../wire"},
-	{pkg: "gateway/internal/envelope", imports: "api/protocol"},
+	{pkg: "gateway/internal/interest", imports: "../follow api/protocol api/state"},
 	{pkg: "gateway/internal/follow", imports: "api/protocol api/state"},
 	{pkg: "gateway/internal/wire"},
 	{pkg: "gateway/internal/wheel"},
@@ -72,18 +72,18 @@ var rules = []rule{
 	// The StateServer: its wiring, the two ways in, and the business logic.
 	{pkg: "stateserver", imports: `
 		./internal/auth ./internal/command ./internal/hook ./internal/redisx ./internal/server api/protocol
-		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/secretfile
-		internal/version`, testImports: "internal/mesh"},
+		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/procpace
+		internal/secretfile internal/version`, testImports: "internal/mesh"},
 	{pkg: "stateserver/devserver", imports: `
 		internal/clusterkey stateserver/internal/auth stateserver/internal/server`},
 	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh"},
-	{pkg: "stateserver/internal/link", imports: "../attempt ../budget ../command api/protocol api/state"},
+	{pkg: "stateserver/internal/link", imports: "../attempt ../batching ../budget ../command ../push api/protocol api/state internal/mesh"},
 	{pkg: "stateserver/internal/api", imports: `
 		../group ../jsonobject ../messaging ../push ../session ../stream api/backend
 		api/backend/backendconnect api/protocol internal/plaintext`},
 	{pkg: "stateserver/internal/command", imports: `
 		../attempt ../auth ../budget ../lease ../messaging ../push ../redisx ../session ../stream
-		api/protocol api/state`, testImports: "../quota ../usage internal/clusterkey"},
+		api/protocol api/state internal/envelope`, testImports: "../quota ../usage internal/clusterkey"},
 	{pkg: "stateserver/internal/messaging", imports: `
 		../attempt ../auth ../hook ../offline ../push ../quota ../stream api/protocol api/state`},
 	{pkg: "stateserver/internal/offline", imports: "../group ../hook ../notice ../session ../stream api/protocol"},
@@ -102,10 +102,11 @@ var rules = []rule{
 	{pkg: "stateserver/internal/session", imports: "../lease ../redisx api/protocol api/state", testImports: "../storetest"},
 	{pkg: "stateserver/internal/lease", imports: "../redisx api/state", testImports: "../storetest"},
 	{pkg: "stateserver/internal/usage", imports: "../redisx api/protocol", testImports: "../storetest"},
-	{pkg: "stateserver/internal/redisx", imports: "internal/rawio internal/redisurl", testImports: "../notice ../session ../storetest"},
+	{pkg: "stateserver/internal/redisx", imports: "../batching internal/rawio internal/redisurl", testImports: "../lease ../notice ../session ../storetest"},
 
 	// What the StateServer is built from.
 	{pkg: "stateserver/internal/attempt", imports: "api/state"},
+	{pkg: "stateserver/internal/batching"},
 	{pkg: "stateserver/internal/budget"},
 	{pkg: "stateserver/internal/jsonobject", imports: "internal/plaintext"},
 
@@ -123,6 +124,7 @@ var rules = []rule{
 	// The shared libraries.
 	{pkg: "internal/load", imports: "./pb api/protocol"},
 	{pkg: "internal/load/pb"},
+	{pkg: "internal/envelope", imports: "api/protocol"},
 	{pkg: "internal/mesh", imports: "../clusterkey ../rawio api/state"},
 	{pkg: "internal/clusterkey", imports: "../plaintext ../secretfile"},
 	{pkg: "internal/secretfile", imports: "../plaintext"},
@@ -130,6 +132,7 @@ var rules = []rule{
 	{pkg: "internal/cli"},
 	{pkg: "internal/gcpace"},
 	{pkg: "internal/plaintext"},
+	{pkg: "internal/procpace"},
 	{pkg: "internal/rawio"},
 	{pkg: "internal/redisurl"},
 	{pkg: "internal/version"},

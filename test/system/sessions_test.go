@@ -51,8 +51,12 @@ func TestEvictionsReachOtherGateways(t *testing.T) {
 	t.Parallel()
 	cluster := rig.New(t)
 	server := cluster.StateServer("--max-devices", "2")
-	// Pushes to the second gateway go nowhere, as its push port is on another loopback address.
-	near, unreachable := cluster.Gateway(), cluster.Gateway("--advertise-host", "127.0.0.2")
+	near := cluster.Gateway()
+	// Pushes to the second gateway go nowhere: it is linked to another StateServer, and its push port is on another
+	// loopback address.
+	other := cluster.StateServer("--max-devices", "2")
+	cluster.Reroute(func(string) string { return other.Addr })
+	unreachable := cluster.Gateway("--advertise-host", "127.0.0.2")
 	as := func(g *rig.Gateway, user, device string) *rig.Client {
 		c := rig.Dial(t, g.URL)
 		c.Must(login, &protocol.LoginCommand{Token: cluster.Token(user), DeviceId: device})

@@ -19,7 +19,7 @@ type Codec struct {
 	// Decode turns a message, which it may keep, into a Command. An error closes the connection with 1007.
 	Decode func(message []byte) (command []byte, err error)
 	// Encode turns a Command into a message. Both come in two parts, so that a large tail that many clients
-	// get can be passed on without a copy. It must not modify them.
+	// get can be passed on without a copy. It must not modify them, and rest must not be a part of head.
 	Encode func(head, tail []byte) (start, rest []byte)
 }
 

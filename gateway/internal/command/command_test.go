@@ -11,7 +11,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 func queueOf(commands ...string) *Queue {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 const (
@@ -21,8 +21,6 @@ const (
 
 	// quietAfter is the time without a request after which a client counts as quiet.
 	quietAfter = 5 * time.Second
-	// maxHeartbeatBytes is above the size of any heartbeat, so that larger commands need not be decoded.
-	maxHeartbeatBytes = 32
 )
 
 // Queue is one client's commands that have no reply yet. The zero value is empty.
@@ -58,14 +56,25 @@ func (q *Queue) WaitingSince() time.Duration { return q.waitingSince }
 // HasLogin reports whether one of the commands is a LOGIN.
 func (q *Queue) HasLogin() bool {
 	return slices.ContainsFunc(q.commands, func(command []byte) bool {
-		return envelope.Read(command).GetType() == protocol.CommandType_LOGIN
+		return envelope.Type(command) == protocol.CommandType_LOGIN
 	})
 }
 
 // OnlyHeartbeat reports whether all that there is to send is the heartbeat of a quiet client, which is in no hurry.
 func (q *Queue) OnlyHeartbeat(now time.Duration) bool {
-	return now-q.waitingSince > quietAfter && !q.Waiting() && len(q.commands) == 1 && q.bytes <= maxHeartbeatBytes &&
-		envelope.Read(q.commands[0]).GetType() == protocol.CommandType_HEARTBEAT
+	return now-q.waitingSince > quietAfter && !q.Waiting() && len(q.commands) == 1 &&
+		envelope.Type(q.commands[0]) == protocol.CommandType_HEARTBEAT
+}
+
+// AnswerHeartbeat removes the command that OnlyHeartbeat has found, and returns its reply. If its data is malformed, it
+// leaves it to a StateServer and returns nil.
+func (q *Queue) AnswerHeartbeat() []byte {
+	heartbeat, _ := envelope.Peek(q.commands[0])
+	if _, ok := envelope.Peek(heartbeat.Data); !ok { // A HeartbeatCommand has no text, so any protobuf is a valid one.
+		return nil
+	}
+	q.Clear()
+	return envelope.Marshal(&protocol.Command{Type: heartbeat.Type, RequestId: heartbeat.RequestID})
 }
 
 // Send returns the commands for the next request, which is in flight from then on. The queue keeps them,

@@ -12,7 +12,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
+	"github.com/holdfast-im/holdfast/gateway/internal/interest"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 // loop is a Streams whose calls the test answers.
@@ -31,7 +32,7 @@ type pendingCall struct {
 
 func newLoop(t *testing.T) *loop {
 	l := &loop{t: t}
-	l.Streams = NewStreams(clock.New(), 1000, func(request *state.Call, answered func(*state.Answer)) {
+	l.Streams = NewStreams(clock.New(), interest.New(), 0, 1000, func(request *state.Call, answered func(*state.Answer)) {
 		l.pending = append(l.pending, pendingCall{request, answered})
 	})
 	return l
@@ -68,7 +69,7 @@ func (l *loop) connect(streams ...string) *client {
 	c := new(client)
 	c.subs, l.clients = l.Subscriptions(c), append(l.clients, c)
 	for _, name := range streams {
-		c.subs.Apply(nil, nil, []*state.SubscriptionChange{{Cursor: &protocol.Cursor{Stream: name}}})
+		c.subs.Apply(nil, nil, []*state.SubscriptionChange{{Cursor: &protocol.Cursor{Stream: name}}}, 0)
 	}
 	return c
 }
@@ -171,9 +172,10 @@ func TestOneSubscriberRenewsARouteForAll(t *testing.T) {
 	l := newLoop(t)
 	a, b := l.connect("s"), l.connect("s", "t")
 	l.openAll()
-	got := fmt.Sprint(a.subs.ClaimRoutes(time.Second), b.subs.ClaimRoutes(time.Second))
+	l.clock.Now += time.Second
+	got := fmt.Sprint(a.subs.ClaimRoutes(time.Second, time.Second), b.subs.ClaimRoutes(time.Second, time.Second))
 	l.ExpireRoutes()
-	if got += fmt.Sprint(b.subs.ClaimRoutes(time.Second)); got != "[s] [t][s t]" {
+	if got += fmt.Sprint(b.subs.ClaimRoutes(time.Second, time.Second)); got != "[s] [t][s t]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 // A read is a call that opens a halted subscription, or fetches a page for one that is behind.
@@ -145,12 +145,28 @@ func (r reader) endRead(served bool) bool {
 
 func (s *subscription) open() {
 	ss, r := s.owner.streams, s.startRead()
-	ss.read(&state.Call{Request: &state.Call_Open{Open: &state.OpenRequest{
+	request := &state.OpenRequest{
 		Uid: s.conn().User(), Session: s.conn().SessionData(),
 		Cursor: s.Position().In(s.stream.name), LatestOnly: s.LatestOnly(), MaxBytes: ss.pageBytes,
-	}}}, func(answer *state.Answer) {
-		if response := answer.GetOpen(); r.endRead(response != nil) {
+	}
+	sentAt, others := ss.clock.Now, s.startChecks(request)
+	ss.inFlight += len(others)
+	ss.read(&state.Call{Request: &state.Call_Open{Open: request}}, func(answer *state.Answer) {
+		ss.inFlight -= len(others)
+		response := answer.GetOpen()
+		atHead := response.GetAtHead()
+		switch {
+		case !r.endRead(response != nil):
+		case len(atHead) > 0:
+			s.checked(atHead[0], sentAt)
+		default:
 			s.opened(response, answer.GetTail())
+			s.rememberHead(sentAt)
+		}
+		for i, other := range others {
+			if other.Answered(other.callID) {
+				other.checked(i+1 < len(atHead) && atHead[i+1], sentAt)
+			}
 		}
 	})
 }
@@ -169,6 +185,7 @@ func (s *subscription) opened(response *state.OpenResponse, snapshot []byte) {
 		s.takePage(response.GetPage(), commandsOf(response.GetPage()))
 		if isKind(s.stream.name, protocol.KindUser) {
 			subs.endPausedGroups(response.GetAlsoFollow())
+			subs.unchecked = 1
 		}
 		subs.followGroups(response.GetAlsoFollow())
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+	"github.com/holdfast-im/holdfast/gateway/internal/interest"
 )
 
 // reorderWait is how long a missing push is waited for before it is fetched. StateServers race on a busy stream, so it
@@ -30,7 +31,7 @@ type Conn interface {
 	HasRoom() bool
 	// Full reports whether even an entry that has been fetched for the client should be left out.
 	Full() bool
-	// Send writes an encoded Command, given in two parts. SendShared writes one that others get too.
+	// Send writes an encoded Command, given in two parts, and does not keep head. SendShared writes one that others get too.
 	Send(head, tail []byte)
 	SendShared(*codec.Shared)
 	// MarkDirty tells it to call QueueReads, and to look at NextDue, before the turn ends.
@@ -44,29 +45,36 @@ type Streams struct {
 	clock     *clock.Clock
 	call      func(request *state.Call, answered func(*state.Answer))
 	pageBytes uint32
+	index     *interest.Index
+	loop      int // in index
 
 	byName    map[string]*stream
 	withEarly []*stream // those that keep early pushes
 
 	waiting  []*Subscriptions // for their turn to read, oldest first
-	inFlight int              // reads
+	inFlight int              // reads, and the groups that they check
 	fetches  map[fetchKey]*fetch
+
+	scratch []byte // for encoding a BEGIN or a LIVE
 }
 
-// NewStreams returns a Streams for connections that are full at fullBytes of output. call asks a StateServer, and runs
-// answered in a later turn.
-func NewStreams(c *clock.Clock, fullBytes uint32, call func(request *state.Call, answered func(*state.Answer))) *Streams {
+// NewStreams returns the Streams of one of an index's loops, for connections that are full at fullBytes of output. call
+// asks a StateServer, and runs answered in a later turn.
+func NewStreams(c *clock.Clock, index *interest.Index, loop int, fullBytes uint32, call func(request *state.Call, answered func(*state.Answer))) *Streams {
 	return &Streams{
-		clock: c, call: call,
+		clock: c, call: call, index: index, loop: loop,
 		pageBytes: fullBytes / maxReadsOfConn, // so that a connection can take all the pages that it has asked for
 		byName:    map[string]*stream{}, fetches: map[fetchKey]*fetch{},
 	}
 }
 
+// PageBytes returns the most that a read asks for.
+func (ss *Streams) PageBytes() uint32 { return ss.pageBytes }
+
 type stream struct {
 	name        string
 	subscribers []*subscription
-	renewedAt   time.Duration // when its route was last renewed
+	renewedAt   time.Duration // its route has been registered or renewed since, or is about to be
 	early       *earlyPushes  // nil unless pushes have lately come out of order
 }
 
@@ -77,7 +85,7 @@ type pushed struct {
 	command *codec.Shared
 }
 
-// Push delivers what a StateServer has pushed. It only reads it, since every loop is given the same.
+// Push delivers what a StateServer has pushed. It only reads it, since other loops may be given the same.
 func (ss *Streams) Push(push *state.Push) {
 	st := ss.byName[push.GetStream()]
 	if st == nil {

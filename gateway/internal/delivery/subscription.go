@@ -6,7 +6,6 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
 )
 
@@ -40,9 +39,17 @@ func (s *subscription) deliver(entry *codec.Shared) {
 
 func (s *subscription) announceLive() {
 	if s.CaughtUp() {
-		live := &protocol.Command{Type: protocol.CommandType_LIVE, Cursor: s.Position().In(s.stream.name)}
-		s.conn().Send(envelope.Marshal(live), nil)
+		s.announce(protocol.CommandType_LIVE, nil)
 	}
+}
+
+// announce writes a BEGIN or a LIVE at the cursor. A login has two for each group, so it allocates only the frame.
+func (s *subscription) announce(kind protocol.CommandType, data []byte) {
+	ss, command := s.owner.streams, protocol.Command{Type: kind, Data: data, Cursor: s.Position().In(s.stream.name)}
+	size := command.SizeVT()
+	ss.scratch = slices.Grow(ss.scratch[:0], size)[:size]
+	_, _ = command.MarshalToSizedBufferVT(ss.scratch) // It cannot fail.
+	s.conn().Send(ss.scratch, nil)
 }
 
 // scheduleRead has the subscription opened or fetched for, if it needs either, after at most the given wait.
@@ -68,6 +75,8 @@ func (s *subscription) detach() {
 	st.subscribers[s.index].index = s.index
 	st.subscribers = slices.Delete(st.subscribers, last, last+1)
 	if last == 0 {
-		delete(s.owner.streams.byName, st.name)
+		ss := s.owner.streams
+		delete(ss.byName, st.name)
+		ss.index.Unfollow(ss.loop, st.name)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
-	"github.com/holdfast-im/holdfast/gateway/internal/envelope"
 	"github.com/holdfast-im/holdfast/gateway/internal/follow"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 // maxStreamName bounds the memory that a client's cursors take before a StateServer has checked them.
@@ -27,11 +27,12 @@ type Subscriptions struct {
 	conn    Conn
 	list    []*subscription // the inbox first
 
-	readAt  time.Duration // when the list is next searched for reads to start
-	next    uint16        // the index of the one that had the last turn to read
-	reads   uint8         // in flight
-	waiting bool          // it is in Streams.waiting
-	oneRead bool          // a large answer has found no room, so reads go one at a time
+	readAt    time.Duration // when the list is next searched for reads to start
+	next      uint16        // the index of the one that had the last turn to read
+	reads     uint8         // in flight
+	waiting   bool          // it is in Streams.waiting
+	oneRead   bool          // a large answer has found no room, so reads go one at a time
+	unchecked uint16        // the index from which groups may be checked together; 0 until the inbox has been opened
 
 	// Each of these is false only if no subscription is in that state, which saves searching the list.
 	hasEnded, hasPaused bool
@@ -43,11 +44,21 @@ func (ss *Streams) Subscriptions(conn Conn) Subscriptions {
 }
 
 func (subs *Subscriptions) find(name string) *subscription {
-	if st := subs.streams.byName[name]; st != nil {
-		for _, s := range subs.list {
-			if s.stream == st {
-				return s
-			}
+	return subs.findIn(subs.streams.byName[name])
+}
+
+// findIn returns the subscription to a stream, which may be nil. It searches the shorter of the two lists that have it.
+func (subs *Subscriptions) findIn(st *stream) *subscription {
+	if st == nil {
+		return nil
+	}
+	list := subs.list
+	if len(st.subscribers) < len(list) {
+		list = st.subscribers
+	}
+	for _, s := range list {
+		if s.stream == st && s.owner == subs {
+			return s
 		}
 	}
 	return nil
@@ -81,7 +92,8 @@ func isKind(name string, kind protocol.StreamKind) bool {
 
 // subscribe returns the subscription to a stream, which it adds if need be, at the limit in place of an ended one.
 func (subs *Subscriptions) subscribe(name string) *subscription {
-	if s := subs.find(name); s != nil {
+	st := subs.streams.byName[name]
+	if s := subs.findIn(st); s != nil {
 		return s
 	}
 	if subs.hasEnded && len(subs.list) >= protocol.MaxStreams {
@@ -90,10 +102,10 @@ func (subs *Subscriptions) subscribe(name string) *subscription {
 			subs.unsubscribe(subs.list[i])
 		}
 	}
-	st := subs.streams.byName[name]
 	if st == nil {
-		st = &stream{name: name, renewedAt: -clock.Never}
+		st = &stream{name: name, renewedAt: subs.streams.clock.Now}
 		subs.streams.byName[name] = st
+		subs.streams.index.Follow(subs.streams.loop, name)
 	}
 	s := &subscription{owner: subs, stream: st, index: len(st.subscribers)}
 	st.subscribers, subs.list = append(st.subscribers, s), append(subs.list, s)
@@ -108,6 +120,8 @@ func (subs *Subscriptions) unsubscribe(s *subscription) {
 // Clear drops all subscriptions.
 func (subs *Subscriptions) Clear() {
 	for _, s := range subs.list {
+		// A push that came before the last renewal may not have reached this loop yet, though not for as long as a lease.
+		s.rememberHead(s.stream.renewedAt - state.LeaseTTL)
 		s.detach()
 	}
 	subs.list, subs.readAt = nil, clock.Never
@@ -122,10 +136,13 @@ func (subs *Subscriptions) StreamLimitError(command []byte, changes []*state.Sub
 	return envelope.Error(command, codes.ResourceExhausted, tooManyStreams)
 }
 
-// Apply makes the changes that a StateServer has sent with its reply to a command.
-func (subs *Subscriptions) Apply(command, reply []byte, changes []*state.SubscriptionChange) {
+// Apply makes the changes that a StateServer has sent with its reply to a command, which left at sentAt or later.
+func (subs *Subscriptions) Apply(command, reply []byte, changes []*state.SubscriptionChange, sentAt time.Duration) {
 	if subs.hasPaused && len(changes) == 0 {
 		subs.unpauseIfRefused(command, reply)
+	}
+	if subs.list == nil { // A login, most of whose changes add a stream.
+		subs.list = slices.Grow(subs.list, min(len(changes), protocol.MaxStreams))
 	}
 	for _, change := range changes {
 		switch name := change.GetCursor().GetStream(); {
@@ -145,6 +162,9 @@ func (subs *Subscriptions) Apply(command, reply []byte, changes []*state.Subscri
 			s.Restart(follow.PositionOf(change.GetCursor()), change.GetLatestOnly())
 			s.scheduleRead(0)
 		}
+	}
+	if len(changes) > 0 && changes[0].GetOpened() != nil {
+		subs.openedWithLogin(changes[0], sentAt)
 	}
 }
 
@@ -208,10 +228,11 @@ func (subs *Subscriptions) ReopenAll() {
 }
 
 // ClaimRoutes returns the streams whose routes the caller must renew: those that are open, and that no
-// subscriber has had renewed within maxAge.
-func (subs *Subscriptions) ClaimRoutes(maxAge time.Duration) (names []string) {
+// subscriber has had renewed within maxAge, or for a topic within maxTopicAge.
+func (subs *Subscriptions) ClaimRoutes(maxAge, maxTopicAge time.Duration) (names []string) {
 	for _, s := range subs.list {
-		if st, now := s.stream, subs.streams.clock.Now; s.Following() && now-st.renewedAt >= maxAge {
+		st, now := s.stream, subs.streams.clock.Now
+		if age := now - st.renewedAt; s.Following() && (age >= maxAge || age >= maxTopicAge && isKind(st.name, protocol.KindTopic)) {
 			st.renewedAt, names = now, append(names, st.name)
 		}
 	}
@@ -230,9 +251,6 @@ func (subs *Subscriptions) Restore(saved *state.SavedConnection) {
 	for _, sub := range saved.GetSubscriptions() {
 		s := subs.subscribe(sub.GetCursor().GetStream())
 		s.Subscription = follow.Restore(sub)
-		if len(s.stream.subscribers) == 1 {
-			s.stream.renewedAt = subs.streams.clock.Now
-		}
 		subs.hasEnded, subs.hasPaused = subs.hasEnded || s.Ended(), subs.hasPaused || s.Paused()
 		s.scheduleRead(0)
 	}

@@ -166,6 +166,20 @@ func (s *Subscription) Opened(r *state.OpenResponse) (begin bool) {
 	return begin
 }
 
+// ResumedAtHead is Opened for a subscription whose cursor is known to be the head, and the user's to follow.
+func (s *Subscription) ResumedAtHead() (begin bool) {
+	begin = s.asked || !s.begun
+	s.checked, s.head = s.at.Seq, s.at.Seq
+	s.phase, s.asked, s.begun = following, false, true
+	s.replaying = s.replaying || begin
+	return begin
+}
+
+// AtHead reports whether it is open, and knows of no entry that it lacks.
+func (s *Subscription) AtHead() bool {
+	return s.phase == following && !s.calling && s.Need() == Nothing
+}
+
 // End stops it, and reports whether to write END. A client is not told of a stream that it neither asked for nor saw.
 func (s *Subscription) End() (tell bool) {
 	tell = s.asked || s.begun

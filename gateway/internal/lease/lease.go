@@ -1,6 +1,8 @@
 // Package lease keeps a gateway's lease in the store, without which its sessions and routes do not count.
-// It also decides when all of those must be renewed, since a renewed lease shows that this can succeed.
-// A Lease is safe for concurrent use.
+// It also decides how often those are renewed: all at once after a loss, rarely in lease mode, and otherwise every 30 s.
+//
+// In lease mode the gateway is linked to every StateServer, and each vouches that nothing has been lost. Renewals would
+// then find nothing, so the lease stands for them. A Lease is safe for concurrent use.
 package lease
 
 import (
@@ -22,9 +24,12 @@ const (
 
 // Lease is one gateway's lease.
 type Lease struct {
-	held       chan struct{}
-	wake       chan struct{}
-	lostPushes atomic.Bool
+	held   chan struct{}
+	wake   chan struct{}
+	inMode atomic.Bool
+
+	// These say what has happened since Keep last looked.
+	lostPushes, doubted, olderServer atomic.Bool
 }
 
 // New returns a lease that is not held until Keep runs.
@@ -33,24 +38,55 @@ func New() *Lease { return &Lease{held: make(chan struct{}), wake: make(chan str
 // Held returns a channel that is closed once the store has first granted the lease.
 func (l *Lease) Held() <-chan struct{} { return l.held }
 
+// InLeaseMode reports whether the gateway is in lease mode.
+func (l *Lease) InLeaseMode() bool { return l.inMode.Load() }
+
 // PushesLost reports that a StateServer may have lost pushes for this gateway.
 func (l *Lease) PushesLost() {
+	l.doubted.Store(true)
 	l.lostPushes.Store(true)
 	clock.Wake(l.wake)
 }
 
-// Keep renews the lease until ctx ends. It calls renewAll when the store answers after pushes or the lease were lost.
-func (l *Lease) Keep(ctx context.Context, pool *link.Pool, renewAll func()) {
+// Doubt reports a reason to leave lease mode. olderServer says that it is a StateServer without that mode.
+func (l *Lease) Doubt(olderServer bool) {
+	if olderServer {
+		l.olderServer.Store(true)
+	}
+	if l.doubted.Store(true); l.InLeaseMode() {
+		clock.Wake(l.wake)
+	}
+}
+
+// Keep renews the lease until ctx ends. It calls setMode when lease mode begins or ends, and renewAll when the store
+// answers after pushes or the lease were lost.
+func (l *Lease) Keep(ctx context.Context, pool *link.Pool, setMode func(on bool), renewAll func()) {
+	var m mode
+	update := func(doubt bool) {
+		if m.update(time.Now(), l.doubted.Swap(false) || doubt) {
+			l.inMode.Store(m.on)
+			setMode(m.on)
+		}
+	}
 	var acknowledged uint64
 	for serial := uint64(1); ctx.Err() == nil; serial++ {
+		if m.on {
+			update(false) // The call may take long.
+		}
 		wait := time.Duration(0)
-		if response := call(ctx, pool, &state.LeaseRequest{Serial: serial}); response != nil {
+		request := &state.LeaseRequest{Serial: serial, VoidBefore: m.voidBefore, OlderServer: l.olderServer.Swap(false)}
+		if response := call(ctx, pool, request); response != nil {
 			// Without a lease we got no pushes, and with an older one the store has lost recent writes.
-			forgotten := response.GetPreviousSerial() < max(acknowledged, 1)
-			if l.lostPushes.Swap(false) || forgotten {
+			first, forgotten := acknowledged == 0, response.GetPreviousSerial() < acknowledged
+			if first {
+				l.doubted.Store(false) // Nothing has been written in lease mode yet, and a lasting cause is reported again.
+			}
+			servers := response.GetServerIds()
+			update(forgotten || len(servers) == 0 || !pool.LinkedTo(servers))
+			if l.lostPushes.Swap(false) || first || forgotten {
 				renewAll()
 			}
-			if acknowledged == 0 {
+			if first {
 				close(l.held)
 			}
 			acknowledged, wait = serial, state.LeaseInterval-minInterval

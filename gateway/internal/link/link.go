@@ -19,10 +19,6 @@ const (
 	// answerLimit is how long a live StateServer may leave a call unanswered.
 	answerLimit = time.Minute
 
-	// batchInterval is the least time between batches while calls overlap, so it never delays a lone client.
-	// Waiting pays because a batch costs both sides far more than a call within it does.
-	batchInterval = time.Millisecond
-
 	// startWindow is how long a StateServer has to start a call. After a crash a retry waits until it is over,
 	// so that both attempts cannot start. If a call in a batch has been failing, the window grows by the time
 	// for which it has, up to silenceLimit, in case it failed by being late.
@@ -35,11 +31,12 @@ var errSilent = errors.New("the StateServer has gone silent")
 
 // link is one stream to one StateServer.
 type link struct {
-	pool    *Pool
-	stream  state.StateServer_ExchangeClient
-	server  string        // its ID
-	queued  chan struct{} // wakes the sender
-	leaving chan struct{} // closed once the link is out of the pool
+	pool           *Pool
+	stream         state.StateServer_ExchangeClient
+	server         string // its ID
+	wrapsHeartbeat bool
+	queued         chan struct{} // wakes the sender
+	leaving        chan struct{} // closed once the link is out of the pool
 
 	mu       sync.Mutex
 	queue    queue
@@ -110,11 +107,10 @@ func (p *Pool) hello(ctx context.Context, client state.StateServerClient) (*link
 		return nil, errors.New("the StateServer is stopping")
 	}
 	l := &link{
-		pool: p, stream: stream, server: first.GetServerId(),
+		pool: p, stream: stream, server: first.GetServerId(), wrapsHeartbeat: first.GetWrapsHeartbeat(),
 		queued: make(chan struct{}, 1), leaving: make(chan struct{}), inFlight: map[uint64]*Call{},
 	}
-	l.clock.observe(first.GetClock(), time.Now())
-	return l, nil
+	return l, l.takeIn(first)
 }
 
 func (l *link) load() int {
@@ -132,8 +128,6 @@ func (l *link) enqueue(calls []*Call) {
 
 // send writes batches until the link ends. If a write fails, so does receive.
 func (l *link) send(ctx context.Context) {
-	var lastSent time.Time
-	var overlapping bool // the last batch had several calls
 	pulse := time.NewTicker(state.PulseInterval / 2)
 	defer pulse.Stop()
 	for {
@@ -151,14 +145,10 @@ func (l *link) send(ctx context.Context) {
 			return
 		case <-l.queued:
 		}
-		if wait := batchInterval - time.Since(lastSent); wait > 0 && (overlapping || l.busy()) {
-			time.Sleep(wait)
-		}
 		for batch := l.nextBatch(); batch != nil; batch = l.nextBatch() {
 			if l.stream.Send(batch) != nil {
 				return
 			}
-			lastSent, overlapping = time.Now(), len(batch.GetCalls()) > 1
 		}
 	}
 }
@@ -171,12 +161,6 @@ func (l *link) pulse() *state.CallBatch {
 		return &state.CallBatch{StartBy: startBy}
 	}
 	return nil
-}
-
-func (l *link) busy() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.inFlight) > 0
 }
 
 func (l *link) takeQueue() []*Call {
@@ -199,7 +183,7 @@ func (l *link) nextBatch() *state.CallBatch {
 			window = min(max(window, startWindow+now.Sub(c.failedAt)), silenceLimit)
 		}
 	}
-	batch := &state.CallBatch{StartBy: l.clock.earliestAt(now.Add(window))}
+	batch := &state.CallBatch{StartBy: l.clock.earliestAt(now.Add(window)), Calls: make([]*state.Call, 0, len(calls))}
 	for _, c := range calls {
 		c.sentAt, c.mayStartUntil, l.inFlight[c.Request.GetId()] = now, now, c
 		if batch.GetStartBy() != 0 {
@@ -227,18 +211,52 @@ func (l *link) receive(watchdog *time.Timer) error {
 			l.pool.remove(l)
 			close(l.leaving)
 		}
-		l.mu.Lock()
-		l.clock.observe(batch.GetClock(), time.Now())
-		l.mu.Unlock()
-		shareTails(batch.GetAnswers())
-		for _, answer := range batch.GetAnswers() {
-			l.complete(answer)
+		if err := l.takeIn(batch); err != nil {
+			return err
 		}
 		if time.Since(checkedAt) > answerLimit/4 {
 			checkedAt = time.Now()
 			l.retryUnanswered()
 		}
 	}
+}
+
+// takeIn delivers a batch's answers and pushes together, so that a client's reply and its own copy share a write.
+func (l *link) takeIn(batch *state.AnswerBatch) error {
+	if confidence := batch.GetConfidence(); confidence != state.Confidence_CONFIDENCE_SURE {
+		l.pool.config.Doubt(confidence == state.Confidence_CONFIDENCE_UNSPECIFIED)
+	}
+	var pushes *state.PushBatch
+	if len(batch.GetPushes()) > 0 {
+		pushes = new(state.PushBatch)
+		if err := pushes.UnmarshalVT(batch.GetPushes()); err != nil {
+			return fmt.Errorf("read pushes: %w", err)
+		}
+	}
+	shareTails(batch.GetAnswers())
+
+	ended := make([]*Call, 0, len(batch.GetAnswers()))
+	l.mu.Lock()
+	l.clock.observe(batch.GetClock(), time.Now())
+	for _, answer := range batch.GetAnswers() {
+		c := l.removeInFlight(answer.GetId())
+		if c == nil {
+			continue
+		}
+		switch response := answer.GetResponse().(type) {
+		case nil:
+			l.pool.retry(c, l, "the StateServer does not know this call")
+		case *state.Answer_Unavailable:
+			l.pool.retry(c, l, response.Unavailable)
+		default:
+			ended = c.end(ended, answer)
+		}
+	}
+	l.mu.Unlock()
+	if len(ended) > 0 || pushes != nil {
+		l.pool.config.Deliver(ended, pushes)
+	}
+	return nil
 }
 
 // shareTails fills in the tails that were sent only once, so that those answers share one copy.
@@ -261,23 +279,6 @@ func (l *link) removeInFlight(id uint64) *Call {
 		clock.Wake(l.queued)
 	}
 	return c
-}
-
-func (l *link) complete(answer *state.Answer) {
-	l.mu.Lock()
-	c := l.removeInFlight(answer.GetId())
-	l.mu.Unlock()
-	if c == nil {
-		return
-	}
-	switch response := answer.GetResponse().(type) {
-	case nil:
-		l.pool.retry(c, l, "the StateServer does not know this call")
-	case *state.Answer_Unavailable:
-		l.pool.retry(c, l, response.Unavailable)
-	default:
-		c.Done(answer)
-	}
 }
 
 // retryUnanswered repeats the calls that the StateServer seems to have forgotten.

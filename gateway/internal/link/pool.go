@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
@@ -30,10 +29,13 @@ const (
 type Call struct {
 	// Request must not be modified once it is submitted. Its Id is set by the pool.
 	Request *state.Call
-	// Done is called once, never from within Submit, with the answer or with the reason why there is none. It may block
-	// only briefly.
-	Done func(*state.Answer)
+	// Loop and Done are for Config.Deliver, which is given the call once, with its Answer. That may only say why there is
+	// none.
+	Loop   int
+	Done   func(*state.Answer)
+	Answer *state.Answer
 
+	waiter    chan *state.Answer // takes the answer instead, for Pool.Do
 	abandoned atomic.Bool
 	failedAt  time.Time // of the first failure
 	sentAt    time.Time // of the last attempt
@@ -46,15 +48,31 @@ type Call struct {
 // Abandon stops the call from being sent, or sent again. It may still be answered.
 func (c *Call) Abandon() { c.abandoned.Store(true) }
 
+// end gives the call its answer, and appends it to the calls to deliver unless Pool.Do waits for it.
+func (c *Call) end(ended []*Call, answer *state.Answer) []*Call {
+	if c.Answer = answer; c.waiter == nil {
+		return append(ended, c)
+	}
+	c.waiter <- answer
+	return ended
+}
+
 // Config says whom a Pool talks to.
 type Config struct {
 	// Addresses are host:port. A name stands for all of its IP addresses.
 	Addresses []string
 	Keys      *clusterkey.Keyring
 	Hello     *state.Hello
+
+	// Deliver is given the calls that have ended and the pushes that came with them, which may be nil. It is never called
+	// from within Submit, and may block only briefly.
+	Deliver func([]*Call, *state.PushBatch)
 	// Broken is called when a link ends without the StateServer having announced its shutdown.
 	Broken func()
-	Log    *slog.Logger
+	// Doubt is called when a call that writes sessions has failed, or a StateServer cannot vouch that the gateway misses nothing. olderServer
+	// says that the StateServer has no lease mode. It must not block.
+	Doubt func(olderServer bool)
+	Log   *slog.Logger
 }
 
 // Pool is the links to all StateServers. Its callers bound the number of calls.
@@ -63,6 +81,8 @@ type Pool struct {
 	lastID   atomic.Uint64
 	stopped  atomic.Bool
 	warnings rate.Sometimes
+
+	ignoresHeartbeats atomic.Bool // set with links
 
 	mu    sync.Mutex
 	links []*link // that take calls, oldest first
@@ -93,22 +113,41 @@ func (p *Pool) Servers() int {
 	return n
 }
 
+// Busy reports whether a call waits for its answer.
+func (p *Pool) Busy() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.links, func(l *link) bool { return l.load() > 0 })
+}
+
+// WantsHeartbeats reports whether heartbeats must be passed on: a StateServer wraps them, or there is none, which clients
+// should learn.
+func (p *Pool) WantsHeartbeats() bool { return !p.ignoresHeartbeats.Load() }
+
+// LinkedTo reports whether each of some StateServers takes calls.
+func (p *Pool) LinkedTo(servers []string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !slices.ContainsFunc(servers, func(id string) bool {
+		return !slices.ContainsFunc(p.links, func(l *link) bool { return l.server == id })
+	})
+}
+
 // Submit sends calls together, without blocking.
 func (p *Pool) Submit(calls ...*Call) {
 	for _, c := range calls {
 		c.Request.Id = p.lastID.Add(1)
-		c.bytes = proto.Size(c.Request)
+		c.bytes = c.Request.SizeVT()
 	}
 	p.dispatch(calls...)
 }
 
 // Do makes one call and waits for its outcome, or returns nil when ctx ends.
 func (p *Pool) Do(ctx context.Context, request *state.Call) *state.Answer {
-	answered := make(chan *state.Answer, 1)
-	c := &Call{Request: request, Done: func(a *state.Answer) { answered <- a }}
+	c := &Call{Request: request, waiter: make(chan *state.Answer, 1)}
 	p.Submit(c)
 	select {
-	case a := <-answered:
+	case a := <-c.waiter:
 		return a
 	case <-ctx.Done():
 		c.Abandon()
@@ -154,6 +193,9 @@ func (p *Pool) isDuplicate(i int) bool {
 
 // retry sends a call again after a pause that grows, or gives up with reason.
 func (p *Pool) retry(c *Call, failed *link, reason string) {
+	if read := c.Request.GetOpen() != nil || c.Request.GetFetch() != nil; !read && (!c.sentAt.IsZero() || !c.abandoned.Load()) {
+		p.config.Doubt(false) // A login may have left a session behind, and a release may not have removed one.
+	}
 	if c.failedAt.IsZero() {
 		c.failedAt = time.Now()
 	}
@@ -163,7 +205,7 @@ func (p *Pool) retry(c *Call, failed *link, reason string) {
 	pause = pause/2 + rand.N(pause/2)
 	time.AfterFunc(pause, func() {
 		if failing+pause >= RetryLimit || c.abandoned.Load() || p.stopped.Load() {
-			c.Done(&state.Answer{Response: &state.Answer_Unavailable{Unavailable: reason}})
+			p.config.Deliver(c.end(nil, &state.Answer{Response: &state.Answer_Unavailable{Unavailable: reason}}), nil)
 		} else {
 			p.dispatch(c)
 		}
@@ -173,12 +215,17 @@ func (p *Pool) retry(c *Call, failed *link, reason string) {
 func (p *Pool) add(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.links = append(p.links, l)
+	p.setLinks(append(p.links, l))
 }
 
 // remove gives l no further call.
 func (p *Pool) remove(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.links = slices.DeleteFunc(p.links, func(other *link) bool { return other == l })
+	p.setLinks(slices.DeleteFunc(p.links, func(other *link) bool { return other == l }))
+}
+
+func (p *Pool) setLinks(links []*link) {
+	p.links = links
+	p.ignoresHeartbeats.Store(len(links) > 0 && !slices.ContainsFunc(links, func(l *link) bool { return l.wrapsHeartbeat }))
 }

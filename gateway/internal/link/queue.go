@@ -40,6 +40,7 @@ func (q *queue) add(calls []*Call) {
 // takeBatch removes the calls that may go now. Each must be passed to done later. Those that have been abandoned go to
 // skip instead.
 func (q *queue) takeBatch(skip func(*Call)) (batch []*Call) {
+	batch = make([]*Call, 0, len(q.small))
 	for size := 0; size < batchBytes; {
 		from := &q.small
 		if len(q.small) == 0 {

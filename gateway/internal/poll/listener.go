@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/holdfast-im/holdfast/internal/rawio"
 )
 
 // unsentLimit is how much the kernel may hold for a client beyond what is on the wire. Without it a stalled reader
@@ -98,16 +100,16 @@ func (l *Listener) Serve(ctx context.Context, accepted func(Socket, netip.Addr),
 	for ctx.Err() == nil {
 		var (
 			fd        int
-			peer      unix.Sockaddr
+			peer      netip.Addr
 			acceptErr error
 		)
 		err := raw.Read(func(listener uintptr) bool {
-			fd, peer, acceptErr = unix.Accept4(int(listener), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+			fd, peer, acceptErr = rawio.Accept(listener)
 			return !errors.Is(acceptErr, unix.EAGAIN)
 		})
 		switch {
 		case err == nil && acceptErr == nil:
-			accepted(Socket(fd), ipOf(peer))
+			accepted(Socket(fd), peer)
 		case ctx.Err() != nil, errors.Is(acceptErr, unix.ECONNABORTED), errors.Is(acceptErr, unix.EINTR):
 		default:
 			failed(errors.Join(err, os.NewSyscallError("accept", acceptErr)))
@@ -116,16 +118,5 @@ func (l *Listener) Serve(ctx context.Context, accepted func(Socket, netip.Addr),
 			case <-time.After(100 * time.Millisecond):
 			}
 		}
-	}
-}
-
-func ipOf(peer unix.Sockaddr) netip.Addr {
-	switch peer := peer.(type) {
-	case *unix.SockaddrInet4:
-		return netip.AddrFrom4(peer.Addr)
-	case *unix.SockaddrInet6:
-		return netip.AddrFrom16(peer.Addr).Unmap()
-	default:
-		return netip.Addr{}
 	}
 }

@@ -31,6 +31,7 @@ func (m *Manager) handOver(newGateway *handover.Conn) {
 
 	moved, err := m.giveConnections(newGateway)
 	m.config.MovedOut.Add(float64(moved))
+	m.config.HandedOver()
 	if err == nil {
 		// If this is in doubt the new gateway may be accepting, so we must not. Should it have died instead,
 		// the port comes free and we bind it again.

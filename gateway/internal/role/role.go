@@ -58,6 +58,8 @@ type Config struct {
 	ReplyWait time.Duration
 	// Leased is closed once a StateServer has answered.
 	Leased <-chan struct{}
+	// HandedOver is called after connections have been given to another gateway, whether or not all have arrived.
+	HandedOver func()
 
 	Log                                             *slog.Logger
 	AcceptErrors, HandoverErrors, MovedIn, MovedOut prometheus.Counter

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -19,6 +20,12 @@ const (
 
 	// renewAllRate is how many sessions a second are renewed when all of them must be.
 	renewAllRate = 5000
+
+	// maxSkips is how many renewals of a session in a row are left out in lease mode.
+	maxSkips = uint8(state.LongRenewInterval/state.RenewInterval) - 1
+	// leaveWithin is how soon after the end of lease mode every session is renewed. With the time that it takes to notice a
+	// cause, that is less than state.RenewInterval, so a lost push is found as soon as without lease mode.
+	leaveWithin = state.RenewInterval / 2
 )
 
 // RenewalDue reports whether the session should be given to Renewer.Renew.
@@ -34,7 +41,19 @@ func (s *Session) RenewSpreadOut(now time.Duration, n int) {
 	s.renewBy(now + clock.Jitter(min(time.Duration(n)*time.Second/renewAllRate, state.RenewInterval)))
 }
 
+// EnterLeaseMode notes that the session has been written in lease mode, and so needs no renewal for long. One
+// that has just been restored still does, as a call of the old gateway's may yet overwrite it.
+func (s *Session) EnterLeaseMode() {
+	if !s.restored {
+		s.skips = maxSkips - rand.N(maxSkips/4)
+	}
+}
+
+// LeaveLeaseMode brings the next renewal forward, for a gateway that may have missed something.
+func (s *Session) LeaveLeaseMode(now time.Duration) { s.renewBy(now + clock.Jitter(leaveWithin)) }
+
 func (s *Session) renewBy(at time.Duration) {
+	s.skips = 0
 	if s.phase == open && s.user != "" {
 		s.renewAt = min(s.renewAt, at)
 	}
@@ -55,11 +74,13 @@ type Renewer struct {
 	CallLimit time.Duration
 	// Renewed is given the heads and evictions that each renewal has found. The response is nil after a failure.
 	Renewed func(*state.RenewResponse)
+	// LeaseMode says that the gateway is in lease mode. When it ends, each session must be told with LeaveLeaseMode.
+	LeaseMode bool
 
 	renewals     []renewal
 	streams      []string
 	renewalBytes int
-	since        time.Duration // when the first of renewals was added
+	since        time.Duration // when the batch was begun
 
 	releases     []*state.Session
 	releaseBytes int
@@ -70,24 +91,35 @@ type renewal struct {
 	conn Conn
 }
 
-// Renew adds a session, and the routes of some of its streams, to the next batch.
+// Renew adds a session, and the routes of some of its streams, to the next batch. In lease mode it mostly leaves out
+// the session.
 func (r *Renewer) Renew(s *Session, conn Conn, streams []string) {
 	s.renewAt = r.Clock.Now + state.RenewInterval
-	if s.restored {
-		// The old gateway may still be repeating a renewal that points the session back at it. So the next one
-		// here comes after that has given up. The jitter spreads out sessions that were restored together.
-		s.restored, s.renewAt = false, s.renewAt-clock.Jitter(state.RenewInterval-r.CallLimit)
-	}
-	if len(r.renewals) == 0 {
+	if !r.begun() {
 		r.since = r.Clock.Now
 	}
-	r.renewals, r.streams = append(r.renewals, renewal{s, conn}), append(r.streams, streams...)
-	if r.renewalBytes += len(s.data); max(len(r.renewals), len(r.streams)) >= batchSize || r.renewalBytes >= batchBytes {
+	r.streams = append(r.streams, streams...)
+	if s.skips > 0 {
+		s.skips--
+	} else {
+		r.renewals, r.renewalBytes = append(r.renewals, renewal{s, conn}), r.renewalBytes+len(s.data)
+		if s.restored {
+			// The old gateway may still be repeating a renewal that points the session back at it. So the next one
+			// here comes after that has given up. The jitter spreads out sessions that were restored together.
+			s.restored, s.renewAt = false, s.renewAt-clock.Jitter(state.RenewInterval-r.CallLimit)
+		} else if r.LeaseMode {
+			s.EnterLeaseMode()
+		}
+	}
+	if max(len(r.renewals), len(r.streams)) >= batchSize || r.renewalBytes >= batchBytes {
 		r.sendRenewals()
 	}
 }
 
-// Release has a session removed from the store. If that fails, the session expires there.
+func (r *Renewer) begun() bool { return len(r.renewals)+len(r.streams) > 0 }
+
+// Release has a session removed from the store. If that fails, the session expires there, or is void once
+// the failure has ended lease mode.
 func (r *Renewer) Release(s *Session) {
 	if s.phase = released; s.user == "" {
 		return
@@ -108,7 +140,7 @@ func (r *Renewer) ReleaseAgain(s *Session) {
 
 // Flush sends the releases, and the renewals if they have waited long enough. It ends each turn.
 func (r *Renewer) Flush() {
-	if len(r.renewals) > 0 && r.Clock.Now-r.since >= batchAge {
+	if r.begun() && r.Clock.Now-r.since >= batchAge {
 		r.sendRenewals()
 	}
 	r.sendReleases()
@@ -123,7 +155,7 @@ func (r *Renewer) sendReleases() {
 
 func (r *Renewer) sendRenewals() {
 	renewals := slices.DeleteFunc(r.renewals, func(s renewal) bool { return s.phase != open })
-	request := &state.RenewRequest{Streams: r.streams}
+	request := &state.RenewRequest{Streams: r.streams, LeaseMode: r.LeaseMode}
 	r.renewals, r.streams, r.renewalBytes = nil, nil, 0
 	for _, s := range renewals {
 		request.Sessions = append(request.Sessions, s.describe())

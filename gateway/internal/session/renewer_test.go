@@ -2,6 +2,7 @@ package session
 
 import (
 	"testing"
+	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/clock"
@@ -94,5 +95,31 @@ func TestRestoredSessionIsRenewedAgainOnlyAfterTheOldGatewayHasGivenUp(t *testin
 		if r.Renew(&s, r, nil); s.RenewalDue(r.CallLimit-1) || !s.RenewalDue(state.RenewInterval) {
 			t.Fatalf("the next renewal is at %v", s.renewAt)
 		}
+	}
+}
+
+func TestLeaseModeRenewsRarelyUntilItEnds(t *testing.T) {
+	r, s := newRecorder(), loggedIn(0)
+	r.LeaseMode = true
+	var renewedAt []time.Duration
+	for r.Clock.Now < time.Hour {
+		r.Clock.Now, r.calls = s.renewAt, nil
+		if r.renewNow(s); len(r.calls) > 0 && r.calls[0].GetRenew().GetLeaseMode() {
+			renewedAt = append(renewedAt, r.Clock.Now)
+		}
+	}
+	for i, at := range renewedAt[1:] {
+		if gap := at - renewedAt[i]; gap > state.LongRenewInterval || gap < state.LongRenewInterval/2 {
+			t.Errorf("it was renewed at %v", renewedAt)
+		}
+	}
+
+	r.LeaseMode, r.calls = false, nil
+	s.LeaveLeaseMode(r.Clock.Now)
+	due := s.RenewalDue(r.Clock.Now + leaveWithin)
+	r.renewNow(s)
+	r.renewNow(s)
+	if len(renewedAt) < 6 || !due || len(r.calls) != 2 || r.calls[0].GetRenew().GetLeaseMode() {
+		t.Errorf("%d renewals in an hour; then due: %t, with the calls %v", len(renewedAt), due, r.calls)
 	}
 }

@@ -61,7 +61,8 @@ type Session struct {
 	pingedAt time.Duration
 	renewAt  time.Duration
 	phase    phase
-	restored bool // it has come from another process, and has not been renewed here yet
+	skips    uint8 // how many more renewals lease mode leaves out
+	restored bool  // it has come from another process, and has not been renewed here yet
 }
 
 // New returns the session of a connection that has just been accepted, and must log in by deadline.
@@ -187,9 +188,9 @@ func (s *Session) Restore(saved *state.SavedConnection, now time.Duration) {
 		s.deadline = clock.After(now, left.AsDuration())
 	}
 	if saved.GetUpgraded() {
-		s.phase, s.restored = open, s.user != ""
+		s.phase, s.restored = open, true
 	}
-	if s.restored {
+	if s.restored && s.user != "" {
 		s.renewAt = now
 	}
 }

@@ -107,13 +107,13 @@ func (r request) checkUpgrade() (status int, reason string) {
 		return http.StatusHTTPVersionNotSupported, "A WebSocket needs HTTP/1.1, also from any proxy on the way."
 	case r.method != http.MethodGet:
 		return http.StatusMethodNotAllowed, "A WebSocket is opened with GET."
-	case len(r.header.Values("Host")) == 0:
+	case !slices.ContainsFunc(r.header, func(f field) bool { return f.is("Host") }):
 		return http.StatusBadRequest, "The Host header is missing."
 	case !r.has("Upgrade", "websocket"):
 		return http.StatusUpgradeRequired, "This is a Holdfast gateway. Connect with a WebSocket client, and have any proxy pass on the Upgrade header."
 	case !r.has("Connection", "upgrade"):
 		return http.StatusBadRequest, "The Connection header must list Upgrade, also after any proxy on the way."
-	case len(r.list("Sec-WebSocket-Version")) == 0:
+	case r.last("Sec-WebSocket-Version") == "":
 		return http.StatusBadRequest, "The Sec-WebSocket-Version header is missing."
 	case !r.has("Sec-WebSocket-Version", version):
 		return http.StatusUpgradeRequired, "The Sec-WebSocket-Version header must be " + version + "."
@@ -126,11 +126,7 @@ func (r request) checkUpgrade() (status int, reason string) {
 
 // key returns the last Sec-WebSocket-Key, or "" if that is not valid.
 func (r request) key() string {
-	keys := r.list("Sec-WebSocket-Key")
-	if len(keys) == 0 {
-		return ""
-	}
-	key := keys[len(keys)-1]
+	key := r.last("Sec-WebSocket-Key")
 	if nonce, err := base64.StdEncoding.DecodeString(key); err != nil || len(nonce) != keyBytes {
 		return ""
 	}
@@ -143,6 +139,6 @@ func (h Handshake) Acceptance(subprotocol string) []byte {
 		subprotocol = "Sec-WebSocket-Protocol: " + subprotocol + "\r\n"
 	}
 	sum := sha1.Sum([]byte(h.key + keySuffix))
-	return fmt.Appendf(nil, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n%s\r\n",
-		base64.StdEncoding.EncodeToString(sum[:]), subprotocol)
+	return []byte("HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: " +
+		base64.StdEncoding.EncodeToString(sum[:]) + "\r\n" + subprotocol + "\r\n")
 }

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 )
 
@@ -21,8 +21,11 @@ const (
 type request struct {
 	method, target string
 	major, minor   int
-	header         http.Header
+	header         []field
 }
+
+// field is a line of the header. A request has so few that a search costs less than a map would.
+type field struct{ name, value string }
 
 // requestStart returns the offset after any leading empty lines.
 func requestStart(buf []byte) int {
@@ -54,17 +57,20 @@ func parseRequest(text string) (request, error) {
 	if len(words) < 2 {
 		return request{}, errors.New("its request line is incomplete")
 	}
-	r := request{method: words[0], target: words[1], header: http.Header{}}
+	r := request{method: words[0], target: words[1], header: make([]field, 0, min(strings.Count(fields, "\n"), 32))}
 	var ok bool
 	if r.major, r.minor, ok = http.ParseHTTPVersion(words[len(words)-1]); !ok {
 		return request{}, errors.New("its request line has no HTTP version")
 	}
-	for line := range strings.Lines(unfold.Replace(strings.TrimRight(fields, whitespace))) {
+	if fields = strings.TrimRight(fields, whitespace); strings.Contains(fields, "\n ") || strings.Contains(fields, "\n\t") {
+		fields = unfold.Replace(fields)
+	}
+	for line := range strings.Lines(fields) {
 		name, value, ok := strings.Cut(line, ":")
 		if !ok {
-			return request{}, fmt.Errorf("the header line %.40q has no colon", strings.Trim(line, whitespace))
+			return request{}, fmt.Errorf("the header line %.40q has no colon", trim(line))
 		}
-		r.header.Add(strings.Trim(name, whitespace), strings.Trim(value, whitespace))
+		r.header = append(r.header, field{trim(name), value})
 	}
 	return r, nil
 }
@@ -72,22 +78,55 @@ func parseRequest(text string) (request, error) {
 // unfold joins the lines of a field that is continued on the next (RFC 9112, 5.2).
 var unfold = strings.NewReplacer("\r\n ", " ", "\r\n\t", " ", "\n ", " ", "\n\t", " ")
 
-// list returns the elements of a field. It is the same however a proxy has split them over lines or joined them, and
-// empty ones do not count (RFC 9110, 5.3 and 5.6.1).
-func (r request) list(name string) (elements []string) {
-	for _, value := range r.header.Values(name) {
-		for element := range strings.SplitSeq(value, ",") {
-			if element = strings.Trim(element, whitespace); element != "" {
-				elements = append(elements, element)
+func trim(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return r == ' ' || r == '\t' || r == '\r' || r == '\n' })
+}
+
+// is reports whether the field has a name, in any case. Equal lengths rule out letters that only fold to ASCII.
+func (f field) is(name string) bool {
+	return len(f.name) == len(name) && strings.EqualFold(f.name, name)
+}
+
+// elements yields the elements of a field. They are the same however a proxy has split them over lines or joined them,
+// and empty ones do not count (RFC 9110, 5.3 and 5.6.1).
+func (r request) elements(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, f := range r.header {
+			if !f.is(name) {
+				continue
+			}
+			for element := range strings.SplitSeq(f.value, ",") {
+				if element = trim(element); element != "" && !yield(element) {
+					return
+				}
 			}
 		}
+	}
+}
+
+func (r request) list(name string) (elements []string) {
+	for element := range r.elements(name) {
+		elements = append(elements, element)
 	}
 	return elements
 }
 
+// last returns the last element of a field, or "".
+func (r request) last(name string) (last string) {
+	for element := range r.elements(name) {
+		last = element
+	}
+	return last
+}
+
 // has reports whether a field lists a token, in any case.
 func (r request) has(name, token string) bool {
-	return slices.ContainsFunc(r.list(name), func(element string) bool { return strings.EqualFold(element, token) })
+	for element := range r.elements(name) {
+		if strings.EqualFold(element, token) {
+			return true
+		}
+	}
+	return false
 }
 
 // path returns the path of the target, which a proxy may send as a whole URL.

@@ -59,13 +59,15 @@ func (c *Clock) NoteBatch(startBy int64) {
 
 // GivenUp reports whether the gateway may have given up on the link's calls.
 func (c *Clock) GivenUp() bool {
-	until := c.waitsUntil.Load()
-	return c.Ended() || until != 0 && c.Now() > until
+	now, until := c.Now(), c.waitsUntil.Load()
+	return c.endedAt(now) || until != 0 && now > until
 }
 
 // Ended reports whether the link has ended, or must end. Once true, it stays so.
-func (c *Clock) Ended() bool {
-	if c.Now()-c.awakeAt.Load() > silenceLimit.Milliseconds() {
+func (c *Clock) Ended() bool { return c.endedAt(c.Now()) }
+
+func (c *Clock) endedAt(now int64) bool {
+	if now-c.awakeAt.Load() > silenceLimit.Milliseconds() {
 		c.frozen.Store(true)
 	}
 	select {

@@ -50,7 +50,7 @@ func newRouter(b *testing.B) *command.Router {
 	})
 	keys := auth.Secrets(func() [][]byte { return [][]byte{secret} })
 	return command.New(command.Deps{
-		Auth: auth.JWT{Keys: keys}, Streams: streams, Sessions: session.New(db, leases, 16), Leases: leases, Hub: hub,
+		Auth: auth.JWT{Keys: keys}, Streams: streams, Sessions: session.New(db, leases, 16), Leases: leases, Self: leases.NewSelf(), Hub: hub,
 		Messages: &messaging.Service{Streams: streams, Hub: hub, Quota: quota.New(usage.SentBytes(db), 1<<40)},
 	}, log, nil)
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 )
 
 const (
@@ -29,32 +30,32 @@ func fieldNumber(m proto.Message, name string) protowire.Number {
 
 // encodeWithTail encodes an envelope with data. Large data is not copied, but is the tail: the message is head and tail
 // together, with data as its last field.
-func encodeWithTail(envelope *protocol.Command, data []byte) (head, tail []byte, err error) {
+func encodeWithTail(command *protocol.Command, data []byte) (head, tail []byte, err error) {
 	if len(data) < tailBytes {
-		envelope.Data = data
-		head, err = proto.Marshal(envelope)
+		command.Data = data
+		head, err = command.MarshalVT()
 		return head, nil, err
 	}
-	head, err = proto.Marshal(envelope)
+	head, err = command.MarshalVT()
 	return protowire.AppendVarint(protowire.AppendTag(head, dataField, protowire.BytesType), uint64(len(data))), data, err
 }
 
 // encodeReply encodes the outcome of a command that dispatch has checked.
-func encodeReply(to *protocol.Command, reply Reply, err error) (head, tail []byte) {
-	envelope := &protocol.Command{Type: to.GetType(), RequestId: to.GetRequestId(), Cursor: reply.Cursor}
-	if len(reply.Data) > 0 && to.GetRequestId() == 0 {
-		envelope.Cursor = nil // A client takes a frame with data and a cursor but no request ID for a delivery.
+func encodeReply(to envelope.Header, reply Reply, err error) (head, tail []byte) {
+	command := &protocol.Command{Type: to.Type, RequestId: to.RequestID, Cursor: reply.Cursor}
+	if len(reply.Data) > 0 && to.RequestID == 0 {
+		command.Cursor = nil // A client takes a frame with data and a cursor but no request ID for a delivery.
 	}
-	setError(envelope, err)
-	head, tail, _ = encodeWithTail(envelope, reply.Data) // fails only on invalid UTF-8
+	setError(command, err)
+	head, tail, _ = encodeWithTail(command, reply.Data) // It cannot fail.
 	return head, tail
 }
 
-func setError(envelope *protocol.Command, err error) {
+func setError(command *protocol.Command, err error) {
 	if err != nil {
 		s := status.Convert(err)
 		msg := s.Message()
-		envelope.Code, envelope.Msg = int32(s.Code()), strings.ToValidUTF8(msg[:min(len(msg), maxMsgBytes)], "")
+		command.Code, command.Msg = int32(s.Code()), strings.ToValidUTF8(msg[:min(len(msg), maxMsgBytes)], "")
 	}
 }
 
@@ -79,11 +80,6 @@ func decoded[M any, P interface {
 		}
 		return handle(ctx, c, data)
 	}
-}
-
-func replyWith(m proto.Message) (Reply, error) {
-	data, err := proto.Marshal(m)
-	return Reply{Data: data}, err
 }
 
 func invalid(err error) error { return status.Error(codes.InvalidArgument, err.Error()) }

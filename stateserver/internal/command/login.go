@@ -52,18 +52,22 @@ func (r *Router) login(ctx context.Context, c *Command) (Reply, error) {
 	candidate := *c
 	candidate.connection = conn
 	c.logins = append(c.logins, candidate.storeSession())
-	step := session.Login
+	candidate.changes, candidate.named = firstSubscriptions(conn.user, login.GetResume())
+	var admission session.Admission
 	if r.routes[c.Type].custom {
-		step = session.Try
+		admission, err = r.Sessions.Admit(ctx, candidate.storeSession(), session.Try)
+	} else {
+		admitted := r.Sessions.StartAdmit(ctx, candidate.storeSession(), session.Login)
+		r.openInbox(ctx, &candidate)
+		admission, err = admitted()
 	}
-	admission, err := r.Sessions.Admit(ctx, candidate.storeSession(), step)
 	if err != nil {
 		return Reply{}, err
 	}
 	if err := r.applyAdmission(c, admission); err != nil {
 		return Reply{}, err
 	}
-	c.connection, c.changes = conn, firstSubscriptions(conn.user, login.GetResume())
+	c.connection, c.changes, c.named = conn, candidate.changes, candidate.named
 	return loginReply(c)
 }
 
@@ -76,7 +80,7 @@ func (r *Router) finishLogin(ctx context.Context, c *Command, err error) error {
 	for _, login := range c.logins {
 		// Undo nothing once the gateway has given up, since the session may then belong to its next attempt.
 		if (err != nil || login.User != c.user) && attempt.Check(ctx) == nil {
-			_ = r.Sessions.UndoLogin(ctx, login) // If this fails, the session expires.
+			_ = r.Sessions.UndoLogin(ctx, login) // If this fails, lease mode ends, and the session stops counting in 2 minutes.
 		}
 	}
 
@@ -99,7 +103,10 @@ func (r *Router) confirmLogin(ctx context.Context, c *Command) error {
 	if err != nil {
 		return err
 	}
-	return r.applyAdmission(c, admission)
+	if err = r.applyAdmission(c, admission); err == nil {
+		r.openInbox(ctx, c)
+	}
+	return err
 }
 
 // isRefusal reports whether a code means that the login is refused for good. Any other may be a passing fault, which
@@ -133,21 +140,35 @@ func decodeLogin(c *Command) (*protocol.LoginCommand, error) {
 	return login, decode(c, login)
 }
 
-// firstSubscriptions lists the inbox and then each stream of resume, once. Open decides which of them the user may
-// follow.
-func firstSubscriptions(user string, resume []*protocol.Cursor) []*state.SubscriptionChange {
+// firstSubscriptions lists the inbox and then each stream of resume, once, and returns their indexes too. Open decides
+// which of them the user may follow.
+func firstSubscriptions(user string, resume []*protocol.Cursor) ([]*state.SubscriptionChange, map[string]int) {
 	inbox := protocol.KindUser.Stream(user)
-	changes := []*state.SubscriptionChange{{Cursor: &protocol.Cursor{Stream: inbox}}}
-	index := map[string]int{inbox: 0}
-	for _, cursor := range resume {
+	changes := make([]*state.SubscriptionChange, 1, 1+len(resume))
+	changes[0] = &state.SubscriptionChange{Cursor: &protocol.Cursor{Stream: inbox}}
+	room := make([]state.SubscriptionChange, len(resume)) // one allocation for all
+	index := make(map[string]int, len(resume))
+	index[inbox] = 0
+	for n, cursor := range resume {
 		if i, listed := index[cursor.GetStream()]; listed {
 			changes[i].Cursor = cursor
 			continue
 		}
 		index[cursor.GetStream()] = len(changes)
-		changes = append(changes, &state.SubscriptionChange{Cursor: cursor})
+		room[n].Cursor = cursor
+		changes = append(changes, &room[n])
 	}
-	return changes
+	return changes, index
+}
+
+// openInbox opens the inbox of a login, which spares the gateway a call. If the store cannot serve it
+// now, the gateway makes that call after all.
+func (r *Router) openInbox(ctx context.Context, c *Command) {
+	if len(c.changes) > 0 && c.request.GetMaxBytes() > 0 {
+		inbox := c.changes[0]
+		read := stream.Read{Gateway: c.hello.GetGatewayId(), Cursor: inbox.GetCursor(), MaxBytes: c.request.GetMaxBytes()}
+		inbox.Opened, _, _ = r.open(ctx, c.user, c.session, read, c.named) // Only a topic has a tail.
+	}
 }
 
 func (r *Router) refresh(ctx context.Context, c *Command) (Reply, error) {
@@ -190,17 +211,21 @@ func (r *Router) authenticate(ctx context.Context, c *Command, login *protocol.L
 }
 
 func loginReply(c *Command) (Reply, error) {
-	return replyWith(&protocol.LoginReply{
+	data, err := (&protocol.LoginReply{
 		UserId:           c.user,
 		HeartbeatSeconds: c.hello.GetHeartbeatSeconds(),
 		ExpiresAt:        c.expiresAt,
 		DedupeSeconds:    uint32(stream.DedupeWindow.Seconds()),
 		MaxSendBytes:     c.hello.GetMaxSendBytes(),
 		MaxReceiveBytes:  maxReceiveBytes,
-	})
+	}).MarshalVT()
+	return Reply{Data: data}, err
 }
 
 func (r *Router) heartbeat(ctx context.Context, c *Command, _ *protocol.HeartbeatCommand) (Reply, error) {
+	if c.hello.GetTakesPushes() { // Such a gateway alone decides when its sessions are renewed.
+		return Reply{}, nil
+	}
 	// Reply even if Redis does not, because a client takes silence for a dead link and reconnects. The gateway renews
 	// the session in any case.
 	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)

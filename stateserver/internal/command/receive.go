@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/envelope"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -35,6 +36,7 @@ type Command struct {
 	// A handler changes these, and they take effect only if it succeeds.
 	connection
 	changes []*state.SubscriptionChange
+	named   map[string]int // a login's changes, by stream
 	// These take effect even if it fails.
 	disconnect *state.Disconnect
 	logins     []session.Session // that the store may have recorded, for finishLogin
@@ -74,6 +76,7 @@ func (c *Command) storeSession() session.Session {
 		Connection: c.request.GetConnectionId(),
 		Gateway:    c.hello.GetGatewayId(),
 		LoginAt:    c.session.loginAt,
+		LeaseMode:  c.request.GetLeaseMode(),
 	}
 }
 
@@ -85,18 +88,17 @@ func (r *Router) Receive(ctx context.Context, hello *state.Hello, request *state
 	started, size := time.Now(), 0
 
 	for i, payload := range request.GetPayload() {
-		var envelope protocol.Command
-		err := proto.Unmarshal(payload, &envelope)
-		if err != nil {
-			envelope.Reset()
+		var err error
+		header, readable := envelope.Peek(payload)
+		if !readable {
 			err = status.Error(codes.InvalidArgument, "the envelope cannot be read: it is not a protobuf Command")
 		}
-		if rt := r.routes[envelope.GetType()]; i > 0 &&
+		if rt := r.routes[header.Type]; i > 0 &&
 			((rt != nil && rt.slow) || size > enoughReplyBytes || time.Since(started) > enoughReplyAge) {
 			break
 		}
 
-		c := &Command{Type: envelope.GetType(), Data: envelope.GetData(), router: r, hello: hello, request: request, connection: conn}
+		c := &Command{Type: header.Type, Data: header.Data, router: r, hello: hello, request: request, connection: conn}
 		var reply Reply
 		if err == nil {
 			reply, err = r.dispatch(ctx, c)
@@ -123,7 +125,7 @@ func (r *Router) Receive(ctx context.Context, hello *state.Hello, request *state
 			r.failures.WithLabelValues(codeLabel(status.Code(err))).Inc()
 		}
 		var encoded []byte
-		encoded, tail = encodeReply(&envelope, reply, err)
+		encoded, tail = encodeReply(header, reply, err)
 		response.ResponsePayload, size = append(response.ResponsePayload, encoded), size+len(encoded)
 		if response.Disconnect = c.disconnect; c.disconnect != nil || tail != nil {
 			break

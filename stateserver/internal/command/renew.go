@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 )
@@ -21,7 +22,7 @@ func (r *Router) Renew(ctx context.Context, gateway string, request *state.Renew
 		response.Heads, err = r.Streams.Follow(ctx, gateway, request.GetStreams())
 		return err
 	})
-	sessions := storeSessions(gateway, request.GetSessions())
+	sessions := storeSessions(gateway, request.GetSessions(), request.GetLeaseMode())
 	admissions, err := r.Sessions.Renew(ctx, sessions)
 	err = cmp.Or(routes.Wait(), unlessScript(err))
 
@@ -46,24 +47,30 @@ func (r *Router) Renew(ctx context.Context, gateway string, request *state.Renew
 
 // Release ends the sessions of closed connections.
 func (r *Router) Release(ctx context.Context, gateway string, request *state.ReleaseRequest) (*state.ReleaseResponse, error) {
-	return &state.ReleaseResponse{}, unlessScript(r.Sessions.Release(ctx, storeSessions(gateway, request.GetSessions())))
+	return &state.ReleaseResponse{}, unlessScript(r.Sessions.Release(ctx, storeSessions(gateway, request.GetSessions(), false)))
 }
 
 // Lease records that a gateway is alive, or that it has gone.
 func (r *Router) Lease(ctx context.Context, hello *state.Hello, request *state.LeaseRequest) (*state.LeaseResponse, error) {
-	address := hello.GetPushAddress()
-	if request.GetSurrender() {
-		address = ""
+	if request.GetOlderServer() {
+		r.Self.Doubt()
 	}
-	previous, err := r.Leases.Renew(ctx, hello.GetGatewayId(), request.GetSerial(), address)
-	return &state.LeaseResponse{PreviousSerial: previous}, err
+	held := lease.Lease{Address: hello.GetPushAddress(), VoidBefore: request.GetVoidBefore()}
+	if request.GetSurrender() {
+		held = lease.Lease{}
+	}
+	previous, err := r.Leases.Renew(ctx, hello.GetGatewayId(), request.GetSerial(), held)
+	return &state.LeaseResponse{PreviousSerial: previous, ServerIds: r.Self.Servers()}, err
 }
 
-func storeSessions(gateway string, sessions []*state.Session) []session.Session {
+func storeSessions(gateway string, sessions []*state.Session, leaseMode bool) []session.Session {
 	list := make([]session.Session, len(sessions))
 	for i, s := range sessions {
 		blob := decodeSession(s.GetSession())
-		list[i] = session.Session{User: s.GetUid(), Device: blob.device, Connection: s.GetConnectionId(), Gateway: gateway, LoginAt: blob.loginAt}
+		list[i] = session.Session{
+			User: s.GetUid(), Device: blob.device, Connection: s.GetConnectionId(), Gateway: gateway,
+			LoginAt: blob.loginAt, LeaseMode: leaseMode,
+		}
 	}
 	return list
 }

@@ -59,6 +59,7 @@ type Deps struct {
 	Streams  *stream.Store
 	Sessions *session.Store
 	Leases   *lease.Store
+	Self     *lease.Self
 	Hub      *push.Hub
 }
 
@@ -144,6 +145,9 @@ func (r *Router) Wrap(t protocol.CommandType, wrap func(Handler) Handler) error 
 	return nil
 }
 
+// WrapsHeartbeat reports whether an application's code wants to see heartbeats.
+func (r *Router) WrapsHeartbeat() bool { return r.routes[protocol.CommandType_HEARTBEAT].custom }
+
 // dispatch runs one command. Its error is always a gRPC status error.
 func (r *Router) dispatch(ctx context.Context, c *Command) (reply Reply, err error) {
 	if err := attempt.Check(ctx); err != nil {
@@ -166,6 +170,7 @@ func (r *Router) dispatch(ctx context.Context, c *Command) (reply Reply, err err
 		rt.duration.Observe(time.Since(started).Seconds())
 		if cause := recover(); cause != nil {
 			r.log.Error("a handler panicked", "type", c.Type.String(), "panic", cause, "stack", string(debug.Stack()))
+			r.Self.Doubt() // It may have stored something and not pushed it.
 			reply, err = Reply{}, errHandler
 		}
 	}()

@@ -85,11 +85,19 @@ func (*Router) stop(_ context.Context, c *Command, request *protocol.SubscribeCo
 // Open grants or refuses a subscription, and fails only if the store cannot say which. tail is the rest of the
 // response's BEGIN, as in [state.Answer].
 func (r *Router) Open(ctx context.Context, gateway string, request *state.OpenRequest) (response *state.OpenResponse, tail []byte, err error) {
-	name := request.GetCursor().GetStream()
+	if len(request.GetAlsoCheck()) > 0 {
+		cursors := append([]*protocol.Cursor{request.GetCursor()}, request.GetAlsoCheck()...)
+		return &state.OpenResponse{AtHead: r.Streams.AtHead(ctx, request.GetUid(), gateway, cursors)}, nil, nil
+	}
+	return r.open(ctx, request.GetUid(), decodeSession(request.GetSession()), readOf(gateway, request), nil)
+}
+
+// open serves an OpenRequest. The gateway is not told to follow the streams that it has already, which are in named.
+func (r *Router) open(ctx context.Context, user string, s sessionState, read stream.Read, named map[string]int) (response *state.OpenResponse, tail []byte, err error) {
+	name := read.Cursor.GetStream()
 	var opened stream.Opened
-	_, err = mayRead(request.GetUid(), decodeSession(request.GetSession()), name)
-	if err == nil {
-		opened, err = r.Streams.Open(ctx, request.GetUid(), readOf(gateway, request))
+	if _, err = mayRead(user, s, name); err == nil {
+		opened, err = r.Streams.Open(ctx, user, read)
 	}
 	if retryable(err) || errors.Is(err, redisx.ErrFull) {
 		return nil, nil, err
@@ -112,7 +120,9 @@ func (r *Router) Open(ctx context.Context, gateway string, request *state.OpenRe
 		CheckedSeq: opened.CheckedSeq,
 	}
 	for _, group := range opened.Groups {
-		response.AlsoFollow = append(response.AlsoFollow, protocol.KindGroup.Stream(group))
+		if _, has := named[protocol.KindGroup.Stream(group)]; !has {
+			response.AlsoFollow = append(response.AlsoFollow, protocol.KindGroup.Stream(group))
+		}
 	}
 	response.Begin, tail, err = encodeWithTail(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: opened.Cursor}, opened.BeginData)
 	return response, tail, err

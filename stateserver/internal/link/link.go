@@ -1,17 +1,15 @@
 // Package link serves the streams over which gateways call a StateServer.
 //
 // Each call runs in its own goroutine, so none waits for another, and one goroutine for each link sends whatever
-// answers are ready as a batch. Every call that is received is answered, unless the link breaks.
+// answers and pushes are ready as a batch. Every call that is received is answered, unless the link breaks.
 package link
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
-	"runtime"
 	"slices"
 	"time"
 
@@ -19,13 +17,15 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
+	"github.com/holdfast-im/holdfast/stateserver/internal/batching"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
+	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 )
 
 const (
@@ -42,7 +42,6 @@ type Server struct {
 
 	router  *command.Router
 	reads   *budget.Budget
-	id      string
 	leaving <-chan struct{}
 	work    context.Context //nolint:containedctx // the life of the calls
 }
@@ -50,7 +49,7 @@ type Server struct {
 // NewServer returns a Server that asks gateways to move on once leaving is closed. Calls run in the context work rather
 // than their link's: one that has written to the store should still push what it wrote.
 func NewServer(work context.Context, r *command.Router, reads *budget.Budget, leaving <-chan struct{}) *Server {
-	return &Server{router: r, reads: reads, id: rand.Text(), leaving: leaving, work: work}
+	return &Server{router: r, reads: reads, leaving: leaving, work: work}
 }
 
 type link struct {
@@ -61,6 +60,7 @@ type link struct {
 	account  *budget.Account
 	capacity *semaphore.Weighted // maxCallBytes, of which a call holds its cost until its answer is sent
 	answers  chan answer         // closed after the last
+	pushes   *push.Link          // nil if the gateway takes none here
 }
 
 // Exchange implements [state.StateServerServer].
@@ -86,14 +86,19 @@ func (s *Server) Exchange(stream state.StateServer_ExchangeServer) error {
 		capacity: semaphore.NewWeighted(maxCallBytes),
 		answers:  make(chan answer, 1024),
 	}
+	if hello.GetTakesPushes() {
+		l.pushes = s.router.Hub.Attach(hello.GetGatewayId())
+	}
 	readErr := make(chan error, 1)
 	go func() { readErr <- l.read(first) }() // It ends soon after the stream does.
 	var waiting outbox
-	if err := l.write(&waiting); err != nil {
+	if err = l.write(&waiting); err != nil {
 		go l.discard(&waiting)
-		return err
+	} else {
+		err = <-readErr
 	}
-	return <-readErr
+	l.pushes.Detach(err != nil)
+	return err
 }
 
 // pushAddress fills in a missing host with the one that the link comes from.
@@ -120,7 +125,7 @@ func (l *link) read(batch *state.CallBatch) error {
 		startBy := batch.GetStartBy()
 		l.clock.NoteBatch(startBy)
 		for _, call := range batch.GetCalls() {
-			cost := int64(proto.Size(call) + callOverhead)
+			cost := int64(call.SizeVT() + callOverhead)
 			if err := l.capacity.Acquire(l.stream.Context(), cost); err != nil {
 				return err
 			}
@@ -146,7 +151,7 @@ func (l *link) write(waiting *outbox) error {
 	defer pulse.Stop()
 
 	leaving := l.leaving
-	for batch := (&state.AnswerBatch{ServerId: l.id}); ; batch = (&state.AnswerBatch{}) {
+	for batch := (&state.AnswerBatch{ServerId: l.router.Self.ID, WrapsHeartbeat: l.router.WrapsHeartbeat()}); ; batch = (&state.AnswerBatch{}) {
 		select {
 		case <-leaving:
 			batch.Leaving, leaving = true, nil
@@ -160,13 +165,14 @@ func (l *link) write(waiting *outbox) error {
 			select {
 			case a, open := <-l.answers:
 				if !open {
-					return nil
+					return l.send(&state.AnswerBatch{}, nil) // with the last pushes
 				}
 				waiting.add(a)
-				runtime.Gosched() // Let the calls whose Redis replies came in the same batch finish too.
+			case <-l.pushes.Ready():
 			case <-pulse.C:
 			case <-leaving:
 			}
+			batching.Settle(l.answers) // Let the calls whose Redis replies came together finish together.
 		}
 		for range len(l.answers) {
 			waiting.add(<-l.answers)
@@ -179,9 +185,19 @@ func (l *link) send(batch *state.AnswerBatch, answers []answer) error {
 	if l.clock.Ended() {
 		return status.Error(codes.Unavailable, "the StateServer has been frozen for too long")
 	}
-	batch.Clock = l.clock.Now()
-	for _, a := range answers {
-		batch.Answers = append(batch.Answers, a.Answer)
+	if l.pushes == nil {
+		l.router.Self.Doubt() // Such an old gateway would not tell us of an old StateServer that it is linked to.
+	}
+	batch.Clock, batch.Confidence = l.clock.Now(), l.router.Self.Confidence()
+	batch.Answers = make([]*state.Answer, len(answers))
+	for i, a := range answers {
+		batch.Answers[i] = a.Answer
+	}
+	if pushes := l.pushes.Take(); pushes != nil {
+		buf := mesh.Buffers.Get(pushes.SizeVT())
+		defer mesh.Buffers.Put(buf)                // Send has copied it by then.
+		_, _ = pushes.MarshalToSizedBufferVT(*buf) // It cannot fail.
+		batch.Pushes = *buf
 	}
 	return l.stream.Send(batch)
 }

@@ -3,8 +3,6 @@ package link
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 )
@@ -30,7 +28,7 @@ type answer struct {
 }
 
 func newAnswer(a *state.Answer, cost int64, reads *budget.Call) answer {
-	return answer{a, proto.Size(a) - len(a.GetTail()), cost, reads}
+	return answer{a, a.SizeVT() - len(a.GetTail()), cost, reads}
 }
 
 // outbox decides which answers of a link leave together. Small ones go first, so that a message's reply never waits

@@ -9,10 +9,10 @@ import (
 	"context"
 	"errors"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
@@ -78,7 +78,7 @@ func Validate(m *protocol.MessageCommand) (string, error) {
 	if err != nil {
 		return "", status.Error(codes.InvalidArgument, err.Error())
 	}
-	if size := proto.Size(m); size > protocol.MaxMessageBytes {
+	if size := m.SizeVT(); size > protocol.MaxMessageBytes {
 		return "", status.Errorf(codes.InvalidArgument,
 			"the message is too large: it has %d bytes, and the limit is %d", size, protocol.MaxMessageBytes)
 	}
@@ -145,7 +145,7 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 		return status.Error(codes.PermissionDenied, "no right to publish to the topic")
 	}
 	if s.Quota != nil && !m.GetEphemeral() {
-		if err := s.Quota.Check(ctx, from.User, int64(proto.Size(m))+messageOverhead); err != nil {
+		if err := s.Quota.Check(ctx, from.User, int64(m.SizeVT())+messageOverhead); err != nil {
 			return err
 		}
 	}
@@ -161,7 +161,7 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 	if err := s.BeforeSend.Review(ctx, m, from.Device, from.Address); err != nil {
 		return err
 	}
-	if proto.Size(m) > protocol.MaxMessageBytes+stampBytes {
+	if m.SizeVT() > protocol.MaxMessageBytes+stampBytes {
 		return status.Errorf(codes.InvalidArgument,
 			"the message is too large as the application rewrote it: the limit is %d bytes", protocol.MaxMessageBytes)
 	}
@@ -232,7 +232,7 @@ func (s *Service) broadcast(ctx context.Context, m outgoing) error {
 	if err != nil {
 		return err
 	}
-	payload, err := encode(&protocol.Command{Type: protocol.CommandType_MESSAGE, Data: data})
+	payload, err := (&protocol.Command{Type: protocol.CommandType_MESSAGE, Data: data}).MarshalVT()
 	if err != nil {
 		return err
 	}
@@ -252,10 +252,10 @@ func (s *Service) broadcast(ctx context.Context, m outgoing) error {
 	return nil
 }
 
-func encode(m proto.Message) ([]byte, error) {
-	data, err := proto.Marshal(m)
-	if err != nil {
+// encode returns a valid message as it is stored. Validate has checked its IDs.
+func encode(m *protocol.MessageCommand) ([]byte, error) {
+	if !utf8.ValidString(m.GetContent()) {
 		return nil, status.Error(codes.InvalidArgument, "the message has text that is not valid UTF-8")
 	}
-	return data, nil
+	return m.MarshalVT()
 }

@@ -23,17 +23,17 @@ const (
 
 var errNoLease = errors.New("the gateway has no lease")
 
-// peer is the queue and the push stream of one gateway.
+// peer is the queue and the push stream of a gateway that takes no pushes on a link to this StateServer.
 type peer struct {
 	hub     *Hub
 	gateway string
-	wake    chan struct{}
 	queue   queue
 }
 
 // run keeps a stream to the gateway until the peer has been taken out of the hub.
 func (p *peer) run(ctx context.Context) {
 	failingSince, delay := time.Now(), firstRetry
+	var discardedAt time.Time
 	for {
 		started := time.Now()
 		opened, err := p.connect(ctx)
@@ -48,11 +48,20 @@ func (p *peer) run(ctx context.Context) {
 		p.hub.mu.Lock()
 		// What was sent on a stream that broke may not have arrived, so it counts as dropped.
 		p.queue.dropped = p.queue.dropped || opened
+		discarded := 0
 		if failing > unreachableTimeout {
-			p.hub.drops.Add(float64(p.queue.discard()))
+			discarded = p.queue.discard()
 		}
-		// After RenewTTL the gateway has either caught up by renewing its routes, or they have expired.
-		giveUp := failing > state.RenewTTL
+		// After RenewTTL the gateway has either caught up by renewing its routes, or it is gone. Its routes may last much
+		// longer, so the peer stays while they bring it items, and those do not count as dropped.
+		gone := failing > state.RenewTTL
+		if discarded > 0 {
+			discardedAt = time.Now()
+		}
+		if !gone || !errors.Is(err, errNoLease) {
+			p.hub.drops.Add(float64(discarded))
+		}
+		giveUp := gone && (!errors.Is(err, errNoLease) || time.Since(discardedAt) > state.RenewTTL)
 		if giveUp {
 			delete(p.hub.peers, p.gateway)
 		}
@@ -107,7 +116,7 @@ func (p *peer) sendQueued(stream state.Gateway_PushClient) error {
 	defer idle.Stop()
 	gateway, used, done := p.gateway, false, false
 	for {
-		if batch := p.take(); batch != nil {
+		if batch := p.hub.take(&p.queue); batch != nil {
 			batch.GatewayId, gateway, used = gateway, "", true
 			if err := stream.Send(batch); err != nil {
 				return errors.Join(err, <-ended)
@@ -124,7 +133,7 @@ func (p *peer) sendQueued(stream state.Gateway_PushClient) error {
 			return nil
 		}
 		select {
-		case <-p.wake:
+		case <-p.queue.ready:
 			runtime.Gosched() // Let the sends whose Redis replies came in the same batch add their pushes too.
 		case <-p.hub.closing:
 			done = true
@@ -134,12 +143,6 @@ func (p *peer) sendQueued(stream state.Gateway_PushClient) error {
 			return errors.Join(errors.New("the stream ended"), err)
 		}
 	}
-}
-
-func (p *peer) take() *state.PushBatch {
-	p.hub.mu.Lock()
-	defer p.hub.mu.Unlock()
-	return p.queue.take()
 }
 
 // removeIfIdle takes the peer out of the hub, unless an item has just been queued.

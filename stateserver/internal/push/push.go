@@ -1,7 +1,8 @@
 // Package push tells gateways what has happened in the store.
 //
 // A gateway can always fetch what a push carries, so nothing here blocks its caller or fails. Each gateway has its own
-// bounded queue and goroutine, and one that has missed something is told to fetch it. A Hub is safe for concurrent use.
+// bounded queue, and one that has missed something is told to fetch it. Pushes travel with the answers on a gateway's
+// link, or else on a stream that the hub opens to it. A Hub is safe for concurrent use.
 package push
 
 import (
@@ -36,8 +37,9 @@ type Hub struct {
 	abort   context.CancelFunc
 	running sync.WaitGroup
 
-	mu    sync.Mutex // also guards each peer's queue
-	peers map[string]*peer
+	mu    sync.Mutex         // also guards the queues
+	links map[string][]*Link // by gateway, oldest first
+	peers map[string]*peer   // by gateway
 }
 
 // NewHub returns a Hub that connects to a gateway when it first has something to push to it.
@@ -51,6 +53,7 @@ func NewHub(directory Directory, keys *clusterkey.Keyring, log *slog.Logger, met
 			Help: "Pushes dropped because a gateway was slow or gone. Gateways fetch what they miss.",
 		}),
 		closing: make(chan struct{}),
+		links:   map[string][]*Link{},
 		peers:   map[string]*peer{},
 	}
 	h.aborted, h.abort = context.WithCancel(context.Background())
@@ -92,24 +95,42 @@ func (h *Hub) Evict(evictions []session.Eviction) {
 func (h *Hub) enqueue(gateways []string, it item) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.peers == nil {
-		return
-	}
 	for _, gateway := range gateways {
-		p := h.peers[gateway]
-		if p == nil {
-			p = &peer{hub: h, gateway: gateway, wake: make(chan struct{}, 1)}
-			h.peers[gateway] = p
-			h.running.Go(func() { p.run(h.aborted) })
-		}
-		if !p.queue.add(it) {
-			h.drops.Inc()
-		}
-		select {
-		case p.wake <- struct{}{}:
-		default:
+		if q := h.queueOf(gateway); q != nil {
+			h.add(q, it)
 		}
 	}
+}
+
+func (h *Hub) add(q *queue, it item) {
+	if !q.add(it) {
+		h.drops.Inc()
+	}
+}
+
+// take returns a queue's next batch, or nil.
+func (h *Hub) take(q *queue) *state.PushBatch {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return q.take()
+}
+
+// queueOf returns the queue of a gateway's newest link, or else of its peer, which it starts if need be. It returns nil
+// if the hub is closed. The caller has the lock.
+func (h *Hub) queueOf(gateway string) *queue {
+	if links := h.links[gateway]; len(links) > 0 {
+		return &links[len(links)-1].queue
+	}
+	p := h.peers[gateway]
+	if p == nil && h.peers != nil {
+		p = &peer{hub: h, gateway: gateway, queue: newQueue()}
+		h.peers[gateway] = p
+		h.running.Go(func() { p.run(h.aborted) })
+	}
+	if p == nil {
+		return nil
+	}
+	return &p.queue
 }
 
 // Close flushes the queues and closes the streams. When ctx ends it breaks the remaining ones, which tells their

@@ -2,6 +2,7 @@ package push_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -137,6 +138,36 @@ func TestBrokenStreamIsReportedWithoutFurtherNews(t *testing.T) {
 	after := f.gateway("g")
 	before.stop()
 	if batch := next(t, after.batches); batch.GetGatewayId() != "g" || !batch.GetDropped() {
+		t.Errorf("got %v", batch)
+	}
+}
+
+func TestLinkTakesThePushesUntilItIsDetached(t *testing.T) {
+	for _, broken := range []bool{false, true} {
+		t.Run(fmt.Sprint("broken ", broken), func(t *testing.T) {
+			f := newFixture(t)
+			g, link := f.gateway("g"), f.Attach("g")
+			f.Push([]string{"g"}, entry(1, nil))
+			next(t, link.Ready())
+			if batch := link.Take(); len(batch.GetPushes()) != 1 || link.Take() != nil {
+				t.Fatalf("the link got %v", batch)
+			}
+			f.Push([]string{"g"}, entry(2, nil))
+			link.Detach(broken)
+			if batch := next(t, g.batches); batch.GetPushes()[0].GetEntry().GetSeq() != 2 || batch.GetDropped() != broken {
+				t.Errorf("the stream got %v", batch)
+			}
+		})
+	}
+}
+
+func TestNewLinkTakesWhatWaitsForAnUnreachableGateway(t *testing.T) {
+	f := newFixture(t)
+	f.Push([]string{"g"}, entry(1, nil))
+	next(t, f.lookups)
+	link := f.Attach("g")
+	next(t, link.Ready())
+	if batch := link.Take(); len(batch.GetPushes()) != 1 && !batch.GetDropped() {
 		t.Errorf("got %v", batch)
 	}
 }

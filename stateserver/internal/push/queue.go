@@ -1,6 +1,8 @@
 package push
 
 import (
+	"slices"
+
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 )
@@ -24,12 +26,27 @@ type queue struct {
 	items   []item
 	bytes   int
 	dropped bool // the gateway has missed something, and is yet to be told
+	used    bool // a batch has been taken
+	ready   chan struct{}
+}
+
+func newQueue() queue { return queue{ready: make(chan struct{}, 1)} }
+
+// signal wakes whoever sends the queue.
+func (q *queue) signal() {
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
 }
 
 func (q *queue) empty() bool { return len(q.items) == 0 && !q.dropped }
 
 // add reports whether the item fits.
 func (q *queue) add(it item) bool {
+	if q.empty() {
+		q.signal()
+	}
 	if q.bytes+it.size > maxQueueBytes {
 		q.dropped = q.dropped || !it.push.GetEphemeral() // An ephemeral message cannot be fetched anyway.
 		return false
@@ -41,7 +58,7 @@ func (q *queue) add(it item) bool {
 // discard drops the items and returns their number.
 func (q *queue) discard() int {
 	n := len(q.items)
-	*q = queue{dropped: q.dropped || n > 0}
+	q.items, q.bytes, q.dropped = nil, 0, q.dropped || n > 0
 	return n
 }
 
@@ -50,7 +67,7 @@ func (q *queue) take() *state.PushBatch {
 	if q.empty() {
 		return nil
 	}
-	batch := &state.PushBatch{Dropped: q.dropped}
+	batch := &state.PushBatch{Dropped: q.dropped, Pushes: make([]*state.Push, 0, min(len(q.items), maxBatchBytes/itemOverhead))}
 	n, size := 0, 0
 	for ; n < len(q.items) && size < maxBatchBytes; n++ {
 		switch it := q.items[n]; {
@@ -63,7 +80,11 @@ func (q *queue) take() *state.PushBatch {
 		}
 		size += q.items[n].size
 	}
-	clear(q.items[:n])
-	*q = queue{items: q.items[n:], bytes: q.bytes - size}
+	q.bytes, q.dropped, q.used = q.bytes-size, false, true
+	if q.items = slices.Delete(q.items, 0, n); len(q.items) > 0 {
+		q.signal()
+	} else if len(q.ready) > 0 { // Only the sender receives, so this cannot block.
+		<-q.ready
+	}
 	return batch
 }

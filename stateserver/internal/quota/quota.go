@@ -1,7 +1,7 @@
 // Package quota limits the bytes that each user stores in a day.
 //
 // The count is in Redis, but a send rarely costs a call for it: each StateServer reports a user's bytes once they reach
-// 1/1024 of the quota, or after a few seconds. So a user can overdraw by that share, plus a message, for each
+// 1/1024 of the quota, or within a minute. So a user can overdraw by that share, plus a message, for each
 // StateServer. A Meter is safe for concurrent use.
 package quota
 
@@ -18,8 +18,11 @@ import (
 )
 
 const (
-	shares        = 1024
-	flushInterval = 15 * time.Second
+	shares = 1024
+	// flushInterval is long enough for several messages of a conversation to share one read and one report.
+	flushInterval = 45 * time.Second
+	// flushAccounts is the number of senders, of about 150 bytes each, at which a flush comes early.
+	flushAccounts = 100_000
 )
 
 // Counter keeps the counts that StateServers share.
@@ -31,6 +34,7 @@ type Counter interface {
 type Meter struct {
 	counter Counter
 	limit   int64
+	crowded chan struct{} // receives when there are flushAccounts
 
 	mu       sync.Mutex
 	accounts map[string]*account // of those who have sent lately
@@ -43,7 +47,7 @@ type account struct {
 
 // New returns a Meter for limit bytes a day. Run must run for as long as it is used.
 func New(counter Counter, limit int64) *Meter {
-	return &Meter{counter: counter, limit: limit, accounts: map[string]*account{}}
+	return &Meter{counter: counter, limit: limit, crowded: make(chan struct{}, 1), accounts: map[string]*account{}}
 }
 
 // Check fails with RESOURCE_EXHAUSTED if the bytes would take the user past the quota.
@@ -83,7 +87,9 @@ func (m *Meter) account(user string) *account {
 	a := m.accounts[user]
 	if a == nil {
 		a = &account{}
-		m.accounts[user] = a
+		if m.accounts[user] = a; len(m.accounts) >= flushAccounts && len(m.crowded) == 0 {
+			m.crowded <- struct{}{} // The lock keeps out other senders.
+		}
 	}
 	return a
 }
@@ -107,15 +113,14 @@ func (m *Meter) report(ctx context.Context, user string) (account, error) {
 
 // Run flushes regularly until ctx ends.
 func (m *Meter) Run(ctx context.Context) {
-	ticker := time.NewTicker(flushInterval)
-	defer ticker.Stop()
 	for {
 		select {
-		case <-ticker.C:
-			m.Flush(ctx)
+		case <-time.After(flushInterval):
+		case <-m.crowded:
 		case <-ctx.Done():
 			return
 		}
+		m.Flush(ctx)
 	}
 }
 

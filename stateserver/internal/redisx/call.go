@@ -63,10 +63,18 @@ func (s *Script) start(ctx context.Context, c *Call) *Call {
 // Wait returns the call's reply. It gives up when the call's context ends or the DB is closed.
 func (c *Call) Wait() (Reply, error) {
 	select {
+	case <-c.done: // A reply that is there counts, even if the context has ended.
+		return c.reply, c.err
+	default:
+	}
+	select {
 	case <-c.done:
 		return c.reply, c.err
 	case <-c.ctx.Done():
 	case <-c.script.db.closed:
+	}
+	if c.script.durable { // It may yet store something, which nobody will push.
+		c.script.db.failures.noteUncertain()
 	}
 	return nil, ErrUnavailable
 }

@@ -97,7 +97,7 @@ func TestDocumentedACL(t *testing.T) {
 		set.Master.Do("ACL", "LOG", "RESET")
 		f := storetest.New(t, storetest.Dial(t, c), storetest.Limits, waitForOne)
 		replicated(f)
-		f.Equal("health", f.DB.Check(t.Context()), redisx.Health{Reached: true})
+		expectHealthy(f)
 		f.Equal("what the master refused", set.Master.Do("ACL", "LOG"), []any{})
 		testenv.Eventually(t, "the client to subscribe to failovers", func() error {
 			for _, sentinel := range set.Sentinels {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -42,6 +43,9 @@ type failures struct {
 	logOutage rate.Sometimes
 	logScript *rate.Limiter
 	count     *prometheus.CounterVec
+
+	now         func() time.Time
+	uncertainAt atomic.Int64 // Unix ms
 }
 
 func newFailures(cfg Config) *failures {
@@ -52,8 +56,16 @@ func newFailures(cfg Config) *failures {
 	for _, reason := range []string{"full", "unavailable", "unconfirmed", "script"} {
 		count.WithLabelValues(reason)
 	}
-	return &failures{cfg.Logger, rate.Sometimes{Interval: 10 * time.Second}, rate.NewLimiter(rate.Every(time.Second), 10), count}
+	return &failures{
+		log: cfg.Logger, logOutage: rate.Sometimes{Interval: 10 * time.Second}, logScript: rate.NewLimiter(rate.Every(time.Second), 10),
+		count: count, now: cfg.Now,
+	}
 }
+
+// UncertainAt returns when a caller was last left without knowing what its call has written.
+func (db *DB) UncertainAt() time.Time { return time.UnixMilli(db.failures.uncertainAt.Load()) }
+
+func (f *failures) noteUncertain() { f.uncertainAt.Store(f.now().UnixMilli()) }
 
 // fail ends a call with the error that its caller may see.
 func (f *failures) fail(c *Call, cause error) {
@@ -68,6 +80,9 @@ func (f *failures) fail(c *Call, cause error) {
 		c.err, reason = ErrScript, "script"
 	default:
 		c.err, reason = ErrUnavailable, "unavailable"
+	}
+	if reason != "full" {
+		f.noteUncertain()
 	}
 	f.count.WithLabelValues(reason).Inc()
 	if reason != "script" {

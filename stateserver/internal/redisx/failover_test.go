@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
@@ -81,7 +82,7 @@ func TestClosedIdleConnectionsFailNoCall(t *testing.T) {
 			})
 		}
 		f.OK(senders.Wait())
-		f.Equal("health", f.DB.Check(t.Context()), redisx.Health{Reached: true})
+		expectHealthy(f)
 		server.Do("CLIENT", "KILL", "TYPE", "normal")
 	}
 }
@@ -233,7 +234,7 @@ func TestWaitForReplicas(t *testing.T) {
 
 			_, err = f.Sessions.Admit(ctx, session.Session{User: "alice", Device: "phone", Connection: 1, Gateway: "gw"}, session.Login)
 			f.OK(err)
-			_, err = f.Leases.Renew(ctx, "gw", 1, "address")
+			_, err = f.Leases.Renew(ctx, "gw", 1, lease.Lease{Address: "address"})
 			f.OK(err)
 			f.Begins(f.Open("", storetest.Fresh("topic:t")), "FRESH after 0: [1 2]")
 
@@ -304,10 +305,18 @@ func TestRedisIsFrozen(t *testing.T) {
 	f.Equal("seq of the retry", f.Append(m).Cursor.GetSeq(), uint64(2))
 }
 
+// expectHealthy checks that Redis has no problem.
+func expectHealthy(f *storetest.Fixture) {
+	f.T.Helper()
+	health := f.DB.Check(f.T.Context())
+	f.Equal("health", health, redisx.Health{Reached: true, Fingerprint: health.Fingerprint})
+	f.Equal("has a fingerprint", health.Fingerprint != "", true)
+}
+
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	f, server := storetest.OnRedis(t, storetest.Limits)
-	f.Equal("health", f.DB.Check(t.Context()), redisx.Health{Reached: true})
+	expectHealthy(f)
 	server.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	if got := fmt.Sprint(f.DB.Check(t.Context()).Warnings); !strings.Contains(got, "allkeys-lru") || !strings.Contains(got, "noeviction") {
 		t.Errorf("warnings: %s", got)

@@ -17,6 +17,9 @@ type Health struct {
 	Reached  bool   // some master answers
 	Problem  string // empty if every master does
 	Warnings []string
+	// Fingerprint changes when a master may have lost data: it restarts, is replaced, is flushed or evicts keys. It is
+	// empty if some master does not tell.
+	Fingerprint string
 }
 
 // probe is a write that changes nothing. A replica refuses it, upon which go-redis closes that connection, so that the
@@ -30,9 +33,9 @@ func (db *DB) Check(ctx context.Context) Health {
 	}
 
 	var (
-		mu       sync.Mutex
-		health   Health
-		problems []string
+		mu                     sync.Mutex
+		health                 Health
+		problems, fingerprints []string
 	)
 	lookup, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
@@ -41,6 +44,7 @@ func (db *DB) Check(ctx context.Context) Health {
 		mu.Lock()
 		defer mu.Unlock()
 		health.Reached, health.Warnings = health.Reached || h.Reached, append(health.Warnings, h.Warnings...)
+		fingerprints = append(fingerprints, h.Fingerprint)
 		if h.Problem != "" {
 			problems = append(problems, h.Problem)
 		}
@@ -55,6 +59,9 @@ func (db *DB) Check(ctx context.Context) Health {
 	slices.Sort(problems)
 	slices.Sort(health.Warnings)
 	health.Problem = strings.Join(problems, "; ")
+	if slices.Sort(fingerprints); !slices.Contains(fingerprints, "") {
+		health.Fingerprint = strings.Join(fingerprints, "\n")
+	}
 	return health
 }
 
@@ -79,7 +86,7 @@ func (db *DB) checkMaster(ctx context.Context, name string, client *redis.Client
 
 	// Settings are read from INFO, because managed services forbid CONFIG. If INFO fails too, there are no warnings.
 	info := map[string]string{}
-	for line := range strings.Lines(client.Info(ctx).Val()) {
+	for line := range strings.Lines(client.Info(ctx).Val() + client.Info(ctx, "commandstats").Val()) {
 		field, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		info[field] = value
 	}
@@ -89,7 +96,16 @@ func (db *DB) checkMaster(ctx context.Context, name string, client *redis.Client
 	case info["role"] == "slave":
 		return Health{Problem: name + " is a replica, and takes no writes"}
 	}
-	return Health{Reached: true, Warnings: db.warnings(name, info)}
+	return Health{Reached: true, Warnings: db.warnings(name, info), Fingerprint: fingerprint(info)}
+}
+
+func fingerprint(info map[string]string) string {
+	if info["run_id"] == "" || info["cmdstat_info"] == "" { // The second shows that Redis counts commands for us.
+		return ""
+	}
+	return strings.Join([]string{
+		info["run_id"], info["master_replid"], info["evicted_keys"], info["cmdstat_flushall"], info["cmdstat_flushdb"], info["cmdstat_swapdb"],
+	}, " ")
 }
 
 func (db *DB) warnings(name string, info map[string]string) (warnings []string) {

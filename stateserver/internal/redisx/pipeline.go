@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/batching"
 )
 
 const (
@@ -59,7 +61,7 @@ func newMaster(db *DB, client *redis.Client) *master {
 
 func (m *master) pipelineFor(c *Call) *pipeline {
 	switch {
-	case c.script.confirm:
+	case c.script.durable && m.confirmed != nil:
 		return m.confirmed
 	case c.large:
 		return m.large
@@ -78,6 +80,7 @@ type pipeline struct {
 	queue    chan *Call
 	closed   <-chan struct{}
 
+	gathering    sync.Mutex
 	sending      atomic.Int32 // batches in flight
 	unresponsive atomic.Bool  // the last batch got no answer
 }
@@ -93,22 +96,34 @@ func (p *pipeline) enqueue(c *Call) {
 func (p *pipeline) work() {
 	buffer := make([]*Call, 0, batchCalls)
 	for {
-		select {
-		case c := <-p.queue:
-			runtime.Gosched() // Let the calls that arrived together with this one join its batch.
-			started := time.Now()
-			batch, full := p.gather(buffer, c)
-			if len(batch) > 0 {
-				p.send(batch)
-			}
-			clear(batch)
-			if full && c.large {
-				// Pause, so that large reads take at most half of the time of Redis and of whoever gets them.
-				time.Sleep(min(time.Since(started), maxPause))
-			}
-		case <-p.closed:
+		batch, full, open := p.next(buffer)
+		if !open {
 			return
 		}
+		if len(batch) == 0 {
+			continue
+		}
+		started := time.Now()
+		p.send(batch)
+		if full && batch[0].large {
+			// Pause, so that large reads take at most half of the time of Redis and of whoever gets them.
+			time.Sleep(min(time.Since(started), maxPause))
+		}
+		clear(batch)
+	}
+}
+
+// next waits for a batch. One worker does so at a time, or each would take a part of the calls that arrive together.
+func (p *pipeline) next(buffer []*Call) (batch []*Call, full, open bool) {
+	p.gathering.Lock()
+	defer p.gathering.Unlock()
+	select {
+	case c := <-p.queue:
+		batching.Settle(p.queue)
+		batch, full = p.gather(buffer, c)
+		return batch, full, true
+	case <-p.closed:
+		return nil, false, false
 	}
 }
 

@@ -19,7 +19,7 @@ type Script struct {
 
 	db      *DB
 	hash    string
-	confirm bool // its reply counts only once the replicas have what it wrote
+	durable bool // as for [Lua.Durable]
 }
 
 // Settings are the constants of scripts, named in capitals. Their values replace their names in the source, so that no
@@ -52,16 +52,18 @@ func (l Lua) With(pkg string, files embed.FS, settings Settings) Lua {
 
 // Script joins lib/now.lua, the libraries of lua/lib that libs lists between spaces, and the operation lua/name.lua.
 // Redis creates a script's functions anew for every call, so list only those that it uses; the linter fails on others.
-func (l Lua) Script(name, libs string) *Script { return l.newScript(name, l.Join(name, libs), false) }
+// The script ends with the sources in rest, which come from [Lua.Join].
+func (l Lua) Script(name, libs string, rest ...string) *Script {
+	return l.newScript(name, l.Join(name, libs)+strings.Join(rest, ""), false)
+}
 
-// Durable is [Lua.Script] for data that nothing rebuilds after a failover: its calls wait for the replicas. The
-// script ends with the sources in rest, which come from [Lua.Join].
+// Durable is [Lua.Script] for data that nothing rebuilds after a failover: its calls wait for the replicas.
 func (l Lua) Durable(name, libs string, rest ...string) *Script {
 	body := l.Join(name, libs) + strings.Join(rest, "")
-	if l.db.WaitReplicas == 0 {
-		return l.newScript(name, body, false)
+	if l.db.WaitReplicas > 0 {
+		body = "local function run()\n" + body + "end\n" + l.read("lib/confirm")
 	}
-	return l.newScript(name, "local function run()\n"+body+"end\n"+l.read("lib/confirm"), true)
+	return l.newScript(name, body, true)
 }
 
 // Join returns the source of some libraries and an operation.
@@ -72,9 +74,9 @@ func (l Lua) Join(name, libs string) (source string) {
 	return source + l.read(name)
 }
 
-func (l Lua) newScript(name, body string, confirm bool) *Script {
+func (l Lua) newScript(name, body string, durable bool) *Script {
 	source := strings.NewReplacer(l.settings...).Replace(l.read("lib/now") + body)
-	s := &Script{Name: l.pkg + "_" + name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), confirm: confirm}
+	s := &Script{Name: l.pkg + "_" + name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), durable: durable}
 	l.db.scripts = append(l.db.scripts, s)
 	return s
 }

@@ -10,25 +10,25 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 )
 
-const (
-	checkInterval   = 5 * time.Second
-	recheckInterval = 250 * time.Millisecond // while Redis has a problem
-)
+// recheckInterval is how often Redis is checked while it has a problem.
+const recheckInterval = 250 * time.Millisecond
 
-// health follows the state of Redis, for the log, /readyz and /statusz.
+// health follows the state of Redis, for lease mode, the log, /readyz and /statusz.
 type health struct {
 	db       *redisx.DB
+	self     *lease.Self
 	log      *slog.Logger
 	stopping <-chan struct{}
 	reached  atomic.Bool
 	latest   atomic.Pointer[redisx.Health]
 }
 
-func newHealth(db *redisx.DB, log *slog.Logger, stopping <-chan struct{}) *health {
-	h := &health{db: db, log: log, stopping: stopping}
+func newHealth(db *redisx.DB, self *lease.Self, log *slog.Logger, stopping <-chan struct{}) *health {
+	h := &health{db: db, self: self, log: log, stopping: stopping}
 	h.latest.Store(&redisx.Health{Problem: "Redis has not answered yet"})
 	return h
 }
@@ -37,6 +37,7 @@ func (h *health) watch(ctx context.Context) {
 	var before redisx.Health
 	for {
 		now := h.db.Check(ctx)
+		h.self.CheckIn(ctx, now)
 		if ctx.Err() != nil {
 			return
 		}
@@ -49,7 +50,7 @@ func (h *health) watch(ctx context.Context) {
 			h.reached.Store(true)
 		}
 		if now.Problem == "" {
-			interval = checkInterval
+			interval = lease.CheckInInterval
 		}
 		select {
 		case <-time.After(interval):

@@ -83,7 +83,7 @@ func Run(ctx context.Context, cfg Config) error {
 		cfg.Auth = hooks.Authenticator(cfg.AuthHook)
 	}
 
-	deps := command.Deps{Auth: cfg.Auth, Messages: service, Streams: streams, Sessions: sessions, Leases: leases, Hub: hub}
+	deps := command.Deps{Auth: cfg.Auth, Messages: service, Streams: streams, Sessions: sessions, Leases: leases, Self: leases.NewSelf(), Hub: hub}
 	commands := command.New(deps, cfg.Logger, metrics)
 	for _, extend := range cfg.Extensions {
 		if err := extend(commands); err != nil {
@@ -116,7 +116,7 @@ func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Rou
 		context.AfterFunc(work, func() { deadline.Stop() })
 	})
 
-	health := newHealth(db, cfg.Logger, ctx.Done())
+	health := newHealth(db, commands.Self, cfg.Logger, ctx.Done())
 	tasks.Go(func() error { health.watch(ctx); return nil })
 	if meter := commands.Messages.Quota; meter != nil {
 		tasks.Go(func() error { meter.Run(ctx); return nil })

@@ -37,12 +37,14 @@ type Store struct {
 	admit, release, list, kick, unban *redisx.Script
 }
 
-// New returns the sessions in db, of which a user may have maxDevices. Those on a gateway without a lease do not count.
+// New returns the sessions in db, of which a user may have maxDevices. Those that no lease covers do not count.
 func New(db *redisx.DB, leases *lease.Store, maxDevices int) *Store {
-	lua := db.Lua().With("session", files, redisx.Settings{"MAX_DEVICES": maxDevices, "RENEW_TTL": state.RenewTTL, "KICK_TTL": kickTTL})
+	lua := db.Lua().With("session", files, redisx.Settings{
+		"MAX_DEVICES": maxDevices, "RENEW_TTL": state.RenewTTL, "LONG_TTL": state.LongRenewTTL, "KICK_TTL": kickTTL,
+	})
 	return &Store{
 		db: db, leases: leases,
-		admit:   lua.Script("admit", "even_if_full session load save evict parse_kick"),
+		admit:   lua.Script("admit", "session", lua.Join("admit_rest", "even_if_full load save evict parse_kick")),
 		release: lua.Script("release", "session save"),
 		list:    lua.Script("list", "session load"),
 		kick:    lua.Durable("kick", "int even_if_full session load save evict parse_kick"),
@@ -57,6 +59,7 @@ type Session struct {
 	Connection uint64
 	Gateway    string
 	LoginAt    int64 // in Unix ms, by the gateway's clock
+	LeaseMode  bool  // its gateway is in lease mode, so it is to last [state.LongRenewTTL]
 }
 
 // Eviction is a connection that must close.
@@ -101,17 +104,25 @@ func (s *Store) UndoLogin(ctx context.Context, session Session) error {
 
 // Admit records a login.
 func (s *Store) Admit(ctx context.Context, session Session, step Step) (Admission, error) {
-	r, err := s.startAdmit(ctx, session, step, false).Wait()
-	if err != nil {
-		return Admission{}, err
+	return s.StartAdmit(ctx, session, step)()
+}
+
+// StartAdmit is Admit in two halves, so that the caller's next call can share its round trip.
+func (s *Store) StartAdmit(ctx context.Context, session Session, step Step) (wait func() (Admission, error)) {
+	call := s.queueAdmit(ctx, session, step, false)
+	return func() (Admission, error) {
+		r, err := call.Wait()
+		if err != nil {
+			return Admission{}, err
+		}
+		return s.finishAdmit(ctx, session, step, r)
 	}
-	return s.finishAdmit(ctx, session, step, r)
 }
 
 // Renew keeps sessions alive, points them at their gateways and recreates those that are missing. The admissions are in
 // the same order. If some fail, it returns an error, nil in their places, and the rest.
 func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, error) {
-	replies, failure := redisx.RunEach(sessions, func(_ int, session Session) *redisx.Call { return s.startAdmit(ctx, session, stepRenew, false) })
+	replies, failure := redisx.RunEach(sessions, func(_ int, session Session) *redisx.Call { return s.queueAdmit(ctx, session, stepRenew, false) })
 	admissions := make([]*Admission, len(sessions))
 	for i, r := range replies {
 		if r == nil {
@@ -126,11 +137,14 @@ func (s *Store) Renew(ctx context.Context, sessions []Session) ([]*Admission, er
 	return admissions, failure
 }
 
-// startAdmit queues admit.lua. checked says that dead lists the user's gateways that have no lease.
-func (s *Store) startAdmit(ctx context.Context, session Session, step Step, checked bool, dead ...string) *redisx.Call {
-	args := []any{string(step), connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0), checked}
-	for _, gateway := range dead {
-		args = append(args, gateway)
+// queueAdmit queues admit.lua. checked says that dead lists the user's connections that no lease covers.
+func (s *Store) queueAdmit(ctx context.Context, session Session, step Step, checked bool, dead ...string) *redisx.Call {
+	args := []any{string(step), connectionField(session.Connection), session.Gateway, session.Device, max(session.LoginAt, 0), session.LeaseMode}
+	if checked {
+		args = append(args, true)
+	}
+	for _, connection := range dead {
+		args = append(args, connection)
 	}
 	return s.admit.Start(ctx, s.keys(session.User), args...)
 }
@@ -139,17 +153,19 @@ func (s *Store) finishAdmit(ctx context.Context, session Session, step Step, r r
 	if r.Str(0) == "check" {
 		// Leases are in other slots, so the script cannot read them itself.
 		var dead []string
-		for _, gateway := range r.Strings(1) {
-			address, err := s.leases.PushAddress(ctx, gateway)
+		for i := range r.List(1) {
+			other := r.List(1).List(i)
+			held, err := s.leases.Read(ctx, other.Str(0))
 			if err != nil {
 				return Admission{}, err
 			}
-			if address == "" && gateway != session.Gateway {
-				dead = append(dead, gateway)
+			// The caller's own gateway is alive, though it may not have its lease yet.
+			if !held.Covers(other.Int(2)) && (held.Address != "" || other.Str(0) != session.Gateway) {
+				dead = append(dead, other.Str(1))
 			}
 		}
 		var err error
-		if r, err = s.startAdmit(ctx, session, step, true, dead...).Wait(); err != nil {
+		if r, err = s.queueAdmit(ctx, session, step, true, dead...).Wait(); err != nil {
 			return Admission{}, err
 		}
 	}
@@ -178,25 +194,25 @@ func (s *Store) startRelease(ctx context.Context, session Session, tombstone boo
 	return s.release.Start(ctx, s.keys(session.User), connectionField(session.Connection), tombstone)
 }
 
-// Devices returns for each user the device IDs of their sessions, oldest first. Sessions on a gateway without a lease
-// do not count.
+// Devices returns for each user the device IDs of their sessions, oldest first. Sessions that no lease covers do not
+// count.
 func (s *Store) Devices(ctx context.Context, users []string) ([][]string, error) {
 	replies, err := s.listSessions(ctx, users)
 	if err != nil {
 		return nil, err
 	}
 	devices := make([][]string, len(users))
-	addresses := map[string]string{}
+	leases := map[string]lease.Lease{}
 	for i, r := range replies {
 		sessions := r.List(0)
 		for j := range sessions {
 			gateway, device := sessions.List(j).Str(0), sessions.List(j).Str(1)
-			if _, known := addresses[gateway]; !known {
-				if addresses[gateway], err = s.leases.PushAddress(ctx, gateway); err != nil {
+			if _, known := leases[gateway]; !known {
+				if leases[gateway], err = s.leases.Read(ctx, gateway); err != nil {
 					return nil, err
 				}
 			}
-			if addresses[gateway] != "" {
+			if leases[gateway].Covers(sessions.List(j).Int(2)) {
 				devices[i] = append(devices[i], device)
 			}
 		}

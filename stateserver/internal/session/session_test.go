@@ -1,6 +1,7 @@
 package session_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
 )
@@ -20,13 +22,15 @@ func TestSessions(t *testing.T) {
 		"release names one connection":            testRelease,
 		"kicks and bans":                          testKick,
 		"a login as another device is checked":    testLoginAsAnotherDevice,
+		"lease mode keeps a session for long":     testLeaseMode,
+		"a lease voids older sessions":            testVoidSessions,
 	})
 }
 
 // newSession returns one of alice's that is later than any before, on a gateway with a lease.
 func newSession(f *storetest.Fixture, connection uint64, device string) session.Session {
 	f.T.Helper()
-	_, err := f.Leases.Renew(f.T.Context(), "gw", 1, "127.0.0.1:1")
+	_, err := f.Leases.Renew(f.T.Context(), "gw", 1, lease.Lease{Address: "127.0.0.1:1"})
 	f.OK(err)
 	f.Advance(time.Millisecond)
 	return session.Session{User: "alice", Device: device, Connection: connection, Gateway: "gw", LoginAt: f.Now().UnixMilli()}
@@ -179,4 +183,54 @@ func testLoginAsAnotherDevice(f *storetest.Fixture) {
 	f.Equal("as a new device, at the limit", login(f, newSession(f, 3, "watch")), session.Admission{})
 	f.Equal("as a connected device", login(f, newSession(f, 3, "phone")), replaces(1))
 	devices(f, "laptop", "phone")
+}
+
+func leased(s session.Session) session.Session {
+	s.LeaseMode = true
+	return s
+}
+
+func expectDevices(f *storetest.Fixture, want ...string) {
+	f.T.Helper()
+	devices, err := f.Sessions.Devices(f.T.Context(), []string{"alice"})
+	f.OK(err)
+	f.Equal("devices", devices[0], want)
+}
+
+func testLeaseMode(f *storetest.Fixture) {
+	phone, released := leased(newSession(f, 1, "phone")), leased(newSession(f, 2, "watch"))
+	login(f, released)
+	f.OK(f.Sessions.Release(f.T.Context(), []session.Session{released}))
+	_, err := f.Sessions.Admit(f.T.Context(), released, session.Login)
+	f.Equal("a login after its own release is late", errors.Is(err, session.ErrLateLogin), true)
+
+	login(f, phone)
+	login(f, newSession(f, 3, "laptop"))
+	f.Equal("the key outlasts a short session", f.Client.PTTL(f.T.Context(), f.Key("user:alice", "sessions")).Val() > state.RenewTTL, true)
+	f.Advance(state.LongRenewTTL - time.Second)
+	expectDevices(f, "phone")
+	f.Equal("evictions", len(login(f, leased(newSession(f, 4, "phone"))).Evictions), 1)
+	f.Advance(state.LongRenewTTL)
+	expectDevices(f)
+
+	_, err = f.Sessions.Kick(f.T.Context(), "alice", "", time.Hour)
+	f.OK(err)
+	f.Equal("a banned user's close code", login(f, leased(newSession(f, 5, ""))).Closed, uint32(protocol.CloseKicked))
+}
+
+func testVoidSessions(f *storetest.Fixture) {
+	kept, lost, short := leased(newSession(f, 1, "kept")), leased(newSession(f, 2, "lost")), newSession(f, 3, "short")
+	for _, s := range []session.Session{kept, lost, short} {
+		login(f, s)
+	}
+	f.Advance(time.Second)
+	_, err := f.Leases.Renew(f.T.Context(), "gw", 2, lease.Lease{Address: "127.0.0.1:1", VoidBefore: f.Now().UnixMilli()})
+	f.OK(err)
+	renew(f, kept)
+	expectDevices(f, "kept", "short")
+
+	fourth := short
+	fourth.Connection, fourth.Device, fourth.LoginAt = 4, "new", f.Now().UnixMilli()
+	f.Equal("evictions at the limit", len(login(f, fourth).Evictions), 0)
+	expectDevices(f, "kept", "short", "new")
 }

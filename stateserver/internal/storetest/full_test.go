@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/notice"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
@@ -32,7 +33,7 @@ func TestRedisIsFull(t *testing.T) {
 	f.Append(second)
 
 	s := session.Session{User: "alice", Device: "phone", Connection: 1, Gateway: "gw", LoginAt: f.Now().UnixMilli()}
-	_, err := f.Leases.Renew(ctx, "gw", 1, "127.0.0.1:1")
+	_, err := f.Leases.Renew(ctx, "gw", 1, lease.Lease{Address: "127.0.0.1:1"})
 	f.OK(err)
 	_, err = f.Sessions.Admit(ctx, s, session.Login)
 	f.OK(err)

@@ -21,7 +21,8 @@ type Digest [12]byte
 
 // NewDigest returns the digest of a sender's message to a stream.
 func NewDigest(sender, stream, uuid string) Digest {
-	sum := sha256.Sum256([]byte(sender + "\n" + stream + "\n" + uuid))
+	text := append(make([]byte, 0, 4*protocol.MaxIDBytes), sender...) // It stays on the stack.
+	sum := sha256.Sum256(append(append(append(append(text, '\n'), stream...), '\n'), uuid...))
 	return Digest(sum[:])
 }
 
@@ -80,18 +81,29 @@ func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
 		u := DecodeUpdate(m.Stream, r)
 		return Appended{Cursor: decodeCursor(m.Stream, r, 1), Update: Update{Entry: u.Entry, Repeat: true, Gateways: u.Gateways}}, nil
 	default:
-		return decodeStored(m, binary.BigEndian.Uint32(tag), r.Str(0)), nil
+		return decodeStored(m, binary.BigEndian.Uint32(tag), r.Str(0), s.db.Now().UnixMilli()), nil
 	}
 }
 
 // decodeStored reads the reply of append.lua for a message that was new.
-func decodeStored(m Message, tag uint32, text string) Appended {
-	lines := strings.Split(strings.TrimSuffix(text[tagBytes:], "\n"), "\n")
-	number, check := strings.CutSuffix(lines[1], "!")
+func decodeStored(m Message, tag uint32, text string, now int64) Appended {
+	epoch, rest, _ := strings.Cut(text[tagBytes:], "\n")
+	number, routes, _ := strings.Cut(rest, "\n")
+	number, check := strings.CutSuffix(number, "!")
 	seq, _ := strconv.ParseUint(number, 10, 64)
-	cursor := &protocol.Cursor{Stream: m.Stream, Epoch: lines[0], Seq: seq, Tag: tag}
+	cursor := &protocol.Cursor{Stream: m.Stream, Epoch: epoch, Seq: seq, Tag: tag}
 	entry := &Entry{Cursor: cursor, PreviousTag: decodeTag(text), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
-	return Appended{Cursor: cursor, CheckSnapshot: check, Update: Update{Entry: entry, Gateways: lines[2:]}}
+
+	var gateways []string
+	for routes != "" {
+		var gateway, expiry string
+		gateway, routes, _ = strings.Cut(routes, "\n")
+		expiry, routes, _ = strings.Cut(routes, "\n")
+		if expires, _ := strconv.ParseInt(expiry, 10, 64); expires > now {
+			gateways = append(gateways, gateway)
+		}
+	}
+	return Appended{Cursor: cursor, CheckSnapshot: check, Update: Update{Entry: entry, Gateways: gateways}}
 }
 
 // DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways}. If it has no entry, the update

@@ -44,7 +44,7 @@ func (e *Entry) Delivery() *protocol.Command {
 
 // Proto returns the entry as a gateway receives it.
 func (e *Entry) Proto() *state.Entry {
-	payload, _ := proto.Marshal(e.Delivery()) // fails only on invalid UTF-8, which no ID has
+	payload, _ := e.Delivery().MarshalVT() // It cannot fail.
 	return &state.Entry{
 		Seq:         e.Cursor.GetSeq(),
 		Tag:         e.Cursor.GetTag(),
@@ -87,7 +87,7 @@ func decodeEntry(stream, epoch string, seq uint64, stored string) *Entry {
 			change.Removed = e.Marks
 		}
 		e.Type = protocol.CommandType_MEMBERSHIP
-		e.Data, _ = proto.Marshal(change) // It cannot fail, as in Proto.
+		e.Data, _ = proto.Marshal(change) // It fails only on invalid UTF-8, which no ID has.
 	default:
 		// Clients step over a delivery of unknown type, provided that it has data.
 		e.Data = []byte{kind}

@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
@@ -32,6 +31,14 @@ const (
 
 var errUnwrittenTopics = status.Error(codes.ResourceExhausted,
 	"the user has lately subscribed to too many topics that have no messages; try again in 2 minutes")
+
+// routeTTL returns for how many ms a route lasts. A topic's is short, because any client can name a topic.
+func routeTTL(stream string) int64 {
+	if kindOf(stream) == protocol.KindTopic {
+		return state.RenewTTL.Milliseconds()
+	}
+	return state.LongRenewTTL.Milliseconds()
+}
 
 // Read asks for a page on behalf of a gateway, whose route it registers.
 type Read struct {
@@ -71,7 +78,7 @@ func newPageRead(sc *redisx.Script, r Read) pageRead {
 
 // args returns a script's first arguments, and then those that open.lua and fetch.lua have in common.
 func (read pageRead) args(first ...any) []any {
-	return append(first, read.gateway, read.epoch, encodeSeq(read.seq), encodeTag(read.tag), read.latestOnly, read.maxBytes, overhead(read.stream))
+	return append(first, read.gateway, routeTTL(read.stream), read.epoch, encodeSeq(read.seq), encodeTag(read.tag), read.latestOnly, read.maxBytes, overhead(read.stream))
 }
 
 // Opened is the start of a subscription. Identical opens share it, so it must not be modified.
@@ -89,6 +96,11 @@ type Opened struct {
 func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, error) {
 	read := newPageRead(s.open, request)
 	kind := kindOf(read.stream)
+	if kind != protocol.KindTopic && read.epoch != "" {
+		if opened, ok, err := s.tryResume(ctx, user, read); ok || err != nil {
+			return opened, err
+		}
+	}
 	extra := KeyGroups
 	switch kind {
 	case protocol.KindGroup:
@@ -154,7 +166,7 @@ func (read pageRead) opened(r redisx.Reply) (Opened, error) {
 	}
 	continues := o.Begin.GetReason() == protocol.BeginReason_RESUMED && o.Cursor.GetSeq() == read.seq
 	o.Begin.Truncated = !continues && o.Cursor.GetSeq() > 0 && o.Begin.Snapshot == nil
-	o.BeginData, err = proto.Marshal(o.Begin)
+	o.BeginData, err = o.Begin.MarshalVT()
 	return o, err
 }
 
@@ -186,7 +198,7 @@ func (read pageRead) fetched(r redisx.Reply) (*state.Page, error) {
 // If Redis cannot serve some streams, Follow returns an error and the heads of the rest.
 func (s *Store) Follow(ctx context.Context, gateway string, streams []string) ([]*protocol.Cursor, error) {
 	replies, err := redisx.RunEach(streams, func(_ int, stream string) *redisx.Call {
-		return s.follow.Start(ctx, s.Keys(stream), gateway)
+		return s.follow.Start(ctx, s.Keys(stream), gateway, routeTTL(stream))
 	})
 	if errors.Is(err, redisx.ErrScript) {
 		err = nil

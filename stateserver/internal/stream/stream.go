@@ -62,7 +62,7 @@ type Store struct {
 	unwrittenTopics  *usage.Counter
 	snapshotWarnings *snapshotWarnings
 
-	append, audience, open, fetch, follow                *redisx.Script
+	append, audience, open, resume, fetch, follow        *redisx.Script
 	historyRange, historyPage, snapshotPut, snapshotRead *redisx.Script
 }
 
@@ -76,18 +76,20 @@ func New(db *redisx.DB, limits Limits) *Store {
 		"SMALL_REPLY": smallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),
 		// The log's TTL is set only once a period, so it must last a period longer than an entry.
 		"LOG_TTL": quoted(limits.HistoryTTL + DedupePeriod), "META_TTL": quoted(limits.HistoryTTL + idleTTL),
+		"LONG_TTL": quoted(state.LongRenewTTL),
 	})
 	return &Store{
 		Lua: lua, db: db,
 		unwrittenTopics:  usage.NewCounter(db, "unwritten", state.RenewTTL),
 		snapshotWarnings: newSnapshotWarnings(db.Config),
 
-		append: lua.Durable("append", "even_if_full stream create push sender followers",
-			lua.Join("append_rotate", "int load prolong age trim")),
+		append: lua.Durable("append", "stream push sender",
+			lua.Join("append_rest", "int even_if_full create followers load prolong age trim")),
+		resume: lua.Script("resume", "stream age route"),
 		open: lua.Script("open", "int even_if_full stream load create prolong unwritten age trim "+
 			"entry discontinuity estimate page page_after route range"),
-		fetch:        lua.Script("fetch", "int even_if_full stream load age entry discontinuity estimate page page_after route"),
-		follow:       lua.Script("follow", "int even_if_full stream unwritten route"),
+		fetch:        lua.Script("fetch", "int stream load age entry discontinuity estimate page page_after route"),
+		follow:       lua.Script("follow", "stream unwritten route"),
 		audience:     lua.Script("audience", "stream sender followers"),
 		historyRange: lua.Script("history_range", "int even_if_full stream load create prolong age trim estimate range"),
 		historyPage:  lua.Script("history_page", "int even_if_full stream load age trim entry discontinuity page"),

@@ -32,6 +32,8 @@ func TestStreams(t *testing.T) {
 		"history pages backwards":             testHistory,
 		"an empty topic lasts while followed": testEmptyTopics,
 		"a snapshot uses up history":          testSnapshotUsesUpHistory,
+		"resuming agrees with opening":        testResume,
+		"only a member is at a group's head":  testAtHead,
 	})
 }
 

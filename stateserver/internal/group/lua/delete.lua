@@ -34,4 +34,4 @@ if #users == 0 then
   redis.call('HDEL', META, 'deleting')
   redis.call('PEXPIRE', META, TOMBSTONE_TTL)
 end
-return { tonumber(deleting), followers, users }
+return { tonumber(deleting), followers(), users }

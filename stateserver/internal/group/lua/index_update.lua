@@ -18,7 +18,7 @@ end
 local listed = redis.call('HGET', GROUPS, group)
 if tonumber(listed or redis.call('ZSCORE', LEFT, group) or '0') >= tonumber(version) then
   local s = load_stream()
-  return s and { 'ok', s.epoch, s.head, s.tag, '', followers } or { 'unchanged' }
+  return s and { 'ok', s.epoch, s.head, s.tag, '', followers() } or { 'unchanged' }
 end
 
 even_if_full() -- The group has changed already, so the index must follow.
@@ -39,4 +39,4 @@ local s = load_stream() or create_stream(new_epoch)
 local entry = push(int(s.head + 1), tag, s.tag, record, s.bytes)
 redis.call('PEXPIRE', LOG, LOG_TTL)
 prolong(s)
-return { 'ok', s.epoch, s.head + 1, tag, entry, followers }
+return { 'ok', s.epoch, s.head + 1, tag, entry, followers() }

@@ -65,4 +65,4 @@ if #changed > 0 then
     redis.call('ZREM', FORMER, user)
   end
 end
-return { 'ok', s.epoch, s.head, s.tag, entry, followers, versions }
+return { 'ok', s.epoch, s.head, s.tag, entry, followers(), versions }

@@ -12,4 +12,4 @@ local refusal = RANGES and sender_refusal(RANGES, m[1], member)
 if refusal then
   return { refusal }
 end
-return { 'ok', m[1] or '', tonumber(m[2] or '0'), followers }
+return { 'ok', m[1] or '', tonumber(m[2] or '0'), followers() }

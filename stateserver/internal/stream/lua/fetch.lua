@@ -1,18 +1,18 @@
 -- Registers the gateway's route and reads the page after a cursor.
 --
 -- KEYS[1..3] as in lib/stream.lua
--- ARGV: '1' for a small reply only, gateway, the cursor's epoch, seq and tag, '1' for latest only, budget, overhead
+-- ARGV: '1' for a small reply only, gateway, the route's TTL, the cursor's epoch, seq and tag, '1' for latest only,
+--   budget, overhead
 -- Reply: {'ok', the seq before the entries, head, entries}, {'large', about how many bytes} or {'broken'}
 -- Repeated: harmless.
 
-local small, gateway, epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 2)
+local small, gateway, ttl, epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 2)
 small, seq, budget, overhead = small == '1', tonumber(seq), tonumber(budget), tonumber(overhead)
 
 local s = load_stream()
 if not s or s.epoch ~= epoch or seq > s.head then
   return { 'broken' }
 end
-even_if_full()
 s.floor = s.head - redis.call('LLEN', LOG)
 
 local after = latest == '1' and math.max(seq, s.head - 1) or seq
@@ -30,5 +30,5 @@ local stale = entries[1] and expired(entries[1])
 if stale or discontinuity(s, epoch, seq, tag) == 'DIVERGED' then
   return { 'broken' }
 end
-route(gateway)
+route(gateway, ttl)
 return { 'ok', after, s.head, entries }

@@ -1,12 +1,11 @@
 -- Renews a gateway's route and reads the stream's head.
 --
 -- KEYS[1..3] as in lib/stream.lua
--- ARGV: gateway
+-- ARGV: gateway, the route's TTL
 -- Reply: {epoch, head, tag, 1 if it has a snapshot}; the epoch is '' if the stream does not exist
 -- Repeated: harmless.
 
-even_if_full()
-route(ARGV[2])
+route(ARGV[2], ARGV[3])
 local m = redis.call('HMGET', META, 'epoch', 'head', 'tag', 'watermark')
 if m[2] == '0' then
   prolong_unwritten()

@@ -2,12 +2,14 @@
 --
 -- KEYS[1..3] as in lib/stream.lua; KEYS[4] by kind: a group's ranges, a topic's snapshot, or a user's groups
 -- ARGV: '1' for a small reply only, epoch for a new stream, whether to create an unwritten topic ('' to ask, 'always'
---   or 'if room'), kind, user, gateway, the cursor's epoch, seq and tag, '1' for latest only, budget, overhead
+--   or 'if room'), kind, user, gateway, the route's TTL, the cursor's epoch, seq and tag, '1' for latest only,
+--   budget, overhead
 -- Reply: {'ok', reason, epoch, seq, tag, head, checked seq, entries, {snapshot} or the user's groups},
 --   {'large', about how many bytes}, {'unwritten'}, {'no room'}, {'no group'} or {'no member'}
 -- Repeated: harmless.
 
-local small, new_epoch, create_topic, kind, user, gateway, epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 2)
+local small, new_epoch, create_topic, kind, user, gateway, ttl = unpack(ARGV, 2)
+local epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 9)
 small, seq, budget, overhead = small == '1', tonumber(seq), tonumber(budget), tonumber(overhead)
 
 -- Reports whether Redis uses more than half of its maxmemory. A Redis that refuses INFO counts as having room.
@@ -89,5 +91,5 @@ local entries = page_after(s, start, last, budget, overhead, small and SMALL_REP
 if not entries then
   return { 'large', extra_bytes + budget }
 end
-route(gateway)
+route(gateway, ttl)
 return { 'ok', reason or 'RESUMED', s.epoch, start, tag_at(s, start), s.head, checked, entries, extra }

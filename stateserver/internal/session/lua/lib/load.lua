@@ -1,8 +1,10 @@
+-- Reads a record. leased_at is when it was written, if that was in lease mode, and otherwise 0.
 local function parse(id, text)
   local expires, login_at, closed, gateway, device = string.match(text, '^(%d+) (%d+) (%d+) ([^\n]*)\n(.*)$')
   return {
     id = id, expires = tonumber(expires), login_at = tonumber(login_at),
     closed = tonumber(closed), gateway = gateway, device = device,
+    leased_at = closed == '00' and expires - LONG_TTL or 0,
   }
 end
 

@@ -1,6 +1,9 @@
--- Writes a session or a tombstone, which expires after ttl.
+-- Writes a session or a tombstone, which expires after ttl. The key lasts as long as any of its records.
 local function save(r, ttl)
+  local long = ttl == LONG_TTL
   redis.call('HSET', SESSIONS, r.id,
-    string.format('%d %d %d ', now + ttl, r.login_at, r.closed) .. r.gateway .. '\n' .. r.device)
-  redis.call('PEXPIRE', SESSIONS, RENEW_TTL)
+    string.format(long and '%d %d 00 ' or '%d %d %d ', now + ttl, r.login_at, r.closed) .. r.gateway .. '\n' .. r.device)
+  if long or redis.call('PTTL', SESSIONS) < RENEW_TTL then
+    redis.call('PEXPIRE', SESSIONS, string.format('%d', math.max(ttl, RENEW_TTL)))
+  end
 end

@@ -1,7 +1,8 @@
 -- Names the keys of every script that works on a user's sessions, and the close codes.
 --
--- KEYS[1] sessions, a hash from connection ID to "expires login_at closed gateway\ndevice". closed is 0, or the close
---   code in a tombstone, which is the record of a session that has ended.
+-- KEYS[1] sessions, a hash from connection ID to "expires login_at closed gateway\ndevice". closed is 0, or 00 for a
+--   session that was written in lease mode and lasts long, or the close code in a tombstone, which is the record of a
+--   session that has ended.
 -- KEYS[2] kicks, a hash from device ID ('' for all) to "kicked_at banned_until"
 -- selene: allow(unused_variable)
 local SESSIONS, KICKS, RELEASED, KICKED, REPLACED = KEYS[1], KEYS[2], 1000, 4003, 4004

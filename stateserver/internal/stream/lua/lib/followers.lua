@@ -1,12 +1,10 @@
--- followers lists the gateways whose routes have not expired. Every append needs it, so it is built in the table that
--- Redis returns and without a function.
-local followers = redis.call('HGETALL', ROUTES)
-local following = 0
-for i = 1, #followers, 2 do
-  local gateway, expires = followers[i], followers[i + 1]
-  followers[i], followers[i + 1] = nil, nil
-  if expires - now > 0 then
-    following = following + 1
-    followers[following] = gateway
+-- Lists the gateways whose routes have not expired.
+local function followers()
+  local routes, gateways = redis.call('HGETALL', ROUTES), {}
+  for i = 1, #routes, 2 do
+    if tonumber(routes[i + 1]) > now then
+      gateways[#gateways + 1] = routes[i]
+    end
   end
+  return gateways
 end

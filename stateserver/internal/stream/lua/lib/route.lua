@@ -1,6 +1,11 @@
--- Adds or renews a gateway's route. Only a new route makes the hash grow, so that is when expired ones are removed.
-local function route(gateway)
-  if redis.call('HSET', ROUTES, gateway, int(now + RENEW_TTL)) == 1 then
+-- Adds or renews a gateway's route, which lasts for ttl, given as text. Only a new route makes the hash grow, so that is
+-- when expired ones are removed. It works even if Redis is full, since its first write takes no memory.
+local function route(gateway, ttl)
+  local existed = redis.call('PEXPIRE', ROUTES, ttl) == 1
+  local added = redis.call('HSET', ROUTES, gateway, string.format('%d', now + ttl)) == 1
+  if not existed then
+    redis.call('PEXPIRE', ROUTES, ttl)
+  elseif added then
     local routes = redis.call('HGETALL', ROUTES)
     for i = 1, #routes, 2 do
       if tonumber(routes[i + 1]) <= now then
@@ -8,5 +13,4 @@ local function route(gateway)
       end
     end
   end
-  redis.call('PEXPIRE', ROUTES, RENEW_TTL)
 end

@@ -3,7 +3,7 @@
 -- KEYS[1] meta, a hash:
 --   epoch, head, tag   the newest position
 --   bytes              the size of the log
---   turned             when the dedupe generations were last rotated
+--   turned             when the dedupe generations were last rotated; it ends in .0 if that left no older one
 --   pinned             set if the key must not expire: for a group, and a topic with a snapshot
 --   watermark          the seq that a topic's snapshot covers
 --   snapshot           the size of that snapshot; the first release does not keep it

@@ -1,0 +1,79 @@
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+)
+
+const (
+	// CheckInInterval is how often [Self.CheckIn] must be called.
+	CheckInInterval = 5 * time.Second
+	// doubtTTL is for how long a doubt is reported. Gateways hear of it within a pulse, and remember it themselves.
+	doubtTTL = 2 * state.LeaseInterval
+)
+
+// Self is this StateServer's part in lease mode: it makes itself known to the others, and says whether it can vouch that
+// gateways miss nothing. It is safe for concurrent use.
+type Self struct {
+	ID string // unique to the process
+
+	store *Store
+
+	mu          sync.Mutex
+	servers     []string
+	fingerprint string // of Redis, at the last check-in
+	checkedInAt time.Time
+	doubtedAt   time.Time
+}
+
+// NewSelf returns a StateServer that is in doubt until it has checked in.
+func (s *Store) NewSelf() *Self { return &Self{ID: rand.Text(), store: s} }
+
+// CheckIn records this StateServer in Redis, reads the others, and takes note of what a health check has just found.
+func (s *Self) CheckIn(ctx context.Context, health redisx.Health) {
+	var r redisx.Reply
+	if health.Reached {
+		r, _ = s.store.checkIn.Run(ctx, s.store.db.Keys("servers", "servers"), s.ID)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r == nil || health.Fingerprint == "" {
+		s.checkedInAt = time.Time{}
+		return
+	}
+	if s.fingerprint != "" && s.fingerprint != health.Fingerprint {
+		s.doubtedAt = s.store.db.Now()
+	}
+	s.servers, s.fingerprint, s.checkedInAt = r.Strings(0), health.Fingerprint, s.store.db.Now()
+}
+
+// Servers returns the IDs of the StateServers that have checked in within [state.RenewTTL].
+func (s *Self) Servers() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.servers)
+}
+
+// Doubt reports that a gateway may have missed something, or that its sessions and routes may end early.
+func (s *Self) Doubt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.doubtedAt = s.store.db.Now()
+}
+
+// Confidence returns what to tell gateways now.
+func (s *Self) Confidence() state.Confidence {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.store.db.Now()
+	if now.Sub(s.checkedInAt) > 2*CheckInInterval || now.Sub(s.doubtedAt) < doubtTTL || now.Sub(s.store.db.UncertainAt()) < doubtTTL {
+		return state.Confidence_CONFIDENCE_IN_DOUBT
+	}
+	return state.Confidence_CONFIDENCE_SURE
+}
