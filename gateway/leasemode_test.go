@@ -99,3 +99,21 @@ func TestHeartbeatIsForwardedOnlyIfAStateServerHasAUseForIt(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAnOlderStateServersPushIsReportedToTheOthers(t *testing.T) {
+	t.Parallel()
+	for _, checksIn := range []bool{false, true} {
+		g, server := startInLeaseMode(t, false)
+		g.push(&state.PushBatch{ChecksIn: checksIn})
+		before := server.count("lease")
+		testenv.Eventually(t, "a lease call that began after the push", func() error {
+			if n := server.count("lease") - before; n < 2 {
+				return fmt.Errorf("there were %d", n)
+			}
+			return nil
+		})
+		if reported := server.count("older_server") > 0; reported == checksIn {
+			t.Errorf("a StateServer that checks in: %t; reported as older: %t", checksIn, reported)
+		}
+	}
+}

@@ -33,7 +33,7 @@ func (s *service) Push(stream state.Gateway_PushServer) error {
 			s.g.linkFailed()
 			return err
 		}
-		s.g.lease.Doubt(true) // It may be one that no gateway in lease mode is linked to.
+		s.g.lease.Doubt(!batch.GetChecksIn()) // No other gateway may know of an older one.
 		s.g.deliver(nil, batch)
 	}
 }

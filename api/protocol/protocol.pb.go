@@ -35,7 +35,7 @@ const (
 	CommandType_UNKNOWN CommandType = 0
 	// LoginCommand, answered with LoginReply. The inbox and the user's groups then begin.
 	CommandType_LOGIN CommandType = 1
-	// HeartbeatCommand. It keeps the connection and its session alive.
+	// HeartbeatCommand. It keeps the connection alive.
 	CommandType_HEARTBEAT CommandType = 2
 	// MessageCommand. The reply has no data, and the cursor at which the message
 	// was stored (for a direct message, in the sender's inbox). A delivery has a

@@ -157,7 +157,9 @@ type PushBatch struct {
 	// Streams that have changed without a new entry, such as a deleted group.
 	Heads []*protocol.Cursor `protobuf:"bytes,4,rep,name=heads,proto3" json:"heads,omitempty"`
 	// Pushes were dropped since the last batch, so the gateway should renew all its sessions and routes at once.
-	Dropped       bool `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	Dropped bool `protobuf:"varint,5,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	// The StateServer has lease mode, so other gateways know of it from LeaseResponse. In every batch of a Push stream.
+	ChecksIn      bool `protobuf:"varint,6,opt,name=checks_in,json=checksIn,proto3" json:"checks_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +225,13 @@ func (x *PushBatch) GetHeads() []*protocol.Cursor {
 func (x *PushBatch) GetDropped() bool {
 	if x != nil {
 		return x.Dropped
+	}
+	return false
+}
+
+func (x *PushBatch) GetChecksIn() bool {
+	if x != nil {
+		return x.ChecksIn
 	}
 	return false
 }
@@ -541,14 +550,15 @@ var File_holdfast_state_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_holdfast_state_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x1fholdfast/state/v1/gateway.proto\x12\x11holdfast.state.v1\x1a\x1egoogle/protobuf/duration.proto\x1a#holdfast/protocol/v1/protocol.proto\x1a#holdfast/state/v1/stateserver.proto\"\xe4\x01\n" +
+	"\x1fholdfast/state/v1/gateway.proto\x12\x11holdfast.state.v1\x1a\x1egoogle/protobuf/duration.proto\x1a#holdfast/protocol/v1/protocol.proto\x1a#holdfast/state/v1/stateserver.proto\"\x81\x02\n" +
 	"\tPushBatch\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12/\n" +
 	"\x06pushes\x18\x02 \x03(\v2\x17.holdfast.state.v1.PushR\x06pushes\x129\n" +
 	"\tevictions\x18\x03 \x03(\v2\x1b.holdfast.state.v1.EvictionR\tevictions\x122\n" +
 	"\x05heads\x18\x04 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\x05heads\x12\x18\n" +
-	"\adropped\x18\x05 \x01(\bR\adropped\"\x82\x01\n" +
+	"\adropped\x18\x05 \x01(\bR\adropped\x12\x1b\n" +
+	"\tchecks_in\x18\x06 \x01(\bR\bchecksIn\"\x82\x01\n" +
 	"\x04Push\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\tR\x05epoch\x12.\n" +

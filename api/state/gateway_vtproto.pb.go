@@ -50,6 +50,16 @@ func (m *PushBatch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.ChecksIn {
+		i--
+		if m.ChecksIn {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.Dropped {
 		i--
 		if m.Dropped {
@@ -220,6 +230,9 @@ func (m *PushBatch) SizeVT() (n int) {
 		}
 	}
 	if m.Dropped {
+		n += 2
+	}
+	if m.ChecksIn {
 		n += 2
 	}
 	n += len(m.unknownFields)
@@ -442,6 +455,26 @@ func (m *PushBatch) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Dropped = bool(v != 0)
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ChecksIn", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.ChecksIn = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -20,7 +20,7 @@ func Read(encoded []byte) *protocol.Command {
 
 // Code returns the status code of an encoded reply.
 func Code(reply []byte) codes.Code {
-	h, _ := Peek(reply)
+	h, _, _ := scan(reply)
 	return h.Code
 }
 
@@ -28,6 +28,12 @@ func Code(reply []byte) codes.Code {
 func Type(encoded []byte) protocol.CommandType {
 	h, _ := Peek(encoded)
 	return h.Type
+}
+
+// IsProtobuf reports whether the bytes are a valid message of a type that has only numbers for fields.
+func IsProtobuf(encoded []byte) bool {
+	_, _, ok := scan(encoded)
+	return ok
 }
 
 // Marshal encodes a Command. That cannot fail.

@@ -30,12 +30,14 @@ func TestPeekAgreesWithProtobuf(t *testing.T) {
 	for range 20_000 {
 		encoded := slices.Concat(valid, valid[:rng.IntN(len(valid)+1)])
 		encoded[rng.IntN(len(encoded))] = byte(rng.Uint32())
-		if want := Read(encoded); want != nil {
+		want := Read(encoded)
+		h, ok := Peek(encoded)
+		if ok != (want != nil) || h.Type != want.GetType() || int32(h.Code) != want.GetCode() || h.RequestID != want.GetRequestId() ||
+			!bytes.Equal(h.Data, want.GetData()) {
+			t.Fatalf("%x gives %v, %t; want %v", encoded, h, ok, want)
+		}
+		if ok {
 			readable++
-			h, ok := Peek(encoded)
-			if !ok || h.Type != want.GetType() || int32(h.Code) != want.GetCode() || h.RequestID != want.GetRequestId() || !bytes.Equal(h.Data, want.GetData()) {
-				t.Fatalf("%x gives %v, %t; want %v", encoded, h, ok, want)
-			}
 		}
 	}
 	if _, ok := Peek(valid[:4]); ok || readable == 0 {

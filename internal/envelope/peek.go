@@ -18,18 +18,27 @@ type Header struct {
 // The numbers of those fields in protocol.proto.
 const fieldType, fieldData, fieldCode, fieldRequestID = 1, 2, 3, 5
 
-// Peek reads a Command without copying or allocating. It returns the zero Header and false if the bytes are not
-// protobuf. Both tiers use it, so they cannot disagree on whether a command is a login.
-func Peek(encoded []byte) (h Header, ok bool) {
+// Peek reads a Command, and a client's usual one without copying or allocating. It returns the zero Header and false
+// exactly where [Read] fails, so gateways and StateServers of any version agree on whether a command is a login.
+func Peek(encoded []byte) (Header, bool) {
+	h, unchecked, ok := scan(encoded)
+	if !ok || unchecked && Read(encoded) == nil {
+		return Header{}, false
+	}
+	return h, true
+}
+
+// scan reads the outermost fields. unchecked says that it has skipped one that may hold malformed text or fields.
+func scan(encoded []byte) (h Header, unchecked, ok bool) {
 	for len(encoded) > 0 {
 		field, kind, tagBytes := protowire.ConsumeTag(encoded)
 		if tagBytes < 0 || field > protowire.MaxValidNumber {
-			return Header{}, false
+			return Header{}, false, false
 		}
 		encoded = encoded[tagBytes:]
 		size := protowire.ConsumeFieldValue(field, kind, encoded)
 		if size < 0 {
-			return Header{}, false
+			return Header{}, false, false
 		}
 		if kind == protowire.VarintType {
 			switch n, _ := protowire.ConsumeVarint(encoded); field {
@@ -42,8 +51,10 @@ func Peek(encoded []byte) (h Header, ok bool) {
 			}
 		} else if kind == protowire.BytesType && field == fieldData {
 			h.Data, _ = protowire.ConsumeBytes(encoded[:size:size])
+		} else {
+			unchecked = true
 		}
 		encoded = encoded[size:]
 	}
-	return h, true
+	return h, unchecked, true
 }

@@ -70,7 +70,7 @@ func (q *Queue) OnlyHeartbeat(now time.Duration) bool {
 // leaves it to a StateServer and returns nil.
 func (q *Queue) AnswerHeartbeat() []byte {
 	heartbeat, _ := envelope.Peek(q.commands[0])
-	if _, ok := envelope.Peek(heartbeat.Data); !ok { // A HeartbeatCommand has no text, so any protobuf is a valid one.
+	if !envelope.IsProtobuf(heartbeat.Data) {
 		return nil
 	}
 	q.Clear()

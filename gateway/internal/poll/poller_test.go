@@ -10,16 +10,44 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-func TestWakesCannotKeepASleeperFromItsSockets(t *testing.T) {
+// watched returns a poller, a socket that it watches, and the other end of that.
+func watched(t *testing.T) (p *Poller, near, far Socket) {
 	p, err := New()
 	testenv.Check(t, err)
-	defer p.Close()
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
 	testenv.Check(t, err)
-	defer Socket(pair[0]).Close()
-	defer Socket(pair[1]).Close()
-	testenv.Check(t, p.Add(Socket(pair[0]), 7, Readable))
-	_, err = Socket(pair[1]).Write([]byte("x"))
+	near, far = Socket(pair[0]), Socket(pair[1])
+	t.Cleanup(func() {
+		near.Close()
+		far.Close()
+		testenv.Check(t, p.Close())
+	})
+	testenv.Check(t, p.Add(near, 7, Readable))
+	return p, near, far
+}
+
+func TestAnEventEndsAWaitButNotASleep(t *testing.T) {
+	p, near, far := watched(t)
+	writeSoon := func() { time.AfterFunc(5*time.Millisecond, func() { _, _ = far.Write([]byte("x")) }) }
+	writeSoon()
+	deadline := time.Now().Add(50 * time.Millisecond)
+	if testenv.Check(t, p.Sleep(deadline)); time.Now().Before(deadline) {
+		t.Error("an event ended a sleep")
+	}
+	testenv.Check(t, p.Wait(time.Now().Add(time.Minute)))
+	_, err := near.Read(make([]byte, 1))
+	testenv.Check(t, err)
+
+	writeSoon()
+	deadline = time.Now().Add(time.Minute)
+	if testenv.Check(t, p.Wait(deadline)); p.count != 1 || time.Now().After(deadline) {
+		t.Error("an event did not end a wait that followed a sleep")
+	}
+}
+
+func TestWakesCannotKeepASleeperFromItsSockets(t *testing.T) {
+	p, _, far := watched(t)
+	_, err := far.Write([]byte("x"))
 	testenv.Check(t, err)
 
 	later := time.Now().Add(time.Hour)
@@ -38,8 +66,5 @@ func TestWakesCannotKeepASleeperFromItsSockets(t *testing.T) {
 			}
 			return nil
 		})
-	}
-	if testenv.Check(t, p.Wait(later)); p.count != 1 {
-		t.Errorf("a wait after sleeping found %d events", p.count)
 	}
 }

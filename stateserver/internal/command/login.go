@@ -161,12 +161,12 @@ func firstSubscriptions(user string, resume []*protocol.Cursor) ([]*state.Subscr
 	return changes, index
 }
 
-// openInbox opens the inbox of a login, which spares the gateway a call. If the store cannot serve it
-// now, the gateway makes that call after all.
+// openInbox opens the inbox of a login, which spares the gateway a call. If the store cannot serve it now, or the page is
+// large and would hold up the login's reply, the gateway makes that call after all.
 func (r *Router) openInbox(ctx context.Context, c *Command) {
 	if len(c.changes) > 0 && c.request.GetMaxBytes() > 0 {
 		inbox := c.changes[0]
-		read := stream.Read{Gateway: c.hello.GetGatewayId(), Cursor: inbox.GetCursor(), MaxBytes: c.request.GetMaxBytes()}
+		read := stream.Read{Gateway: c.hello.GetGatewayId(), Cursor: inbox.GetCursor(), MaxBytes: c.request.GetMaxBytes(), OnlySmall: true}
 		inbox.Opened, _, _ = r.open(ctx, c.user, c.session, read, c.named) // Only a topic has a tail.
 	}
 }

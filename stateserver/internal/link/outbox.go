@@ -13,8 +13,8 @@ const (
 	largeAnswerBytes = 16 << 10
 
 	// A batch takes small answers until they pass enoughSmallBytes, and then large ones until they pass
-	// enoughLargeBytes, which so bounds what the next small answer waits behind. No answer takes a batch to
-	// state.MaxBatchBytes.
+	// enoughLargeBytes. That and one batch of pushes bound what the next small answer waits behind. No answer takes a
+	// batch to state.MaxBatchBytes.
 	enoughSmallBytes = 1 << 20
 	enoughLargeBytes = 256 << 10
 )

@@ -117,7 +117,8 @@ func (p *peer) sendQueued(stream state.Gateway_PushClient) error {
 	gateway, used, done := p.gateway, false, false
 	for {
 		if batch := p.hub.take(&p.queue); batch != nil {
-			batch.GatewayId, gateway, used = gateway, "", true
+			batch.GatewayId, batch.ChecksIn = gateway, true
+			gateway, used = "", true
 			if err := stream.Send(batch); err != nil {
 				return errors.Join(err, <-ended)
 			}

@@ -102,7 +102,7 @@ func TestNewsWaitsForANewGatewaysLease(t *testing.T) {
 	f.Push([]string{"new"}, entry(1, nil))
 	next(t, f.lookups)
 	batch := next(t, f.gateway("new").batches)
-	if batch.GetGatewayId() != "new" || len(batch.GetPushes()) != 1 || batch.GetDropped() {
+	if batch.GetGatewayId() != "new" || len(batch.GetPushes()) != 1 || batch.GetDropped() || !batch.GetChecksIn() {
 		t.Errorf("got %v", batch)
 	}
 }

@@ -22,7 +22,8 @@ const (
 	// flushInterval is long enough for several messages of a conversation to share one read and one report.
 	flushInterval = 45 * time.Second
 	// flushAccounts is the number of senders, of about 150 bytes each, at which a flush comes early.
-	flushAccounts = 100_000
+	flushAccounts    = 100_000
+	minFlushInterval = time.Second
 )
 
 // Counter keeps the counts that StateServers share.
@@ -121,6 +122,10 @@ func (m *Meter) Run(ctx context.Context) {
 			return
 		}
 		m.Flush(ctx)
+		select { // A flush keeps the senders that it reports, so they may still be a crowd.
+		case <-time.After(minFlushInterval):
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -46,6 +46,7 @@ type Read struct {
 	Cursor     *protocol.Cursor
 	LatestOnly bool   // ignored but for topics
 	MaxBytes   uint32 // 0: as many as a page may have
+	OnlySmall  bool   // Open fails with budget.ErrBusy rather than wait its turn for a large read
 }
 
 // position is a cursor as a value, which can be part of a map key.
@@ -124,6 +125,8 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 	switch {
 	case err != nil:
 		return Opened{}, err
+	case r.Str(0) == "large" && request.OnlySmall:
+		return Opened{}, budget.ErrBusy
 	case r.Str(0) == "large":
 		return readLarge(ctx, read, int(r.Int(1)), s.open, keys, args(false, "always"), read.opened)
 	default:

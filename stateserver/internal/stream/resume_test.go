@@ -1,14 +1,18 @@
 package stream_test
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 // testResume opens each cursor with its tag, which may take resume.lua, and without, which takes open.lua.
@@ -37,6 +41,18 @@ func testResume(f *storetest.Fixture) {
 			f.Equal("with another tag", f.Open("bob", diverged).Begin.GetReason(), protocol.BeginReason_DIVERGED)
 		}
 	}
+}
+
+func testOnlySmall(f *storetest.Fixture) {
+	read := stream.Read{Gateway: "gateway", Cursor: f.Fill("user:bob", 1, "")[0], OnlySmall: true}
+	f.Fill("user:bob", 5, "small")
+	opened, err := f.Streams.Open(f.T.Context(), "bob", read)
+	f.OK(err)
+	f.Equal("small entries", len(opened.Page.GetEntries()), 5)
+
+	f.Fill("user:bob", 1, strings.Repeat("x", 9<<10))
+	_, err = f.Streams.Open(f.T.Context(), "bob", read)
+	f.Equal("a large page is put off", errors.Is(err, budget.ErrBusy), true)
 }
 
 func testAtHead(f *storetest.Fixture) {

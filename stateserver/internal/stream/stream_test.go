@@ -19,21 +19,22 @@ import (
 
 func TestStreams(t *testing.T) {
 	storetest.Run(t, map[string]func(*storetest.Fixture){
-		"append numbers and chains entries":   testAppend,
-		"dedupe lasts for the window":         testDedupe,
-		"concurrent appends leave no hole":    testConcurrentAppends,
-		"awkward IDs do not collide":          testAwkwardIDs,
-		"open judges a cursor":                testOpen,
-		"retention by count, bytes and age":   testRetention,
-		"pages keep to their budget":          testPages,
-		"routes expire unless renewed":        testRoutes,
-		"latest only skips":                   testLatestOnly,
-		"snapshots":                           testSnapshots,
-		"history pages backwards":             testHistory,
-		"an empty topic lasts while followed": testEmptyTopics,
-		"a snapshot uses up history":          testSnapshotUsesUpHistory,
-		"resuming agrees with opening":        testResume,
-		"only a member is at a group's head":  testAtHead,
+		"append numbers and chains entries":      testAppend,
+		"dedupe lasts for the window":            testDedupe,
+		"concurrent appends leave no hole":       testConcurrentAppends,
+		"awkward IDs do not collide":             testAwkwardIDs,
+		"open judges a cursor":                   testOpen,
+		"retention by count, bytes and age":      testRetention,
+		"pages keep to their budget":             testPages,
+		"routes expire unless renewed":           testRoutes,
+		"latest only skips":                      testLatestOnly,
+		"snapshots":                              testSnapshots,
+		"history pages backwards":                testHistory,
+		"an empty topic lasts while followed":    testEmptyTopics,
+		"a snapshot uses up history":             testSnapshotUsesUpHistory,
+		"resuming agrees with opening":           testResume,
+		"only a member is at a group's head":     testAtHead,
+		"a login does not wait for a large page": testOnlySmall,
 	})
 }
 

@@ -491,7 +491,7 @@ export enum CommandType {
   LOGIN = 1,
 
   /**
-   * HeartbeatCommand. It keeps the connection and its session alive.
+   * HeartbeatCommand. It keeps the connection alive.
    *
    * @generated from enum value: HEARTBEAT = 2;
    */
