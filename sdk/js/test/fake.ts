@@ -21,8 +21,9 @@ const { setTimeout: realTimeout, performance: clock } = globalThis;
 
 export const sleep = (ms: number) => new Promise((resolve) => realTimeout(resolve, ms));
 
+/** Waits for a condition. The limit only ends a test that hangs, so it allows for a machine that other suites keep busy. */
 export async function eventually<T>(test: () => T | undefined | false): Promise<T> {
-  for (const deadline = clock.now() + 20_000; clock.now() < deadline; await sleep(2)) {
+  for (const deadline = clock.now() + 90_000; clock.now() < deadline; await sleep(2)) {
     const result = test();
     if (result) return result;
   }
