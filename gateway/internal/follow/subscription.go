@@ -159,17 +159,18 @@ func (s *Subscription) MarkUnverified() { s.unverified = true }
 // Opened starts it as a StateServer has said, and reports whether to write BEGIN. The caller then offers the page's
 // entries to TakePaged.
 func (s *Subscription) Opened(r *state.OpenResponse) (begin bool) {
-	begin = s.asked || !s.begun || !r.GetResumed()
 	s.at, s.checked, s.head = PositionOf(r.GetCursor()), r.GetCheckedSeq(), r.GetPage().GetHeadSeq()
-	s.phase, s.asked, s.begun = following, false, true
-	s.replaying = s.replaying || begin
-	return begin
+	return s.startFollowing(r.GetResumed())
 }
 
 // ResumedAtHead is Opened for a subscription whose cursor is known to be the head, and the user's to follow.
 func (s *Subscription) ResumedAtHead() (begin bool) {
-	begin = s.asked || !s.begun
 	s.checked, s.head = s.at.Seq, s.at.Seq
+	return s.startFollowing(true)
+}
+
+func (s *Subscription) startFollowing(resumed bool) (begin bool) {
+	begin = s.asked || !s.begun || !resumed
 	s.phase, s.asked, s.begun = following, false, true
 	s.replaying = s.replaying || begin
 	return begin

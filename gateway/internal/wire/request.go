@@ -7,6 +7,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -104,12 +105,7 @@ func (r request) elements(name string) iter.Seq[string] {
 	}
 }
 
-func (r request) list(name string) (elements []string) {
-	for element := range r.elements(name) {
-		elements = append(elements, element)
-	}
-	return elements
-}
+func (r request) list(name string) []string { return slices.Collect(r.elements(name)) }
 
 // last returns the last element of a field, or "".
 func (r request) last(name string) (last string) {

@@ -30,14 +30,13 @@ func fieldNumber(m proto.Message, name string) protowire.Number {
 
 // encodeWithTail encodes an envelope with data. Large data is not copied, but is the tail: the message is head and tail
 // together, with data as its last field.
-func encodeWithTail(command *protocol.Command, data []byte) (head, tail []byte, err error) {
+func encodeWithTail(command *protocol.Command, data []byte) (head, tail []byte) {
 	if len(data) < tailBytes {
 		command.Data = data
-		head, err = command.MarshalVT()
-		return head, nil, err
+		return envelope.Marshal(command), nil
 	}
-	head, err = command.MarshalVT()
-	return protowire.AppendVarint(protowire.AppendTag(head, dataField, protowire.BytesType), uint64(len(data))), data, err
+	head = protowire.AppendTag(envelope.Marshal(command), dataField, protowire.BytesType)
+	return protowire.AppendVarint(head, uint64(len(data))), data
 }
 
 // encodeReply encodes the outcome of a command that dispatch has checked.
@@ -47,8 +46,7 @@ func encodeReply(to envelope.Header, reply Reply, err error) (head, tail []byte)
 		command.Cursor = nil // A client takes a frame with data and a cursor but no request ID for a delivery.
 	}
 	setError(command, err)
-	head, tail, _ = encodeWithTail(command, reply.Data) // It cannot fail.
-	return head, tail
+	return encodeWithTail(command, reply.Data)
 }
 
 func setError(command *protocol.Command, err error) {

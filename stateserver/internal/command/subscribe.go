@@ -124,8 +124,8 @@ func (r *Router) open(ctx context.Context, user string, s sessionState, read str
 			response.AlsoFollow = append(response.AlsoFollow, protocol.KindGroup.Stream(group))
 		}
 	}
-	response.Begin, tail, err = encodeWithTail(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: opened.Cursor}, opened.BeginData)
-	return response, tail, err
+	response.Begin, tail = encodeWithTail(&protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: opened.Cursor}, opened.BeginData)
+	return response, tail, nil
 }
 
 // Fetch reads the page after a cursor, for subscriptions that Open has granted.
