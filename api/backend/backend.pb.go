@@ -642,6 +642,7 @@ type HistoryEntry struct {
 	//
 	//	*HistoryEntry_Message
 	//	*HistoryEntry_Membership
+	//	*HistoryEntry_Event
 	Content       isHistoryEntry_Content `protobuf_oneof:"content"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -709,6 +710,15 @@ func (x *HistoryEntry) GetMembership() *protocol.Membership {
 	return nil
 }
 
+func (x *HistoryEntry) GetEvent() *protocol.Event {
+	if x != nil {
+		if x, ok := x.Content.(*HistoryEntry_Event); ok {
+			return x.Event
+		}
+	}
+	return nil
+}
+
 type isHistoryEntry_Content interface {
 	isHistoryEntry_Content()
 }
@@ -721,9 +731,851 @@ type HistoryEntry_Membership struct {
 	Membership *protocol.Membership `protobuf:"bytes,3,opt,name=membership,proto3,oneof"`
 }
 
+type HistoryEntry_Event struct {
+	Event *protocol.Event `protobuf:"bytes,4,opt,name=event,proto3,oneof"`
+}
+
 func (*HistoryEntry_Message) isHistoryEntry_Content() {}
 
 func (*HistoryEntry_Membership) isHistoryEntry_Content() {}
+
+func (*HistoryEntry_Event) isHistoryEntry_Content() {}
+
+// ReadStreamRequest asks for the entries after a seq.
+type ReadStreamRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "user:ID", "group:ID" or "topic:ID".
+	Stream string `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Only entries above this seq. 0: from the oldest.
+	AfterSeq uint64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
+	// The most entries wanted: 50 if 0, and never more than 500.
+	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadStreamRequest) Reset() {
+	*x = ReadStreamRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadStreamRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadStreamRequest) ProtoMessage() {}
+
+func (x *ReadStreamRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadStreamRequest.ProtoReflect.Descriptor instead.
+func (*ReadStreamRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReadStreamRequest) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *ReadStreamRequest) GetAfterSeq() uint64 {
+	if x != nil {
+		return x.AfterSeq
+	}
+	return 0
+}
+
+func (x *ReadStreamRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// ReadStreamResponse is a run of consecutive entries.
+type ReadStreamResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Entries []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Whether there are newer entries to ask for.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// The stream's newest position. If its epoch changes between calls, the stream has started again.
+	Head *protocol.Cursor `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
+	// Some entries after after_seq have left history, so the page starts later.
+	Truncated     bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadStreamResponse) Reset() {
+	*x = ReadStreamResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadStreamResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadStreamResponse) ProtoMessage() {}
+
+func (x *ReadStreamResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadStreamResponse.ProtoReflect.Descriptor instead.
+func (*ReadStreamResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReadStreamResponse) GetEntries() []*HistoryEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ReadStreamResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *ReadStreamResponse) GetHead() *protocol.Cursor {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *ReadStreamResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+// ListConversationsRequest is a user's ConversationsCommand, which describes the fields.
+type ListConversationsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Limit         uint32                 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	PageToken     string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	Only          []string               `protobuf:"bytes,4,rep,name=only,proto3" json:"only,omitempty"`
+	Hidden        bool                   `protobuf:"varint,5,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConversationsRequest) Reset() {
+	*x = ListConversationsRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConversationsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConversationsRequest) ProtoMessage() {}
+
+func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
+func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListConversationsRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *ListConversationsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ListConversationsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListConversationsRequest) GetOnly() []string {
+	if x != nil {
+		return x.Only
+	}
+	return nil
+}
+
+func (x *ListConversationsRequest) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+// ListConversationsResponse is a page of conversations, as in ConversationsReply. Each has last_message too.
+type ListConversationsResponse struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Conversations []*protocol.Conversation `protobuf:"bytes,1,rep,name=conversations,proto3" json:"conversations,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The unread of all of the user's conversations that are not muted.
+	TotalUnread   uint32 `protobuf:"varint,3,opt,name=total_unread,json=totalUnread,proto3" json:"total_unread,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConversationsResponse) Reset() {
+	*x = ListConversationsResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConversationsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConversationsResponse) ProtoMessage() {}
+
+func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
+func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListConversationsResponse) GetConversations() []*protocol.Conversation {
+	if x != nil {
+		return x.Conversations
+	}
+	return nil
+}
+
+func (x *ListConversationsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListConversationsResponse) GetTotalUnread() uint32 {
+	if x != nil {
+		return x.TotalUnread
+	}
+	return 0
+}
+
+// GetMessagesRequest is a user's MessagesCommand, which describes the fields.
+type GetMessagesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose view to read. For a group it may be empty, and the page is then not limited to what one member may see.
+	UserId string `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// "user:PEER", "group:ID" or "system".
+	Conversation  string               `protobuf:"bytes,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	BeforeSeq     uint64               `protobuf:"varint,3,opt,name=before_seq,json=beforeSeq,proto3" json:"before_seq,omitempty"`
+	Limit         uint32               `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	AfterSeq      *uint64              `protobuf:"varint,5,opt,name=after_seq,json=afterSeq,proto3,oneof" json:"after_seq,omitempty"`
+	Around        *protocol.MessageRef `protobuf:"bytes,6,opt,name=around,proto3" json:"around,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMessagesRequest) Reset() {
+	*x = GetMessagesRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMessagesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMessagesRequest) ProtoMessage() {}
+
+func (x *GetMessagesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMessagesRequest.ProtoReflect.Descriptor instead.
+func (*GetMessagesRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetMessagesRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *GetMessagesRequest) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *GetMessagesRequest) GetBeforeSeq() uint64 {
+	if x != nil {
+		return x.BeforeSeq
+	}
+	return 0
+}
+
+func (x *GetMessagesRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *GetMessagesRequest) GetAfterSeq() uint64 {
+	if x != nil && x.AfterSeq != nil {
+		return *x.AfterSeq
+	}
+	return 0
+}
+
+func (x *GetMessagesRequest) GetAround() *protocol.MessageRef {
+	if x != nil {
+		return x.Around
+	}
+	return nil
+}
+
+// GetMessagesResponse is a page of messages.
+type GetMessagesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first, or oldest first for after_seq.
+	Entries []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Whether there are messages beyond the last one to ask for.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// For around: whether there are messages newer than the first entry.
+	MoreNewer     bool `protobuf:"varint,3,opt,name=more_newer,json=moreNewer,proto3" json:"more_newer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMessagesResponse) Reset() {
+	*x = GetMessagesResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMessagesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMessagesResponse) ProtoMessage() {}
+
+func (x *GetMessagesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMessagesResponse.ProtoReflect.Descriptor instead.
+func (*GetMessagesResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetMessagesResponse) GetEntries() []*HistoryEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *GetMessagesResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *GetMessagesResponse) GetMoreNewer() bool {
+	if x != nil {
+		return x.MoreNewer
+	}
+	return false
+}
+
+// AmendRequest is an AmendCommand, which describes the fields.
+type AmendRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose inbox has seq, and who reacts. For an edit or a recall in a group it may be empty.
+	UserId string `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Uuid   string `protobuf:"bytes,2,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	// "user:PEER", "group:ID" or "system".
+	Conversation string `protobuf:"bytes,3,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Seq          uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*AmendRequest_Edit
+	//	*AmendRequest_Recall
+	//	*AmendRequest_React
+	Change        isAmendRequest_Change `protobuf_oneof:"change"`
+	At            *protocol.Cursor      `protobuf:"bytes,8,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AmendRequest) Reset() {
+	*x = AmendRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AmendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AmendRequest) ProtoMessage() {}
+
+func (x *AmendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AmendRequest.ProtoReflect.Descriptor instead.
+func (*AmendRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *AmendRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *AmendRequest) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
+func (x *AmendRequest) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *AmendRequest) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *AmendRequest) GetChange() isAmendRequest_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *AmendRequest) GetEdit() *protocol.Edit {
+	if x != nil {
+		if x, ok := x.Change.(*AmendRequest_Edit); ok {
+			return x.Edit
+		}
+	}
+	return nil
+}
+
+func (x *AmendRequest) GetRecall() bool {
+	if x != nil {
+		if x, ok := x.Change.(*AmendRequest_Recall); ok {
+			return x.Recall
+		}
+	}
+	return false
+}
+
+func (x *AmendRequest) GetReact() *protocol.React {
+	if x != nil {
+		if x, ok := x.Change.(*AmendRequest_React); ok {
+			return x.React
+		}
+	}
+	return nil
+}
+
+func (x *AmendRequest) GetAt() *protocol.Cursor {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+type isAmendRequest_Change interface {
+	isAmendRequest_Change()
+}
+
+type AmendRequest_Edit struct {
+	Edit *protocol.Edit `protobuf:"bytes,5,opt,name=edit,proto3,oneof"`
+}
+
+type AmendRequest_Recall struct {
+	Recall bool `protobuf:"varint,6,opt,name=recall,proto3,oneof"`
+}
+
+type AmendRequest_React struct {
+	React *protocol.React `protobuf:"bytes,7,opt,name=react,proto3,oneof"`
+}
+
+func (*AmendRequest_Edit) isAmendRequest_Change() {}
+
+func (*AmendRequest_Recall) isAmendRequest_Change() {}
+
+func (*AmendRequest_React) isAmendRequest_Change() {}
+
+// AmendResponse is empty.
+type AmendResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AmendResponse) Reset() {
+	*x = AmendResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AmendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AmendResponse) ProtoMessage() {}
+
+func (x *AmendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AmendResponse.ProtoReflect.Descriptor instead.
+func (*AmendResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{19}
+}
+
+// MarkReadRequest is a user's MarkCommand, which describes the fields.
+type MarkReadRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// "user:PEER", "group:ID" or "system".
+	Conversation  string           `protobuf:"bytes,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	ReadSeq       uint64           `protobuf:"varint,3,opt,name=read_seq,json=readSeq,proto3" json:"read_seq,omitempty"`
+	At            *protocol.Cursor `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkReadRequest) Reset() {
+	*x = MarkReadRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkReadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkReadRequest) ProtoMessage() {}
+
+func (x *MarkReadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkReadRequest.ProtoReflect.Descriptor instead.
+func (*MarkReadRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *MarkReadRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *MarkReadRequest) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *MarkReadRequest) GetReadSeq() uint64 {
+	if x != nil {
+		return x.ReadSeq
+	}
+	return 0
+}
+
+func (x *MarkReadRequest) GetAt() *protocol.Cursor {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+// MarkReadResponse is empty.
+type MarkReadResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkReadResponse) Reset() {
+	*x = MarkReadResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkReadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkReadResponse) ProtoMessage() {}
+
+func (x *MarkReadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkReadResponse.ProtoReflect.Descriptor instead.
+func (*MarkReadResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{21}
+}
+
+// ConfigureRequest is a user's ConfigureCommand, which describes the fields. An absent one stays as it is.
+type ConfigureRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// "user:PEER", "group:ID" or "system".
+	Conversation  string `protobuf:"bytes,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Muted         *bool  `protobuf:"varint,3,opt,name=muted,proto3,oneof" json:"muted,omitempty"`
+	Pinned        *bool  `protobuf:"varint,4,opt,name=pinned,proto3,oneof" json:"pinned,omitempty"`
+	Hidden        *bool  `protobuf:"varint,5,opt,name=hidden,proto3,oneof" json:"hidden,omitempty"`
+	Blocked       *bool  `protobuf:"varint,6,opt,name=blocked,proto3,oneof" json:"blocked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureRequest) Reset() {
+	*x = ConfigureRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureRequest) ProtoMessage() {}
+
+func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
+func (*ConfigureRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ConfigureRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *ConfigureRequest) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *ConfigureRequest) GetMuted() bool {
+	if x != nil && x.Muted != nil {
+		return *x.Muted
+	}
+	return false
+}
+
+func (x *ConfigureRequest) GetPinned() bool {
+	if x != nil && x.Pinned != nil {
+		return *x.Pinned
+	}
+	return false
+}
+
+func (x *ConfigureRequest) GetHidden() bool {
+	if x != nil && x.Hidden != nil {
+		return *x.Hidden
+	}
+	return false
+}
+
+func (x *ConfigureRequest) GetBlocked() bool {
+	if x != nil && x.Blocked != nil {
+		return *x.Blocked
+	}
+	return false
+}
+
+// ConfigureResponse is empty.
+type ConfigureResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureResponse) Reset() {
+	*x = ConfigureResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureResponse) ProtoMessage() {}
+
+func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
+func (*ConfigureResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{23}
+}
 
 // AddMembersRequest names 1 to 1,000 users. If one of them is in 900 groups
 // already, none is added.
@@ -737,7 +1589,7 @@ type AddMembersRequest struct {
 
 func (x *AddMembersRequest) Reset() {
 	*x = AddMembersRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[12]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +1601,7 @@ func (x *AddMembersRequest) String() string {
 func (*AddMembersRequest) ProtoMessage() {}
 
 func (x *AddMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[12]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +1614,7 @@ func (x *AddMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddMembersRequest.ProtoReflect.Descriptor instead.
 func (*AddMembersRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AddMembersRequest) GetGroupId() string {
@@ -788,7 +1640,7 @@ type AddMembersResponse struct {
 
 func (x *AddMembersResponse) Reset() {
 	*x = AddMembersResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +1652,7 @@ func (x *AddMembersResponse) String() string {
 func (*AddMembersResponse) ProtoMessage() {}
 
 func (x *AddMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +1665,7 @@ func (x *AddMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddMembersResponse.ProtoReflect.Descriptor instead.
 func (*AddMembersResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{13}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{25}
 }
 
 // RemoveMembersRequest names 1 to 1,000 users.
@@ -827,7 +1679,7 @@ type RemoveMembersRequest struct {
 
 func (x *RemoveMembersRequest) Reset() {
 	*x = RemoveMembersRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1691,7 @@ func (x *RemoveMembersRequest) String() string {
 func (*RemoveMembersRequest) ProtoMessage() {}
 
 func (x *RemoveMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1704,7 @@ func (x *RemoveMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMembersRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMembersRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RemoveMembersRequest) GetGroupId() string {
@@ -878,7 +1730,7 @@ type RemoveMembersResponse struct {
 
 func (x *RemoveMembersResponse) Reset() {
 	*x = RemoveMembersResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1742,7 @@ func (x *RemoveMembersResponse) String() string {
 func (*RemoveMembersResponse) ProtoMessage() {}
 
 func (x *RemoveMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1755,7 @@ func (x *RemoveMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMembersResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMembersResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{27}
 }
 
 // ListMembersRequest asks for a page of members.
@@ -920,7 +1772,7 @@ type ListMembersRequest struct {
 
 func (x *ListMembersRequest) Reset() {
 	*x = ListMembersRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1784,7 @@ func (x *ListMembersRequest) String() string {
 func (*ListMembersRequest) ProtoMessage() {}
 
 func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1797,7 @@ func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersRequest.ProtoReflect.Descriptor instead.
 func (*ListMembersRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListMembersRequest) GetGroupId() string {
@@ -977,14 +1829,16 @@ type ListMembersResponse struct {
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// How many members the group has.
-	Total         uint32 `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	Total uint32 `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	// The same users, with how far each has read.
+	Members       []*protocol.Member `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListMembersResponse) Reset() {
 	*x = ListMembersResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1850,7 @@ func (x *ListMembersResponse) String() string {
 func (*ListMembersResponse) ProtoMessage() {}
 
 func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1863,7 @@ func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersResponse.ProtoReflect.Descriptor instead.
 func (*ListMembersResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListMembersResponse) GetUserIds() []string {
@@ -1033,6 +1887,103 @@ func (x *ListMembersResponse) GetTotal() uint32 {
 	return 0
 }
 
+func (x *ListMembersResponse) GetMembers() []*protocol.Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// ShowHistoryRequest names 1 to 1,000 members. If one of them is no member, nothing changes. It holds until they leave.
+type ShowHistoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	GroupId       string                 `protobuf:"bytes,1,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
+	UserIds       []string               `protobuf:"bytes,2,rep,name=user_ids,json=userIds,proto3" json:"user_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShowHistoryRequest) Reset() {
+	*x = ShowHistoryRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShowHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShowHistoryRequest) ProtoMessage() {}
+
+func (x *ShowHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShowHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ShowHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ShowHistoryRequest) GetGroupId() string {
+	if x != nil {
+		return x.GroupId
+	}
+	return ""
+}
+
+func (x *ShowHistoryRequest) GetUserIds() []string {
+	if x != nil {
+		return x.UserIds
+	}
+	return nil
+}
+
+// ShowHistoryResponse is empty.
+type ShowHistoryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShowHistoryResponse) Reset() {
+	*x = ShowHistoryResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShowHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShowHistoryResponse) ProtoMessage() {}
+
+func (x *ShowHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShowHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ShowHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{31}
+}
+
 // DeleteGroupRequest names a group.
 type DeleteGroupRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1043,7 +1994,7 @@ type DeleteGroupRequest struct {
 
 func (x *DeleteGroupRequest) Reset() {
 	*x = DeleteGroupRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +2006,7 @@ func (x *DeleteGroupRequest) String() string {
 func (*DeleteGroupRequest) ProtoMessage() {}
 
 func (x *DeleteGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +2019,7 @@ func (x *DeleteGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGroupRequest.ProtoReflect.Descriptor instead.
 func (*DeleteGroupRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeleteGroupRequest) GetGroupId() string {
@@ -1087,7 +2038,7 @@ type DeleteGroupResponse struct {
 
 func (x *DeleteGroupResponse) Reset() {
 	*x = DeleteGroupResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +2050,7 @@ func (x *DeleteGroupResponse) String() string {
 func (*DeleteGroupResponse) ProtoMessage() {}
 
 func (x *DeleteGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +2063,7 @@ func (x *DeleteGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGroupResponse.ProtoReflect.Descriptor instead.
 func (*DeleteGroupResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{33}
 }
 
 // GetPresenceRequest names 1 to 1,000 users.
@@ -1125,7 +2076,7 @@ type GetPresenceRequest struct {
 
 func (x *GetPresenceRequest) Reset() {
 	*x = GetPresenceRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +2088,7 @@ func (x *GetPresenceRequest) String() string {
 func (*GetPresenceRequest) ProtoMessage() {}
 
 func (x *GetPresenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +2101,7 @@ func (x *GetPresenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPresenceRequest.ProtoReflect.Descriptor instead.
 func (*GetPresenceRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetPresenceRequest) GetUserIds() []string {
@@ -1170,7 +2121,7 @@ type GetPresenceResponse struct {
 
 func (x *GetPresenceResponse) Reset() {
 	*x = GetPresenceResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +2133,7 @@ func (x *GetPresenceResponse) String() string {
 func (*GetPresenceResponse) ProtoMessage() {}
 
 func (x *GetPresenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +2146,7 @@ func (x *GetPresenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPresenceResponse.ProtoReflect.Descriptor instead.
 func (*GetPresenceResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetPresenceResponse) GetUsers() []*Presence {
@@ -1211,14 +2162,16 @@ type Presence struct {
 	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	Online bool                   `protobuf:"varint,2,opt,name=online,proto3" json:"online,omitempty"`
 	// The device ID of each connection, oldest login first; empty where the client gave none.
-	Devices       []string `protobuf:"bytes,3,rep,name=devices,proto3" json:"devices,omitempty"`
+	Devices []string `protobuf:"bytes,3,rep,name=devices,proto3" json:"devices,omitempty"`
+	// For a user who is not online, when they last were, in Unix ms. 0: not known.
+	LastSeen      int64 `protobuf:"varint,4,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +2183,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +2196,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Presence) GetUserId() string {
@@ -1267,6 +2220,13 @@ func (x *Presence) GetDevices() []string {
 	return nil
 }
 
+func (x *Presence) GetLastSeen() int64 {
+	if x != nil {
+		return x.LastSeen
+	}
+	return 0
+}
+
 // KickRequest names whom to disconnect.
 type KickRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1282,7 +2242,7 @@ type KickRequest struct {
 
 func (x *KickRequest) Reset() {
 	*x = KickRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +2254,7 @@ func (x *KickRequest) String() string {
 func (*KickRequest) ProtoMessage() {}
 
 func (x *KickRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +2267,7 @@ func (x *KickRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KickRequest.ProtoReflect.Descriptor instead.
 func (*KickRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *KickRequest) GetUserId() string {
@@ -1340,7 +2300,7 @@ type KickResponse struct {
 
 func (x *KickResponse) Reset() {
 	*x = KickResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +2312,7 @@ func (x *KickResponse) String() string {
 func (*KickResponse) ProtoMessage() {}
 
 func (x *KickResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +2325,7 @@ func (x *KickResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KickResponse.ProtoReflect.Descriptor instead.
 func (*KickResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{38}
 }
 
 // UnbanRequest names a ban.
@@ -1380,7 +2340,7 @@ type UnbanRequest struct {
 
 func (x *UnbanRequest) Reset() {
 	*x = UnbanRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +2352,7 @@ func (x *UnbanRequest) String() string {
 func (*UnbanRequest) ProtoMessage() {}
 
 func (x *UnbanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +2365,7 @@ func (x *UnbanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnbanRequest.ProtoReflect.Descriptor instead.
 func (*UnbanRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *UnbanRequest) GetUserId() string {
@@ -1431,7 +2391,7 @@ type UnbanResponse struct {
 
 func (x *UnbanResponse) Reset() {
 	*x = UnbanResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1443,7 +2403,7 @@ func (x *UnbanResponse) String() string {
 func (*UnbanResponse) ProtoMessage() {}
 
 func (x *UnbanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1456,7 +2416,7 @@ func (x *UnbanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnbanResponse.ProtoReflect.Descriptor instead.
 func (*UnbanResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{40}
 }
 
 var File_holdfast_backend_v1_backend_proto protoreflect.FileDescriptor
@@ -1498,14 +2458,80 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\x12GetHistoryResponse\x12;\n" +
 	"\aentries\x18\x01 \x03(\v2!.holdfast.backend.v1.HistoryEntryR\aentries\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x120\n" +
-	"\x04head\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x04head\"\xd5\x01\n" +
+	"\x04head\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x04head\"\x8a\x02\n" +
 	"\fHistoryEntry\x124\n" +
 	"\x06cursor\x18\x01 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\x12@\n" +
 	"\amessage\x18\x02 \x01(\v2$.holdfast.protocol.v1.MessageCommandH\x00R\amessage\x12B\n" +
 	"\n" +
 	"membership\x18\x03 \x01(\v2 .holdfast.protocol.v1.MembershipH\x00R\n" +
-	"membershipB\t\n" +
-	"\acontent\"I\n" +
+	"membership\x123\n" +
+	"\x05event\x18\x04 \x01(\v2\x1b.holdfast.protocol.v1.EventH\x00R\x05eventB\t\n" +
+	"\acontent\"^\n" +
+	"\x11ReadStreamRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x1b\n" +
+	"\tafter_seq\x18\x02 \x01(\x04R\bafterSeq\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xb5\x01\n" +
+	"\x12ReadStreamResponse\x12;\n" +
+	"\aentries\x18\x01 \x03(\v2!.holdfast.backend.v1.HistoryEntryR\aentries\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x120\n" +
+	"\x04head\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x04head\x12\x1c\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"\x94\x01\n" +
+	"\x18ListConversationsRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04only\x18\x04 \x03(\tR\x04only\x12\x16\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xb0\x01\n" +
+	"\x19ListConversationsResponse\x12H\n" +
+	"\rconversations\x18\x01 \x03(\v2\".holdfast.protocol.v1.ConversationR\rconversations\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12!\n" +
+	"\ftotal_unread\x18\x03 \x01(\rR\vtotalUnread\"\xf0\x01\n" +
+	"\x12GetMessagesRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\"\n" +
+	"\fconversation\x18\x02 \x01(\tR\fconversation\x12\x1d\n" +
+	"\n" +
+	"before_seq\x18\x03 \x01(\x04R\tbeforeSeq\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\x12 \n" +
+	"\tafter_seq\x18\x05 \x01(\x04H\x00R\bafterSeq\x88\x01\x01\x128\n" +
+	"\x06around\x18\x06 \x01(\v2 .holdfast.protocol.v1.MessageRefR\x06aroundB\f\n" +
+	"\n" +
+	"_after_seq\"\x85\x01\n" +
+	"\x13GetMessagesResponse\x12;\n" +
+	"\aentries\x18\x01 \x03(\v2!.holdfast.backend.v1.HistoryEntryR\aentries\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12\x1d\n" +
+	"\n" +
+	"more_newer\x18\x03 \x01(\bR\tmoreNewer\"\xaa\x02\n" +
+	"\fAmendRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x12\n" +
+	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12\"\n" +
+	"\fconversation\x18\x03 \x01(\tR\fconversation\x12\x10\n" +
+	"\x03seq\x18\x04 \x01(\x04R\x03seq\x120\n" +
+	"\x04edit\x18\x05 \x01(\v2\x1a.holdfast.protocol.v1.EditH\x00R\x04edit\x12\x18\n" +
+	"\x06recall\x18\x06 \x01(\bH\x00R\x06recall\x123\n" +
+	"\x05react\x18\a \x01(\v2\x1b.holdfast.protocol.v1.ReactH\x00R\x05react\x12,\n" +
+	"\x02at\x18\b \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x02atB\b\n" +
+	"\x06change\"\x0f\n" +
+	"\rAmendResponse\"\x97\x01\n" +
+	"\x0fMarkReadRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\"\n" +
+	"\fconversation\x18\x02 \x01(\tR\fconversation\x12\x19\n" +
+	"\bread_seq\x18\x03 \x01(\x04R\areadSeq\x12,\n" +
+	"\x02at\x18\x04 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x02at\"\x12\n" +
+	"\x10MarkReadResponse\"\xef\x01\n" +
+	"\x10ConfigureRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\"\n" +
+	"\fconversation\x18\x02 \x01(\tR\fconversation\x12\x19\n" +
+	"\x05muted\x18\x03 \x01(\bH\x00R\x05muted\x88\x01\x01\x12\x1b\n" +
+	"\x06pinned\x18\x04 \x01(\bH\x01R\x06pinned\x88\x01\x01\x12\x1b\n" +
+	"\x06hidden\x18\x05 \x01(\bH\x02R\x06hidden\x88\x01\x01\x12\x1d\n" +
+	"\ablocked\x18\x06 \x01(\bH\x03R\ablocked\x88\x01\x01B\b\n" +
+	"\x06_mutedB\t\n" +
+	"\a_pinnedB\t\n" +
+	"\a_hiddenB\n" +
+	"\n" +
+	"\b_blocked\"\x13\n" +
+	"\x11ConfigureResponse\"I\n" +
 	"\x11AddMembersRequest\x12\x19\n" +
 	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12\x19\n" +
 	"\buser_ids\x18\x02 \x03(\tR\auserIds\"\x14\n" +
@@ -1518,22 +2544,28 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"n\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\xa6\x01\n" +
 	"\x13ListMembersResponse\x12\x19\n" +
 	"\buser_ids\x18\x01 \x03(\tR\auserIds\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x14\n" +
-	"\x05total\x18\x03 \x01(\rR\x05total\"/\n" +
+	"\x05total\x18\x03 \x01(\rR\x05total\x126\n" +
+	"\amembers\x18\x04 \x03(\v2\x1c.holdfast.protocol.v1.MemberR\amembers\"J\n" +
+	"\x12ShowHistoryRequest\x12\x19\n" +
+	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12\x19\n" +
+	"\buser_ids\x18\x02 \x03(\tR\auserIds\"\x15\n" +
+	"\x13ShowHistoryResponse\"/\n" +
 	"\x12DeleteGroupRequest\x12\x19\n" +
 	"\bgroup_id\x18\x01 \x01(\tR\agroupId\"\x15\n" +
 	"\x13DeleteGroupResponse\"/\n" +
 	"\x12GetPresenceRequest\x12\x19\n" +
 	"\buser_ids\x18\x01 \x03(\tR\auserIds\"J\n" +
 	"\x13GetPresenceResponse\x123\n" +
-	"\x05users\x18\x01 \x03(\v2\x1d.holdfast.backend.v1.PresenceR\x05users\"U\n" +
+	"\x05users\x18\x01 \x03(\v2\x1d.holdfast.backend.v1.PresenceR\x05users\"r\n" +
 	"\bPresence\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x18\n" +
-	"\adevices\x18\x03 \x03(\tR\adevices\"p\n" +
+	"\adevices\x18\x03 \x03(\tR\adevices\x12\x1b\n" +
+	"\tlast_seen\x18\x04 \x01(\x03R\blastSeen\"p\n" +
 	"\vKickRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x1b\n" +
 	"\tdevice_id\x18\x02 \x01(\tR\bdeviceId\x12+\n" +
@@ -1542,7 +2574,7 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\fUnbanRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x1b\n" +
 	"\tdevice_id\x18\x02 \x01(\tR\bdeviceId\"\x0f\n" +
-	"\rUnbanResponse2\xdf\b\n" +
+	"\rUnbanResponse2\xfb\r\n" +
 	"\aBackend\x12K\n" +
 	"\x04Send\x12 .holdfast.backend.v1.SendRequest\x1a!.holdfast.backend.v1.SendResponse\x12Z\n" +
 	"\tBatchSend\x12%.holdfast.backend.v1.BatchSendRequest\x1a&.holdfast.backend.v1.BatchSendResponse\x12`\n" +
@@ -1551,9 +2583,17 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\n" +
 	"GetHistory\x12&.holdfast.backend.v1.GetHistoryRequest\x1a'.holdfast.backend.v1.GetHistoryResponse\x12]\n" +
 	"\n" +
+	"ReadStream\x12&.holdfast.backend.v1.ReadStreamRequest\x1a'.holdfast.backend.v1.ReadStreamResponse\x12r\n" +
+	"\x11ListConversations\x12-.holdfast.backend.v1.ListConversationsRequest\x1a..holdfast.backend.v1.ListConversationsResponse\x12`\n" +
+	"\vGetMessages\x12'.holdfast.backend.v1.GetMessagesRequest\x1a(.holdfast.backend.v1.GetMessagesResponse\x12N\n" +
+	"\x05Amend\x12!.holdfast.backend.v1.AmendRequest\x1a\".holdfast.backend.v1.AmendResponse\x12W\n" +
+	"\bMarkRead\x12$.holdfast.backend.v1.MarkReadRequest\x1a%.holdfast.backend.v1.MarkReadResponse\x12Z\n" +
+	"\tConfigure\x12%.holdfast.backend.v1.ConfigureRequest\x1a&.holdfast.backend.v1.ConfigureResponse\x12]\n" +
+	"\n" +
 	"AddMembers\x12&.holdfast.backend.v1.AddMembersRequest\x1a'.holdfast.backend.v1.AddMembersResponse\x12f\n" +
 	"\rRemoveMembers\x12).holdfast.backend.v1.RemoveMembersRequest\x1a*.holdfast.backend.v1.RemoveMembersResponse\x12`\n" +
 	"\vListMembers\x12'.holdfast.backend.v1.ListMembersRequest\x1a(.holdfast.backend.v1.ListMembersResponse\x12`\n" +
+	"\vShowHistory\x12'.holdfast.backend.v1.ShowHistoryRequest\x1a(.holdfast.backend.v1.ShowHistoryResponse\x12`\n" +
 	"\vDeleteGroup\x12'.holdfast.backend.v1.DeleteGroupRequest\x1a(.holdfast.backend.v1.DeleteGroupResponse\x12`\n" +
 	"\vGetPresence\x12'.holdfast.backend.v1.GetPresenceRequest\x1a(.holdfast.backend.v1.GetPresenceResponse\x12K\n" +
 	"\x04Kick\x12 .holdfast.backend.v1.KickRequest\x1a!.holdfast.backend.v1.KickResponse\x12N\n" +
@@ -1572,85 +2612,130 @@ func file_holdfast_backend_v1_backend_proto_rawDescGZIP() []byte {
 	return file_holdfast_backend_v1_backend_proto_rawDescData
 }
 
-var file_holdfast_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_holdfast_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_holdfast_backend_v1_backend_proto_goTypes = []any{
-	(*SendRequest)(nil),             // 0: holdfast.backend.v1.SendRequest
-	(*SendResponse)(nil),            // 1: holdfast.backend.v1.SendResponse
-	(*BatchSendRequest)(nil),        // 2: holdfast.backend.v1.BatchSendRequest
-	(*BatchSendResponse)(nil),       // 3: holdfast.backend.v1.BatchSendResponse
-	(*SendResult)(nil),              // 4: holdfast.backend.v1.SendResult
-	(*PutSnapshotRequest)(nil),      // 5: holdfast.backend.v1.PutSnapshotRequest
-	(*PutSnapshotResponse)(nil),     // 6: holdfast.backend.v1.PutSnapshotResponse
-	(*GetSnapshotRequest)(nil),      // 7: holdfast.backend.v1.GetSnapshotRequest
-	(*GetSnapshotResponse)(nil),     // 8: holdfast.backend.v1.GetSnapshotResponse
-	(*GetHistoryRequest)(nil),       // 9: holdfast.backend.v1.GetHistoryRequest
-	(*GetHistoryResponse)(nil),      // 10: holdfast.backend.v1.GetHistoryResponse
-	(*HistoryEntry)(nil),            // 11: holdfast.backend.v1.HistoryEntry
-	(*AddMembersRequest)(nil),       // 12: holdfast.backend.v1.AddMembersRequest
-	(*AddMembersResponse)(nil),      // 13: holdfast.backend.v1.AddMembersResponse
-	(*RemoveMembersRequest)(nil),    // 14: holdfast.backend.v1.RemoveMembersRequest
-	(*RemoveMembersResponse)(nil),   // 15: holdfast.backend.v1.RemoveMembersResponse
-	(*ListMembersRequest)(nil),      // 16: holdfast.backend.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),     // 17: holdfast.backend.v1.ListMembersResponse
-	(*DeleteGroupRequest)(nil),      // 18: holdfast.backend.v1.DeleteGroupRequest
-	(*DeleteGroupResponse)(nil),     // 19: holdfast.backend.v1.DeleteGroupResponse
-	(*GetPresenceRequest)(nil),      // 20: holdfast.backend.v1.GetPresenceRequest
-	(*GetPresenceResponse)(nil),     // 21: holdfast.backend.v1.GetPresenceResponse
-	(*Presence)(nil),                // 22: holdfast.backend.v1.Presence
-	(*KickRequest)(nil),             // 23: holdfast.backend.v1.KickRequest
-	(*KickResponse)(nil),            // 24: holdfast.backend.v1.KickResponse
-	(*UnbanRequest)(nil),            // 25: holdfast.backend.v1.UnbanRequest
-	(*UnbanResponse)(nil),           // 26: holdfast.backend.v1.UnbanResponse
-	(*protocol.MessageCommand)(nil), // 27: holdfast.protocol.v1.MessageCommand
-	(*protocol.Cursor)(nil),         // 28: holdfast.protocol.v1.Cursor
-	(*protocol.Membership)(nil),     // 29: holdfast.protocol.v1.Membership
-	(*durationpb.Duration)(nil),     // 30: google.protobuf.Duration
+	(*SendRequest)(nil),               // 0: holdfast.backend.v1.SendRequest
+	(*SendResponse)(nil),              // 1: holdfast.backend.v1.SendResponse
+	(*BatchSendRequest)(nil),          // 2: holdfast.backend.v1.BatchSendRequest
+	(*BatchSendResponse)(nil),         // 3: holdfast.backend.v1.BatchSendResponse
+	(*SendResult)(nil),                // 4: holdfast.backend.v1.SendResult
+	(*PutSnapshotRequest)(nil),        // 5: holdfast.backend.v1.PutSnapshotRequest
+	(*PutSnapshotResponse)(nil),       // 6: holdfast.backend.v1.PutSnapshotResponse
+	(*GetSnapshotRequest)(nil),        // 7: holdfast.backend.v1.GetSnapshotRequest
+	(*GetSnapshotResponse)(nil),       // 8: holdfast.backend.v1.GetSnapshotResponse
+	(*GetHistoryRequest)(nil),         // 9: holdfast.backend.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),        // 10: holdfast.backend.v1.GetHistoryResponse
+	(*HistoryEntry)(nil),              // 11: holdfast.backend.v1.HistoryEntry
+	(*ReadStreamRequest)(nil),         // 12: holdfast.backend.v1.ReadStreamRequest
+	(*ReadStreamResponse)(nil),        // 13: holdfast.backend.v1.ReadStreamResponse
+	(*ListConversationsRequest)(nil),  // 14: holdfast.backend.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil), // 15: holdfast.backend.v1.ListConversationsResponse
+	(*GetMessagesRequest)(nil),        // 16: holdfast.backend.v1.GetMessagesRequest
+	(*GetMessagesResponse)(nil),       // 17: holdfast.backend.v1.GetMessagesResponse
+	(*AmendRequest)(nil),              // 18: holdfast.backend.v1.AmendRequest
+	(*AmendResponse)(nil),             // 19: holdfast.backend.v1.AmendResponse
+	(*MarkReadRequest)(nil),           // 20: holdfast.backend.v1.MarkReadRequest
+	(*MarkReadResponse)(nil),          // 21: holdfast.backend.v1.MarkReadResponse
+	(*ConfigureRequest)(nil),          // 22: holdfast.backend.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 23: holdfast.backend.v1.ConfigureResponse
+	(*AddMembersRequest)(nil),         // 24: holdfast.backend.v1.AddMembersRequest
+	(*AddMembersResponse)(nil),        // 25: holdfast.backend.v1.AddMembersResponse
+	(*RemoveMembersRequest)(nil),      // 26: holdfast.backend.v1.RemoveMembersRequest
+	(*RemoveMembersResponse)(nil),     // 27: holdfast.backend.v1.RemoveMembersResponse
+	(*ListMembersRequest)(nil),        // 28: holdfast.backend.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),       // 29: holdfast.backend.v1.ListMembersResponse
+	(*ShowHistoryRequest)(nil),        // 30: holdfast.backend.v1.ShowHistoryRequest
+	(*ShowHistoryResponse)(nil),       // 31: holdfast.backend.v1.ShowHistoryResponse
+	(*DeleteGroupRequest)(nil),        // 32: holdfast.backend.v1.DeleteGroupRequest
+	(*DeleteGroupResponse)(nil),       // 33: holdfast.backend.v1.DeleteGroupResponse
+	(*GetPresenceRequest)(nil),        // 34: holdfast.backend.v1.GetPresenceRequest
+	(*GetPresenceResponse)(nil),       // 35: holdfast.backend.v1.GetPresenceResponse
+	(*Presence)(nil),                  // 36: holdfast.backend.v1.Presence
+	(*KickRequest)(nil),               // 37: holdfast.backend.v1.KickRequest
+	(*KickResponse)(nil),              // 38: holdfast.backend.v1.KickResponse
+	(*UnbanRequest)(nil),              // 39: holdfast.backend.v1.UnbanRequest
+	(*UnbanResponse)(nil),             // 40: holdfast.backend.v1.UnbanResponse
+	(*protocol.MessageCommand)(nil),   // 41: holdfast.protocol.v1.MessageCommand
+	(*protocol.Cursor)(nil),           // 42: holdfast.protocol.v1.Cursor
+	(*protocol.Membership)(nil),       // 43: holdfast.protocol.v1.Membership
+	(*protocol.Event)(nil),            // 44: holdfast.protocol.v1.Event
+	(*protocol.Conversation)(nil),     // 45: holdfast.protocol.v1.Conversation
+	(*protocol.MessageRef)(nil),       // 46: holdfast.protocol.v1.MessageRef
+	(*protocol.Edit)(nil),             // 47: holdfast.protocol.v1.Edit
+	(*protocol.React)(nil),            // 48: holdfast.protocol.v1.React
+	(*protocol.Member)(nil),           // 49: holdfast.protocol.v1.Member
+	(*durationpb.Duration)(nil),       // 50: google.protobuf.Duration
 }
 var file_holdfast_backend_v1_backend_proto_depIdxs = []int32{
-	27, // 0: holdfast.backend.v1.SendRequest.message:type_name -> holdfast.protocol.v1.MessageCommand
-	28, // 1: holdfast.backend.v1.SendResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
-	27, // 2: holdfast.backend.v1.BatchSendRequest.messages:type_name -> holdfast.protocol.v1.MessageCommand
+	41, // 0: holdfast.backend.v1.SendRequest.message:type_name -> holdfast.protocol.v1.MessageCommand
+	42, // 1: holdfast.backend.v1.SendResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
+	41, // 2: holdfast.backend.v1.BatchSendRequest.messages:type_name -> holdfast.protocol.v1.MessageCommand
 	4,  // 3: holdfast.backend.v1.BatchSendResponse.results:type_name -> holdfast.backend.v1.SendResult
-	28, // 4: holdfast.backend.v1.SendResult.cursor:type_name -> holdfast.protocol.v1.Cursor
-	28, // 5: holdfast.backend.v1.PutSnapshotRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
-	28, // 6: holdfast.backend.v1.GetSnapshotResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
-	28, // 7: holdfast.backend.v1.GetSnapshotResponse.head:type_name -> holdfast.protocol.v1.Cursor
+	42, // 4: holdfast.backend.v1.SendResult.cursor:type_name -> holdfast.protocol.v1.Cursor
+	42, // 5: holdfast.backend.v1.PutSnapshotRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
+	42, // 6: holdfast.backend.v1.GetSnapshotResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
+	42, // 7: holdfast.backend.v1.GetSnapshotResponse.head:type_name -> holdfast.protocol.v1.Cursor
 	11, // 8: holdfast.backend.v1.GetHistoryResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
-	28, // 9: holdfast.backend.v1.GetHistoryResponse.head:type_name -> holdfast.protocol.v1.Cursor
-	28, // 10: holdfast.backend.v1.HistoryEntry.cursor:type_name -> holdfast.protocol.v1.Cursor
-	27, // 11: holdfast.backend.v1.HistoryEntry.message:type_name -> holdfast.protocol.v1.MessageCommand
-	29, // 12: holdfast.backend.v1.HistoryEntry.membership:type_name -> holdfast.protocol.v1.Membership
-	22, // 13: holdfast.backend.v1.GetPresenceResponse.users:type_name -> holdfast.backend.v1.Presence
-	30, // 14: holdfast.backend.v1.KickRequest.ban:type_name -> google.protobuf.Duration
-	0,  // 15: holdfast.backend.v1.Backend.Send:input_type -> holdfast.backend.v1.SendRequest
-	2,  // 16: holdfast.backend.v1.Backend.BatchSend:input_type -> holdfast.backend.v1.BatchSendRequest
-	5,  // 17: holdfast.backend.v1.Backend.PutSnapshot:input_type -> holdfast.backend.v1.PutSnapshotRequest
-	7,  // 18: holdfast.backend.v1.Backend.GetSnapshot:input_type -> holdfast.backend.v1.GetSnapshotRequest
-	9,  // 19: holdfast.backend.v1.Backend.GetHistory:input_type -> holdfast.backend.v1.GetHistoryRequest
-	12, // 20: holdfast.backend.v1.Backend.AddMembers:input_type -> holdfast.backend.v1.AddMembersRequest
-	14, // 21: holdfast.backend.v1.Backend.RemoveMembers:input_type -> holdfast.backend.v1.RemoveMembersRequest
-	16, // 22: holdfast.backend.v1.Backend.ListMembers:input_type -> holdfast.backend.v1.ListMembersRequest
-	18, // 23: holdfast.backend.v1.Backend.DeleteGroup:input_type -> holdfast.backend.v1.DeleteGroupRequest
-	20, // 24: holdfast.backend.v1.Backend.GetPresence:input_type -> holdfast.backend.v1.GetPresenceRequest
-	23, // 25: holdfast.backend.v1.Backend.Kick:input_type -> holdfast.backend.v1.KickRequest
-	25, // 26: holdfast.backend.v1.Backend.Unban:input_type -> holdfast.backend.v1.UnbanRequest
-	1,  // 27: holdfast.backend.v1.Backend.Send:output_type -> holdfast.backend.v1.SendResponse
-	3,  // 28: holdfast.backend.v1.Backend.BatchSend:output_type -> holdfast.backend.v1.BatchSendResponse
-	6,  // 29: holdfast.backend.v1.Backend.PutSnapshot:output_type -> holdfast.backend.v1.PutSnapshotResponse
-	8,  // 30: holdfast.backend.v1.Backend.GetSnapshot:output_type -> holdfast.backend.v1.GetSnapshotResponse
-	10, // 31: holdfast.backend.v1.Backend.GetHistory:output_type -> holdfast.backend.v1.GetHistoryResponse
-	13, // 32: holdfast.backend.v1.Backend.AddMembers:output_type -> holdfast.backend.v1.AddMembersResponse
-	15, // 33: holdfast.backend.v1.Backend.RemoveMembers:output_type -> holdfast.backend.v1.RemoveMembersResponse
-	17, // 34: holdfast.backend.v1.Backend.ListMembers:output_type -> holdfast.backend.v1.ListMembersResponse
-	19, // 35: holdfast.backend.v1.Backend.DeleteGroup:output_type -> holdfast.backend.v1.DeleteGroupResponse
-	21, // 36: holdfast.backend.v1.Backend.GetPresence:output_type -> holdfast.backend.v1.GetPresenceResponse
-	24, // 37: holdfast.backend.v1.Backend.Kick:output_type -> holdfast.backend.v1.KickResponse
-	26, // 38: holdfast.backend.v1.Backend.Unban:output_type -> holdfast.backend.v1.UnbanResponse
-	27, // [27:39] is the sub-list for method output_type
-	15, // [15:27] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	42, // 9: holdfast.backend.v1.GetHistoryResponse.head:type_name -> holdfast.protocol.v1.Cursor
+	42, // 10: holdfast.backend.v1.HistoryEntry.cursor:type_name -> holdfast.protocol.v1.Cursor
+	41, // 11: holdfast.backend.v1.HistoryEntry.message:type_name -> holdfast.protocol.v1.MessageCommand
+	43, // 12: holdfast.backend.v1.HistoryEntry.membership:type_name -> holdfast.protocol.v1.Membership
+	44, // 13: holdfast.backend.v1.HistoryEntry.event:type_name -> holdfast.protocol.v1.Event
+	11, // 14: holdfast.backend.v1.ReadStreamResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
+	42, // 15: holdfast.backend.v1.ReadStreamResponse.head:type_name -> holdfast.protocol.v1.Cursor
+	45, // 16: holdfast.backend.v1.ListConversationsResponse.conversations:type_name -> holdfast.protocol.v1.Conversation
+	46, // 17: holdfast.backend.v1.GetMessagesRequest.around:type_name -> holdfast.protocol.v1.MessageRef
+	11, // 18: holdfast.backend.v1.GetMessagesResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
+	47, // 19: holdfast.backend.v1.AmendRequest.edit:type_name -> holdfast.protocol.v1.Edit
+	48, // 20: holdfast.backend.v1.AmendRequest.react:type_name -> holdfast.protocol.v1.React
+	42, // 21: holdfast.backend.v1.AmendRequest.at:type_name -> holdfast.protocol.v1.Cursor
+	42, // 22: holdfast.backend.v1.MarkReadRequest.at:type_name -> holdfast.protocol.v1.Cursor
+	49, // 23: holdfast.backend.v1.ListMembersResponse.members:type_name -> holdfast.protocol.v1.Member
+	36, // 24: holdfast.backend.v1.GetPresenceResponse.users:type_name -> holdfast.backend.v1.Presence
+	50, // 25: holdfast.backend.v1.KickRequest.ban:type_name -> google.protobuf.Duration
+	0,  // 26: holdfast.backend.v1.Backend.Send:input_type -> holdfast.backend.v1.SendRequest
+	2,  // 27: holdfast.backend.v1.Backend.BatchSend:input_type -> holdfast.backend.v1.BatchSendRequest
+	5,  // 28: holdfast.backend.v1.Backend.PutSnapshot:input_type -> holdfast.backend.v1.PutSnapshotRequest
+	7,  // 29: holdfast.backend.v1.Backend.GetSnapshot:input_type -> holdfast.backend.v1.GetSnapshotRequest
+	9,  // 30: holdfast.backend.v1.Backend.GetHistory:input_type -> holdfast.backend.v1.GetHistoryRequest
+	12, // 31: holdfast.backend.v1.Backend.ReadStream:input_type -> holdfast.backend.v1.ReadStreamRequest
+	14, // 32: holdfast.backend.v1.Backend.ListConversations:input_type -> holdfast.backend.v1.ListConversationsRequest
+	16, // 33: holdfast.backend.v1.Backend.GetMessages:input_type -> holdfast.backend.v1.GetMessagesRequest
+	18, // 34: holdfast.backend.v1.Backend.Amend:input_type -> holdfast.backend.v1.AmendRequest
+	20, // 35: holdfast.backend.v1.Backend.MarkRead:input_type -> holdfast.backend.v1.MarkReadRequest
+	22, // 36: holdfast.backend.v1.Backend.Configure:input_type -> holdfast.backend.v1.ConfigureRequest
+	24, // 37: holdfast.backend.v1.Backend.AddMembers:input_type -> holdfast.backend.v1.AddMembersRequest
+	26, // 38: holdfast.backend.v1.Backend.RemoveMembers:input_type -> holdfast.backend.v1.RemoveMembersRequest
+	28, // 39: holdfast.backend.v1.Backend.ListMembers:input_type -> holdfast.backend.v1.ListMembersRequest
+	30, // 40: holdfast.backend.v1.Backend.ShowHistory:input_type -> holdfast.backend.v1.ShowHistoryRequest
+	32, // 41: holdfast.backend.v1.Backend.DeleteGroup:input_type -> holdfast.backend.v1.DeleteGroupRequest
+	34, // 42: holdfast.backend.v1.Backend.GetPresence:input_type -> holdfast.backend.v1.GetPresenceRequest
+	37, // 43: holdfast.backend.v1.Backend.Kick:input_type -> holdfast.backend.v1.KickRequest
+	39, // 44: holdfast.backend.v1.Backend.Unban:input_type -> holdfast.backend.v1.UnbanRequest
+	1,  // 45: holdfast.backend.v1.Backend.Send:output_type -> holdfast.backend.v1.SendResponse
+	3,  // 46: holdfast.backend.v1.Backend.BatchSend:output_type -> holdfast.backend.v1.BatchSendResponse
+	6,  // 47: holdfast.backend.v1.Backend.PutSnapshot:output_type -> holdfast.backend.v1.PutSnapshotResponse
+	8,  // 48: holdfast.backend.v1.Backend.GetSnapshot:output_type -> holdfast.backend.v1.GetSnapshotResponse
+	10, // 49: holdfast.backend.v1.Backend.GetHistory:output_type -> holdfast.backend.v1.GetHistoryResponse
+	13, // 50: holdfast.backend.v1.Backend.ReadStream:output_type -> holdfast.backend.v1.ReadStreamResponse
+	15, // 51: holdfast.backend.v1.Backend.ListConversations:output_type -> holdfast.backend.v1.ListConversationsResponse
+	17, // 52: holdfast.backend.v1.Backend.GetMessages:output_type -> holdfast.backend.v1.GetMessagesResponse
+	19, // 53: holdfast.backend.v1.Backend.Amend:output_type -> holdfast.backend.v1.AmendResponse
+	21, // 54: holdfast.backend.v1.Backend.MarkRead:output_type -> holdfast.backend.v1.MarkReadResponse
+	23, // 55: holdfast.backend.v1.Backend.Configure:output_type -> holdfast.backend.v1.ConfigureResponse
+	25, // 56: holdfast.backend.v1.Backend.AddMembers:output_type -> holdfast.backend.v1.AddMembersResponse
+	27, // 57: holdfast.backend.v1.Backend.RemoveMembers:output_type -> holdfast.backend.v1.RemoveMembersResponse
+	29, // 58: holdfast.backend.v1.Backend.ListMembers:output_type -> holdfast.backend.v1.ListMembersResponse
+	31, // 59: holdfast.backend.v1.Backend.ShowHistory:output_type -> holdfast.backend.v1.ShowHistoryResponse
+	33, // 60: holdfast.backend.v1.Backend.DeleteGroup:output_type -> holdfast.backend.v1.DeleteGroupResponse
+	35, // 61: holdfast.backend.v1.Backend.GetPresence:output_type -> holdfast.backend.v1.GetPresenceResponse
+	38, // 62: holdfast.backend.v1.Backend.Kick:output_type -> holdfast.backend.v1.KickResponse
+	40, // 63: holdfast.backend.v1.Backend.Unban:output_type -> holdfast.backend.v1.UnbanResponse
+	45, // [45:64] is the sub-list for method output_type
+	26, // [26:45] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_backend_v1_backend_proto_init() }
@@ -1661,14 +2746,22 @@ func file_holdfast_backend_v1_backend_proto_init() {
 	file_holdfast_backend_v1_backend_proto_msgTypes[11].OneofWrappers = []any{
 		(*HistoryEntry_Message)(nil),
 		(*HistoryEntry_Membership)(nil),
+		(*HistoryEntry_Event)(nil),
 	}
+	file_holdfast_backend_v1_backend_proto_msgTypes[16].OneofWrappers = []any{}
+	file_holdfast_backend_v1_backend_proto_msgTypes[18].OneofWrappers = []any{
+		(*AmendRequest_Edit)(nil),
+		(*AmendRequest_Recall)(nil),
+		(*AmendRequest_React)(nil),
+	}
+	file_holdfast_backend_v1_backend_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_backend_v1_backend_proto_rawDesc), len(file_holdfast_backend_v1_backend_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

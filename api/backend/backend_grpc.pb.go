@@ -22,18 +22,25 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Backend_Send_FullMethodName          = "/holdfast.backend.v1.Backend/Send"
-	Backend_BatchSend_FullMethodName     = "/holdfast.backend.v1.Backend/BatchSend"
-	Backend_PutSnapshot_FullMethodName   = "/holdfast.backend.v1.Backend/PutSnapshot"
-	Backend_GetSnapshot_FullMethodName   = "/holdfast.backend.v1.Backend/GetSnapshot"
-	Backend_GetHistory_FullMethodName    = "/holdfast.backend.v1.Backend/GetHistory"
-	Backend_AddMembers_FullMethodName    = "/holdfast.backend.v1.Backend/AddMembers"
-	Backend_RemoveMembers_FullMethodName = "/holdfast.backend.v1.Backend/RemoveMembers"
-	Backend_ListMembers_FullMethodName   = "/holdfast.backend.v1.Backend/ListMembers"
-	Backend_DeleteGroup_FullMethodName   = "/holdfast.backend.v1.Backend/DeleteGroup"
-	Backend_GetPresence_FullMethodName   = "/holdfast.backend.v1.Backend/GetPresence"
-	Backend_Kick_FullMethodName          = "/holdfast.backend.v1.Backend/Kick"
-	Backend_Unban_FullMethodName         = "/holdfast.backend.v1.Backend/Unban"
+	Backend_Send_FullMethodName              = "/holdfast.backend.v1.Backend/Send"
+	Backend_BatchSend_FullMethodName         = "/holdfast.backend.v1.Backend/BatchSend"
+	Backend_PutSnapshot_FullMethodName       = "/holdfast.backend.v1.Backend/PutSnapshot"
+	Backend_GetSnapshot_FullMethodName       = "/holdfast.backend.v1.Backend/GetSnapshot"
+	Backend_GetHistory_FullMethodName        = "/holdfast.backend.v1.Backend/GetHistory"
+	Backend_ReadStream_FullMethodName        = "/holdfast.backend.v1.Backend/ReadStream"
+	Backend_ListConversations_FullMethodName = "/holdfast.backend.v1.Backend/ListConversations"
+	Backend_GetMessages_FullMethodName       = "/holdfast.backend.v1.Backend/GetMessages"
+	Backend_Amend_FullMethodName             = "/holdfast.backend.v1.Backend/Amend"
+	Backend_MarkRead_FullMethodName          = "/holdfast.backend.v1.Backend/MarkRead"
+	Backend_Configure_FullMethodName         = "/holdfast.backend.v1.Backend/Configure"
+	Backend_AddMembers_FullMethodName        = "/holdfast.backend.v1.Backend/AddMembers"
+	Backend_RemoveMembers_FullMethodName     = "/holdfast.backend.v1.Backend/RemoveMembers"
+	Backend_ListMembers_FullMethodName       = "/holdfast.backend.v1.Backend/ListMembers"
+	Backend_ShowHistory_FullMethodName       = "/holdfast.backend.v1.Backend/ShowHistory"
+	Backend_DeleteGroup_FullMethodName       = "/holdfast.backend.v1.Backend/DeleteGroup"
+	Backend_GetPresence_FullMethodName       = "/holdfast.backend.v1.Backend/GetPresence"
+	Backend_Kick_FullMethodName              = "/holdfast.backend.v1.Backend/Kick"
+	Backend_Unban_FullMethodName             = "/holdfast.backend.v1.Backend/Unban"
 )
 
 // BackendClient is the client API for Backend service.
@@ -44,7 +51,8 @@ const (
 // repeat, and should be repeated after UNAVAILABLE, which leaves the outcome unknown.
 type BackendClient interface {
 	// Send stores a message and delivers it. It needs no rights, and bypasses
-	// the sender's quota and the before-send hook.
+	// the sender's quota and the before-send hook. A block holds: a direct message
+	// whose sender_id the receiver has blocked fails with PERMISSION_DENIED.
 	Send(ctx context.Context, in *SendRequest, opts ...grpc.CallOption) (*SendResponse, error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
 	// is malformed or names an unknown group, none is sent.
@@ -56,12 +64,27 @@ type BackendClient interface {
 	GetSnapshot(ctx context.Context, in *GetSnapshotRequest, opts ...grpc.CallOption) (*GetSnapshotResponse, error)
 	// GetHistory reads a page of any stream.
 	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
+	// ReadStream reads a page of any stream, forwards.
+	ReadStream(ctx context.Context, in *ReadStreamRequest, opts ...grpc.CallOption) (*ReadStreamResponse, error)
+	// ListConversations reads a page of a user's conversations, and the number for their badge.
+	ListConversations(ctx context.Context, in *ListConversationsRequest, opts ...grpc.CallOption) (*ListConversationsResponse, error)
+	// GetMessages reads a page of one conversation's messages, as they stand now.
+	GetMessages(ctx context.Context, in *GetMessagesRequest, opts ...grpc.CallOption) (*GetMessagesResponse, error)
+	// Amend edits or recalls anyone's message at any age, or reacts to it in a user's name. It bypasses the quota and the
+	// before-send hook.
+	Amend(ctx context.Context, in *AmendRequest, opts ...grpc.CallOption) (*AmendResponse, error)
+	// MarkRead moves a user's read mark.
+	MarkRead(ctx context.Context, in *MarkReadRequest, opts ...grpc.CallOption) (*MarkReadResponse, error)
+	// Configure mutes, pins, hides or blocks for a user.
+	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
 	// AddMembers creates the group if need be. Members already in it are left as they are.
 	AddMembers(ctx context.Context, in *AddMembersRequest, opts ...grpc.CallOption) (*AddMembersResponse, error)
 	// RemoveMembers ignores users who are not members.
 	RemoveMembers(ctx context.Context, in *RemoveMembersRequest, opts ...grpc.CallOption) (*RemoveMembersResponse, error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(ctx context.Context, in *ListMembersRequest, opts ...grpc.CallOption) (*ListMembersResponse, error)
+	// ShowHistory lets members read a group's messages from before they joined. Those do not count as unread.
+	ShowHistory(ctx context.Context, in *ShowHistoryRequest, opts ...grpc.CallOption) (*ShowHistoryResponse, error)
 	// DeleteGroup drops the history and then removes every member. Deleting a
 	// group that does not exist succeeds.
 	DeleteGroup(ctx context.Context, in *DeleteGroupRequest, opts ...grpc.CallOption) (*DeleteGroupResponse, error)
@@ -131,6 +154,66 @@ func (c *backendClient) GetHistory(ctx context.Context, in *GetHistoryRequest, o
 	return out, nil
 }
 
+func (c *backendClient) ReadStream(ctx context.Context, in *ReadStreamRequest, opts ...grpc.CallOption) (*ReadStreamResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadStreamResponse)
+	err := c.cc.Invoke(ctx, Backend_ReadStream_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) ListConversations(ctx context.Context, in *ListConversationsRequest, opts ...grpc.CallOption) (*ListConversationsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListConversationsResponse)
+	err := c.cc.Invoke(ctx, Backend_ListConversations_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) GetMessages(ctx context.Context, in *GetMessagesRequest, opts ...grpc.CallOption) (*GetMessagesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetMessagesResponse)
+	err := c.cc.Invoke(ctx, Backend_GetMessages_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) Amend(ctx context.Context, in *AmendRequest, opts ...grpc.CallOption) (*AmendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AmendResponse)
+	err := c.cc.Invoke(ctx, Backend_Amend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) MarkRead(ctx context.Context, in *MarkReadRequest, opts ...grpc.CallOption) (*MarkReadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MarkReadResponse)
+	err := c.cc.Invoke(ctx, Backend_MarkRead_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConfigureResponse)
+	err := c.cc.Invoke(ctx, Backend_Configure_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *backendClient) AddMembers(ctx context.Context, in *AddMembersRequest, opts ...grpc.CallOption) (*AddMembersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AddMembersResponse)
@@ -155,6 +238,16 @@ func (c *backendClient) ListMembers(ctx context.Context, in *ListMembersRequest,
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListMembersResponse)
 	err := c.cc.Invoke(ctx, Backend_ListMembers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) ShowHistory(ctx context.Context, in *ShowHistoryRequest, opts ...grpc.CallOption) (*ShowHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShowHistoryResponse)
+	err := c.cc.Invoke(ctx, Backend_ShowHistory_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +302,8 @@ func (c *backendClient) Unban(ctx context.Context, in *UnbanRequest, opts ...grp
 // repeat, and should be repeated after UNAVAILABLE, which leaves the outcome unknown.
 type BackendServer interface {
 	// Send stores a message and delivers it. It needs no rights, and bypasses
-	// the sender's quota and the before-send hook.
+	// the sender's quota and the before-send hook. A block holds: a direct message
+	// whose sender_id the receiver has blocked fails with PERMISSION_DENIED.
 	Send(context.Context, *SendRequest) (*SendResponse, error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
 	// is malformed or names an unknown group, none is sent.
@@ -221,12 +315,27 @@ type BackendServer interface {
 	GetSnapshot(context.Context, *GetSnapshotRequest) (*GetSnapshotResponse, error)
 	// GetHistory reads a page of any stream.
 	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
+	// ReadStream reads a page of any stream, forwards.
+	ReadStream(context.Context, *ReadStreamRequest) (*ReadStreamResponse, error)
+	// ListConversations reads a page of a user's conversations, and the number for their badge.
+	ListConversations(context.Context, *ListConversationsRequest) (*ListConversationsResponse, error)
+	// GetMessages reads a page of one conversation's messages, as they stand now.
+	GetMessages(context.Context, *GetMessagesRequest) (*GetMessagesResponse, error)
+	// Amend edits or recalls anyone's message at any age, or reacts to it in a user's name. It bypasses the quota and the
+	// before-send hook.
+	Amend(context.Context, *AmendRequest) (*AmendResponse, error)
+	// MarkRead moves a user's read mark.
+	MarkRead(context.Context, *MarkReadRequest) (*MarkReadResponse, error)
+	// Configure mutes, pins, hides or blocks for a user.
+	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
 	// AddMembers creates the group if need be. Members already in it are left as they are.
 	AddMembers(context.Context, *AddMembersRequest) (*AddMembersResponse, error)
 	// RemoveMembers ignores users who are not members.
 	RemoveMembers(context.Context, *RemoveMembersRequest) (*RemoveMembersResponse, error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error)
+	// ShowHistory lets members read a group's messages from before they joined. Those do not count as unread.
+	ShowHistory(context.Context, *ShowHistoryRequest) (*ShowHistoryResponse, error)
 	// DeleteGroup drops the history and then removes every member. Deleting a
 	// group that does not exist succeeds.
 	DeleteGroup(context.Context, *DeleteGroupRequest) (*DeleteGroupResponse, error)
@@ -261,6 +370,24 @@ func (UnimplementedBackendServer) GetSnapshot(context.Context, *GetSnapshotReque
 func (UnimplementedBackendServer) GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetHistory not implemented")
 }
+func (UnimplementedBackendServer) ReadStream(context.Context, *ReadStreamRequest) (*ReadStreamResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadStream not implemented")
+}
+func (UnimplementedBackendServer) ListConversations(context.Context, *ListConversationsRequest) (*ListConversationsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListConversations not implemented")
+}
+func (UnimplementedBackendServer) GetMessages(context.Context, *GetMessagesRequest) (*GetMessagesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetMessages not implemented")
+}
+func (UnimplementedBackendServer) Amend(context.Context, *AmendRequest) (*AmendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Amend not implemented")
+}
+func (UnimplementedBackendServer) MarkRead(context.Context, *MarkReadRequest) (*MarkReadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MarkRead not implemented")
+}
+func (UnimplementedBackendServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
+}
 func (UnimplementedBackendServer) AddMembers(context.Context, *AddMembersRequest) (*AddMembersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddMembers not implemented")
 }
@@ -269,6 +396,9 @@ func (UnimplementedBackendServer) RemoveMembers(context.Context, *RemoveMembersR
 }
 func (UnimplementedBackendServer) ListMembers(context.Context, *ListMembersRequest) (*ListMembersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListMembers not implemented")
+}
+func (UnimplementedBackendServer) ShowHistory(context.Context, *ShowHistoryRequest) (*ShowHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ShowHistory not implemented")
 }
 func (UnimplementedBackendServer) DeleteGroup(context.Context, *DeleteGroupRequest) (*DeleteGroupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteGroup not implemented")
@@ -393,6 +523,114 @@ func _Backend_GetHistory_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Backend_ReadStream_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadStreamRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).ReadStream(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_ReadStream_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).ReadStream(ctx, req.(*ReadStreamRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_ListConversations_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListConversationsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).ListConversations(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_ListConversations_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).ListConversations(ctx, req.(*ListConversationsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_GetMessages_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetMessagesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).GetMessages(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_GetMessages_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).GetMessages(ctx, req.(*GetMessagesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_Amend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AmendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).Amend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_Amend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).Amend(ctx, req.(*AmendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_MarkRead_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MarkReadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).MarkRead(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_MarkRead_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).MarkRead(ctx, req.(*MarkReadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_Configure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfigureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).Configure(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_Configure_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).Configure(ctx, req.(*ConfigureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Backend_AddMembers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AddMembersRequest)
 	if err := dec(in); err != nil {
@@ -443,6 +681,24 @@ func _Backend_ListMembers_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BackendServer).ListMembers(ctx, req.(*ListMembersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_ShowHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShowHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).ShowHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_ShowHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).ShowHistory(ctx, req.(*ShowHistoryRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -547,6 +803,30 @@ var Backend_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Backend_GetHistory_Handler,
 		},
 		{
+			MethodName: "ReadStream",
+			Handler:    _Backend_ReadStream_Handler,
+		},
+		{
+			MethodName: "ListConversations",
+			Handler:    _Backend_ListConversations_Handler,
+		},
+		{
+			MethodName: "GetMessages",
+			Handler:    _Backend_GetMessages_Handler,
+		},
+		{
+			MethodName: "Amend",
+			Handler:    _Backend_Amend_Handler,
+		},
+		{
+			MethodName: "MarkRead",
+			Handler:    _Backend_MarkRead_Handler,
+		},
+		{
+			MethodName: "Configure",
+			Handler:    _Backend_Configure_Handler,
+		},
+		{
 			MethodName: "AddMembers",
 			Handler:    _Backend_AddMembers_Handler,
 		},
@@ -557,6 +837,10 @@ var Backend_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListMembers",
 			Handler:    _Backend_ListMembers_Handler,
+		},
+		{
+			MethodName: "ShowHistory",
+			Handler:    _Backend_ShowHistory_Handler,
 		},
 		{
 			MethodName: "DeleteGroup",

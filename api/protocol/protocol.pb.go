@@ -50,6 +50,23 @@ const (
 	CommandType_HISTORY CommandType = 6
 	// LoginCommand with a new token for the same user, answered with LoginReply.
 	CommandType_REFRESH CommandType = 7
+	// ConversationsCommand, answered with ConversationsReply. This and the types up to WATCH are the feature
+	// "conversations"; a server that lacks it answers 12.
+	CommandType_CONVERSATIONS CommandType = 8
+	// MessagesCommand, answered with HistoryReply.
+	CommandType_MESSAGES CommandType = 9
+	// MarkCommand: say how far the user has read.
+	CommandType_MARK CommandType = 10
+	// AmendCommand: edit, recall or react to a message.
+	CommandType_AMEND CommandType = 11
+	// ConfigureCommand: mute, pin, hide or block.
+	CommandType_CONFIGURE CommandType = 12
+	// LeaveCommand: leave a group.
+	CommandType_LEAVE CommandType = 13
+	// MembersCommand, answered with MembersReply.
+	CommandType_MEMBERS CommandType = 14
+	// WatchCommand. After the reply comes a PRESENCE for each user added.
+	CommandType_WATCH CommandType = 15
 	// SubscribeCommand: send no more of a stream, of any kind, after the reply and
 	// until a SUBSCRIBE restarts it. It is for a client that cannot stop reading
 	// its socket, as in a browser. A server that lacks it answers 12.
@@ -63,6 +80,11 @@ const (
 	CommandType_END CommandType = 22
 	// A delivery with Membership.
 	CommandType_MEMBERSHIP CommandType = 23
+	// A delivery with Event. A server that lacks it delivers such an entry as UNKNOWN, and a client that keeps a list or
+	// a timeline must then read it again.
+	CommandType_EVENT CommandType = 24
+	// From the server, with Presence and no cursor.
+	CommandType_PRESENCE CommandType = 25
 )
 
 // Enum value maps for CommandType.
@@ -76,26 +98,46 @@ var (
 		5:  "UNSUBSCRIBE",
 		6:  "HISTORY",
 		7:  "REFRESH",
+		8:  "CONVERSATIONS",
+		9:  "MESSAGES",
+		10: "MARK",
+		11: "AMEND",
+		12: "CONFIGURE",
+		13: "LEAVE",
+		14: "MEMBERS",
+		15: "WATCH",
 		16: "PAUSE",
 		20: "BEGIN",
 		21: "LIVE",
 		22: "END",
 		23: "MEMBERSHIP",
+		24: "EVENT",
+		25: "PRESENCE",
 	}
 	CommandType_value = map[string]int32{
-		"UNKNOWN":     0,
-		"LOGIN":       1,
-		"HEARTBEAT":   2,
-		"MESSAGE":     3,
-		"SUBSCRIBE":   4,
-		"UNSUBSCRIBE": 5,
-		"HISTORY":     6,
-		"REFRESH":     7,
-		"PAUSE":       16,
-		"BEGIN":       20,
-		"LIVE":        21,
-		"END":         22,
-		"MEMBERSHIP":  23,
+		"UNKNOWN":       0,
+		"LOGIN":         1,
+		"HEARTBEAT":     2,
+		"MESSAGE":       3,
+		"SUBSCRIBE":     4,
+		"UNSUBSCRIBE":   5,
+		"HISTORY":       6,
+		"REFRESH":       7,
+		"CONVERSATIONS": 8,
+		"MESSAGES":      9,
+		"MARK":          10,
+		"AMEND":         11,
+		"CONFIGURE":     12,
+		"LEAVE":         13,
+		"MEMBERS":       14,
+		"WATCH":         15,
+		"PAUSE":         16,
+		"BEGIN":         20,
+		"LIVE":          21,
+		"END":           22,
+		"MEMBERSHIP":    23,
+		"EVENT":         24,
+		"PRESENCE":      25,
 	}
 )
 
@@ -375,7 +417,12 @@ type LoginCommand struct {
 	DeviceId string `protobuf:"bytes,3,opt,name=device_id,json=deviceId,proto3" json:"device_id,omitempty"`
 	// Where to continue. Each cursor, a topic's too, is answered with BEGIN or END.
 	// A login with more than 1,900 is refused.
-	Resume        []*Cursor `protobuf:"bytes,4,rep,name=resume,proto3" json:"resume,omitempty"`
+	Resume []*Cursor `protobuf:"bytes,4,rep,name=resume,proto3" json:"resume,omitempty"`
+	// What the client understands, such as "conversations". A server ignores names that it does not know.
+	Features []string `protobuf:"bytes,5,rep,name=features,proto3" json:"features,omitempty"`
+	// The inbox and the groups that have no cursor in resume begin at their head, as it is during the login. A group that
+	// the user joins later begins at the joining.
+	FromHead      bool `protobuf:"varint,6,opt,name=from_head,json=fromHead,proto3" json:"from_head,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +485,20 @@ func (x *LoginCommand) GetResume() []*Cursor {
 	return nil
 }
 
+func (x *LoginCommand) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *LoginCommand) GetFromHead() bool {
+	if x != nil {
+		return x.FromHead
+	}
+	return false
+}
+
 // LoginReply tells a client who it is and what limits apply.
 type LoginReply struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -452,8 +513,10 @@ type LoginReply struct {
 	MaxSendBytes uint32 `protobuf:"varint,5,opt,name=max_send_bytes,json=maxSendBytes,proto3" json:"max_send_bytes,omitempty"`
 	// The largest WebSocket message that the server will send.
 	MaxReceiveBytes uint32 `protobuf:"varint,6,opt,name=max_receive_bytes,json=maxReceiveBytes,proto3" json:"max_receive_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What this server offers, such as "conversations".
+	Features      []string `protobuf:"bytes,7,rep,name=features,proto3" json:"features,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LoginReply) Reset() {
@@ -528,6 +591,13 @@ func (x *LoginReply) GetMaxReceiveBytes() uint32 {
 	return 0
 }
 
+func (x *LoginReply) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
 // HeartbeatCommand shows that the client is alive, and its reply that the server is.
 type HeartbeatCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -593,7 +663,18 @@ type MessageCommand struct {
 	// Set by the server, in Unix ms.
 	SentAt int64 `protobuf:"varint,8,opt,name=sent_at,json=sentAt,proto3" json:"sent_at,omitempty"`
 	// Not stored: it reaches only those who are connected and keeping up.
-	Ephemeral     bool `protobuf:"varint,9,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
+	Ephemeral bool `protobuf:"varint,9,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
+	// Set by the server, as are the next three fields. It is 0 at first, and rises with each edit, recall or reaction. Of
+	// two versions of a message, keep the one with the higher revision.
+	Revision uint32 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The message has been taken back. It has no content, extra, reactions or reply_to.
+	Recalled bool `protobuf:"varint,11,opt,name=recalled,proto3" json:"recalled,omitempty"`
+	// When it was last edited, in Unix ms. 0: never.
+	EditedAt int64 `protobuf:"varint,12,opt,name=edited_at,json=editedAt,proto3" json:"edited_at,omitempty"`
+	// In the order in which their keys were first used.
+	Reactions []*Reaction `protobuf:"bytes,13,rep,name=reactions,proto3" json:"reactions,omitempty"`
+	// The message that this one answers. A server without the feature "conversations" drops it.
+	ReplyTo       *MessageRef `protobuf:"bytes,14,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -691,6 +772,158 @@ func (x *MessageCommand) GetEphemeral() bool {
 	return false
 }
 
+func (x *MessageCommand) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *MessageCommand) GetRecalled() bool {
+	if x != nil {
+		return x.Recalled
+	}
+	return false
+}
+
+func (x *MessageCommand) GetEditedAt() int64 {
+	if x != nil {
+		return x.EditedAt
+	}
+	return 0
+}
+
+func (x *MessageCommand) GetReactions() []*Reaction {
+	if x != nil {
+		return x.Reactions
+	}
+	return nil
+}
+
+func (x *MessageCommand) GetReplyTo() *MessageRef {
+	if x != nil {
+		return x.ReplyTo
+	}
+	return nil
+}
+
+// Reaction is the users who have reacted to a message with one key.
+type Reaction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as an emoji.
+	Key   string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Count uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// All of them, in the order in which they reacted.
+	UserIds       []string `protobuf:"bytes,3,rep,name=user_ids,json=userIds,proto3" json:"user_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reaction) Reset() {
+	*x = Reaction{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reaction) ProtoMessage() {}
+
+func (x *Reaction) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reaction.ProtoReflect.Descriptor instead.
+func (*Reaction) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Reaction) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Reaction) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Reaction) GetUserIds() []string {
+	if x != nil {
+		return x.UserIds
+	}
+	return nil
+}
+
+// MessageRef names a message within its conversation. Unlike a seq, it is the same for both users of a direct one.
+type MessageRef struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a message without a sender.
+	SenderId      string `protobuf:"bytes,1,opt,name=sender_id,json=senderId,proto3" json:"sender_id,omitempty"`
+	Uuid          string `protobuf:"bytes,2,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MessageRef) Reset() {
+	*x = MessageRef{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MessageRef) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MessageRef) ProtoMessage() {}
+
+func (x *MessageRef) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MessageRef.ProtoReflect.Descriptor instead.
+func (*MessageRef) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MessageRef) GetSenderId() string {
+	if x != nil {
+		return x.SenderId
+	}
+	return ""
+}
+
+func (x *MessageRef) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
 // SubscribeCommand names a stream to follow or to leave.
 type SubscribeCommand struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -707,7 +940,7 @@ type SubscribeCommand struct {
 
 func (x *SubscribeCommand) Reset() {
 	*x = SubscribeCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +952,7 @@ func (x *SubscribeCommand) String() string {
 func (*SubscribeCommand) ProtoMessage() {}
 
 func (x *SubscribeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +965,7 @@ func (x *SubscribeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeCommand.ProtoReflect.Descriptor instead.
 func (*SubscribeCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{6}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SubscribeCommand) GetStream() string {
@@ -770,7 +1003,7 @@ type HistoryCommand struct {
 
 func (x *HistoryCommand) Reset() {
 	*x = HistoryCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +1015,7 @@ func (x *HistoryCommand) String() string {
 func (*HistoryCommand) ProtoMessage() {}
 
 func (x *HistoryCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +1028,7 @@ func (x *HistoryCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryCommand.ProtoReflect.Descriptor instead.
 func (*HistoryCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{7}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HistoryCommand) GetStream() string {
@@ -822,17 +1055,19 @@ func (x *HistoryCommand) GetLimit() uint32 {
 // HistoryReply is a page of past entries.
 type HistoryReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As they were delivered, newest first.
+	// As deliveries, with messages as they stand now. Newest first, or oldest first for MessagesCommand's after_seq.
 	Entries []*Command `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Whether there are older entries to ask for.
-	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// Whether there are entries beyond the last one to ask for.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// For MessagesCommand's around: whether there are messages newer than the first entry.
+	MoreNewer     bool `protobuf:"varint,3,opt,name=more_newer,json=moreNewer,proto3" json:"more_newer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HistoryReply) Reset() {
 	*x = HistoryReply{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +1079,7 @@ func (x *HistoryReply) String() string {
 func (*HistoryReply) ProtoMessage() {}
 
 func (x *HistoryReply) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +1092,7 @@ func (x *HistoryReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryReply.ProtoReflect.Descriptor instead.
 func (*HistoryReply) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{8}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HistoryReply) GetEntries() []*Command {
@@ -870,6 +1105,13 @@ func (x *HistoryReply) GetEntries() []*Command {
 func (x *HistoryReply) GetMore() bool {
 	if x != nil {
 		return x.More
+	}
+	return false
+}
+
+func (x *HistoryReply) GetMoreNewer() bool {
+	if x != nil {
+		return x.MoreNewer
 	}
 	return false
 }
@@ -887,7 +1129,7 @@ type Membership struct {
 
 func (x *Membership) Reset() {
 	*x = Membership{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +1141,7 @@ func (x *Membership) String() string {
 func (*Membership) ProtoMessage() {}
 
 func (x *Membership) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +1154,7 @@ func (x *Membership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Membership.ProtoReflect.Descriptor instead.
 func (*Membership) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Membership) GetGroupId() string {
@@ -951,7 +1193,7 @@ type Begin struct {
 
 func (x *Begin) Reset() {
 	*x = Begin{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1205,7 @@ func (x *Begin) String() string {
 func (*Begin) ProtoMessage() {}
 
 func (x *Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1218,7 @@ func (x *Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Begin.ProtoReflect.Descriptor instead.
 func (*Begin) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Begin) GetReason() BeginReason {
@@ -1000,6 +1242,1581 @@ func (x *Begin) GetTruncated() bool {
 	return false
 }
 
+// ConversationsCommand asks for a page of the user's conversations.
+//
+// A conversation is "user:PEER", "group:ID", or "system" for the direct messages that have no sender. Its seqs are those
+// of the group's stream, or else of the user's own inbox.
+type ConversationsCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most conversations wanted: 50 if 0, and never more than 200.
+	Limit uint32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// next_page_token of the page before; empty for the first.
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Up to 200 conversations to give in place of a page, hidden or not. Those that the user does not have are left out.
+	Only []string `protobuf:"bytes,3,rep,name=only,proto3" json:"only,omitempty"`
+	// Up to 1,000 conversations to leave out of both the page and total_unread. A client that keeps some rows up to date
+	// by itself names them here, and adds their unread to the total.
+	Except []string `protobuf:"bytes,4,rep,name=except,proto3" json:"except,omitempty"`
+	// List what a page otherwise leaves out: hidden conversations, and users who are muted or blocked but have no message.
+	Hidden        bool `protobuf:"varint,5,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConversationsCommand) Reset() {
+	*x = ConversationsCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConversationsCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConversationsCommand) ProtoMessage() {}
+
+func (x *ConversationsCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConversationsCommand.ProtoReflect.Descriptor instead.
+func (*ConversationsCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ConversationsCommand) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ConversationsCommand) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ConversationsCommand) GetOnly() []string {
+	if x != nil {
+		return x.Only
+	}
+	return nil
+}
+
+func (x *ConversationsCommand) GetExcept() []string {
+	if x != nil {
+		return x.Except
+	}
+	return nil
+}
+
+func (x *ConversationsCommand) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+// ConversationsReply is a page of conversations.
+type ConversationsReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Pinned first; then by active_at and last_seq, highest first; then by id. The reply ends early at 512 KiB.
+	Conversations []*Conversation `protobuf:"bytes,1,rep,name=conversations,proto3" json:"conversations,omitempty"`
+	// Empty on the last page. If it is set in a reply to only, repeat the command with it for the rest.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The unread of all of the user's conversations that are not muted, on this page or not: the number for a badge.
+	TotalUnread uint32 `protobuf:"varint,3,opt,name=total_unread,json=totalUnread,proto3" json:"total_unread,omitempty"`
+	// How far into the inbox the reply reaches.
+	InboxAsOf     *Cursor `protobuf:"bytes,4,opt,name=inbox_as_of,json=inboxAsOf,proto3" json:"inbox_as_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConversationsReply) Reset() {
+	*x = ConversationsReply{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConversationsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConversationsReply) ProtoMessage() {}
+
+func (x *ConversationsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConversationsReply.ProtoReflect.Descriptor instead.
+func (*ConversationsReply) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ConversationsReply) GetConversations() []*Conversation {
+	if x != nil {
+		return x.Conversations
+	}
+	return nil
+}
+
+func (x *ConversationsReply) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ConversationsReply) GetTotalUnread() uint32 {
+	if x != nil {
+		return x.TotalUnread
+	}
+	return 0
+}
+
+func (x *ConversationsReply) GetInboxAsOf() *Cursor {
+	if x != nil {
+		return x.InboxAsOf
+	}
+	return nil
+}
+
+// Conversation is a row of the list.
+type Conversation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The newest message as a delivery, which may be a recalled one. Absent if there is none, or it has expired.
+	Last *Command `protobuf:"bytes,2,opt,name=last,proto3" json:"last,omitempty"`
+	// The messages from others after unread_after that are not recalled.
+	Unread uint32 `protobuf:"varint,3,opt,name=unread,proto3" json:"unread,omitempty"`
+	// How far the user has read. Sending a message moves it there.
+	ReadSeq uint64 `protobuf:"varint,4,opt,name=read_seq,json=readSeq,proto3" json:"read_seq,omitempty"`
+	// In a direct conversation, the newest of the user's messages that the peer has read.
+	PeerReadSeq uint64 `protobuf:"varint,5,opt,name=peer_read_seq,json=peerReadSeq,proto3" json:"peer_read_seq,omitempty"`
+	// How far into the conversation's stream the row reaches. Fold in only later deliveries.
+	AsOf   *Cursor `protobuf:"bytes,6,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	Muted  bool    `protobuf:"varint,7,opt,name=muted,proto3" json:"muted,omitempty"`
+	Pinned bool    `protobuf:"varint,8,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// Hidden until its next message.
+	Hidden bool `protobuf:"varint,9,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// The user has blocked the peer.
+	Blocked bool `protobuf:"varint,10,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// For a group, how far into the inbox the row reaches. Marks and settings come there.
+	InboxAsOf *Cursor `protobuf:"bytes,11,opt,name=inbox_as_of,json=inboxAsOf,proto3" json:"inbox_as_of,omitempty"`
+	// The seq after which messages count as unread: read_seq, or that of the user's joining if it is higher.
+	UnreadAfter uint64 `protobuf:"varint,12,opt,name=unread_after,json=unreadAfter,proto3" json:"unread_after,omitempty"`
+	// The sent_at of the newest message, even if last is absent. In a group without one, when the user joined.
+	ActiveAt int64 `protobuf:"varint,13,opt,name=active_at,json=activeAt,proto3" json:"active_at,omitempty"`
+	// The seq of the newest message, even if last is absent. 0: there is none.
+	LastSeq uint64 `protobuf:"varint,14,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	// The message in last, decoded. Only the backend API sets it.
+	LastMessage   *MessageCommand `protobuf:"bytes,15,opt,name=last_message,json=lastMessage,proto3" json:"last_message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Conversation) Reset() {
+	*x = Conversation{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Conversation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Conversation) ProtoMessage() {}
+
+func (x *Conversation) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Conversation.ProtoReflect.Descriptor instead.
+func (*Conversation) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Conversation) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Conversation) GetLast() *Command {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *Conversation) GetUnread() uint32 {
+	if x != nil {
+		return x.Unread
+	}
+	return 0
+}
+
+func (x *Conversation) GetReadSeq() uint64 {
+	if x != nil {
+		return x.ReadSeq
+	}
+	return 0
+}
+
+func (x *Conversation) GetPeerReadSeq() uint64 {
+	if x != nil {
+		return x.PeerReadSeq
+	}
+	return 0
+}
+
+func (x *Conversation) GetAsOf() *Cursor {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+func (x *Conversation) GetMuted() bool {
+	if x != nil {
+		return x.Muted
+	}
+	return false
+}
+
+func (x *Conversation) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
+func (x *Conversation) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+func (x *Conversation) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+func (x *Conversation) GetInboxAsOf() *Cursor {
+	if x != nil {
+		return x.InboxAsOf
+	}
+	return nil
+}
+
+func (x *Conversation) GetUnreadAfter() uint64 {
+	if x != nil {
+		return x.UnreadAfter
+	}
+	return 0
+}
+
+func (x *Conversation) GetActiveAt() int64 {
+	if x != nil {
+		return x.ActiveAt
+	}
+	return 0
+}
+
+func (x *Conversation) GetLastSeq() uint64 {
+	if x != nil {
+		return x.LastSeq
+	}
+	return 0
+}
+
+func (x *Conversation) GetLastMessage() *MessageCommand {
+	if x != nil {
+		return x.LastMessage
+	}
+	return nil
+}
+
+// MessagesCommand asks for a page of one conversation's messages, as they stand now. It sets at most one of before_seq,
+// after_seq and around. A page is short only at the end, or at 512 KiB.
+type MessagesCommand struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Conversation string                 `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Only messages below this seq, newest first. 0: from the newest.
+	BeforeSeq uint64 `protobuf:"varint,2,opt,name=before_seq,json=beforeSeq,proto3" json:"before_seq,omitempty"`
+	// The most messages wanted: 50 if 0, and never more than 500.
+	Limit uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Only messages above this seq, oldest first.
+	AfterSeq *uint64 `protobuf:"varint,4,opt,name=after_seq,json=afterSeq,proto3,oneof" json:"after_seq,omitempty"`
+	// This message and those on both sides of it, newest first. Error 5 if it is not in the conversation's history.
+	Around        *MessageRef `protobuf:"bytes,5,opt,name=around,proto3" json:"around,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MessagesCommand) Reset() {
+	*x = MessagesCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MessagesCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MessagesCommand) ProtoMessage() {}
+
+func (x *MessagesCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MessagesCommand.ProtoReflect.Descriptor instead.
+func (*MessagesCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *MessagesCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *MessagesCommand) GetBeforeSeq() uint64 {
+	if x != nil {
+		return x.BeforeSeq
+	}
+	return 0
+}
+
+func (x *MessagesCommand) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *MessagesCommand) GetAfterSeq() uint64 {
+	if x != nil && x.AfterSeq != nil {
+		return *x.AfterSeq
+	}
+	return 0
+}
+
+func (x *MessagesCommand) GetAround() *MessageRef {
+	if x != nil {
+		return x.Around
+	}
+	return nil
+}
+
+// MarkCommand moves the user's read mark, which never goes back.
+type MarkCommand struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Conversation string                 `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// The seq of a message of the conversation, or in a group of any entry.
+	ReadSeq uint64 `protobuf:"varint,2,opt,name=read_seq,json=readSeq,proto3" json:"read_seq,omitempty"`
+	// The cursor of that entry. Seqs are used again if the store loses recent writes; with at, the answer is then 9.
+	At            *Cursor `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MarkCommand) Reset() {
+	*x = MarkCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MarkCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MarkCommand) ProtoMessage() {}
+
+func (x *MarkCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MarkCommand.ProtoReflect.Descriptor instead.
+func (*MarkCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *MarkCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *MarkCommand) GetReadSeq() uint64 {
+	if x != nil {
+		return x.ReadSeq
+	}
+	return 0
+}
+
+func (x *MarkCommand) GetAt() *Cursor {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+// AmendCommand changes a stored message.
+type AmendCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the client. Within the dedupe window an amendment is made once for each uuid, so that a late repeat does
+	// not undo a later one.
+	Uuid         string `protobuf:"bytes,1,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	Conversation string `protobuf:"bytes,2,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Of the message.
+	Seq uint64 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*AmendCommand_Edit
+	//	*AmendCommand_Recall
+	//	*AmendCommand_React
+	Change isAmendCommand_Change `protobuf_oneof:"change"`
+	// The message's cursor, as in MarkCommand.
+	At            *Cursor `protobuf:"bytes,7,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AmendCommand) Reset() {
+	*x = AmendCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AmendCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AmendCommand) ProtoMessage() {}
+
+func (x *AmendCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AmendCommand.ProtoReflect.Descriptor instead.
+func (*AmendCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *AmendCommand) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
+func (x *AmendCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *AmendCommand) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *AmendCommand) GetChange() isAmendCommand_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *AmendCommand) GetEdit() *Edit {
+	if x != nil {
+		if x, ok := x.Change.(*AmendCommand_Edit); ok {
+			return x.Edit
+		}
+	}
+	return nil
+}
+
+func (x *AmendCommand) GetRecall() bool {
+	if x != nil {
+		if x, ok := x.Change.(*AmendCommand_Recall); ok {
+			return x.Recall
+		}
+	}
+	return false
+}
+
+func (x *AmendCommand) GetReact() *React {
+	if x != nil {
+		if x, ok := x.Change.(*AmendCommand_React); ok {
+			return x.React
+		}
+	}
+	return nil
+}
+
+func (x *AmendCommand) GetAt() *Cursor {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+type isAmendCommand_Change interface {
+	isAmendCommand_Change()
+}
+
+type AmendCommand_Edit struct {
+	// Only by the author, within the server's amend window.
+	Edit *Edit `protobuf:"bytes,4,opt,name=edit,proto3,oneof"`
+}
+
+type AmendCommand_Recall struct {
+	// Likewise. It must be true.
+	Recall bool `protobuf:"varint,5,opt,name=recall,proto3,oneof"`
+}
+
+type AmendCommand_React struct {
+	// By anyone in the conversation.
+	React *React `protobuf:"bytes,6,opt,name=react,proto3,oneof"`
+}
+
+func (*AmendCommand_Edit) isAmendCommand_Change() {}
+
+func (*AmendCommand_Recall) isAmendCommand_Change() {}
+
+func (*AmendCommand_React) isAmendCommand_Change() {}
+
+// Edit replaces both the content and the extra of a message.
+type Edit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Content       string                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	Extra         []byte                 `protobuf:"bytes,2,opt,name=extra,proto3" json:"extra,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Edit) Reset() {
+	*x = Edit{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Edit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Edit) ProtoMessage() {}
+
+func (x *Edit) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Edit.ProtoReflect.Descriptor instead.
+func (*Edit) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Edit) GetContent() string {
+	if x != nil {
+		return x.Content
+	}
+	return ""
+}
+
+func (x *Edit) GetExtra() []byte {
+	if x != nil {
+		return x.Extra
+	}
+	return nil
+}
+
+// React adds the user's reaction to a message, or takes it away.
+type React struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 1 to 64 bytes of UTF-8 without control characters.
+	Key           string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Remove        bool   `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *React) Reset() {
+	*x = React{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *React) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*React) ProtoMessage() {}
+
+func (x *React) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use React.ProtoReflect.Descriptor instead.
+func (*React) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *React) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *React) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+// ConfigureCommand changes the user's own settings of a conversation. An absent field stays as it is.
+type ConfigureCommand struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Conversation string                 `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Leave it out of total_unread and of calls to the offline hook.
+	Muted  *bool `protobuf:"varint,2,opt,name=muted,proto3,oneof" json:"muted,omitempty"`
+	Pinned *bool `protobuf:"varint,3,opt,name=pinned,proto3,oneof" json:"pinned,omitempty"`
+	// Leave it out of the list until its next message.
+	Hidden *bool `protobuf:"varint,4,opt,name=hidden,proto3,oneof" json:"hidden,omitempty"`
+	// Only for "user:PEER": refuse the peer's messages, edits and reactions, and their watching of the user's presence.
+	Blocked       *bool `protobuf:"varint,5,opt,name=blocked,proto3,oneof" json:"blocked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureCommand) Reset() {
+	*x = ConfigureCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureCommand) ProtoMessage() {}
+
+func (x *ConfigureCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureCommand.ProtoReflect.Descriptor instead.
+func (*ConfigureCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ConfigureCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *ConfigureCommand) GetMuted() bool {
+	if x != nil && x.Muted != nil {
+		return *x.Muted
+	}
+	return false
+}
+
+func (x *ConfigureCommand) GetPinned() bool {
+	if x != nil && x.Pinned != nil {
+		return *x.Pinned
+	}
+	return false
+}
+
+func (x *ConfigureCommand) GetHidden() bool {
+	if x != nil && x.Hidden != nil {
+		return *x.Hidden
+	}
+	return false
+}
+
+func (x *ConfigureCommand) GetBlocked() bool {
+	if x != nil && x.Blocked != nil {
+		return *x.Blocked
+	}
+	return false
+}
+
+// LeaveCommand removes the user from a group.
+type LeaveCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Conversation  string                 `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveCommand) Reset() {
+	*x = LeaveCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveCommand) ProtoMessage() {}
+
+func (x *LeaveCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveCommand.ProtoReflect.Descriptor instead.
+func (*LeaveCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *LeaveCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+// MembersCommand asks for a page of the members of one of the user's groups.
+type MembersCommand struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Conversation string                 `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// The most members wanted: 1,000 if 0, and never more.
+	Limit uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// next_page_token of the page before; empty for the first.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MembersCommand) Reset() {
+	*x = MembersCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MembersCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MembersCommand) ProtoMessage() {}
+
+func (x *MembersCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MembersCommand.ProtoReflect.Descriptor instead.
+func (*MembersCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *MembersCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *MembersCommand) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *MembersCommand) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// MembersReply is a page of members.
+type MembersReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sorted bytewise by ID, across pages too.
+	Members []*Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many members the group has.
+	Total         uint32 `protobuf:"varint,3,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MembersReply) Reset() {
+	*x = MembersReply{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MembersReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MembersReply) ProtoMessage() {}
+
+func (x *MembersReply) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MembersReply.ProtoReflect.Descriptor instead.
+func (*MembersReply) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *MembersReply) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *MembersReply) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *MembersReply) GetTotal() uint32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+// Member is a member of a group.
+type Member struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// How far they have read. 0: they have neither marked nor sent anything.
+	ReadSeq       uint64 `protobuf:"varint,2,opt,name=read_seq,json=readSeq,proto3" json:"read_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Member) Reset() {
+	*x = Member{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Member) ProtoMessage() {}
+
+func (x *Member) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Member.ProtoReflect.Descriptor instead.
+func (*Member) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Member) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Member) GetReadSeq() uint64 {
+	if x != nil {
+		return x.ReadSeq
+	}
+	return 0
+}
+
+// WatchCommand changes whose presence the connection is told of. If one user may not be added, nothing changes.
+//
+// A watch counts as one of the connection's streams, with the name "presence:USER". If the right to it is lost, END
+// comes for that name. Ignore a LIVE for it, which an older gateway sends.
+type WatchCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 200 users.
+	Add []string `protobuf:"bytes,1,rep,name=add,proto3" json:"add,omitempty"`
+	// Up to 200 users.
+	Remove        []string `protobuf:"bytes,2,rep,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchCommand) Reset() {
+	*x = WatchCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchCommand) ProtoMessage() {}
+
+func (x *WatchCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchCommand.ProtoReflect.Descriptor instead.
+func (*WatchCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *WatchCommand) GetAdd() []string {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+func (x *WatchCommand) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+// Presence says whether a user is connected. Each replaces the one before.
+type Presence struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// It stays true for 10 s after the user's last connection has closed.
+	Online bool `protobuf:"varint,2,opt,name=online,proto3" json:"online,omitempty"`
+	// For a user who is not online, when they last were, in Unix ms. 0: not known.
+	LastSeen      int64 `protobuf:"varint,3,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Presence) Reset() {
+	*x = Presence{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Presence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Presence) ProtoMessage() {}
+
+func (x *Presence) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Presence.ProtoReflect.Descriptor instead.
+func (*Presence) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Presence) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Presence) GetOnline() bool {
+	if x != nil {
+		return x.Online
+	}
+	return false
+}
+
+func (x *Presence) GetLastSeen() int64 {
+	if x != nil {
+		return x.LastSeen
+	}
+	return 0
+}
+
+// Event is a change to a conversation. An amendment is in the stream that has the message; the others are in the inbox.
+type Event struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Conversation string                 `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*Event_Mark
+	//	*Event_Receipt
+	//	*Event_Amendment
+	//	*Event_Settings
+	//	*Event_HistoryShown
+	Change        isEvent_Change `protobuf_oneof:"change"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event) Reset() {
+	*x = Event{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event) ProtoMessage() {}
+
+func (x *Event) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event.ProtoReflect.Descriptor instead.
+func (*Event) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Event) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *Event) GetChange() isEvent_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *Event) GetMark() *Mark {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Mark); ok {
+			return x.Mark
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetReceipt() *Receipt {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Receipt); ok {
+			return x.Receipt
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAmendment() *Amendment {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Amendment); ok {
+			return x.Amendment
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSettings() *Settings {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Settings); ok {
+			return x.Settings
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetHistoryShown() *HistoryShown {
+	if x != nil {
+		if x, ok := x.Change.(*Event_HistoryShown); ok {
+			return x.HistoryShown
+		}
+	}
+	return nil
+}
+
+type isEvent_Change interface {
+	isEvent_Change()
+}
+
+type Event_Mark struct {
+	Mark *Mark `protobuf:"bytes,2,opt,name=mark,proto3,oneof"`
+}
+
+type Event_Receipt struct {
+	Receipt *Receipt `protobuf:"bytes,3,opt,name=receipt,proto3,oneof"`
+}
+
+type Event_Amendment struct {
+	Amendment *Amendment `protobuf:"bytes,4,opt,name=amendment,proto3,oneof"`
+}
+
+type Event_Settings struct {
+	Settings *Settings `protobuf:"bytes,5,opt,name=settings,proto3,oneof"`
+}
+
+type Event_HistoryShown struct {
+	HistoryShown *HistoryShown `protobuf:"bytes,6,opt,name=history_shown,json=historyShown,proto3,oneof"`
+}
+
+func (*Event_Mark) isEvent_Change() {}
+
+func (*Event_Receipt) isEvent_Change() {}
+
+func (*Event_Amendment) isEvent_Change() {}
+
+func (*Event_Settings) isEvent_Change() {}
+
+func (*Event_HistoryShown) isEvent_Change() {}
+
+// Mark says that the user has read further, on this device or another. Ignore one that is not above the known read_seq.
+type Mark struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	ReadSeq uint64                 `protobuf:"varint,1,opt,name=read_seq,json=readSeq,proto3" json:"read_seq,omitempty"`
+	// The unread count that it leaves.
+	Unread uint32 `protobuf:"varint,2,opt,name=unread,proto3" json:"unread,omitempty"`
+	// The position in the conversation's stream at which that count holds.
+	AsOf          *Cursor `protobuf:"bytes,3,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Mark) GetReadSeq() uint64 {
+	if x != nil {
+		return x.ReadSeq
+	}
+	return 0
+}
+
+func (x *Mark) GetUnread() uint32 {
+	if x != nil {
+		return x.Unread
+	}
+	return 0
+}
+
+func (x *Mark) GetAsOf() *Cursor {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+// Receipt says that the peer of a direct conversation has read further.
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Conversation.
+	PeerReadSeq   uint64 `protobuf:"varint,1,opt,name=peer_read_seq,json=peerReadSeq,proto3" json:"peer_read_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Receipt) GetPeerReadSeq() uint64 {
+	if x != nil {
+		return x.PeerReadSeq
+	}
+	return 0
+}
+
+// Amendment says that a message has been edited, recalled or reacted to.
+type Amendment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the message.
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The revision that this change made.
+	Revision uint32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// This change is the recall, which a message has at most one of. When counting unread messages, count each message
+	// that is delivered, even one that is already recalled, and subtract at this event.
+	Recall bool `protobuf:"varint,3,opt,name=recall,proto3" json:"recall,omitempty"`
+	// The message as it stands now, so perhaps at a later revision. It is absent if the message has left history, or if the
+	// group's members have changed since it was sent, as some may have no right to it. MESSAGES then reads it.
+	Message       *MessageCommand `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amendment) Reset() {
+	*x = Amendment{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amendment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amendment) ProtoMessage() {}
+
+func (x *Amendment) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
+func (*Amendment) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Amendment) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Amendment) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Amendment) GetRecall() bool {
+	if x != nil {
+		return x.Recall
+	}
+	return false
+}
+
+func (x *Amendment) GetMessage() *MessageCommand {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+// Settings is all of the user's settings of a conversation, after a change.
+type Settings struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Muted  bool                   `protobuf:"varint,1,opt,name=muted,proto3" json:"muted,omitempty"`
+	Pinned bool                   `protobuf:"varint,2,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// If present, the conversation is hidden while it has no message after this cursor.
+	HiddenAt      *Cursor `protobuf:"bytes,3,opt,name=hidden_at,json=hiddenAt,proto3" json:"hidden_at,omitempty"`
+	Blocked       bool    `protobuf:"varint,4,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settings) Reset() {
+	*x = Settings{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settings) ProtoMessage() {}
+
+func (x *Settings) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settings.ProtoReflect.Descriptor instead.
+func (*Settings) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Settings) GetMuted() bool {
+	if x != nil {
+		return x.Muted
+	}
+	return false
+}
+
+func (x *Settings) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
+func (x *Settings) GetHiddenAt() *Cursor {
+	if x != nil {
+		return x.HiddenAt
+	}
+	return nil
+}
+
+func (x *Settings) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+// HistoryShown says that the user may now read a group's messages from before they joined.
+type HistoryShown struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryShown) Reset() {
+	*x = HistoryShown{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryShown) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryShown) ProtoMessage() {}
+
+func (x *HistoryShown) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryShown.ProtoReflect.Descriptor instead.
+func (*HistoryShown) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{33}
+}
+
 var File_holdfast_protocol_v1_protocol_proto protoreflect.FileDescriptor
 
 const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
@@ -1017,12 +2834,14 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\tR\x05epoch\x12\x10\n" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x10\n" +
-	"\x03tag\x18\x04 \x01(\aR\x03tag\"\x8d\x01\n" +
+	"\x03tag\x18\x04 \x01(\aR\x03tag\"\xc6\x01\n" +
 	"\fLoginCommand\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x14\n" +
 	"\x05extra\x18\x02 \x01(\fR\x05extra\x12\x1b\n" +
 	"\tdevice_id\x18\x03 \x01(\tR\bdeviceId\x124\n" +
-	"\x06resume\x18\x04 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\x06resume\"\xea\x01\n" +
+	"\x06resume\x18\x04 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\x06resume\x12\x1a\n" +
+	"\bfeatures\x18\x05 \x03(\tR\bfeatures\x12\x1b\n" +
+	"\tfrom_head\x18\x06 \x01(\bR\bfromHead\"\x86\x02\n" +
 	"\n" +
 	"LoginReply\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12+\n" +
@@ -1031,9 +2850,10 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"expires_at\x18\x03 \x01(\x03R\texpiresAt\x12%\n" +
 	"\x0ededupe_seconds\x18\x04 \x01(\rR\rdedupeSeconds\x12$\n" +
 	"\x0emax_send_bytes\x18\x05 \x01(\rR\fmaxSendBytes\x12*\n" +
-	"\x11max_receive_bytes\x18\x06 \x01(\rR\x0fmaxReceiveBytes\"0\n" +
+	"\x11max_receive_bytes\x18\x06 \x01(\rR\x0fmaxReceiveBytes\x12\x1a\n" +
+	"\bfeatures\x18\a \x03(\tR\bfeatures\"0\n" +
 	"\x10HeartbeatCommand\x12\x1c\n" +
-	"\ttimestamp\x18\x01 \x01(\x03R\ttimestamp\"\x8a\x02\n" +
+	"\ttimestamp\x18\x01 \x01(\x03R\ttimestamp\"\xda\x03\n" +
 	"\x0eMessageCommand\x12\x12\n" +
 	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\x05R\x04type\x12\x18\n" +
@@ -1044,7 +2864,21 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\x05extra\x18\x06 \x01(\fR\x05extra\x12\x1b\n" +
 	"\tsender_id\x18\a \x01(\tR\bsenderId\x12\x17\n" +
 	"\asent_at\x18\b \x01(\x03R\x06sentAt\x12\x1c\n" +
-	"\tephemeral\x18\t \x01(\bR\tephemeral\"\x81\x01\n" +
+	"\tephemeral\x18\t \x01(\bR\tephemeral\x12\x1a\n" +
+	"\brevision\x18\n" +
+	" \x01(\rR\brevision\x12\x1a\n" +
+	"\brecalled\x18\v \x01(\bR\brecalled\x12\x1b\n" +
+	"\tedited_at\x18\f \x01(\x03R\beditedAt\x12<\n" +
+	"\treactions\x18\r \x03(\v2\x1e.holdfast.protocol.v1.ReactionR\treactions\x12;\n" +
+	"\breply_to\x18\x0e \x01(\v2 .holdfast.protocol.v1.MessageRefR\areplyTo\"M\n" +
+	"\bReaction\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\x12\x19\n" +
+	"\buser_ids\x18\x03 \x03(\tR\auserIds\"=\n" +
+	"\n" +
+	"MessageRef\x12\x1b\n" +
+	"\tsender_id\x18\x01 \x01(\tR\bsenderId\x12\x12\n" +
+	"\x04uuid\x18\x02 \x01(\tR\x04uuid\"\x81\x01\n" +
 	"\x10SubscribeCommand\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x124\n" +
 	"\x06resume\x18\x02 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06resume\x12\x1f\n" +
@@ -1054,10 +2888,12 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x1d\n" +
 	"\n" +
 	"before_seq\x18\x02 \x01(\x04R\tbeforeSeq\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"[\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"z\n" +
 	"\fHistoryReply\x127\n" +
 	"\aentries\x18\x01 \x03(\v2\x1d.holdfast.protocol.v1.CommandR\aentries\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more\"W\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12\x1d\n" +
+	"\n" +
+	"more_newer\x18\x03 \x01(\bR\tmoreNewer\"W\n" +
 	"\n" +
 	"Membership\x12\x19\n" +
 	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12\x14\n" +
@@ -1067,7 +2903,121 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\x0e2!.holdfast.protocol.v1.BeginReasonR\x06reason\x12\x1f\n" +
 	"\bsnapshot\x18\x02 \x01(\fH\x00R\bsnapshot\x88\x01\x01\x12\x1c\n" +
 	"\ttruncated\x18\x03 \x01(\bR\ttruncatedB\v\n" +
-	"\t_snapshot*\xb4\x01\n" +
+	"\t_snapshot\"\x8f\x01\n" +
+	"\x14ConversationsCommand\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\rR\x05limit\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04only\x18\x03 \x03(\tR\x04only\x12\x16\n" +
+	"\x06except\x18\x04 \x03(\tR\x06except\x12\x16\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xe7\x01\n" +
+	"\x12ConversationsReply\x12H\n" +
+	"\rconversations\x18\x01 \x03(\v2\".holdfast.protocol.v1.ConversationR\rconversations\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12!\n" +
+	"\ftotal_unread\x18\x03 \x01(\rR\vtotalUnread\x12<\n" +
+	"\vinbox_as_of\x18\x04 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\tinboxAsOf\"\x9d\x04\n" +
+	"\fConversation\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x121\n" +
+	"\x04last\x18\x02 \x01(\v2\x1d.holdfast.protocol.v1.CommandR\x04last\x12\x16\n" +
+	"\x06unread\x18\x03 \x01(\rR\x06unread\x12\x19\n" +
+	"\bread_seq\x18\x04 \x01(\x04R\areadSeq\x12\"\n" +
+	"\rpeer_read_seq\x18\x05 \x01(\x04R\vpeerReadSeq\x121\n" +
+	"\x05as_of\x18\x06 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x04asOf\x12\x14\n" +
+	"\x05muted\x18\a \x01(\bR\x05muted\x12\x16\n" +
+	"\x06pinned\x18\b \x01(\bR\x06pinned\x12\x16\n" +
+	"\x06hidden\x18\t \x01(\bR\x06hidden\x12\x18\n" +
+	"\ablocked\x18\n" +
+	" \x01(\bR\ablocked\x12<\n" +
+	"\vinbox_as_of\x18\v \x01(\v2\x1c.holdfast.protocol.v1.CursorR\tinboxAsOf\x12!\n" +
+	"\funread_after\x18\f \x01(\x04R\vunreadAfter\x12\x1b\n" +
+	"\tactive_at\x18\r \x01(\x03R\bactiveAt\x12\x19\n" +
+	"\blast_seq\x18\x0e \x01(\x04R\alastSeq\x12G\n" +
+	"\flast_message\x18\x0f \x01(\v2$.holdfast.protocol.v1.MessageCommandR\vlastMessage\"\xd4\x01\n" +
+	"\x0fMessagesCommand\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\x12\x1d\n" +
+	"\n" +
+	"before_seq\x18\x02 \x01(\x04R\tbeforeSeq\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\x12 \n" +
+	"\tafter_seq\x18\x04 \x01(\x04H\x00R\bafterSeq\x88\x01\x01\x128\n" +
+	"\x06around\x18\x05 \x01(\v2 .holdfast.protocol.v1.MessageRefR\x06aroundB\f\n" +
+	"\n" +
+	"_after_seq\"z\n" +
+	"\vMarkCommand\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\x12\x19\n" +
+	"\bread_seq\x18\x02 \x01(\x04R\areadSeq\x12,\n" +
+	"\x02at\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x02at\"\x91\x02\n" +
+	"\fAmendCommand\x12\x12\n" +
+	"\x04uuid\x18\x01 \x01(\tR\x04uuid\x12\"\n" +
+	"\fconversation\x18\x02 \x01(\tR\fconversation\x12\x10\n" +
+	"\x03seq\x18\x03 \x01(\x04R\x03seq\x120\n" +
+	"\x04edit\x18\x04 \x01(\v2\x1a.holdfast.protocol.v1.EditH\x00R\x04edit\x12\x18\n" +
+	"\x06recall\x18\x05 \x01(\bH\x00R\x06recall\x123\n" +
+	"\x05react\x18\x06 \x01(\v2\x1b.holdfast.protocol.v1.ReactH\x00R\x05react\x12,\n" +
+	"\x02at\x18\a \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x02atB\b\n" +
+	"\x06change\"6\n" +
+	"\x04Edit\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\tR\acontent\x12\x14\n" +
+	"\x05extra\x18\x02 \x01(\fR\x05extra\"1\n" +
+	"\x05React\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
+	"\x06remove\x18\x02 \x01(\bR\x06remove\"\xd6\x01\n" +
+	"\x10ConfigureCommand\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\x12\x19\n" +
+	"\x05muted\x18\x02 \x01(\bH\x00R\x05muted\x88\x01\x01\x12\x1b\n" +
+	"\x06pinned\x18\x03 \x01(\bH\x01R\x06pinned\x88\x01\x01\x12\x1b\n" +
+	"\x06hidden\x18\x04 \x01(\bH\x02R\x06hidden\x88\x01\x01\x12\x1d\n" +
+	"\ablocked\x18\x05 \x01(\bH\x03R\ablocked\x88\x01\x01B\b\n" +
+	"\x06_mutedB\t\n" +
+	"\a_pinnedB\t\n" +
+	"\a_hiddenB\n" +
+	"\n" +
+	"\b_blocked\"2\n" +
+	"\fLeaveCommand\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\"i\n" +
+	"\x0eMembersCommand\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\x84\x01\n" +
+	"\fMembersReply\x126\n" +
+	"\amembers\x18\x01 \x03(\v2\x1c.holdfast.protocol.v1.MemberR\amembers\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x14\n" +
+	"\x05total\x18\x03 \x01(\rR\x05total\"<\n" +
+	"\x06Member\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
+	"\bread_seq\x18\x02 \x01(\x04R\areadSeq\"8\n" +
+	"\fWatchCommand\x12\x10\n" +
+	"\x03add\x18\x01 \x03(\tR\x03add\x12\x16\n" +
+	"\x06remove\x18\x02 \x03(\tR\x06remove\"X\n" +
+	"\bPresence\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x16\n" +
+	"\x06online\x18\x02 \x01(\bR\x06online\x12\x1b\n" +
+	"\tlast_seen\x18\x03 \x01(\x03R\blastSeen\"\xec\x02\n" +
+	"\x05Event\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\x120\n" +
+	"\x04mark\x18\x02 \x01(\v2\x1a.holdfast.protocol.v1.MarkH\x00R\x04mark\x129\n" +
+	"\areceipt\x18\x03 \x01(\v2\x1d.holdfast.protocol.v1.ReceiptH\x00R\areceipt\x12?\n" +
+	"\tamendment\x18\x04 \x01(\v2\x1f.holdfast.protocol.v1.AmendmentH\x00R\tamendment\x12<\n" +
+	"\bsettings\x18\x05 \x01(\v2\x1e.holdfast.protocol.v1.SettingsH\x00R\bsettings\x12I\n" +
+	"\rhistory_shown\x18\x06 \x01(\v2\".holdfast.protocol.v1.HistoryShownH\x00R\fhistoryShownB\b\n" +
+	"\x06change\"l\n" +
+	"\x04Mark\x12\x19\n" +
+	"\bread_seq\x18\x01 \x01(\x04R\areadSeq\x12\x16\n" +
+	"\x06unread\x18\x02 \x01(\rR\x06unread\x121\n" +
+	"\x05as_of\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x04asOf\"-\n" +
+	"\aReceipt\x12\"\n" +
+	"\rpeer_read_seq\x18\x01 \x01(\x04R\vpeerReadSeq\"\x91\x01\n" +
+	"\tAmendment\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\rR\brevision\x12\x16\n" +
+	"\x06recall\x18\x03 \x01(\bR\x06recall\x12>\n" +
+	"\amessage\x18\x04 \x01(\v2$.holdfast.protocol.v1.MessageCommandR\amessage\"\x8d\x01\n" +
+	"\bSettings\x12\x14\n" +
+	"\x05muted\x18\x01 \x01(\bR\x05muted\x12\x16\n" +
+	"\x06pinned\x18\x02 \x01(\bR\x06pinned\x129\n" +
+	"\thidden_at\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\bhiddenAt\x12\x18\n" +
+	"\ablocked\x18\x04 \x01(\bR\ablocked\"\x0e\n" +
+	"\fHistoryShown*\xb5\x02\n" +
 	"\vCommandType\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\t\n" +
 	"\x05LOGIN\x10\x01\x12\r\n" +
@@ -1076,13 +3026,24 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\tSUBSCRIBE\x10\x04\x12\x0f\n" +
 	"\vUNSUBSCRIBE\x10\x05\x12\v\n" +
 	"\aHISTORY\x10\x06\x12\v\n" +
-	"\aREFRESH\x10\a\x12\t\n" +
+	"\aREFRESH\x10\a\x12\x11\n" +
+	"\rCONVERSATIONS\x10\b\x12\f\n" +
+	"\bMESSAGES\x10\t\x12\b\n" +
+	"\x04MARK\x10\n" +
+	"\x12\t\n" +
+	"\x05AMEND\x10\v\x12\r\n" +
+	"\tCONFIGURE\x10\f\x12\t\n" +
+	"\x05LEAVE\x10\r\x12\v\n" +
+	"\aMEMBERS\x10\x0e\x12\t\n" +
+	"\x05WATCH\x10\x0f\x12\t\n" +
 	"\x05PAUSE\x10\x10\x12\t\n" +
 	"\x05BEGIN\x10\x14\x12\b\n" +
 	"\x04LIVE\x10\x15\x12\a\n" +
 	"\x03END\x10\x16\x12\x0e\n" +
 	"\n" +
-	"MEMBERSHIP\x10\x17*{\n" +
+	"MEMBERSHIP\x10\x17\x12\t\n" +
+	"\x05EVENT\x10\x18\x12\f\n" +
+	"\bPRESENCE\x10\x19*{\n" +
 	"\vBeginReason\x12\x1c\n" +
 	"\x18BEGIN_REASON_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aRESUMED\x10\x01\x12\t\n" +
@@ -1106,34 +3067,79 @@ func file_holdfast_protocol_v1_protocol_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_protocol_v1_protocol_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_protocol_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_holdfast_protocol_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_holdfast_protocol_v1_protocol_proto_goTypes = []any{
-	(CommandType)(0),         // 0: holdfast.protocol.v1.CommandType
-	(BeginReason)(0),         // 1: holdfast.protocol.v1.BeginReason
-	(*Command)(nil),          // 2: holdfast.protocol.v1.Command
-	(*Cursor)(nil),           // 3: holdfast.protocol.v1.Cursor
-	(*LoginCommand)(nil),     // 4: holdfast.protocol.v1.LoginCommand
-	(*LoginReply)(nil),       // 5: holdfast.protocol.v1.LoginReply
-	(*HeartbeatCommand)(nil), // 6: holdfast.protocol.v1.HeartbeatCommand
-	(*MessageCommand)(nil),   // 7: holdfast.protocol.v1.MessageCommand
-	(*SubscribeCommand)(nil), // 8: holdfast.protocol.v1.SubscribeCommand
-	(*HistoryCommand)(nil),   // 9: holdfast.protocol.v1.HistoryCommand
-	(*HistoryReply)(nil),     // 10: holdfast.protocol.v1.HistoryReply
-	(*Membership)(nil),       // 11: holdfast.protocol.v1.Membership
-	(*Begin)(nil),            // 12: holdfast.protocol.v1.Begin
+	(CommandType)(0),             // 0: holdfast.protocol.v1.CommandType
+	(BeginReason)(0),             // 1: holdfast.protocol.v1.BeginReason
+	(*Command)(nil),              // 2: holdfast.protocol.v1.Command
+	(*Cursor)(nil),               // 3: holdfast.protocol.v1.Cursor
+	(*LoginCommand)(nil),         // 4: holdfast.protocol.v1.LoginCommand
+	(*LoginReply)(nil),           // 5: holdfast.protocol.v1.LoginReply
+	(*HeartbeatCommand)(nil),     // 6: holdfast.protocol.v1.HeartbeatCommand
+	(*MessageCommand)(nil),       // 7: holdfast.protocol.v1.MessageCommand
+	(*Reaction)(nil),             // 8: holdfast.protocol.v1.Reaction
+	(*MessageRef)(nil),           // 9: holdfast.protocol.v1.MessageRef
+	(*SubscribeCommand)(nil),     // 10: holdfast.protocol.v1.SubscribeCommand
+	(*HistoryCommand)(nil),       // 11: holdfast.protocol.v1.HistoryCommand
+	(*HistoryReply)(nil),         // 12: holdfast.protocol.v1.HistoryReply
+	(*Membership)(nil),           // 13: holdfast.protocol.v1.Membership
+	(*Begin)(nil),                // 14: holdfast.protocol.v1.Begin
+	(*ConversationsCommand)(nil), // 15: holdfast.protocol.v1.ConversationsCommand
+	(*ConversationsReply)(nil),   // 16: holdfast.protocol.v1.ConversationsReply
+	(*Conversation)(nil),         // 17: holdfast.protocol.v1.Conversation
+	(*MessagesCommand)(nil),      // 18: holdfast.protocol.v1.MessagesCommand
+	(*MarkCommand)(nil),          // 19: holdfast.protocol.v1.MarkCommand
+	(*AmendCommand)(nil),         // 20: holdfast.protocol.v1.AmendCommand
+	(*Edit)(nil),                 // 21: holdfast.protocol.v1.Edit
+	(*React)(nil),                // 22: holdfast.protocol.v1.React
+	(*ConfigureCommand)(nil),     // 23: holdfast.protocol.v1.ConfigureCommand
+	(*LeaveCommand)(nil),         // 24: holdfast.protocol.v1.LeaveCommand
+	(*MembersCommand)(nil),       // 25: holdfast.protocol.v1.MembersCommand
+	(*MembersReply)(nil),         // 26: holdfast.protocol.v1.MembersReply
+	(*Member)(nil),               // 27: holdfast.protocol.v1.Member
+	(*WatchCommand)(nil),         // 28: holdfast.protocol.v1.WatchCommand
+	(*Presence)(nil),             // 29: holdfast.protocol.v1.Presence
+	(*Event)(nil),                // 30: holdfast.protocol.v1.Event
+	(*Mark)(nil),                 // 31: holdfast.protocol.v1.Mark
+	(*Receipt)(nil),              // 32: holdfast.protocol.v1.Receipt
+	(*Amendment)(nil),            // 33: holdfast.protocol.v1.Amendment
+	(*Settings)(nil),             // 34: holdfast.protocol.v1.Settings
+	(*HistoryShown)(nil),         // 35: holdfast.protocol.v1.HistoryShown
 }
 var file_holdfast_protocol_v1_protocol_proto_depIdxs = []int32{
-	0, // 0: holdfast.protocol.v1.Command.type:type_name -> holdfast.protocol.v1.CommandType
-	3, // 1: holdfast.protocol.v1.Command.cursor:type_name -> holdfast.protocol.v1.Cursor
-	3, // 2: holdfast.protocol.v1.LoginCommand.resume:type_name -> holdfast.protocol.v1.Cursor
-	3, // 3: holdfast.protocol.v1.SubscribeCommand.resume:type_name -> holdfast.protocol.v1.Cursor
-	2, // 4: holdfast.protocol.v1.HistoryReply.entries:type_name -> holdfast.protocol.v1.Command
-	1, // 5: holdfast.protocol.v1.Begin.reason:type_name -> holdfast.protocol.v1.BeginReason
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0,  // 0: holdfast.protocol.v1.Command.type:type_name -> holdfast.protocol.v1.CommandType
+	3,  // 1: holdfast.protocol.v1.Command.cursor:type_name -> holdfast.protocol.v1.Cursor
+	3,  // 2: holdfast.protocol.v1.LoginCommand.resume:type_name -> holdfast.protocol.v1.Cursor
+	8,  // 3: holdfast.protocol.v1.MessageCommand.reactions:type_name -> holdfast.protocol.v1.Reaction
+	9,  // 4: holdfast.protocol.v1.MessageCommand.reply_to:type_name -> holdfast.protocol.v1.MessageRef
+	3,  // 5: holdfast.protocol.v1.SubscribeCommand.resume:type_name -> holdfast.protocol.v1.Cursor
+	2,  // 6: holdfast.protocol.v1.HistoryReply.entries:type_name -> holdfast.protocol.v1.Command
+	1,  // 7: holdfast.protocol.v1.Begin.reason:type_name -> holdfast.protocol.v1.BeginReason
+	17, // 8: holdfast.protocol.v1.ConversationsReply.conversations:type_name -> holdfast.protocol.v1.Conversation
+	3,  // 9: holdfast.protocol.v1.ConversationsReply.inbox_as_of:type_name -> holdfast.protocol.v1.Cursor
+	2,  // 10: holdfast.protocol.v1.Conversation.last:type_name -> holdfast.protocol.v1.Command
+	3,  // 11: holdfast.protocol.v1.Conversation.as_of:type_name -> holdfast.protocol.v1.Cursor
+	3,  // 12: holdfast.protocol.v1.Conversation.inbox_as_of:type_name -> holdfast.protocol.v1.Cursor
+	7,  // 13: holdfast.protocol.v1.Conversation.last_message:type_name -> holdfast.protocol.v1.MessageCommand
+	9,  // 14: holdfast.protocol.v1.MessagesCommand.around:type_name -> holdfast.protocol.v1.MessageRef
+	3,  // 15: holdfast.protocol.v1.MarkCommand.at:type_name -> holdfast.protocol.v1.Cursor
+	21, // 16: holdfast.protocol.v1.AmendCommand.edit:type_name -> holdfast.protocol.v1.Edit
+	22, // 17: holdfast.protocol.v1.AmendCommand.react:type_name -> holdfast.protocol.v1.React
+	3,  // 18: holdfast.protocol.v1.AmendCommand.at:type_name -> holdfast.protocol.v1.Cursor
+	27, // 19: holdfast.protocol.v1.MembersReply.members:type_name -> holdfast.protocol.v1.Member
+	31, // 20: holdfast.protocol.v1.Event.mark:type_name -> holdfast.protocol.v1.Mark
+	32, // 21: holdfast.protocol.v1.Event.receipt:type_name -> holdfast.protocol.v1.Receipt
+	33, // 22: holdfast.protocol.v1.Event.amendment:type_name -> holdfast.protocol.v1.Amendment
+	34, // 23: holdfast.protocol.v1.Event.settings:type_name -> holdfast.protocol.v1.Settings
+	35, // 24: holdfast.protocol.v1.Event.history_shown:type_name -> holdfast.protocol.v1.HistoryShown
+	3,  // 25: holdfast.protocol.v1.Mark.as_of:type_name -> holdfast.protocol.v1.Cursor
+	7,  // 26: holdfast.protocol.v1.Amendment.message:type_name -> holdfast.protocol.v1.MessageCommand
+	3,  // 27: holdfast.protocol.v1.Settings.hidden_at:type_name -> holdfast.protocol.v1.Cursor
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_protocol_v1_protocol_proto_init() }
@@ -1141,14 +3147,28 @@ func file_holdfast_protocol_v1_protocol_proto_init() {
 	if File_holdfast_protocol_v1_protocol_proto != nil {
 		return
 	}
-	file_holdfast_protocol_v1_protocol_proto_msgTypes[10].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[12].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[16].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[18].OneofWrappers = []any{
+		(*AmendCommand_Edit)(nil),
+		(*AmendCommand_Recall)(nil),
+		(*AmendCommand_React)(nil),
+	}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[21].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[28].OneofWrappers = []any{
+		(*Event_Mark)(nil),
+		(*Event_Receipt)(nil),
+		(*Event_Amendment)(nil),
+		(*Event_Settings)(nil),
+		(*Event_HistoryShown)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_protocol_v1_protocol_proto_rawDesc), len(file_holdfast_protocol_v1_protocol_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -46,12 +46,27 @@ const (
 	BackendGetSnapshotProcedure = "/holdfast.backend.v1.Backend/GetSnapshot"
 	// BackendGetHistoryProcedure is the fully-qualified name of the Backend's GetHistory RPC.
 	BackendGetHistoryProcedure = "/holdfast.backend.v1.Backend/GetHistory"
+	// BackendReadStreamProcedure is the fully-qualified name of the Backend's ReadStream RPC.
+	BackendReadStreamProcedure = "/holdfast.backend.v1.Backend/ReadStream"
+	// BackendListConversationsProcedure is the fully-qualified name of the Backend's ListConversations
+	// RPC.
+	BackendListConversationsProcedure = "/holdfast.backend.v1.Backend/ListConversations"
+	// BackendGetMessagesProcedure is the fully-qualified name of the Backend's GetMessages RPC.
+	BackendGetMessagesProcedure = "/holdfast.backend.v1.Backend/GetMessages"
+	// BackendAmendProcedure is the fully-qualified name of the Backend's Amend RPC.
+	BackendAmendProcedure = "/holdfast.backend.v1.Backend/Amend"
+	// BackendMarkReadProcedure is the fully-qualified name of the Backend's MarkRead RPC.
+	BackendMarkReadProcedure = "/holdfast.backend.v1.Backend/MarkRead"
+	// BackendConfigureProcedure is the fully-qualified name of the Backend's Configure RPC.
+	BackendConfigureProcedure = "/holdfast.backend.v1.Backend/Configure"
 	// BackendAddMembersProcedure is the fully-qualified name of the Backend's AddMembers RPC.
 	BackendAddMembersProcedure = "/holdfast.backend.v1.Backend/AddMembers"
 	// BackendRemoveMembersProcedure is the fully-qualified name of the Backend's RemoveMembers RPC.
 	BackendRemoveMembersProcedure = "/holdfast.backend.v1.Backend/RemoveMembers"
 	// BackendListMembersProcedure is the fully-qualified name of the Backend's ListMembers RPC.
 	BackendListMembersProcedure = "/holdfast.backend.v1.Backend/ListMembers"
+	// BackendShowHistoryProcedure is the fully-qualified name of the Backend's ShowHistory RPC.
+	BackendShowHistoryProcedure = "/holdfast.backend.v1.Backend/ShowHistory"
 	// BackendDeleteGroupProcedure is the fully-qualified name of the Backend's DeleteGroup RPC.
 	BackendDeleteGroupProcedure = "/holdfast.backend.v1.Backend/DeleteGroup"
 	// BackendGetPresenceProcedure is the fully-qualified name of the Backend's GetPresence RPC.
@@ -65,7 +80,8 @@ const (
 // BackendClient is a client for the holdfast.backend.v1.Backend service.
 type BackendClient interface {
 	// Send stores a message and delivers it. It needs no rights, and bypasses
-	// the sender's quota and the before-send hook.
+	// the sender's quota and the before-send hook. A block holds: a direct message
+	// whose sender_id the receiver has blocked fails with PERMISSION_DENIED.
 	Send(context.Context, *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
 	// is malformed or names an unknown group, none is sent.
@@ -77,12 +93,27 @@ type BackendClient interface {
 	GetSnapshot(context.Context, *connect.Request[backend.GetSnapshotRequest]) (*connect.Response[backend.GetSnapshotResponse], error)
 	// GetHistory reads a page of any stream.
 	GetHistory(context.Context, *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error)
+	// ReadStream reads a page of any stream, forwards.
+	ReadStream(context.Context, *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error)
+	// ListConversations reads a page of a user's conversations, and the number for their badge.
+	ListConversations(context.Context, *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error)
+	// GetMessages reads a page of one conversation's messages, as they stand now.
+	GetMessages(context.Context, *connect.Request[backend.GetMessagesRequest]) (*connect.Response[backend.GetMessagesResponse], error)
+	// Amend edits or recalls anyone's message at any age, or reacts to it in a user's name. It bypasses the quota and the
+	// before-send hook.
+	Amend(context.Context, *connect.Request[backend.AmendRequest]) (*connect.Response[backend.AmendResponse], error)
+	// MarkRead moves a user's read mark.
+	MarkRead(context.Context, *connect.Request[backend.MarkReadRequest]) (*connect.Response[backend.MarkReadResponse], error)
+	// Configure mutes, pins, hides or blocks for a user.
+	Configure(context.Context, *connect.Request[backend.ConfigureRequest]) (*connect.Response[backend.ConfigureResponse], error)
 	// AddMembers creates the group if need be. Members already in it are left as they are.
 	AddMembers(context.Context, *connect.Request[backend.AddMembersRequest]) (*connect.Response[backend.AddMembersResponse], error)
 	// RemoveMembers ignores users who are not members.
 	RemoveMembers(context.Context, *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(context.Context, *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error)
+	// ShowHistory lets members read a group's messages from before they joined. Those do not count as unread.
+	ShowHistory(context.Context, *connect.Request[backend.ShowHistoryRequest]) (*connect.Response[backend.ShowHistoryResponse], error)
 	// DeleteGroup drops the history and then removes every member. Deleting a
 	// group that does not exist succeeds.
 	DeleteGroup(context.Context, *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error)
@@ -135,6 +166,42 @@ func NewBackendClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(backendMethods.ByName("GetHistory")),
 			connect.WithClientOptions(opts...),
 		),
+		readStream: connect.NewClient[backend.ReadStreamRequest, backend.ReadStreamResponse](
+			httpClient,
+			baseURL+BackendReadStreamProcedure,
+			connect.WithSchema(backendMethods.ByName("ReadStream")),
+			connect.WithClientOptions(opts...),
+		),
+		listConversations: connect.NewClient[backend.ListConversationsRequest, backend.ListConversationsResponse](
+			httpClient,
+			baseURL+BackendListConversationsProcedure,
+			connect.WithSchema(backendMethods.ByName("ListConversations")),
+			connect.WithClientOptions(opts...),
+		),
+		getMessages: connect.NewClient[backend.GetMessagesRequest, backend.GetMessagesResponse](
+			httpClient,
+			baseURL+BackendGetMessagesProcedure,
+			connect.WithSchema(backendMethods.ByName("GetMessages")),
+			connect.WithClientOptions(opts...),
+		),
+		amend: connect.NewClient[backend.AmendRequest, backend.AmendResponse](
+			httpClient,
+			baseURL+BackendAmendProcedure,
+			connect.WithSchema(backendMethods.ByName("Amend")),
+			connect.WithClientOptions(opts...),
+		),
+		markRead: connect.NewClient[backend.MarkReadRequest, backend.MarkReadResponse](
+			httpClient,
+			baseURL+BackendMarkReadProcedure,
+			connect.WithSchema(backendMethods.ByName("MarkRead")),
+			connect.WithClientOptions(opts...),
+		),
+		configure: connect.NewClient[backend.ConfigureRequest, backend.ConfigureResponse](
+			httpClient,
+			baseURL+BackendConfigureProcedure,
+			connect.WithSchema(backendMethods.ByName("Configure")),
+			connect.WithClientOptions(opts...),
+		),
 		addMembers: connect.NewClient[backend.AddMembersRequest, backend.AddMembersResponse](
 			httpClient,
 			baseURL+BackendAddMembersProcedure,
@@ -151,6 +218,12 @@ func NewBackendClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			httpClient,
 			baseURL+BackendListMembersProcedure,
 			connect.WithSchema(backendMethods.ByName("ListMembers")),
+			connect.WithClientOptions(opts...),
+		),
+		showHistory: connect.NewClient[backend.ShowHistoryRequest, backend.ShowHistoryResponse](
+			httpClient,
+			baseURL+BackendShowHistoryProcedure,
+			connect.WithSchema(backendMethods.ByName("ShowHistory")),
 			connect.WithClientOptions(opts...),
 		),
 		deleteGroup: connect.NewClient[backend.DeleteGroupRequest, backend.DeleteGroupResponse](
@@ -182,18 +255,25 @@ func NewBackendClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 
 // backendClient implements BackendClient.
 type backendClient struct {
-	send          *connect.Client[backend.SendRequest, backend.SendResponse]
-	batchSend     *connect.Client[backend.BatchSendRequest, backend.BatchSendResponse]
-	putSnapshot   *connect.Client[backend.PutSnapshotRequest, backend.PutSnapshotResponse]
-	getSnapshot   *connect.Client[backend.GetSnapshotRequest, backend.GetSnapshotResponse]
-	getHistory    *connect.Client[backend.GetHistoryRequest, backend.GetHistoryResponse]
-	addMembers    *connect.Client[backend.AddMembersRequest, backend.AddMembersResponse]
-	removeMembers *connect.Client[backend.RemoveMembersRequest, backend.RemoveMembersResponse]
-	listMembers   *connect.Client[backend.ListMembersRequest, backend.ListMembersResponse]
-	deleteGroup   *connect.Client[backend.DeleteGroupRequest, backend.DeleteGroupResponse]
-	getPresence   *connect.Client[backend.GetPresenceRequest, backend.GetPresenceResponse]
-	kick          *connect.Client[backend.KickRequest, backend.KickResponse]
-	unban         *connect.Client[backend.UnbanRequest, backend.UnbanResponse]
+	send              *connect.Client[backend.SendRequest, backend.SendResponse]
+	batchSend         *connect.Client[backend.BatchSendRequest, backend.BatchSendResponse]
+	putSnapshot       *connect.Client[backend.PutSnapshotRequest, backend.PutSnapshotResponse]
+	getSnapshot       *connect.Client[backend.GetSnapshotRequest, backend.GetSnapshotResponse]
+	getHistory        *connect.Client[backend.GetHistoryRequest, backend.GetHistoryResponse]
+	readStream        *connect.Client[backend.ReadStreamRequest, backend.ReadStreamResponse]
+	listConversations *connect.Client[backend.ListConversationsRequest, backend.ListConversationsResponse]
+	getMessages       *connect.Client[backend.GetMessagesRequest, backend.GetMessagesResponse]
+	amend             *connect.Client[backend.AmendRequest, backend.AmendResponse]
+	markRead          *connect.Client[backend.MarkReadRequest, backend.MarkReadResponse]
+	configure         *connect.Client[backend.ConfigureRequest, backend.ConfigureResponse]
+	addMembers        *connect.Client[backend.AddMembersRequest, backend.AddMembersResponse]
+	removeMembers     *connect.Client[backend.RemoveMembersRequest, backend.RemoveMembersResponse]
+	listMembers       *connect.Client[backend.ListMembersRequest, backend.ListMembersResponse]
+	showHistory       *connect.Client[backend.ShowHistoryRequest, backend.ShowHistoryResponse]
+	deleteGroup       *connect.Client[backend.DeleteGroupRequest, backend.DeleteGroupResponse]
+	getPresence       *connect.Client[backend.GetPresenceRequest, backend.GetPresenceResponse]
+	kick              *connect.Client[backend.KickRequest, backend.KickResponse]
+	unban             *connect.Client[backend.UnbanRequest, backend.UnbanResponse]
 }
 
 // Send calls holdfast.backend.v1.Backend.Send.
@@ -221,6 +301,36 @@ func (c *backendClient) GetHistory(ctx context.Context, req *connect.Request[bac
 	return c.getHistory.CallUnary(ctx, req)
 }
 
+// ReadStream calls holdfast.backend.v1.Backend.ReadStream.
+func (c *backendClient) ReadStream(ctx context.Context, req *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error) {
+	return c.readStream.CallUnary(ctx, req)
+}
+
+// ListConversations calls holdfast.backend.v1.Backend.ListConversations.
+func (c *backendClient) ListConversations(ctx context.Context, req *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error) {
+	return c.listConversations.CallUnary(ctx, req)
+}
+
+// GetMessages calls holdfast.backend.v1.Backend.GetMessages.
+func (c *backendClient) GetMessages(ctx context.Context, req *connect.Request[backend.GetMessagesRequest]) (*connect.Response[backend.GetMessagesResponse], error) {
+	return c.getMessages.CallUnary(ctx, req)
+}
+
+// Amend calls holdfast.backend.v1.Backend.Amend.
+func (c *backendClient) Amend(ctx context.Context, req *connect.Request[backend.AmendRequest]) (*connect.Response[backend.AmendResponse], error) {
+	return c.amend.CallUnary(ctx, req)
+}
+
+// MarkRead calls holdfast.backend.v1.Backend.MarkRead.
+func (c *backendClient) MarkRead(ctx context.Context, req *connect.Request[backend.MarkReadRequest]) (*connect.Response[backend.MarkReadResponse], error) {
+	return c.markRead.CallUnary(ctx, req)
+}
+
+// Configure calls holdfast.backend.v1.Backend.Configure.
+func (c *backendClient) Configure(ctx context.Context, req *connect.Request[backend.ConfigureRequest]) (*connect.Response[backend.ConfigureResponse], error) {
+	return c.configure.CallUnary(ctx, req)
+}
+
 // AddMembers calls holdfast.backend.v1.Backend.AddMembers.
 func (c *backendClient) AddMembers(ctx context.Context, req *connect.Request[backend.AddMembersRequest]) (*connect.Response[backend.AddMembersResponse], error) {
 	return c.addMembers.CallUnary(ctx, req)
@@ -234,6 +344,11 @@ func (c *backendClient) RemoveMembers(ctx context.Context, req *connect.Request[
 // ListMembers calls holdfast.backend.v1.Backend.ListMembers.
 func (c *backendClient) ListMembers(ctx context.Context, req *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error) {
 	return c.listMembers.CallUnary(ctx, req)
+}
+
+// ShowHistory calls holdfast.backend.v1.Backend.ShowHistory.
+func (c *backendClient) ShowHistory(ctx context.Context, req *connect.Request[backend.ShowHistoryRequest]) (*connect.Response[backend.ShowHistoryResponse], error) {
+	return c.showHistory.CallUnary(ctx, req)
 }
 
 // DeleteGroup calls holdfast.backend.v1.Backend.DeleteGroup.
@@ -259,7 +374,8 @@ func (c *backendClient) Unban(ctx context.Context, req *connect.Request[backend.
 // BackendHandler is an implementation of the holdfast.backend.v1.Backend service.
 type BackendHandler interface {
 	// Send stores a message and delivers it. It needs no rights, and bypasses
-	// the sender's quota and the before-send hook.
+	// the sender's quota and the before-send hook. A block holds: a direct message
+	// whose sender_id the receiver has blocked fails with PERMISSION_DENIED.
 	Send(context.Context, *connect.Request[backend.SendRequest]) (*connect.Response[backend.SendResponse], error)
 	// BatchSend sends up to 1,000 messages, in order for each receiver. If one
 	// is malformed or names an unknown group, none is sent.
@@ -271,12 +387,27 @@ type BackendHandler interface {
 	GetSnapshot(context.Context, *connect.Request[backend.GetSnapshotRequest]) (*connect.Response[backend.GetSnapshotResponse], error)
 	// GetHistory reads a page of any stream.
 	GetHistory(context.Context, *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error)
+	// ReadStream reads a page of any stream, forwards.
+	ReadStream(context.Context, *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error)
+	// ListConversations reads a page of a user's conversations, and the number for their badge.
+	ListConversations(context.Context, *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error)
+	// GetMessages reads a page of one conversation's messages, as they stand now.
+	GetMessages(context.Context, *connect.Request[backend.GetMessagesRequest]) (*connect.Response[backend.GetMessagesResponse], error)
+	// Amend edits or recalls anyone's message at any age, or reacts to it in a user's name. It bypasses the quota and the
+	// before-send hook.
+	Amend(context.Context, *connect.Request[backend.AmendRequest]) (*connect.Response[backend.AmendResponse], error)
+	// MarkRead moves a user's read mark.
+	MarkRead(context.Context, *connect.Request[backend.MarkReadRequest]) (*connect.Response[backend.MarkReadResponse], error)
+	// Configure mutes, pins, hides or blocks for a user.
+	Configure(context.Context, *connect.Request[backend.ConfigureRequest]) (*connect.Response[backend.ConfigureResponse], error)
 	// AddMembers creates the group if need be. Members already in it are left as they are.
 	AddMembers(context.Context, *connect.Request[backend.AddMembersRequest]) (*connect.Response[backend.AddMembersResponse], error)
 	// RemoveMembers ignores users who are not members.
 	RemoveMembers(context.Context, *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error)
 	// ListMembers reads a page of a group's members.
 	ListMembers(context.Context, *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error)
+	// ShowHistory lets members read a group's messages from before they joined. Those do not count as unread.
+	ShowHistory(context.Context, *connect.Request[backend.ShowHistoryRequest]) (*connect.Response[backend.ShowHistoryResponse], error)
 	// DeleteGroup drops the history and then removes every member. Deleting a
 	// group that does not exist succeeds.
 	DeleteGroup(context.Context, *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error)
@@ -325,6 +456,42 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(backendMethods.ByName("GetHistory")),
 		connect.WithHandlerOptions(opts...),
 	)
+	backendReadStreamHandler := connect.NewUnaryHandler(
+		BackendReadStreamProcedure,
+		svc.ReadStream,
+		connect.WithSchema(backendMethods.ByName("ReadStream")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendListConversationsHandler := connect.NewUnaryHandler(
+		BackendListConversationsProcedure,
+		svc.ListConversations,
+		connect.WithSchema(backendMethods.ByName("ListConversations")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendGetMessagesHandler := connect.NewUnaryHandler(
+		BackendGetMessagesProcedure,
+		svc.GetMessages,
+		connect.WithSchema(backendMethods.ByName("GetMessages")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendAmendHandler := connect.NewUnaryHandler(
+		BackendAmendProcedure,
+		svc.Amend,
+		connect.WithSchema(backendMethods.ByName("Amend")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendMarkReadHandler := connect.NewUnaryHandler(
+		BackendMarkReadProcedure,
+		svc.MarkRead,
+		connect.WithSchema(backendMethods.ByName("MarkRead")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendConfigureHandler := connect.NewUnaryHandler(
+		BackendConfigureProcedure,
+		svc.Configure,
+		connect.WithSchema(backendMethods.ByName("Configure")),
+		connect.WithHandlerOptions(opts...),
+	)
 	backendAddMembersHandler := connect.NewUnaryHandler(
 		BackendAddMembersProcedure,
 		svc.AddMembers,
@@ -341,6 +508,12 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 		BackendListMembersProcedure,
 		svc.ListMembers,
 		connect.WithSchema(backendMethods.ByName("ListMembers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendShowHistoryHandler := connect.NewUnaryHandler(
+		BackendShowHistoryProcedure,
+		svc.ShowHistory,
+		connect.WithSchema(backendMethods.ByName("ShowHistory")),
 		connect.WithHandlerOptions(opts...),
 	)
 	backendDeleteGroupHandler := connect.NewUnaryHandler(
@@ -379,12 +552,26 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 			backendGetSnapshotHandler.ServeHTTP(w, r)
 		case BackendGetHistoryProcedure:
 			backendGetHistoryHandler.ServeHTTP(w, r)
+		case BackendReadStreamProcedure:
+			backendReadStreamHandler.ServeHTTP(w, r)
+		case BackendListConversationsProcedure:
+			backendListConversationsHandler.ServeHTTP(w, r)
+		case BackendGetMessagesProcedure:
+			backendGetMessagesHandler.ServeHTTP(w, r)
+		case BackendAmendProcedure:
+			backendAmendHandler.ServeHTTP(w, r)
+		case BackendMarkReadProcedure:
+			backendMarkReadHandler.ServeHTTP(w, r)
+		case BackendConfigureProcedure:
+			backendConfigureHandler.ServeHTTP(w, r)
 		case BackendAddMembersProcedure:
 			backendAddMembersHandler.ServeHTTP(w, r)
 		case BackendRemoveMembersProcedure:
 			backendRemoveMembersHandler.ServeHTTP(w, r)
 		case BackendListMembersProcedure:
 			backendListMembersHandler.ServeHTTP(w, r)
+		case BackendShowHistoryProcedure:
+			backendShowHistoryHandler.ServeHTTP(w, r)
 		case BackendDeleteGroupProcedure:
 			backendDeleteGroupHandler.ServeHTTP(w, r)
 		case BackendGetPresenceProcedure:
@@ -422,6 +609,30 @@ func (UnimplementedBackendHandler) GetHistory(context.Context, *connect.Request[
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.GetHistory is not implemented"))
 }
 
+func (UnimplementedBackendHandler) ReadStream(context.Context, *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ReadStream is not implemented"))
+}
+
+func (UnimplementedBackendHandler) ListConversations(context.Context, *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ListConversations is not implemented"))
+}
+
+func (UnimplementedBackendHandler) GetMessages(context.Context, *connect.Request[backend.GetMessagesRequest]) (*connect.Response[backend.GetMessagesResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.GetMessages is not implemented"))
+}
+
+func (UnimplementedBackendHandler) Amend(context.Context, *connect.Request[backend.AmendRequest]) (*connect.Response[backend.AmendResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.Amend is not implemented"))
+}
+
+func (UnimplementedBackendHandler) MarkRead(context.Context, *connect.Request[backend.MarkReadRequest]) (*connect.Response[backend.MarkReadResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.MarkRead is not implemented"))
+}
+
+func (UnimplementedBackendHandler) Configure(context.Context, *connect.Request[backend.ConfigureRequest]) (*connect.Response[backend.ConfigureResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.Configure is not implemented"))
+}
+
 func (UnimplementedBackendHandler) AddMembers(context.Context, *connect.Request[backend.AddMembersRequest]) (*connect.Response[backend.AddMembersResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.AddMembers is not implemented"))
 }
@@ -432,6 +643,10 @@ func (UnimplementedBackendHandler) RemoveMembers(context.Context, *connect.Reque
 
 func (UnimplementedBackendHandler) ListMembers(context.Context, *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ListMembers is not implemented"))
+}
+
+func (UnimplementedBackendHandler) ShowHistory(context.Context, *connect.Request[backend.ShowHistoryRequest]) (*connect.Response[backend.ShowHistoryResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ShowHistory is not implemented"))
 }
 
 func (UnimplementedBackendHandler) DeleteGroup(context.Context, *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error) {

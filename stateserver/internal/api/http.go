@@ -37,7 +37,7 @@ type Deps struct {
 // NewHandler returns the API, which accepts each of the current keys. Other paths go to fallback, if that is not nil,
 // and need no key.
 func NewHandler(deps Deps, keys func() [][]byte, fallback http.Handler) http.Handler {
-	path, handler := backendconnect.NewBackendHandler(backendServer{deps},
+	path, handler := backendconnect.NewBackendHandler(backendServer{Deps: deps},
 		connect.WithReadMaxBytes(maxRequestBytes),
 		connect.WithCodec(jsonCodec("json")),
 		connect.WithCodec(jsonCodec("json; charset=utf-8")),

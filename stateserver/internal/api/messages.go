@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 )
@@ -18,7 +19,10 @@ import (
 const batchConcurrency = 256
 
 // backendServer implements the service. Its methods are described in backend.proto.
-type backendServer struct{ Deps }
+type backendServer struct {
+	Deps
+	backendconnect.UnimplementedBackendHandler
+}
 
 func invalid(format string, args ...any) error {
 	return status.Errorf(codes.InvalidArgument, format, args...)

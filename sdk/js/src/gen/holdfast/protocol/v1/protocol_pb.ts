@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file holdfast/protocol/v1/protocol.proto.
  */
 export const file_holdfast_protocol_v1_protocol: GenFile = /*@__PURE__*/
-  fileDesc("CiNob2xkZmFzdC9wcm90b2NvbC92MS9wcm90b2NvbC5wcm90bxIUaG9sZGZhc3QucHJvdG9jb2wudjEipQEKB0NvbW1hbmQSLwoEdHlwZRgBIAEoDjIhLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmRUeXBlEgwKBGRhdGEYAiABKAwSDAoEY29kZRgDIAEoBRILCgNtc2cYBCABKAkSEgoKcmVxdWVzdF9pZBgFIAEoDRIsCgZjdXJzb3IYBiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IiQQoGQ3Vyc29yEg4KBnN0cmVhbRgBIAEoCRINCgVlcG9jaBgCIAEoCRILCgNzZXEYAyABKAQSCwoDdGFnGAQgASgHIm0KDExvZ2luQ29tbWFuZBINCgV0b2tlbhgBIAEoCRINCgVleHRyYRgCIAEoDBIRCglkZXZpY2VfaWQYAyABKAkSLAoGcmVzdW1lGAQgAygLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yIpcBCgpMb2dpblJlcGx5Eg8KB3VzZXJfaWQYASABKAkSGQoRaGVhcnRiZWF0X3NlY29uZHMYAiABKA0SEgoKZXhwaXJlc19hdBgDIAEoAxIWCg5kZWR1cGVfc2Vjb25kcxgEIAEoDRIWCg5tYXhfc2VuZF9ieXRlcxgFIAEoDRIZChFtYXhfcmVjZWl2ZV9ieXRlcxgGIAEoDSIlChBIZWFydGJlYXRDb21tYW5kEhEKCXRpbWVzdGFtcBgBIAEoAyKzAQoOTWVzc2FnZUNvbW1hbmQSDAoEdXVpZBgBIAEoCRIMCgR0eXBlGAIgASgFEg8KB2NvbnRlbnQYAyABKAkSEwoLcmVjZWl2ZXJfaWQYBCABKAkSGQoRY29udmVyc2F0aW9uX3R5cGUYBSABKAUSDQoFZXh0cmEYBiABKAwSEQoJc2VuZGVyX2lkGAcgASgJEg8KB3NlbnRfYXQYCCABKAMSEQoJZXBoZW1lcmFsGAkgASgIImUKEFN1YnNjcmliZUNvbW1hbmQSDgoGc3RyZWFtGAEgASgJEiwKBnJlc3VtZRgCIAEoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvchITCgtsYXRlc3Rfb25seRgDIAEoCCJDCg5IaXN0b3J5Q29tbWFuZBIOCgZzdHJlYW0YASABKAkSEgoKYmVmb3JlX3NlcRgCIAEoBBINCgVsaW1pdBgDIAEoDSJMCgxIaXN0b3J5UmVwbHkSLgoHZW50cmllcxgBIAMoCzIdLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmQSDAoEbW9yZRgCIAEoCCI+CgpNZW1iZXJzaGlwEhAKCGdyb3VwX2lkGAEgASgJEg0KBWFkZGVkGAIgAygJEg8KB3JlbW92ZWQYAyADKAkicQoFQmVnaW4SMQoGcmVhc29uGAEgASgOMiEuaG9sZGZhc3QucHJvdG9jb2wudjEuQmVnaW5SZWFzb24SFQoIc25hcHNob3QYAiABKAxIAIgBARIRCgl0cnVuY2F0ZWQYAyABKAhCCwoJX3NuYXBzaG90KrQBCgtDb21tYW5kVHlwZRILCgdVTktOT1dOEAASCQoFTE9HSU4QARINCglIRUFSVEJFQVQQAhILCgdNRVNTQUdFEAMSDQoJU1VCU0NSSUJFEAQSDwoLVU5TVUJTQ1JJQkUQBRILCgdISVNUT1JZEAYSCwoHUkVGUkVTSBAHEgkKBVBBVVNFEBASCQoFQkVHSU4QFBIICgRMSVZFEBUSBwoDRU5EEBYSDgoKTUVNQkVSU0hJUBAXKnsKC0JlZ2luUmVhc29uEhwKGEJFR0lOX1JFQVNPTl9VTlNQRUNJRklFRBAAEgsKB1JFU1VNRUQQARIJCgVGUkVTSBACEgsKB1RSSU1NRUQQAxINCglORVdfRVBPQ0gQBBIMCghESVZFUkdFRBAFEgwKCFJFSk9JTkVEEAZCRgoUaW0uaG9sZGZhc3QucHJvdG9jb2xQAVosZ2l0aHViLmNvbS9ob2xkZmFzdC1pbS9ob2xkZmFzdC9hcGkvcHJvdG9jb2xiBnByb3RvMw");
+  fileDesc("CiNob2xkZmFzdC9wcm90b2NvbC92MS9wcm90b2NvbC5wcm90bxIUaG9sZGZhc3QucHJvdG9jb2wudjEipQEKB0NvbW1hbmQSLwoEdHlwZRgBIAEoDjIhLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmRUeXBlEgwKBGRhdGEYAiABKAwSDAoEY29kZRgDIAEoBRILCgNtc2cYBCABKAkSEgoKcmVxdWVzdF9pZBgFIAEoDRIsCgZjdXJzb3IYBiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IiQQoGQ3Vyc29yEg4KBnN0cmVhbRgBIAEoCRINCgVlcG9jaBgCIAEoCRILCgNzZXEYAyABKAQSCwoDdGFnGAQgASgHIpIBCgxMb2dpbkNvbW1hbmQSDQoFdG9rZW4YASABKAkSDQoFZXh0cmEYAiABKAwSEQoJZGV2aWNlX2lkGAMgASgJEiwKBnJlc3VtZRgEIAMoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvchIQCghmZWF0dXJlcxgFIAMoCRIRCglmcm9tX2hlYWQYBiABKAgiqQEKCkxvZ2luUmVwbHkSDwoHdXNlcl9pZBgBIAEoCRIZChFoZWFydGJlYXRfc2Vjb25kcxgCIAEoDRISCgpleHBpcmVzX2F0GAMgASgDEhYKDmRlZHVwZV9zZWNvbmRzGAQgASgNEhYKDm1heF9zZW5kX2J5dGVzGAUgASgNEhkKEW1heF9yZWNlaXZlX2J5dGVzGAYgASgNEhAKCGZlYXR1cmVzGAcgAygJIiUKEEhlYXJ0YmVhdENvbW1hbmQSEQoJdGltZXN0YW1wGAEgASgDItECCg5NZXNzYWdlQ29tbWFuZBIMCgR1dWlkGAEgASgJEgwKBHR5cGUYAiABKAUSDwoHY29udGVudBgDIAEoCRITCgtyZWNlaXZlcl9pZBgEIAEoCRIZChFjb252ZXJzYXRpb25fdHlwZRgFIAEoBRINCgVleHRyYRgGIAEoDBIRCglzZW5kZXJfaWQYByABKAkSDwoHc2VudF9hdBgIIAEoAxIRCgllcGhlbWVyYWwYCSABKAgSEAoIcmV2aXNpb24YCiABKA0SEAoIcmVjYWxsZWQYCyABKAgSEQoJZWRpdGVkX2F0GAwgASgDEjEKCXJlYWN0aW9ucxgNIAMoCzIeLmhvbGRmYXN0LnByb3RvY29sLnYxLlJlYWN0aW9uEjIKCHJlcGx5X3RvGA4gASgLMiAuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVzc2FnZVJlZiI4CghSZWFjdGlvbhILCgNrZXkYASABKAkSDQoFY291bnQYAiABKA0SEAoIdXNlcl9pZHMYAyADKAkiLQoKTWVzc2FnZVJlZhIRCglzZW5kZXJfaWQYASABKAkSDAoEdXVpZBgCIAEoCSJlChBTdWJzY3JpYmVDb21tYW5kEg4KBnN0cmVhbRgBIAEoCRIsCgZyZXN1bWUYAiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3ISEwoLbGF0ZXN0X29ubHkYAyABKAgiQwoOSGlzdG9yeUNvbW1hbmQSDgoGc3RyZWFtGAEgASgJEhIKCmJlZm9yZV9zZXEYAiABKAQSDQoFbGltaXQYAyABKA0iYAoMSGlzdG9yeVJlcGx5Ei4KB2VudHJpZXMYASADKAsyHS5ob2xkZmFzdC5wcm90b2NvbC52MS5Db21tYW5kEgwKBG1vcmUYAiABKAgSEgoKbW9yZV9uZXdlchgDIAEoCCI+CgpNZW1iZXJzaGlwEhAKCGdyb3VwX2lkGAEgASgJEg0KBWFkZGVkGAIgAygJEg8KB3JlbW92ZWQYAyADKAkicQoFQmVnaW4SMQoGcmVhc29uGAEgASgOMiEuaG9sZGZhc3QucHJvdG9jb2wudjEuQmVnaW5SZWFzb24SFQoIc25hcHNob3QYAiABKAxIAIgBARIRCgl0cnVuY2F0ZWQYAyABKAhCCwoJX3NuYXBzaG90ImcKFENvbnZlcnNhdGlvbnNDb21tYW5kEg0KBWxpbWl0GAEgASgNEhIKCnBhZ2VfdG9rZW4YAiABKAkSDAoEb25seRgDIAMoCRIOCgZleGNlcHQYBCADKAkSDgoGaGlkZGVuGAUgASgIIrEBChJDb252ZXJzYXRpb25zUmVwbHkSOQoNY29udmVyc2F0aW9ucxgBIAMoCzIiLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbnZlcnNhdGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSFAoMdG90YWxfdW5yZWFkGAMgASgNEjEKC2luYm94X2FzX29mGAQgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yIpcDCgxDb252ZXJzYXRpb24SCgoCaWQYASABKAkSKwoEbGFzdBgCIAEoCzIdLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmQSDgoGdW5yZWFkGAMgASgNEhAKCHJlYWRfc2VxGAQgASgEEhUKDXBlZXJfcmVhZF9zZXEYBSABKAQSKwoFYXNfb2YYBiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3ISDQoFbXV0ZWQYByABKAgSDgoGcGlubmVkGAggASgIEg4KBmhpZGRlbhgJIAEoCBIPCgdibG9ja2VkGAogASgIEjEKC2luYm94X2FzX29mGAsgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yEhQKDHVucmVhZF9hZnRlchgMIAEoBBIRCglhY3RpdmVfYXQYDSABKAMSEAoIbGFzdF9zZXEYDiABKAQSOgoMbGFzdF9tZXNzYWdlGA8gASgLMiQuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVzc2FnZUNvbW1hbmQiogEKD01lc3NhZ2VzQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkSEgoKYmVmb3JlX3NlcRgCIAEoBBINCgVsaW1pdBgDIAEoDRIWCglhZnRlcl9zZXEYBCABKARIAIgBARIwCgZhcm91bmQYBSABKAsyIC5ob2xkZmFzdC5wcm90b2NvbC52MS5NZXNzYWdlUmVmQgwKCl9hZnRlcl9zZXEiXwoLTWFya0NvbW1hbmQSFAoMY29udmVyc2F0aW9uGAEgASgJEhAKCHJlYWRfc2VxGAIgASgEEigKAmF0GAMgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yIt8BCgxBbWVuZENvbW1hbmQSDAoEdXVpZBgBIAEoCRIUCgxjb252ZXJzYXRpb24YAiABKAkSCwoDc2VxGAMgASgEEioKBGVkaXQYBCABKAsyGi5ob2xkZmFzdC5wcm90b2NvbC52MS5FZGl0SAASEAoGcmVjYWxsGAUgASgISAASLAoFcmVhY3QYBiABKAsyGy5ob2xkZmFzdC5wcm90b2NvbC52MS5SZWFjdEgAEigKAmF0GAcgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yQggKBmNoYW5nZSImCgRFZGl0Eg8KB2NvbnRlbnQYASABKAkSDQoFZXh0cmEYAiABKAwiJAoFUmVhY3QSCwoDa2V5GAEgASgJEg4KBnJlbW92ZRgCIAEoCCKoAQoQQ29uZmlndXJlQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkSEgoFbXV0ZWQYAiABKAhIAIgBARITCgZwaW5uZWQYAyABKAhIAYgBARITCgZoaWRkZW4YBCABKAhIAogBARIUCgdibG9ja2VkGAUgASgISAOIAQFCCAoGX211dGVkQgkKB19waW5uZWRCCQoHX2hpZGRlbkIKCghfYmxvY2tlZCIkCgxMZWF2ZUNvbW1hbmQSFAoMY29udmVyc2F0aW9uGAEgASgJIkkKDk1lbWJlcnNDb21tYW5kEhQKDGNvbnZlcnNhdGlvbhgBIAEoCRINCgVsaW1pdBgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJImUKDE1lbWJlcnNSZXBseRItCgdtZW1iZXJzGAEgAygLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVtYmVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgV0b3RhbBgDIAEoDSIrCgZNZW1iZXISDwoHdXNlcl9pZBgBIAEoCRIQCghyZWFkX3NlcRgCIAEoBCIrCgxXYXRjaENvbW1hbmQSCwoDYWRkGAEgAygJEg4KBnJlbW92ZRgCIAMoCSI+CghQcmVzZW5jZRIPCgd1c2VyX2lkGAEgASgJEg4KBm9ubGluZRgCIAEoCBIRCglsYXN0X3NlZW4YAyABKAMirAIKBUV2ZW50EhQKDGNvbnZlcnNhdGlvbhgBIAEoCRIqCgRtYXJrGAIgASgLMhouaG9sZGZhc3QucHJvdG9jb2wudjEuTWFya0gAEjAKB3JlY2VpcHQYAyABKAsyHS5ob2xkZmFzdC5wcm90b2NvbC52MS5SZWNlaXB0SAASNAoJYW1lbmRtZW50GAQgASgLMh8uaG9sZGZhc3QucHJvdG9jb2wudjEuQW1lbmRtZW50SAASMgoIc2V0dGluZ3MYBSABKAsyHi5ob2xkZmFzdC5wcm90b2NvbC52MS5TZXR0aW5nc0gAEjsKDWhpc3Rvcnlfc2hvd24YBiABKAsyIi5ob2xkZmFzdC5wcm90b2NvbC52MS5IaXN0b3J5U2hvd25IAEIICgZjaGFuZ2UiVQoETWFyaxIQCghyZWFkX3NlcRgBIAEoBBIOCgZ1bnJlYWQYAiABKA0SKwoFYXNfb2YYAyABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IiIAoHUmVjZWlwdBIVCg1wZWVyX3JlYWRfc2VxGAEgASgEInEKCUFtZW5kbWVudBILCgNzZXEYASABKAQSEAoIcmV2aXNpb24YAiABKA0SDgoGcmVjYWxsGAMgASgIEjUKB21lc3NhZ2UYBCABKAsyJC5ob2xkZmFzdC5wcm90b2NvbC52MS5NZXNzYWdlQ29tbWFuZCJrCghTZXR0aW5ncxINCgVtdXRlZBgBIAEoCBIOCgZwaW5uZWQYAiABKAgSLwoJaGlkZGVuX2F0GAMgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yEg8KB2Jsb2NrZWQYBCABKAgiDgoMSGlzdG9yeVNob3duKrUCCgtDb21tYW5kVHlwZRILCgdVTktOT1dOEAASCQoFTE9HSU4QARINCglIRUFSVEJFQVQQAhILCgdNRVNTQUdFEAMSDQoJU1VCU0NSSUJFEAQSDwoLVU5TVUJTQ1JJQkUQBRILCgdISVNUT1JZEAYSCwoHUkVGUkVTSBAHEhEKDUNPTlZFUlNBVElPTlMQCBIMCghNRVNTQUdFUxAJEggKBE1BUksQChIJCgVBTUVORBALEg0KCUNPTkZJR1VSRRAMEgkKBUxFQVZFEA0SCwoHTUVNQkVSUxAOEgkKBVdBVENIEA8SCQoFUEFVU0UQEBIJCgVCRUdJThAUEggKBExJVkUQFRIHCgNFTkQQFhIOCgpNRU1CRVJTSElQEBcSCQoFRVZFTlQQGBIMCghQUkVTRU5DRRAZKnsKC0JlZ2luUmVhc29uEhwKGEJFR0lOX1JFQVNPTl9VTlNQRUNJRklFRBAAEgsKB1JFU1VNRUQQARIJCgVGUkVTSBACEgsKB1RSSU1NRUQQAxINCglORVdfRVBPQ0gQBBIMCghESVZFUkdFRBAFEgwKCFJFSk9JTkVEEAZCRgoUaW0uaG9sZGZhc3QucHJvdG9jb2xQAVosZ2l0aHViLmNvbS9ob2xkZmFzdC1pbS9ob2xkZmFzdC9hcGkvcHJvdG9jb2xiBnByb3RvMw");
 
 /**
  * Command is the envelope of everything that crosses a connection.
@@ -152,6 +152,21 @@ export type LoginCommand = Message<"holdfast.protocol.v1.LoginCommand"> & {
    * @generated from field: repeated holdfast.protocol.v1.Cursor resume = 4;
    */
   resume: Cursor[];
+
+  /**
+   * What the client understands, such as "conversations". A server ignores names that it does not know.
+   *
+   * @generated from field: repeated string features = 5;
+   */
+  features: string[];
+
+  /**
+   * The inbox and the groups that have no cursor in resume begin at their head, as it is during the login. A group that
+   * the user joins later begins at the joining.
+   *
+   * @generated from field: bool from_head = 6;
+   */
+  fromHead: boolean;
 };
 
 /**
@@ -206,6 +221,13 @@ export type LoginReply = Message<"holdfast.protocol.v1.LoginReply"> & {
    * @generated from field: uint32 max_receive_bytes = 6;
    */
   maxReceiveBytes: number;
+
+  /**
+   * What this server offers, such as "conversations".
+   *
+   * @generated from field: repeated string features = 7;
+   */
+  features: string[];
 };
 
 /**
@@ -301,6 +323,42 @@ export type MessageCommand = Message<"holdfast.protocol.v1.MessageCommand"> & {
    * @generated from field: bool ephemeral = 9;
    */
   ephemeral: boolean;
+
+  /**
+   * Set by the server, as are the next three fields. It is 0 at first, and rises with each edit, recall or reaction. Of
+   * two versions of a message, keep the one with the higher revision.
+   *
+   * @generated from field: uint32 revision = 10;
+   */
+  revision: number;
+
+  /**
+   * The message has been taken back. It has no content, extra, reactions or reply_to.
+   *
+   * @generated from field: bool recalled = 11;
+   */
+  recalled: boolean;
+
+  /**
+   * When it was last edited, in Unix ms. 0: never.
+   *
+   * @generated from field: int64 edited_at = 12;
+   */
+  editedAt: bigint;
+
+  /**
+   * In the order in which their keys were first used.
+   *
+   * @generated from field: repeated holdfast.protocol.v1.Reaction reactions = 13;
+   */
+  reactions: Reaction[];
+
+  /**
+   * The message that this one answers. A server without the feature "conversations" drops it.
+   *
+   * @generated from field: holdfast.protocol.v1.MessageRef reply_to = 14;
+   */
+  replyTo?: MessageRef | undefined;
 };
 
 /**
@@ -309,6 +367,65 @@ export type MessageCommand = Message<"holdfast.protocol.v1.MessageCommand"> & {
  */
 export const MessageCommandSchema: GenMessage<MessageCommand> = /*@__PURE__*/
   messageDesc(file_holdfast_protocol_v1_protocol, 5);
+
+/**
+ * Reaction is the users who have reacted to a message with one key.
+ *
+ * @generated from message holdfast.protocol.v1.Reaction
+ */
+export type Reaction = Message<"holdfast.protocol.v1.Reaction"> & {
+  /**
+   * Such as an emoji.
+   *
+   * @generated from field: string key = 1;
+   */
+  key: string;
+
+  /**
+   * @generated from field: uint32 count = 2;
+   */
+  count: number;
+
+  /**
+   * All of them, in the order in which they reacted.
+   *
+   * @generated from field: repeated string user_ids = 3;
+   */
+  userIds: string[];
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Reaction.
+ * Use `create(ReactionSchema)` to create a new message.
+ */
+export const ReactionSchema: GenMessage<Reaction> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 6);
+
+/**
+ * MessageRef names a message within its conversation. Unlike a seq, it is the same for both users of a direct one.
+ *
+ * @generated from message holdfast.protocol.v1.MessageRef
+ */
+export type MessageRef = Message<"holdfast.protocol.v1.MessageRef"> & {
+  /**
+   * Empty for a message without a sender.
+   *
+   * @generated from field: string sender_id = 1;
+   */
+  senderId: string;
+
+  /**
+   * @generated from field: string uuid = 2;
+   */
+  uuid: string;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.MessageRef.
+ * Use `create(MessageRefSchema)` to create a new message.
+ */
+export const MessageRefSchema: GenMessage<MessageRef> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 7);
 
 /**
  * SubscribeCommand names a stream to follow or to leave.
@@ -343,7 +460,7 @@ export type SubscribeCommand = Message<"holdfast.protocol.v1.SubscribeCommand"> 
  * Use `create(SubscribeCommandSchema)` to create a new message.
  */
 export const SubscribeCommandSchema: GenMessage<SubscribeCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 6);
+  messageDesc(file_holdfast_protocol_v1_protocol, 8);
 
 /**
  * HistoryCommand asks for a page of past entries.
@@ -376,7 +493,7 @@ export type HistoryCommand = Message<"holdfast.protocol.v1.HistoryCommand"> & {
  * Use `create(HistoryCommandSchema)` to create a new message.
  */
 export const HistoryCommandSchema: GenMessage<HistoryCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 7);
+  messageDesc(file_holdfast_protocol_v1_protocol, 9);
 
 /**
  * HistoryReply is a page of past entries.
@@ -385,18 +502,25 @@ export const HistoryCommandSchema: GenMessage<HistoryCommand> = /*@__PURE__*/
  */
 export type HistoryReply = Message<"holdfast.protocol.v1.HistoryReply"> & {
   /**
-   * As they were delivered, newest first.
+   * As deliveries, with messages as they stand now. Newest first, or oldest first for MessagesCommand's after_seq.
    *
    * @generated from field: repeated holdfast.protocol.v1.Command entries = 1;
    */
   entries: Command[];
 
   /**
-   * Whether there are older entries to ask for.
+   * Whether there are entries beyond the last one to ask for.
    *
    * @generated from field: bool more = 2;
    */
   more: boolean;
+
+  /**
+   * For MessagesCommand's around: whether there are messages newer than the first entry.
+   *
+   * @generated from field: bool more_newer = 3;
+   */
+  moreNewer: boolean;
 };
 
 /**
@@ -404,7 +528,7 @@ export type HistoryReply = Message<"holdfast.protocol.v1.HistoryReply"> & {
  * Use `create(HistoryReplySchema)` to create a new message.
  */
 export const HistoryReplySchema: GenMessage<HistoryReply> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 8);
+  messageDesc(file_holdfast_protocol_v1_protocol, 10);
 
 /**
  * Membership records a change to a group, in the group's stream and in the
@@ -434,7 +558,7 @@ export type Membership = Message<"holdfast.protocol.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 9);
+  messageDesc(file_holdfast_protocol_v1_protocol, 11);
 
 /**
  * Begin says why a stream continues from where it does.
@@ -468,7 +592,841 @@ export type Begin = Message<"holdfast.protocol.v1.Begin"> & {
  * Use `create(BeginSchema)` to create a new message.
  */
 export const BeginSchema: GenMessage<Begin> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 10);
+  messageDesc(file_holdfast_protocol_v1_protocol, 12);
+
+/**
+ * ConversationsCommand asks for a page of the user's conversations.
+ *
+ * A conversation is "user:PEER", "group:ID", or "system" for the direct messages that have no sender. Its seqs are those
+ * of the group's stream, or else of the user's own inbox.
+ *
+ * @generated from message holdfast.protocol.v1.ConversationsCommand
+ */
+export type ConversationsCommand = Message<"holdfast.protocol.v1.ConversationsCommand"> & {
+  /**
+   * The most conversations wanted: 50 if 0, and never more than 200.
+   *
+   * @generated from field: uint32 limit = 1;
+   */
+  limit: number;
+
+  /**
+   * next_page_token of the page before; empty for the first.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+
+  /**
+   * Up to 200 conversations to give in place of a page, hidden or not. Those that the user does not have are left out.
+   *
+   * @generated from field: repeated string only = 3;
+   */
+  only: string[];
+
+  /**
+   * Up to 1,000 conversations to leave out of both the page and total_unread. A client that keeps some rows up to date
+   * by itself names them here, and adds their unread to the total.
+   *
+   * @generated from field: repeated string except = 4;
+   */
+  except: string[];
+
+  /**
+   * List what a page otherwise leaves out: hidden conversations, and users who are muted or blocked but have no message.
+   *
+   * @generated from field: bool hidden = 5;
+   */
+  hidden: boolean;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.ConversationsCommand.
+ * Use `create(ConversationsCommandSchema)` to create a new message.
+ */
+export const ConversationsCommandSchema: GenMessage<ConversationsCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 13);
+
+/**
+ * ConversationsReply is a page of conversations.
+ *
+ * @generated from message holdfast.protocol.v1.ConversationsReply
+ */
+export type ConversationsReply = Message<"holdfast.protocol.v1.ConversationsReply"> & {
+  /**
+   * Pinned first; then by active_at and last_seq, highest first; then by id. The reply ends early at 512 KiB.
+   *
+   * @generated from field: repeated holdfast.protocol.v1.Conversation conversations = 1;
+   */
+  conversations: Conversation[];
+
+  /**
+   * Empty on the last page. If it is set in a reply to only, repeat the command with it for the rest.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+
+  /**
+   * The unread of all of the user's conversations that are not muted, on this page or not: the number for a badge.
+   *
+   * @generated from field: uint32 total_unread = 3;
+   */
+  totalUnread: number;
+
+  /**
+   * How far into the inbox the reply reaches.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor inbox_as_of = 4;
+   */
+  inboxAsOf?: Cursor | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.ConversationsReply.
+ * Use `create(ConversationsReplySchema)` to create a new message.
+ */
+export const ConversationsReplySchema: GenMessage<ConversationsReply> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 14);
+
+/**
+ * Conversation is a row of the list.
+ *
+ * @generated from message holdfast.protocol.v1.Conversation
+ */
+export type Conversation = Message<"holdfast.protocol.v1.Conversation"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * The newest message as a delivery, which may be a recalled one. Absent if there is none, or it has expired.
+   *
+   * @generated from field: holdfast.protocol.v1.Command last = 2;
+   */
+  last?: Command | undefined;
+
+  /**
+   * The messages from others after unread_after that are not recalled.
+   *
+   * @generated from field: uint32 unread = 3;
+   */
+  unread: number;
+
+  /**
+   * How far the user has read. Sending a message moves it there.
+   *
+   * @generated from field: uint64 read_seq = 4;
+   */
+  readSeq: bigint;
+
+  /**
+   * In a direct conversation, the newest of the user's messages that the peer has read.
+   *
+   * @generated from field: uint64 peer_read_seq = 5;
+   */
+  peerReadSeq: bigint;
+
+  /**
+   * How far into the conversation's stream the row reaches. Fold in only later deliveries.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor as_of = 6;
+   */
+  asOf?: Cursor | undefined;
+
+  /**
+   * @generated from field: bool muted = 7;
+   */
+  muted: boolean;
+
+  /**
+   * @generated from field: bool pinned = 8;
+   */
+  pinned: boolean;
+
+  /**
+   * Hidden until its next message.
+   *
+   * @generated from field: bool hidden = 9;
+   */
+  hidden: boolean;
+
+  /**
+   * The user has blocked the peer.
+   *
+   * @generated from field: bool blocked = 10;
+   */
+  blocked: boolean;
+
+  /**
+   * For a group, how far into the inbox the row reaches. Marks and settings come there.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor inbox_as_of = 11;
+   */
+  inboxAsOf?: Cursor | undefined;
+
+  /**
+   * The seq after which messages count as unread: read_seq, or that of the user's joining if it is higher.
+   *
+   * @generated from field: uint64 unread_after = 12;
+   */
+  unreadAfter: bigint;
+
+  /**
+   * The sent_at of the newest message, even if last is absent. In a group without one, when the user joined.
+   *
+   * @generated from field: int64 active_at = 13;
+   */
+  activeAt: bigint;
+
+  /**
+   * The seq of the newest message, even if last is absent. 0: there is none.
+   *
+   * @generated from field: uint64 last_seq = 14;
+   */
+  lastSeq: bigint;
+
+  /**
+   * The message in last, decoded. Only the backend API sets it.
+   *
+   * @generated from field: holdfast.protocol.v1.MessageCommand last_message = 15;
+   */
+  lastMessage?: MessageCommand | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Conversation.
+ * Use `create(ConversationSchema)` to create a new message.
+ */
+export const ConversationSchema: GenMessage<Conversation> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 15);
+
+/**
+ * MessagesCommand asks for a page of one conversation's messages, as they stand now. It sets at most one of before_seq,
+ * after_seq and around. A page is short only at the end, or at 512 KiB.
+ *
+ * @generated from message holdfast.protocol.v1.MessagesCommand
+ */
+export type MessagesCommand = Message<"holdfast.protocol.v1.MessagesCommand"> & {
+  /**
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+
+  /**
+   * Only messages below this seq, newest first. 0: from the newest.
+   *
+   * @generated from field: uint64 before_seq = 2;
+   */
+  beforeSeq: bigint;
+
+  /**
+   * The most messages wanted: 50 if 0, and never more than 500.
+   *
+   * @generated from field: uint32 limit = 3;
+   */
+  limit: number;
+
+  /**
+   * Only messages above this seq, oldest first.
+   *
+   * @generated from field: optional uint64 after_seq = 4;
+   */
+  afterSeq?: bigint | undefined;
+
+  /**
+   * This message and those on both sides of it, newest first. Error 5 if it is not in the conversation's history.
+   *
+   * @generated from field: holdfast.protocol.v1.MessageRef around = 5;
+   */
+  around?: MessageRef | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.MessagesCommand.
+ * Use `create(MessagesCommandSchema)` to create a new message.
+ */
+export const MessagesCommandSchema: GenMessage<MessagesCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 16);
+
+/**
+ * MarkCommand moves the user's read mark, which never goes back.
+ *
+ * @generated from message holdfast.protocol.v1.MarkCommand
+ */
+export type MarkCommand = Message<"holdfast.protocol.v1.MarkCommand"> & {
+  /**
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+
+  /**
+   * The seq of a message of the conversation, or in a group of any entry.
+   *
+   * @generated from field: uint64 read_seq = 2;
+   */
+  readSeq: bigint;
+
+  /**
+   * The cursor of that entry. Seqs are used again if the store loses recent writes; with at, the answer is then 9.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor at = 3;
+   */
+  at?: Cursor | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.MarkCommand.
+ * Use `create(MarkCommandSchema)` to create a new message.
+ */
+export const MarkCommandSchema: GenMessage<MarkCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 17);
+
+/**
+ * AmendCommand changes a stored message.
+ *
+ * @generated from message holdfast.protocol.v1.AmendCommand
+ */
+export type AmendCommand = Message<"holdfast.protocol.v1.AmendCommand"> & {
+  /**
+   * Chosen by the client. Within the dedupe window an amendment is made once for each uuid, so that a late repeat does
+   * not undo a later one.
+   *
+   * @generated from field: string uuid = 1;
+   */
+  uuid: string;
+
+  /**
+   * @generated from field: string conversation = 2;
+   */
+  conversation: string;
+
+  /**
+   * Of the message.
+   *
+   * @generated from field: uint64 seq = 3;
+   */
+  seq: bigint;
+
+  /**
+   * @generated from oneof holdfast.protocol.v1.AmendCommand.change
+   */
+  change: {
+    /**
+     * Only by the author, within the server's amend window.
+     *
+     * @generated from field: holdfast.protocol.v1.Edit edit = 4;
+     */
+    value: Edit;
+    case: "edit";
+  } | {
+    /**
+     * Likewise. It must be true.
+     *
+     * @generated from field: bool recall = 5;
+     */
+    value: boolean;
+    case: "recall";
+  } | {
+    /**
+     * By anyone in the conversation.
+     *
+     * @generated from field: holdfast.protocol.v1.React react = 6;
+     */
+    value: React;
+    case: "react";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * The message's cursor, as in MarkCommand.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor at = 7;
+   */
+  at?: Cursor | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.AmendCommand.
+ * Use `create(AmendCommandSchema)` to create a new message.
+ */
+export const AmendCommandSchema: GenMessage<AmendCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 18);
+
+/**
+ * Edit replaces both the content and the extra of a message.
+ *
+ * @generated from message holdfast.protocol.v1.Edit
+ */
+export type Edit = Message<"holdfast.protocol.v1.Edit"> & {
+  /**
+   * @generated from field: string content = 1;
+   */
+  content: string;
+
+  /**
+   * @generated from field: bytes extra = 2;
+   */
+  extra: Uint8Array;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Edit.
+ * Use `create(EditSchema)` to create a new message.
+ */
+export const EditSchema: GenMessage<Edit> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 19);
+
+/**
+ * React adds the user's reaction to a message, or takes it away.
+ *
+ * @generated from message holdfast.protocol.v1.React
+ */
+export type React = Message<"holdfast.protocol.v1.React"> & {
+  /**
+   * 1 to 64 bytes of UTF-8 without control characters.
+   *
+   * @generated from field: string key = 1;
+   */
+  key: string;
+
+  /**
+   * @generated from field: bool remove = 2;
+   */
+  remove: boolean;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.React.
+ * Use `create(ReactSchema)` to create a new message.
+ */
+export const ReactSchema: GenMessage<React> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 20);
+
+/**
+ * ConfigureCommand changes the user's own settings of a conversation. An absent field stays as it is.
+ *
+ * @generated from message holdfast.protocol.v1.ConfigureCommand
+ */
+export type ConfigureCommand = Message<"holdfast.protocol.v1.ConfigureCommand"> & {
+  /**
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+
+  /**
+   * Leave it out of total_unread and of calls to the offline hook.
+   *
+   * @generated from field: optional bool muted = 2;
+   */
+  muted?: boolean | undefined;
+
+  /**
+   * @generated from field: optional bool pinned = 3;
+   */
+  pinned?: boolean | undefined;
+
+  /**
+   * Leave it out of the list until its next message.
+   *
+   * @generated from field: optional bool hidden = 4;
+   */
+  hidden?: boolean | undefined;
+
+  /**
+   * Only for "user:PEER": refuse the peer's messages, edits and reactions, and their watching of the user's presence.
+   *
+   * @generated from field: optional bool blocked = 5;
+   */
+  blocked?: boolean | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.ConfigureCommand.
+ * Use `create(ConfigureCommandSchema)` to create a new message.
+ */
+export const ConfigureCommandSchema: GenMessage<ConfigureCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 21);
+
+/**
+ * LeaveCommand removes the user from a group.
+ *
+ * @generated from message holdfast.protocol.v1.LeaveCommand
+ */
+export type LeaveCommand = Message<"holdfast.protocol.v1.LeaveCommand"> & {
+  /**
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.LeaveCommand.
+ * Use `create(LeaveCommandSchema)` to create a new message.
+ */
+export const LeaveCommandSchema: GenMessage<LeaveCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 22);
+
+/**
+ * MembersCommand asks for a page of the members of one of the user's groups.
+ *
+ * @generated from message holdfast.protocol.v1.MembersCommand
+ */
+export type MembersCommand = Message<"holdfast.protocol.v1.MembersCommand"> & {
+  /**
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+
+  /**
+   * The most members wanted: 1,000 if 0, and never more.
+   *
+   * @generated from field: uint32 limit = 2;
+   */
+  limit: number;
+
+  /**
+   * next_page_token of the page before; empty for the first.
+   *
+   * @generated from field: string page_token = 3;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.MembersCommand.
+ * Use `create(MembersCommandSchema)` to create a new message.
+ */
+export const MembersCommandSchema: GenMessage<MembersCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 23);
+
+/**
+ * MembersReply is a page of members.
+ *
+ * @generated from message holdfast.protocol.v1.MembersReply
+ */
+export type MembersReply = Message<"holdfast.protocol.v1.MembersReply"> & {
+  /**
+   * Sorted bytewise by ID, across pages too.
+   *
+   * @generated from field: repeated holdfast.protocol.v1.Member members = 1;
+   */
+  members: Member[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+
+  /**
+   * How many members the group has.
+   *
+   * @generated from field: uint32 total = 3;
+   */
+  total: number;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.MembersReply.
+ * Use `create(MembersReplySchema)` to create a new message.
+ */
+export const MembersReplySchema: GenMessage<MembersReply> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 24);
+
+/**
+ * Member is a member of a group.
+ *
+ * @generated from message holdfast.protocol.v1.Member
+ */
+export type Member = Message<"holdfast.protocol.v1.Member"> & {
+  /**
+   * @generated from field: string user_id = 1;
+   */
+  userId: string;
+
+  /**
+   * How far they have read. 0: they have neither marked nor sent anything.
+   *
+   * @generated from field: uint64 read_seq = 2;
+   */
+  readSeq: bigint;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Member.
+ * Use `create(MemberSchema)` to create a new message.
+ */
+export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 25);
+
+/**
+ * WatchCommand changes whose presence the connection is told of. If one user may not be added, nothing changes.
+ *
+ * A watch counts as one of the connection's streams, with the name "presence:USER". If the right to it is lost, END
+ * comes for that name. Ignore a LIVE for it, which an older gateway sends.
+ *
+ * @generated from message holdfast.protocol.v1.WatchCommand
+ */
+export type WatchCommand = Message<"holdfast.protocol.v1.WatchCommand"> & {
+  /**
+   * Up to 200 users.
+   *
+   * @generated from field: repeated string add = 1;
+   */
+  add: string[];
+
+  /**
+   * Up to 200 users.
+   *
+   * @generated from field: repeated string remove = 2;
+   */
+  remove: string[];
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.WatchCommand.
+ * Use `create(WatchCommandSchema)` to create a new message.
+ */
+export const WatchCommandSchema: GenMessage<WatchCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 26);
+
+/**
+ * Presence says whether a user is connected. Each replaces the one before.
+ *
+ * @generated from message holdfast.protocol.v1.Presence
+ */
+export type Presence = Message<"holdfast.protocol.v1.Presence"> & {
+  /**
+   * @generated from field: string user_id = 1;
+   */
+  userId: string;
+
+  /**
+   * It stays true for 10 s after the user's last connection has closed.
+   *
+   * @generated from field: bool online = 2;
+   */
+  online: boolean;
+
+  /**
+   * For a user who is not online, when they last were, in Unix ms. 0: not known.
+   *
+   * @generated from field: int64 last_seen = 3;
+   */
+  lastSeen: bigint;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Presence.
+ * Use `create(PresenceSchema)` to create a new message.
+ */
+export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 27);
+
+/**
+ * Event is a change to a conversation. An amendment is in the stream that has the message; the others are in the inbox.
+ *
+ * @generated from message holdfast.protocol.v1.Event
+ */
+export type Event = Message<"holdfast.protocol.v1.Event"> & {
+  /**
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+
+  /**
+   * @generated from oneof holdfast.protocol.v1.Event.change
+   */
+  change: {
+    /**
+     * @generated from field: holdfast.protocol.v1.Mark mark = 2;
+     */
+    value: Mark;
+    case: "mark";
+  } | {
+    /**
+     * @generated from field: holdfast.protocol.v1.Receipt receipt = 3;
+     */
+    value: Receipt;
+    case: "receipt";
+  } | {
+    /**
+     * @generated from field: holdfast.protocol.v1.Amendment amendment = 4;
+     */
+    value: Amendment;
+    case: "amendment";
+  } | {
+    /**
+     * @generated from field: holdfast.protocol.v1.Settings settings = 5;
+     */
+    value: Settings;
+    case: "settings";
+  } | {
+    /**
+     * @generated from field: holdfast.protocol.v1.HistoryShown history_shown = 6;
+     */
+    value: HistoryShown;
+    case: "historyShown";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Event.
+ * Use `create(EventSchema)` to create a new message.
+ */
+export const EventSchema: GenMessage<Event> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 28);
+
+/**
+ * Mark says that the user has read further, on this device or another. Ignore one that is not above the known read_seq.
+ *
+ * @generated from message holdfast.protocol.v1.Mark
+ */
+export type Mark = Message<"holdfast.protocol.v1.Mark"> & {
+  /**
+   * @generated from field: uint64 read_seq = 1;
+   */
+  readSeq: bigint;
+
+  /**
+   * The unread count that it leaves.
+   *
+   * @generated from field: uint32 unread = 2;
+   */
+  unread: number;
+
+  /**
+   * The position in the conversation's stream at which that count holds.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor as_of = 3;
+   */
+  asOf?: Cursor | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Mark.
+ * Use `create(MarkSchema)` to create a new message.
+ */
+export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 29);
+
+/**
+ * Receipt says that the peer of a direct conversation has read further.
+ *
+ * @generated from message holdfast.protocol.v1.Receipt
+ */
+export type Receipt = Message<"holdfast.protocol.v1.Receipt"> & {
+  /**
+   * As in Conversation.
+   *
+   * @generated from field: uint64 peer_read_seq = 1;
+   */
+  peerReadSeq: bigint;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Receipt.
+ * Use `create(ReceiptSchema)` to create a new message.
+ */
+export const ReceiptSchema: GenMessage<Receipt> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 30);
+
+/**
+ * Amendment says that a message has been edited, recalled or reacted to.
+ *
+ * @generated from message holdfast.protocol.v1.Amendment
+ */
+export type Amendment = Message<"holdfast.protocol.v1.Amendment"> & {
+  /**
+   * Of the message.
+   *
+   * @generated from field: uint64 seq = 1;
+   */
+  seq: bigint;
+
+  /**
+   * The revision that this change made.
+   *
+   * @generated from field: uint32 revision = 2;
+   */
+  revision: number;
+
+  /**
+   * This change is the recall, which a message has at most one of. When counting unread messages, count each message
+   * that is delivered, even one that is already recalled, and subtract at this event.
+   *
+   * @generated from field: bool recall = 3;
+   */
+  recall: boolean;
+
+  /**
+   * The message as it stands now, so perhaps at a later revision. It is absent if the message has left history, or if the
+   * group's members have changed since it was sent, as some may have no right to it. MESSAGES then reads it.
+   *
+   * @generated from field: holdfast.protocol.v1.MessageCommand message = 4;
+   */
+  message?: MessageCommand | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Amendment.
+ * Use `create(AmendmentSchema)` to create a new message.
+ */
+export const AmendmentSchema: GenMessage<Amendment> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 31);
+
+/**
+ * Settings is all of the user's settings of a conversation, after a change.
+ *
+ * @generated from message holdfast.protocol.v1.Settings
+ */
+export type Settings = Message<"holdfast.protocol.v1.Settings"> & {
+  /**
+   * @generated from field: bool muted = 1;
+   */
+  muted: boolean;
+
+  /**
+   * @generated from field: bool pinned = 2;
+   */
+  pinned: boolean;
+
+  /**
+   * If present, the conversation is hidden while it has no message after this cursor.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor hidden_at = 3;
+   */
+  hiddenAt?: Cursor | undefined;
+
+  /**
+   * @generated from field: bool blocked = 4;
+   */
+  blocked: boolean;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.Settings.
+ * Use `create(SettingsSchema)` to create a new message.
+ */
+export const SettingsSchema: GenMessage<Settings> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 32);
+
+/**
+ * HistoryShown says that the user may now read a group's messages from before they joined.
+ *
+ * @generated from message holdfast.protocol.v1.HistoryShown
+ */
+export type HistoryShown = Message<"holdfast.protocol.v1.HistoryShown"> & {
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.HistoryShown.
+ * Use `create(HistoryShownSchema)` to create a new message.
+ */
+export const HistoryShownSchema: GenMessage<HistoryShown> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 33);
 
 /**
  * CommandType says what a Command holds. Numbers from 1000 are an application's own.
@@ -536,6 +1494,63 @@ export enum CommandType {
   REFRESH = 7,
 
   /**
+   * ConversationsCommand, answered with ConversationsReply. This and the types up to WATCH are the feature
+   * "conversations"; a server that lacks it answers 12.
+   *
+   * @generated from enum value: CONVERSATIONS = 8;
+   */
+  CONVERSATIONS = 8,
+
+  /**
+   * MessagesCommand, answered with HistoryReply.
+   *
+   * @generated from enum value: MESSAGES = 9;
+   */
+  MESSAGES = 9,
+
+  /**
+   * MarkCommand: say how far the user has read.
+   *
+   * @generated from enum value: MARK = 10;
+   */
+  MARK = 10,
+
+  /**
+   * AmendCommand: edit, recall or react to a message.
+   *
+   * @generated from enum value: AMEND = 11;
+   */
+  AMEND = 11,
+
+  /**
+   * ConfigureCommand: mute, pin, hide or block.
+   *
+   * @generated from enum value: CONFIGURE = 12;
+   */
+  CONFIGURE = 12,
+
+  /**
+   * LeaveCommand: leave a group.
+   *
+   * @generated from enum value: LEAVE = 13;
+   */
+  LEAVE = 13,
+
+  /**
+   * MembersCommand, answered with MembersReply.
+   *
+   * @generated from enum value: MEMBERS = 14;
+   */
+  MEMBERS = 14,
+
+  /**
+   * WatchCommand. After the reply comes a PRESENCE for each user added.
+   *
+   * @generated from enum value: WATCH = 15;
+   */
+  WATCH = 15,
+
+  /**
    * SubscribeCommand: send no more of a stream, of any kind, after the reply and
    * until a SUBSCRIBE restarts it. It is for a client that cannot stop reading
    * its socket, as in a browser. A server that lacks it answers 12.
@@ -572,6 +1587,21 @@ export enum CommandType {
    * @generated from enum value: MEMBERSHIP = 23;
    */
   MEMBERSHIP = 23,
+
+  /**
+   * A delivery with Event. A server that lacks it delivers such an entry as UNKNOWN, and a client that keeps a list or
+   * a timeline must then read it again.
+   *
+   * @generated from enum value: EVENT = 24;
+   */
+  EVENT = 24,
+
+  /**
+   * From the server, with Presence and no cursor.
+   *
+   * @generated from enum value: PRESENCE = 25;
+   */
+  PRESENCE = 25,
 }
 
 /**
