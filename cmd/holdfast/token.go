@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -21,6 +22,8 @@ func tokenCommand() *cobra.Command {
 			jwt.RegisteredClaims
 			Subscribe []string `json:"subscribe,omitempty"`
 			Publish   []string `json:"publish,omitempty"`
+			Send      []string `json:"send,omitzero"` // An empty list allows nobody, and an absent one anyone.
+			Watch     []string `json:"watch,omitempty"`
 		}
 	)
 	cmd := &cobra.Command{
@@ -40,6 +43,7 @@ func tokenCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("read JWT secret: %w", err)
 			}
+			claims.Send = slices.DeleteFunc(claims.Send, func(pattern string) bool { return pattern == "" })
 			claims.Subject, claims.ExpiresAt = args[0], jwt.NewNumericDate(time.Now().Add(ttl))
 			token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(plaintext.Lines(secrets)[0])
 			if err != nil {
@@ -54,6 +58,9 @@ func tokenCommand() *cobra.Command {
 	flags.DurationVar(&ttl, "ttl", time.Hour, "how long the token lasts")
 	flags.StringArrayVar(&claims.Subscribe, "subscribe", nil, "`topic` that the user may follow; a final * matches any ending (repeatable)")
 	flags.StringArrayVar(&claims.Publish, "publish", nil, "`topic` that the user may send to (repeatable)")
+	flags.StringArrayVar(&claims.Send, "send", nil,
+		"`user` that this one may write to (repeatable); without the flag anyone, and with --send '' nobody")
+	flags.StringArrayVar(&claims.Watch, "watch", nil, "`user` whose presence this one may watch (repeatable)")
 	flags.StringVar(&claims.Issuer, "jwt-issuer", "", "the iss claim")
 	flags.StringArrayVar((*[]string)(&claims.Audience), "jwt-audience", nil, "the aud claim")
 	return cmd
