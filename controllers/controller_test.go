@@ -42,6 +42,7 @@ func TestOperator(t *testing.T) {
 		"GitOps health":          testHealth,
 		"drift":                  testDrift,
 		"business settings":      testBusinessSettings,
+		"older StateServers":     testOlderServers,
 		"own keys":               testOwnKeys,
 		"typed secrets":          testTypedSecrets,
 		"lost keys":              testLostKeys,
@@ -186,9 +187,9 @@ func testBusinessSettings(f *fixture) {
 		"stateServer":{"image":"custom:1"},
 		"redis":{"maxMemory":"100Mi"},
 		"auth":{"jwksURL":"https://login.example.com/keys"},
-		"hooks":{"offline":{"url":"http://push.example.com/"}},
+		"hooks":{"offline":{"url":"http://push.example.com/","unreadAfter":"12h"}},
 		"history":{"size":5},
-		"limits":{"senderQuota":0,"maxDevices":1}}`)
+		"limits":{"senderQuota":0,"maxDevices":1,"amendWindow":"0s"}}`)
 	f.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"api-key":"changed to another key","redis-password":"changed"}}`)
 	f.awaitReady()
 
@@ -196,6 +197,7 @@ func testBusinessSettings(f *fixture) {
 	for _, want := range []string{
 		"--jwks-url=https://login.example.com/keys", "--offline-hook-url=http://push.example.com/",
 		"--history-size=5", "--sender-quota=0", "--max-devices=1",
+		"--offline-hook-unread-after=12h0m0s", "--amend-window=0s",
 	} {
 		if !slices.Contains(args, want) {
 			f.t.Errorf("StateServers lack %s in %q", want, args)
@@ -318,6 +320,16 @@ func testExternalRedis(f *fixture) {
 	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
 	if strings.Contains(fmt.Sprint(f.children(), f.cluster()), "hunter2") {
 		f.t.Error("the password is in an object that is not a Secret")
+	}
+}
+
+func testOlderServers(f *fixture) {
+	f.launch()
+	conditions := f.cluster().Status.Conditions
+	for _, older := range []bool{true, false} {
+		f.locked(func() { f.olderServers = older })
+		f.await("olderServers", func() error { return expect(f.cluster().Status.StateServer.OlderServers, older) })
+		check(f.t, expect(slices.Equal(f.cluster().Status.Conditions, conditions), true))
 	}
 }
 

@@ -31,10 +31,11 @@ type fixture struct {
 	namespace string
 	nodes     []*corev1.Node
 
-	mu         sync.Mutex
-	gateways   map[string]*fakeGateway // by pod name; only the test's goroutine adds and deletes
-	health     stateServerHealth
-	drainsHeld bool
+	mu           sync.Mutex
+	gateways     map[string]*fakeGateway // by pod name; only the test's goroutine adds and deletes
+	health       stateServerHealth
+	olderServers bool // what the StateServers report as older_servers
+	drainsHeld   bool
 	// reconnects counts the clients that a drain moved. dropped counts those whose pod was deleted under them.
 	reconnects, dropped int
 }

@@ -110,7 +110,9 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 		server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 			f.mu.Lock()
 			defer f.mu.Unlock()
-			_ = json.NewEncoder(rw).Encode(map[string]any{"redis": f.health.Redis, "warnings": f.health.Warnings})
+			_ = json.NewEncoder(rw).Encode(map[string]any{
+				"redis": f.health.Redis, "warnings": f.health.Warnings, "older_servers": f.olderServers,
+			})
 		}))
 		f.t.Cleanup(server.Close)
 		pod.Annotations["holdfast.im/admin-port"] = portOf(server.Listener)

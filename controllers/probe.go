@@ -114,6 +114,9 @@ type stateServerHealth struct {
 	// Redis is empty if Redis answers, and otherwise the problem.
 	Redis    string   `json:"redis"`
 	Warnings []string `json:"warnings"`
+	// OlderServers says whether a gateway has lately reported a StateServer that lacks conversations. Such a
+	// StateServer leaves the field out. In a merged result it is nil if none answered.
+	OlderServers *bool `json:"older_servers"`
 }
 
 // podClient uses no proxy, follows no redirect, and keeps no connection to an address that may be another pod's by the
@@ -140,6 +143,8 @@ func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth
 	inParallel(asked, func(i int, pod *corev1.Pod) {
 		if err := getStatusz(ctx, pod, &answers[i]); err != nil {
 			log.FromContext(ctx).V(1).Info("StateServer did not answer", "pod", pod.Name, "error", err.Error())
+		} else if answers[i].OlderServers == nil {
+			answers[i].OlderServers = new(true) // It is older itself.
 		}
 	})
 
@@ -147,6 +152,9 @@ func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth
 	for _, answer := range answers {
 		health.Redis = cmp.Or(health.Redis, answer.Redis)
 		health.Warnings = append(health.Warnings, answer.Warnings...)
+		if answer.OlderServers != nil && (health.OlderServers == nil || *answer.OlderServers) {
+			health.OlderServers = answer.OlderServers
+		}
 	}
 	slices.Sort(health.Warnings)
 	health.Warnings = slices.Compact(health.Warnings)

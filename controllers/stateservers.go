@@ -39,6 +39,7 @@ func (p *pass) reconcileStateServers(ctx context.Context) error {
 	}
 	health := probeStateServers(ctx, pods)
 	p.warnings = append(p.warnings, health.Warnings...)
+	next.OlderServers = olderServers(next.OlderServers, health.OlderServers, deployment, pods)
 	switch {
 	case health.Redis != "":
 		return waiting(reasonRedisUnreachable, "StateServers cannot use Redis: %s. %s", health.Redis, redisAdvice(p.cluster))
@@ -48,6 +49,17 @@ func (p *pass) reconcileStateServers(ctx context.Context) error {
 		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(deployment, pods))
 	}
 	return p.removeUnusedRedis(ctx) // This waits for the rollout, as old StateServers may still use it.
+}
+
+// olderServers returns status.stateServer.olderServers from its last value and from what the StateServers report, which
+// is nil if none answered. It stays true until the pods of earlier rollouts have gone, because only the newest pods are
+// asked, and older gateways tell those nothing about the others.
+func olderServers(before bool, reported *bool, d *appsv1.Deployment, pods []corev1.Pod) bool {
+	if reported == nil {
+		return before
+	}
+	terminating := slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !pod.DeletionTimestamp.IsZero() })
+	return *reported || before && (terminating || !rolledOut(d))
 }
 
 func rolledOut(d *appsv1.Deployment) bool {

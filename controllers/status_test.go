@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -136,6 +137,49 @@ func TestStartingStateServerIsNoVerdictOnRedis(t *testing.T) {
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-age))}},
 		}}}
 		check(t, expect(probeStateServers(t.Context(), []corev1.Pod{pod}).Redis, want))
+	}
+}
+
+func TestOlderServers(t *testing.T) {
+	const released, alone, amongOlder, silent = `{"redis": ""}`, `{"older_servers": false}`, `{"older_servers": true}`, ``
+	for _, tt := range []struct {
+		name                    string
+		statusz                 []string // of each pod, oldest first
+		before, want            bool
+		rollingOut, terminating bool
+	}{
+		{name: "all are current", statusz: []string{alone, alone}},
+		{name: "one is older", statusz: []string{released, alone}, want: true},
+		{name: "the newest is older", statusz: []string{alone, released}, want: true},
+		{name: "a gateway has seen an older one", statusz: []string{alone, amongOlder, alone}, want: true},
+		{name: "silence is no sign of age", statusz: []string{silent, alone}},
+		{name: "none answers", statusz: []string{silent}, before: true, want: true},
+		{name: "the upgrade goes on", statusz: []string{released, alone, alone, alone}, rollingOut: true, before: true, want: true},
+		{name: "the last older one is stopping", statusz: []string{released, alone}, terminating: true, before: true, want: true},
+		{name: "the upgrade is over", statusz: []string{alone}, before: true},
+		{name: "a later rollout", statusz: []string{alone, alone}, rollingOut: true, terminating: true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			pods := make([]corev1.Pod, len(tt.statusz))
+			for i, body := range tt.statusz {
+				server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
+				defer server.Close()
+				pods[i].Annotations = map[string]string{"holdfast.im/admin-port": portOf(server.Listener)}
+				pods[i].Status = corev1.PodStatus{PodIP: "127.0.0.1", ContainerStatuses: []corev1.ContainerStatus{{
+					Name: objects.StateServer, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+				}}}
+			}
+			if tt.terminating {
+				pods[0].DeletionTimestamp = new(metav1.Now())
+			}
+			deployment := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(1))}}
+			deployment.Status = appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1}
+			if tt.rollingOut {
+				deployment.Status.Replicas++
+			}
+			reported := probeStateServers(t.Context(), pods).OlderServers
+			check(t, expect(olderServers(tt.before, reported, deployment, pods), tt.want))
+		})
 	}
 }
 

@@ -64,6 +64,9 @@ type AuthSpec struct {
 }
 
 // HooksSpec lists the HTTP calls that StateServers make to your application.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.authenticate) || !has(self.authenticate.unreadAfter)",message="is only for hooks.offline",fieldPath=".authenticate.unreadAfter"
+// +kubebuilder:validation:XValidation:rule="!has(self.beforeSend) || !has(self.beforeSend.unreadAfter)",message="is only for hooks.offline",fieldPath=".beforeSend.unreadAfter"
 type HooksSpec struct {
 	// Secret holds the key that signs the calls, in place of hook-secret in NAME-keys.
 	// +optional
@@ -94,6 +97,15 @@ type Hook struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1ms')",message="must be a duration of at least 1ms"
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// UnreadAfter is only for the offline hook, which is then also called for a
+	// message that a connected user has still not read after this long. It is
+	// off by default, and with 0s.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s') && duration(self) <= duration('12h')",message="must be a duration from 0s to 12h"
+	// +optional
+	UnreadAfter *metav1.Duration `json:"unreadAfter,omitempty"`
 }
 
 // BeforeSendHook is a Hook that is called before a client's message is stored.
@@ -145,4 +157,12 @@ type LimitsSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +optional
 	MaxDevices *int32 `json:"maxDevices,omitempty"`
+
+	// AmendWindow is for how long after sending a message its author may edit or
+	// recall it; 0s is no limit. The StateServer's default is 48h.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration of at least 0s"
+	// +optional
+	AmendWindow *metav1.Duration `json:"amendWindow,omitempty"`
 }

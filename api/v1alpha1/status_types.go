@@ -86,6 +86,11 @@ type StateServerStatus struct {
 	// +optional
 	UpdatedReplicas int32 `json:"updatedReplicas"`
 
+	// OlderServers is true while a StateServer may be serving that is too old to
+	// enforce blocks and the token claim send. It does not affect the conditions.
+	// +optional
+	OlderServers bool `json:"olderServers,omitempty"`
+
 	// Selector selects the pods, for a HorizontalPodAutoscaler.
 	// +optional
 	Selector string `json:"selector,omitempty"`

@@ -1713,6 +1713,17 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration of at least 1ms
                           rule: duration(self) >= duration('1ms')
+                      unreadAfter:
+                        description: |-
+                          UnreadAfter is only for the offline hook, which is then also called for a
+                          message that a connected user has still not read after this long. It is
+                          off by default, and with 0s.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration from 0s to 12h
+                          rule: duration(self) >= duration('0s') && duration(self)
+                            <= duration('12h')
                       url:
                         description: URL is where the call is posted.
                         maxLength: 2048
@@ -1745,6 +1756,17 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration of at least 1ms
                           rule: duration(self) >= duration('1ms')
+                      unreadAfter:
+                        description: |-
+                          UnreadAfter is only for the offline hook, which is then also called for a
+                          message that a connected user has still not read after this long. It is
+                          off by default, and with 0s.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration from 0s to 12h
+                          rule: duration(self) >= duration('0s') && duration(self)
+                            <= duration('12h')
                       url:
                         description: URL is where the call is posted.
                         maxLength: 2048
@@ -1768,6 +1790,17 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration of at least 1ms
                           rule: duration(self) >= duration('1ms')
+                      unreadAfter:
+                        description: |-
+                          UnreadAfter is only for the offline hook, which is then also called for a
+                          message that a connected user has still not read after this long. It is
+                          off by default, and with 0s.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration from 0s to 12h
+                          rule: duration(self) >= duration('0s') && duration(self)
+                            <= duration('12h')
                       url:
                         description: URL is where the call is posted.
                         maxLength: 2048
@@ -1798,10 +1831,26 @@ spec:
                     - name
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .authenticate.unreadAfter
+                  message: is only for hooks.offline
+                  rule: '!has(self.authenticate) || !has(self.authenticate.unreadAfter)'
+                - fieldPath: .beforeSend.unreadAfter
+                  message: is only for hooks.offline
+                  rule: '!has(self.beforeSend) || !has(self.beforeSend.unreadAfter)'
               limits:
                 default: {}
                 description: Limits bound what one user may do.
                 properties:
+                  amendWindow:
+                    description: |-
+                      AmendWindow is for how long after sending a message its author may edit or
+                      recall it; 0s is no limit. The StateServer's default is 48h.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 0s
+                      rule: duration(self) >= duration('0s')
                   maxDevices:
                     default: 16
                     description: |-
@@ -5152,6 +5201,11 @@ spec:
               stateServer:
                 description: StateServer describes the StateServers.
                 properties:
+                  olderServers:
+                    description: |-
+                      OlderServers is true while a StateServer may be serving that is too old to
+                      enforce blocks and the token claim send. It does not affect the conditions.
+                    type: boolean
                   readyReplicas:
                     description: ReadyReplicas is how many of them are ready.
                     format: int32

@@ -123,6 +123,24 @@ func TestEdgeFlags(t *testing.T) {
 	}
 }
 
+// TestNewFlagsOnlyWhenAsked guards the images that lack these flags, and would not start with them.
+func TestNewFlagsOnlyWhenAsked(t *testing.T) {
+	for spec, want := range map[string][]string{
+		``:                                    nil,
+		`hooks: {offline: {url: "http://a"}}`: nil,
+		`hooks: {offline: {url: "http://a", unreadAfter: 30s}}`: {"--offline-hook-unread-after=30s"},
+		`limits: {amendWindow: 0s}`:                             {"--amend-window=0s"},
+	} {
+		got := slices.DeleteFunc(StateServerDeployment(cluster(t, spec), nil).Spec.Template.Spec.Containers[0].Args,
+			func(arg string) bool {
+				return !strings.Contains(arg, "unread-after") && !strings.Contains(arg, "amend")
+			})
+		if !slices.Equal(got, want) {
+			t.Errorf("spec %q gives %q, want %q", spec, got, want)
+		}
+	}
+}
+
 func TestOneWayToAuthenticate(t *testing.T) {
 	for spec, want := range map[string]string{
 		``:                                       "--jwt-secret-file",

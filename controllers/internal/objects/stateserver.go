@@ -130,7 +130,10 @@ func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 	a.add("jwt-audience", spec.Auth.Audience)
 
 	a.hook("auth", spec.Hooks.Authenticate)
-	a.hook("offline", spec.Hooks.Offline)
+	if hook := spec.Hooks.Offline; hook != nil {
+		a.hook("offline", hook)
+		a.duration("offline-hook-unread-after", hook.UnreadAfter)
+	}
 	if hook := spec.Hooks.BeforeSend; hook != nil {
 		a.hook("before-send", &hook.Hook)
 		a.add("before-send-hook-on-failure", strings.ToLower(hook.OnFailure))
@@ -141,6 +144,7 @@ func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 	a.duration("history-ttl", spec.History.TTL)
 	a.bytes("sender-quota", spec.Limits.SenderQuota)
 	a.count("max-devices", spec.Limits.MaxDevices)
+	a.duration("amend-window", spec.Limits.AmendWindow)
 	return a
 }
 
