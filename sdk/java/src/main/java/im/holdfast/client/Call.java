@@ -11,7 +11,10 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
 
-/** One call by the application, from its start until it succeeds, fails or is cancelled. Then it does nothing more. */
+/**
+ * One call, by the application or the client itself, from its start until it succeeds, fails or is cancelled. Then it
+ * does nothing more.
+ */
 final class Call<T> {
   /** How often a command is tried against RESOURCE_EXHAUSTED. A spent quota can last hours, so the caller is told. */
   private static final int EXHAUSTED_TRIES = 3;
@@ -23,6 +26,7 @@ final class Call<T> {
   private Future<?> timer;
   private boolean inDoubt; // a command may have taken effect
   private boolean over;
+  private Throwable failedWith;
   private int failures;
   private int exhausted;
 
@@ -37,6 +41,11 @@ final class Call<T> {
 
   boolean inDoubt() {
     return inDoubt;
+  }
+
+  /** Why the call has failed. It is null if the call is open, has succeeded or was cancelled. */
+  Throwable failure() {
+    return failedWith;
   }
 
   void whenOver(Runnable cleanUp) {
@@ -89,17 +98,34 @@ final class Call<T> {
     } else if (failure instanceof Refused refused
         && (refused.code() == Code.UNAVAILABLE
             || refused.code() == Code.RESOURCE_EXHAUSTED && ++exhausted < EXHAUSTED_TRIES)) {
-      after(calls.backoff.after(failures++), () -> whenOnline(again));
+      backOff(again);
     } else {
       fail(failure);
     }
   }
 
+  /** Tries again after a wait that grows with each failure. */
+  void backOff(Consumer<Session> again) {
+    after(calls.backoff.after(failures++), () -> whenOnline(again));
+  }
+
   void succeed(T value) {
-    finish(() -> future.complete(value));
+    succeed(value, () -> {});
+  }
+
+  /** Gives a value that needs closing. If the application has just cancelled the call, a worker runs {@code close}. */
+  void succeed(T value, Runnable close) {
+    finish(() -> {
+      if (!future.complete(value)) {
+        close.run();
+      }
+    });
   }
 
   void fail(Throwable cause) {
+    if (!over) {
+      failedWith = cause;
+    }
     boolean wrap = inDoubt && !(cause instanceof OutcomeUnknown);
     finish(() -> future.completeExceptionally(wrap ? new OutcomeUnknown(cause) : cause));
   }

@@ -11,7 +11,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Semaphore;
 import java.util.function.Consumer;
 
-/** The application's open calls, and the logged-in session that they wait for. */
+/** The open calls, and the logged-in session that they wait for. */
 final class Calls {
   final Threads threads;
   final Backoff backoff;
@@ -52,6 +52,18 @@ final class Calls {
       }
     });
     return future;
+  }
+
+  /** Starts a call of the client's own, on the loop. It is outside the limit, so its owner must bound their number. */
+  Call<Void> startInternal() {
+    Call<Void> call = new Call<>(new CompletableFuture<>(), this);
+    open.add(call);
+    call.whenOver(() -> open.remove(call));
+    return call;
+  }
+
+  boolean isClosed() {
+    return closed != null;
   }
 
   Session session() {

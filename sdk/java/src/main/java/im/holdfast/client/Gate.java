@@ -127,7 +127,7 @@ final class Gate {
         resume.add(s.cursor);
       }
     }
-    resume.sort(Comparator.comparing(cursor -> cursor.stream().toString()));
+    resume.sort(Comparator.comparing(cursor -> cursor.stream().toString(), Text::compareUtf8));
     return resume;
   }
 
@@ -254,6 +254,10 @@ final class Gate {
     return stream(id).cursor;
   }
 
+  boolean hasInboxCursor() {
+    return streams.values().stream().anyMatch(s -> s.id.kind() == StreamId.Kind.USER && s.cursor != null);
+  }
+
   /** The streams that need a SUBSCRIBE. */
   List<StreamId> held() {
     return byName().stream().filter(s -> s.held).map(s -> s.id).toList();
@@ -294,6 +298,6 @@ final class Gate {
   }
 
   private List<Stream> byName() {
-    return streams.values().stream().sorted(Comparator.comparing(s -> s.id.toString())).toList();
+    return streams.values().stream().sorted(Comparator.comparing(s -> s.id.toString(), Text::compareUtf8)).toList();
   }
 }

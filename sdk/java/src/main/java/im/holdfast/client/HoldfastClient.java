@@ -12,7 +12,9 @@ import java.net.URISyntaxException;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.time.Duration;
+import java.util.Collection;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
@@ -42,14 +44,19 @@ public final class HoldfastClient implements AutoCloseable {
   private final Calls calls;
   private final Sender sender = new Sender();
   private final Receiver receiver;
+  private final Watches watches;
   private final Manager manager;
+  private final Conversations conversations;
 
   private HoldfastClient(Settings settings) {
     Gate gate = new Gate();
     timeout = settings.timeout();
     calls = new Calls(settings, threads);
-    receiver = new Receiver(settings, threads, gate, calls);
-    manager = new Manager(settings, threads, gate, calls, receiver);
+    LiveViews views = new LiveViews(calls);
+    receiver = new Receiver(settings, threads, gate, calls, views);
+    watches = new Watches(calls, settings.onPresence());
+    manager = new Manager(settings, threads, gate, calls, receiver, watches);
+    conversations = new Conversations(this, views);
   }
 
   /** Starts to configure a client of the gateway at {@code ws://host:port} or {@code wss://host}. */
@@ -81,13 +88,25 @@ public final class HoldfastClient implements AutoCloseable {
    * {@link HoldfastException.OutcomeUnknown} or a cancellation, the message may have been stored.
    */
   public CompletableFuture<Cursor> send(Draft draft) {
-    Command command = Wire.encode(draft, false);
-    return sendChecked(command, call -> sender.send(call, draft.to(), command));
+    Command command = Wire.command(CommandType.MESSAGE, Wire.encode(draft));
+    return sendChecked(command, call -> sender.send(call, draft.to(), command, false));
+  }
+
+  /**
+   * Sends a message that answers another of the same conversation, as {@link #send(Draft)} does. If the server lacks
+   * the feature "conversations", nothing is sent and the call fails with {@link Code#UNIMPLEMENTED}.
+   */
+  public CompletableFuture<Cursor> reply(Draft draft, MessageRef parent) {
+    if (draft.to().kind() == StreamId.Kind.TOPIC) {
+      throw new IllegalArgumentException("a reply goes to a user or a group, as a topic is no conversation");
+    }
+    Command command = Wire.command(CommandType.MESSAGE, Wire.encode(draft).setReplyTo(ConversationWire.encode(parent)));
+    return sendChecked(command, call -> sender.send(call, draft.to(), command, true));
   }
 
   /** Sends a message once, to those who are connected and keeping up. It does not wait for a connection. */
   public CompletableFuture<Void> sendEphemeral(Draft draft) {
-    Command command = Wire.encode(draft, true);
+    Command command = Wire.command(CommandType.MESSAGE, Wire.encode(draft).setEphemeral(true));
     return sendChecked(command, call -> {
       if (calls.session() == null) {
         call.fail(calls.notConnected());
@@ -104,6 +123,26 @@ public final class HoldfastClient implements AutoCloseable {
     }
     return CompletableFuture.failedFuture(
         new Refused(Code.INVALID_ARGUMENT, "the message has " + size + " bytes; the limit is " + MAX_MESSAGE_BYTES));
+  }
+
+  /** The user's conversations: their list and messages, read marks, amendments and settings. */
+  public Conversations conversations() {
+    return conversations;
+  }
+
+  /**
+   * Watches the presence of up to 200 more users, on this connection and every later one, and reports it to
+   * {@link Builder#onPresence}. If the server refuses one of them, the call fails and adds none.
+   */
+  public CompletableFuture<Void> watch(Collection<String> users) {
+    List<String> checked = Watches.check(users);
+    return start(call -> watches.watch(call, checked));
+  }
+
+  /** Stops watching up to 200 users. It takes effect after the calls of {@link #watch} that came before it. */
+  public CompletableFuture<Void> unwatch(Collection<String> users) {
+    List<String> checked = Watches.check(users);
+    return start(call -> watches.unwatch(call, checked));
   }
 
   /**
@@ -213,7 +252,7 @@ public final class HoldfastClient implements AutoCloseable {
     }
   }
 
-  private <T> CompletableFuture<T> start(Consumer<Call<T>> body) {
+  <T> CompletableFuture<T> start(Consumer<Call<T>> body) {
     return calls.start(call -> {
       manager.start();
       body.accept(call);
@@ -236,11 +275,14 @@ public final class HoldfastClient implements AutoCloseable {
     private Callable<String> token;
     private String deviceId = "";
     private ByteString loginExtra = ByteString.EMPTY;
+    private boolean fromHead;
     private Store store;
     private UpdateHandler onUpdate;
     private Consumer<Message> onEphemeral = message -> {};
     private Consumer<ConnectionState> onState = Builder::logState;
     private Consumer<StreamEvent> onStream = Builder::logStream;
+    private Consumer<Event> onEvent;
+    private PresenceListener onPresence = presence -> {};
     private Backoff backoff = new Backoff(Duration.ofMillis(250), Duration.ofSeconds(15));
     private Duration timeout = Duration.ofSeconds(30);
     private int maxCalls = 10_000;
@@ -291,6 +333,15 @@ public final class HoldfastClient implements AutoCloseable {
       return this;
     }
 
+    /**
+     * Says whether a client that has no cursor for its inbox starts the inbox and the groups at their newest entry,
+     * in place of replaying all that is retained. Lists and timelines still show the past. Default: false.
+     */
+    public Builder fromHead(boolean enabled) {
+      fromHead = enabled;
+      return this;
+    }
+
     /** Receives each update, with cursors in memory: a new client starts from the oldest entry that is retained. */
     public Builder onUpdate(UpdateHandler handler) {
       onUpdate = Objects.requireNonNull(handler);
@@ -306,6 +357,18 @@ public final class HoldfastClient implements AutoCloseable {
     /** Receives the messages that are not stored, such as "typing". */
     public Builder onEphemeral(Consumer<Message> listener) {
       onEphemeral = Objects.requireNonNull(listener);
+      return this;
+    }
+
+    /** Receives the {@link Event} of each update that has one, once the update is committed. */
+    public Builder onEvent(Consumer<Event> listener) {
+      onEvent = Objects.requireNonNull(listener);
+      return this;
+    }
+
+    /** Is told about the users that are watched. */
+    public Builder onPresence(PresenceListener listener) {
+      onPresence = Objects.requireNonNull(listener);
       return this;
     }
 
@@ -370,9 +433,9 @@ public final class HoldfastClient implements AutoCloseable {
         throw new IllegalStateException("the client has both a store and onUpdate; the store's commit replaces it");
       }
       return new HoldfastClient(new Settings(
-          url, http != null ? http : Shared.HTTP, Map.copyOf(headers), token, deviceId, loginExtra,
+          url, http != null ? http : Shared.HTTP, Map.copyOf(headers), token, deviceId, loginExtra, fromHead,
           store != null ? store : new MemoryStore(onUpdate != null ? onUpdate : update -> {}),
-          onEphemeral, onState, onStream, backoff, timeout, maxCalls));
+          onEphemeral, onState, onStream, onEvent, onPresence, backoff, timeout, maxCalls));
     }
 
     private static void logState(ConnectionState state) {

@@ -30,22 +30,26 @@ final class Manager implements Session.Events {
   private final Gate gate;
   private final Calls calls;
   private final Receiver receiver;
+  private final Watches watches;
   /** The states that onState has yet to be told of. The callback thread takes them out. */
   private final Queue<ConnectionState> pendingStates = new ArrayBlockingQueue<>(MAX_PENDING_STATES);
   private Session session; // the latest
   private boolean dialled;
   private boolean loading;
+  private boolean cursorsKnown; // the gate has had the store's cursors at least once
   private String token; // for the latest session's next login
   private Future<?> retry;
   private int failures;
   private Closed closed;
 
-  Manager(Settings settings, Threads threads, Gate gate, Calls calls, Receiver receiver) {
+  Manager(Settings settings, Threads threads, Gate gate, Calls calls, Receiver receiver, Watches watches) {
     this.settings = settings;
     this.threads = threads;
     this.gate = gate;
     this.calls = calls;
     this.receiver = receiver;
+    this.watches = watches;
+    this.cursorsKnown = settings.store() instanceof MemoryStore; // It starts empty.
   }
 
   void start() {
@@ -72,6 +76,7 @@ final class Manager implements Session.Events {
     if (failure != null) {
       session.connection.end("cannot read the store's cursors", failure);
     } else if (gate.load(session.generation(), stored)) {
+      cursorsKnown = true;
       session.queue.done();
       dial();
     }
@@ -114,10 +119,14 @@ final class Manager implements Session.Events {
 
   private void login(Session current, int refusals) {
     List<Cursor> resume = gate.login(Session.MAX_STREAMS - 1); // One is left for the inbox.
-    current.login(token, resume, () -> {
+    // A store that has yet to be read may have an inbox cursor. Starting at the head would then skip the messages of
+    // groups that the user has joined since.
+    boolean fromHead = settings.fromHead() && cursorsKnown && !gate.hasInboxCursor();
+    current.login(token, resume, fromHead, () -> {
       emitState(new ConnectionState.Connected(current.userId()));
       calls.online(current);
       receiver.loggedIn(current, resume);
+      watches.loggedIn();
     }, failure -> {
       // A server that is unavailable keeps the socket open, so the login is retried on the same socket.
       if (failure instanceof Refused refused && refused.code().isRetryable()) {
@@ -131,7 +140,14 @@ final class Manager implements Session.Events {
 
   @Override
   public void received(Session from, Command frame) {
-    receiver.receive(from, frame);
+    if (calls.session() != from) { // No stream sends before the login.
+      return;
+    }
+    if (Watches.concerns(frame)) {
+      watches.receive(frame);
+    } else {
+      receiver.receive(from, frame);
+    }
   }
 
   @Override

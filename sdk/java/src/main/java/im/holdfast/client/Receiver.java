@@ -15,13 +15,15 @@ final class Receiver {
   private final Threads threads;
   private final Gate gate;
   private final Calls calls;
+  private final LiveViews views;
   private final Map<StreamId, List<Call<Void>>> subscribers = new HashMap<>(); // waiting for their topic to begin
 
-  Receiver(Settings settings, Threads threads, Gate gate, Calls calls) {
+  Receiver(Settings settings, Threads threads, Gate gate, Calls calls, LiveViews views) {
     this.settings = settings;
     this.threads = threads;
     this.gate = gate;
     this.calls = calls;
+    this.views = views;
   }
 
   /**
@@ -29,9 +31,6 @@ final class Receiver {
    * may come from a callback, which blocks the queue.
    */
   void receive(Session session, Command frame) {
-    if (calls.session() != session) { // No stream sends before the login.
-      return;
-    }
     switch (frame.getType()) {
       case BEGIN -> begin(session, Wire.cursor(frame), Wire.parse(Begin.parser(), frame.getData()));
       case LIVE -> live(session, Wire.cursor(frame));
@@ -39,7 +38,7 @@ final class Receiver {
       default -> {
         int size = frame.getData().size();
         if (size > 0 && frame.hasCursor()) {
-          deliver(session, Wire.cursor(frame), Wire.entry(frame), size);
+          deliver(session, Wire.cursor(frame), frame);
         } else if (size > 0 && Wire.entry(frame) instanceof Message ephemeral) {
           session.queue.offer(size, next -> threads.emit(settings.onEphemeral(), ephemeral, next));
         }
@@ -47,29 +46,41 @@ final class Receiver {
     }
   }
 
-  private void deliver(Session session, Cursor at, Change change, int size) {
+  private void deliver(Session session, Cursor at, Command frame) {
+    int size = frame.getData().size();
     if (session.queue.shouldPause(at.stream(), size)) {
       pause(session, at.stream(), () -> {
         session.queue.discard(at.stream(), restartAfterDiscarding(session, at.stream()));
         session.queue.advance();
       });
     }
-    enqueue(session, at.stream(), size,
-        next -> applyVerdict(session, gate.deliver(session.generation(), at), at, change, next));
+    enqueue(session, at.stream(), size, next -> applyVerdict(session, gate.deliver(session.generation(), at), at, next,
+        () -> commit(session, at, Wire.entry(frame), input(at, frame), next)));
+  }
+
+  /**
+   * Decodes what an entry means for conversations, or gives null if nothing has a use for that. A list or timeline that
+   * opens during the commit does not need it, as its first reply is read after the entry was stored.
+   */
+  private Input input(Cursor at, Command frame) {
+    boolean wanted = !views.isEmpty() || settings.onEvent() != null || settings.store() instanceof EventStore;
+    return wanted && at.stream().kind() != StreamId.Kind.TOPIC ? Input.Deliver.of(at, frame) : null;
   }
 
   private void begin(Session session, Cursor at, Begin begin) {
     if (!gate.ignores(at.stream())) {
       takeSubscribers(at.stream()).forEach(call -> call.succeed(null));
     }
-    Change change = Wire.begin(begin);
+    Change.Begin change = Wire.begin(begin);
+    Input input = at.stream().kind() == StreamId.Kind.TOPIC ? null : new Input.Begin(at, !change.continuityLost());
     enqueue(session, at.stream(), begin.getSerializedSize(),
-        next -> applyVerdict(session, gate.begin(session.generation(), at, begin.getReason()), at, change, next));
+        next -> applyVerdict(session, gate.begin(session.generation(), at, begin.getReason()), at, next,
+            () -> commit(session, at, change, input, next)));
   }
 
   private void live(Session session, Cursor at) {
     enqueue(session, at.stream(), 0,
-        next -> applyVerdict(session, gate.live(session.generation(), at), at, null, next));
+        next -> applyVerdict(session, gate.live(session.generation(), at), at, next, null));
   }
 
   private void end(Session session, StreamId stream, Refused cause) {
@@ -86,7 +97,12 @@ final class Receiver {
     }
     enqueue(session, stream, 0, next -> {
       switch (gate.end(session.generation(), stream, cause.code())) {
-        case ENDED -> threads.emit(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
+        case ENDED -> {
+          if (stream.kind() == StreamId.Kind.GROUP) {
+            views.input(new Input.End(stream));
+          }
+          threads.emit(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
+        }
         case GAP -> interrupt(session, stream, cause, next);
         default -> next.run();
       }
@@ -119,9 +135,9 @@ final class Receiver {
     }
   }
 
-  private void applyVerdict(Session session, Verdict verdict, Cursor at, Change change, Runnable next) {
+  private void applyVerdict(Session session, Verdict verdict, Cursor at, Runnable next, Runnable commit) {
     switch (verdict) {
-      case COMMIT -> commit(session, new Update(change, at, Optional.ofNullable(gate.cursor(at.stream()))), next);
+      case COMMIT -> commit.run();
       case LIVE -> {
         session.restarts.remove(at.stream());
         threads.emit(settings.onStream(), new StreamEvent.Live(at.stream()), next);
@@ -134,12 +150,23 @@ final class Receiver {
     }
   }
 
-  private void commit(Session session, Update update, Runnable next) {
-    StreamId stream = update.cursor().stream();
+  /** Has the application commit a change, and then passes the input, if there is one, to the lists and timelines. */
+  private void commit(Session session, Cursor at, Change change, Input input, Runnable next) {
+    StreamId stream = at.stream();
+    Update update = new Update(change, at, Optional.ofNullable(gate.cursor(stream)));
+    Event event = input instanceof Input.Deliver entry ? entry.event() : null;
     threads.callback(() -> {
-      settings.store().commit(update);
+      if (event != null && settings.store() instanceof EventStore store) {
+        store.commitEvent(update, event);
+      } else {
+        settings.store().commit(update);
+      }
       return null;
     }, (ignored, failure) -> {
+      // A commit that failed may have gone through, and the entry then never comes again. A repeat does no harm.
+      if (input != null) {
+        views.input(input);
+      }
       if (gate.committed(failure == null) == Verdict.FAILED) {
         pause(session, stream, () -> {});
         interrupt(session, stream, failure, next);
@@ -149,7 +176,11 @@ final class Receiver {
         session.noteProgress();
         session.restarts.remove(stream);
       }
-      next.run();
+      if (event != null && settings.onEvent() != null) {
+        threads.emit(settings.onEvent(), event, next);
+      } else {
+        next.run();
+      }
     });
   }
 

@@ -4,10 +4,6 @@ import im.holdfast.client.HoldfastException.OutcomeUnknown;
 import im.holdfast.client.HoldfastException.Refused;
 import im.holdfast.protocol.Command;
 import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.HashMap;
-import java.util.Map;
-import java.util.Queue;
 import java.util.concurrent.TimeoutException;
 
 /**
@@ -16,42 +12,31 @@ import java.util.concurrent.TimeoutException;
  * that a later one cannot overtake a retry.
  */
 final class Sender {
-  private final Map<StreamId, Queue<Send>> sendQueues = new HashMap<>(); // each one's first is in flight
+  private final Turns<StreamId> turns = new Turns<>();
 
-  void send(Call<Cursor> call, StreamId to, Command command) {
-    Queue<Send> queue = sendQueues.computeIfAbsent(to, key -> new ArrayDeque<>());
-    Send send = new Send(call, command);
-    queue.add(send);
-    call.whenOver(() -> {
-      boolean wasFirst = queue.peek() == send;
-      queue.remove(send);
-      if (queue.isEmpty()) {
-        sendQueues.remove(to);
-      } else if (wasFirst) {
-        queue.peek().start();
-      }
-    });
-    if (queue.size() == 1) {
-      send.start();
-    }
+  void send(Call<Cursor> call, StreamId to, Command command, boolean hasParent) {
+    turns.take(to, call, () -> call.whenOnline(new Send(call, command, hasParent)::attempt));
   }
 
   private static final class Send {
     final Call<Cursor> call;
     final Command command;
+    final boolean hasParent;
+    boolean askedForFeature;
     long firstNanos; // of the first attempt that may have stored it
     long firstMillis;
 
-    Send(Call<Cursor> call, Command command) {
+    Send(Call<Cursor> call, Command command, boolean hasParent) {
       this.call = call;
       this.command = command;
-    }
-
-    void start() {
-      call.whenOnline(this::attempt);
+      this.hasParent = hasParent;
     }
 
     void attempt(Session session) {
+      if (hasParent && !session.offers(FeatureCommand.FEATURE)) { // Such a server would store it without its parent.
+        askForFeature(session);
+        return;
+      }
       if (!call.inDoubt()) {
         firstNanos = System.nanoTime();
         firstMillis = System.currentTimeMillis();
@@ -69,6 +54,29 @@ final class Sender {
           call.fail(new OutcomeUnknown(refused));
         } else {
           call.retry(failure, this::attempt);
+        }
+      });
+    }
+
+    /** Asks once, by REFRESH, whether the server has been upgraded since the login. */
+    void askForFeature(Session session) {
+      if (askedForFeature) {
+        call.fail(FeatureCommand.lacking());
+        return;
+      }
+      Runnable answered = () -> {
+        askedForFeature = true;
+        call.whenOnline(this::attempt);
+      };
+      session.token((token, e) -> {
+        if (session.isOver() || call.isOver()) {
+          call.whenOnline(this::attempt);
+        } else if (e != null) {
+          Refused lacking = FeatureCommand.lacking();
+          lacking.addSuppressed(e);
+          call.fail(lacking);
+        } else {
+          session.refresh(token, answered, failure -> call.retry(failure, this::attempt));
         }
       });
     }

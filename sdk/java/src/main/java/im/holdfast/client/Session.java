@@ -80,6 +80,11 @@ final class Session implements Connection.Events {
     return loginReply.getUserId();
   }
 
+  /** Whether the latest reply to LOGIN or REFRESH named this feature. */
+  boolean offers(String feature) {
+    return loginReply.getFeaturesList().contains(feature);
+  }
+
   Duration dedupeWindow() {
     return loginReply.getDedupeSeconds() > 0 ? Duration.ofSeconds(loginReply.getDedupeSeconds()) : DEFAULT_DEDUPE;
   }
@@ -131,8 +136,9 @@ final class Session implements Connection.Events {
     threads.fetch(() -> Text.checkUnicode("the token", settings.token().call()), settings.timeout(), then);
   }
 
-  void login(String token, List<Cursor> resume, Runnable onSuccess, Consumer<HoldfastException> onFailure) {
-    var login = credentials(token).addAllResume(resume.stream().map(Wire::encode).toList());
+  void login(
+      String token, List<Cursor> resume, boolean fromHead, Runnable onSuccess, Consumer<HoldfastException> onFailure) {
+    var login = credentials(token).setFromHead(fromHead).addAllResume(resume.stream().map(Wire::encode).toList());
     request(Wire.command(CommandType.LOGIN, login), reply -> {
       accept(reply);
       loginNanos = System.nanoTime();
@@ -149,13 +155,15 @@ final class Session implements Connection.Events {
   }
 
   private LoginCommand.Builder credentials(String token) {
-    return LoginCommand.newBuilder().setToken(token).setExtra(settings.loginExtra()).setDeviceId(settings.deviceId());
+    return LoginCommand.newBuilder().setToken(token).setExtra(settings.loginExtra()).setDeviceId(settings.deviceId())
+        .addFeatures(FeatureCommand.FEATURE);
   }
 
   private void accept(Command reply) {
     LoginReply offered = Wire.parse(LoginReply.parser(), reply.getData());
     // The reply to REFRESH need not repeat the limits.
-    loginReply = loginReply == null ? offered : loginReply.toBuilder().clearExpiresAt().mergeFrom(offered).build();
+    loginReply = loginReply == null
+        ? offered : loginReply.toBuilder().clearExpiresAt().clearFeatures().mergeFrom(offered).build();
     if (loginReply.getMaxReceiveBytes() != 0) {
       connection.limit((int) Math.min(Integer.toUnsignedLong(loginReply.getMaxReceiveBytes()), MAX_RECEIVE_BYTES));
     }

@@ -8,9 +8,10 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.function.Consumer;
 
-/** What {@link HoldfastClient.Builder} was told. */
+/** What {@link HoldfastClient.Builder} was told. Only {@code onEvent} may be null. */
 record Settings(
     URI url, HttpClient http, Map<String, String> headers,
-    Callable<String> token, String deviceId, ByteString loginExtra,
+    Callable<String> token, String deviceId, ByteString loginExtra, boolean fromHead,
     Store store, Consumer<Message> onEphemeral, Consumer<ConnectionState> onState, Consumer<StreamEvent> onStream,
+    Consumer<Event> onEvent, PresenceListener onPresence,
     Backoff backoff, Duration timeout, int maxCalls) {}

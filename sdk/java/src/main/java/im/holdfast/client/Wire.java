@@ -49,7 +49,10 @@ final class Wire {
   }
 
   static Cursor cursor(Command frame) {
-    var c = frame.getCursor();
+    return cursor(frame.getCursor());
+  }
+
+  static Cursor cursor(im.holdfast.protocol.Cursor c) {
     try {
       return new Cursor(StreamId.parse(c.getStream()), c.getEpoch(), c.getSeq(), c.getTag());
     } catch (IllegalArgumentException e) {
@@ -112,15 +115,15 @@ final class Wire {
         .setStream(c.stream().toString()).setEpoch(c.epoch()).setSeq(c.seq()).setTag(c.tag()).build();
   }
 
-  static Command encode(Draft draft, boolean ephemeral) {
+  static MessageCommand.Builder encode(Draft draft) {
     int conversation = switch (draft.to().kind()) {
       case USER -> DIRECT;
       case GROUP -> GROUP;
       case TOPIC -> TOPIC;
     };
-    return command(CommandType.MESSAGE, MessageCommand.newBuilder()
+    return MessageCommand.newBuilder()
         .setUuid(draft.id()).setType(draft.type()).setContent(draft.content()).setExtra(draft.extra())
-        .setReceiverId(draft.to().id()).setConversationType(conversation).setEphemeral(ephemeral));
+        .setReceiverId(draft.to().id()).setConversationType(conversation);
   }
 
   static Command subscribe(StreamId stream, Gate.Subscription subscription) {

@@ -38,8 +38,8 @@ class ReconnectTest extends Scripted {
     ByteString extra = ByteString.copyFromUtf8("extra");
     Peer peer = start(builder().deviceId("phone").loginExtra(extra).header("X-Tenant", "shop"));
     assertEquals("shop", peer.headers.get("X-Tenant"));
-    assertEquals(LoginCommand.newBuilder().setToken("secret").setDeviceId("phone").setExtra(extra).build(),
-        peer.login());
+    assertEquals(LoginCommand.newBuilder().setToken("secret").setDeviceId("phone").setExtra(extra)
+        .addFeatures("conversations").build(), peer.login());
     assertEquals(new ConnectionState.Connecting(), Await.next(seen.states));
     assertEquals(new ConnectionState.Connected("alice"), Await.next(seen.states));
   }
