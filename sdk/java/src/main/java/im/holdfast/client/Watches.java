@@ -5,7 +5,7 @@ import im.holdfast.protocol.Command;
 import im.holdfast.protocol.CommandType;
 import im.holdfast.protocol.WatchCommand;
 import java.util.Collection;
-import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -30,7 +30,7 @@ final class Watches {
   private final PresenceListener listener;
   private final Notices<String> notices;
   private final Turns<Watches> turns = new Turns<>();
-  private final Map<String, Watch> watched = new HashMap<>();
+  private final Map<String, Watch> watched = new LinkedHashMap<>();
   private final Set<String> due = new LinkedHashSet<>(); // watched users who must be sent to the server again
   private boolean restoring;
 

@@ -7,7 +7,11 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.google.protobuf.ByteString;
 import java.time.Duration;
+import java.util.Comparator;
+import java.util.List;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.function.Executable;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -22,6 +26,42 @@ class InputTest {
     String message = assertThrows(IllegalArgumentException.class, () -> HoldfastClient.builder(url)).getMessage();
     assertTrue(message.startsWith("the URL must have the form"), message);
     assertFalse(message.contains("secret"), message);
+  }
+
+  @Test
+  void badConversationArgumentsAreRefused() {
+    ConversationId bob = ConversationId.user("bob");
+    Cursor at = new Cursor(StreamId.user("alice"), "e1", 1, 0);
+    List<String> crowd = IntStream.rangeClosed(0, 200).mapToObj(i -> "u" + i).toList();
+    try (HoldfastClient client = builder.token("t").build()) {
+      Conversations conversations = client.conversations();
+      List<Executable> calls = List.of(
+          () -> new ConversationId("topic:prices"),
+          () -> new ConversationId("user:"),
+          () -> new MessageRef("bob", ""),
+          () -> ConversationQuery.only(List.of()),
+          () -> ConversationQuery.only(crowd.stream().map(ConversationId::user).toList()),
+          () -> ConversationQuery.firstPage().withLimit(-1),
+          () -> MessageQuery.before(0),
+          () -> conversations.openList(201, state -> {}),
+          () -> conversations.openTimeline(bob, 0, state -> {}),
+          () -> conversations.react(bob, at, "x".repeat(65)),
+          () -> conversations.edit(bob, at, "\ud83d", ByteString.EMPTY),
+          () -> conversations.leave(bob),
+          () -> conversations.members(ConversationId.SYSTEM, 0, ""),
+          () -> client.reply(Draft.of(StreamId.topic("prices"), "1"), new MessageRef("bob", "m1")),
+          () -> client.watch(crowd),
+          () -> client.unwatch(List.of("")));
+      for (int i = 0; i < calls.size(); i++) {
+        assertThrows(IllegalArgumentException.class, calls.get(i), "call " + i);
+      }
+    }
+  }
+
+  @Test
+  void idsSortByTheirUtf8Bytes() {
+    List<String> sorted = List.of("", "a", "ab", "é", "Ａ", "😀", "😀a", "😁");
+    assertEquals(sorted, sorted.stream().sorted(Comparator.reverseOrder()).sorted(Text::compareUtf8).toList());
   }
 
   @Test

@@ -112,6 +112,14 @@ final class Peer {
     return im.holdfast.protocol.Cursor.newBuilder().setStream(stream).setEpoch("e1").setSeq(seq).build();
   }
 
+  void answer(Command command) throws IOException {
+    write(replyTo(command));
+  }
+
+  void answer(Command command, com.google.protobuf.Message.Builder data) throws IOException {
+    write(replyTo(command).setData(data.build().toByteString()));
+  }
+
   void refuse(Command command, Code code) throws IOException {
     write(replyTo(command).setCode(code.ordinal()).setMsg("because"));
   }

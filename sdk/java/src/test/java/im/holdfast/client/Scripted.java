@@ -2,7 +2,10 @@ package im.holdfast.client;
 
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
+import com.google.protobuf.ByteString;
 import im.holdfast.protocol.BeginReason;
+import im.holdfast.protocol.CommandType;
+import im.holdfast.protocol.LoginReply;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
@@ -60,11 +63,27 @@ abstract class Scripted {
 
   /** Starts the client, logs it in, and begins its inbox after 120. */
   Peer online(HoldfastClient.Builder builder) throws Exception {
+    return online(builder, LoginReply.newBuilder());
+  }
+
+  Peer online(HoldfastClient.Builder builder, LoginReply.Builder terms) throws Exception {
     Peer peer = start(builder);
-    peer.login();
+    peer.login(terms);
     peer.begin(INBOX, 120, BeginReason.FRESH);
     seen.state(ConnectionState.Connected.class);
     return peer;
+  }
+
+  /** The terms of a server that has the feature "conversations". */
+  static LoginReply.Builder offering() {
+    return LoginReply.newBuilder().addFeatures("conversations");
+  }
+
+  /** Checks that the client has sent nothing else, and has read all that the peer wrote, by a call's round trip. */
+  void expectNoCommand(Peer peer) throws IOException {
+    var call = client.call(1000, ByteString.EMPTY);
+    peer.answer(peer.expect(CommandType.UNRECOGNIZED));
+    Await.value(call);
   }
 
   /** Checks that the client does not dial, by listening for many times its longest backoff. */
