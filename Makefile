@@ -27,7 +27,8 @@ RELEASE = $(or $(shell hack/release.sh),$(error cannot compare with the last rel
 # HOST_GO builds and runs the tools for this machine, whatever GOOS and GOARCH say about the images.
 HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
 
-GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-connect-go controller-gen)
+GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-connect-go \
+	protoc-gen-openapiv2 controller-gen)
 
 .PHONY: help run build holdfast test test-all programs test-kube test-sdk test-js test-java test-clients test-tools \
 	test-client-faults breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
@@ -172,9 +173,10 @@ bench: ## Measure Holdfast, beside Centrifugo if PEER is the path to its binary,
 
 # ---- Generated files and linters ----
 
-generate: $(GENERATORS) ## Regenerate protobuf code, the CRD, RBAC and their copies in the chart
+generate: $(GENERATORS) ## Regenerate protobuf code, the OpenAPI file, the CRD, RBAC and their copies in the chart
 	hack/obtain.sh buf
 	env buf generate
+	$(HOST_GO) run ./openapi '$(CURDIR)/bin/openapi/holdfast/backend/v1/backend.swagger.json' '$(CURDIR)/api/backend/openapi.json'
 	bin/controller-gen object crd rbac:roleName=holdfast-operator paths=./api/v1alpha1/... paths=./controllers/... \
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac
 	cp config/crd/bases/holdfast.im_imclusters.yaml charts/holdfast-operator/files/crd.yaml

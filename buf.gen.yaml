@@ -22,3 +22,15 @@ plugins:
       - holdfast.protocol.v1.MessageCommand
       - holdfast.protocol.v1.LoginReply
       - holdfast.protocol.v1.Begin
+  # The backend API's JSON form, which hack/tools/openapi makes into api/backend/openapi.json.
+  - local: bin/protoc-gen-openapiv2
+    out: bin/openapi
+    opt:
+      - generate_unbound_methods=true
+      - json_names_for_fields=false
+      - openapi_naming_strategy=simple
+      - simple_operation_ids=true
+      - disable_default_errors=true
+      - use_allof_for_refs=true
+      - omit_array_item_type_when_ref_sibling=true
+    types: [holdfast.backend.v1.Backend]

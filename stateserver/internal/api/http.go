@@ -43,10 +43,23 @@ func NewHandler(deps Deps, keys func() [][]byte, fallback http.Handler) http.Han
 		connect.WithCodec(jsonCodec("json; charset=utf-8")),
 		connect.WithInterceptors(connect.UnaryInterceptorFunc(translateErrors)),
 	)
-	refusals := connect.NewErrorWriter()
 
 	mux := http.NewServeMux()
-	mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle(path, guard(keys, handler))
+	paths, reflection := newReflection()
+	for _, path := range paths {
+		mux.Handle(path, guard(keys, reflection))
+	}
+	if fallback != nil {
+		mux.Handle("/", fallback)
+	}
+	return mux
+}
+
+// guard passes on the requests that have one of the keys and a supported content type.
+func guard(keys func() [][]byte, handler http.Handler) http.Handler {
+	refusals := connect.NewErrorWriter()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		contentType, supported := contentTypeFor(r.Header.Get("Content-Type"))
 		r.Header.Set("Content-Type", contentType)
 		if err := authorize(r.Header.Get("Authorization"), keys()); err != nil {
@@ -59,10 +72,6 @@ func NewHandler(deps Deps, keys func() [][]byte, fallback http.Handler) http.Han
 		}
 		handler.ServeHTTP(w, r)
 	})
-	if fallback != nil {
-		mux.Handle("/", fallback)
-	}
-	return mux
 }
 
 func authorize(header string, keys [][]byte) error {
