@@ -120,6 +120,7 @@ var rules = []rule{
 	// The Go client.
 	{pkg: "sdk/go", imports: "./internal/gate api/protocol", testImports: "test/proxy test/rig"},
 	{pkg: "sdk/go/internal/gate", imports: "api/protocol"},
+	{pkg: "sdk/go/internal/live", imports: "api/protocol"},
 
 	// The shared libraries.
 	{pkg: "internal/load", imports: "./pb api/protocol"},
