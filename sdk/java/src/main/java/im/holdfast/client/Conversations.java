@@ -48,8 +48,8 @@ public final class Conversations {
   public CompletableFuture<ConversationList> openList(int pageSize, LiveListener<ConversationList.State> listener) {
     checkPageSize(pageSize, ConversationQuery.MAX_ROWS);
     Objects.requireNonNull(listener, "listener");
-    return client.start(call -> views.open(
-        call, user -> new ListMachine(user, pageSize), listener, view -> new ConversationList(client, view)));
+    return client.start(call -> views.open(call, user -> new ListMachine(user, pageSize, Limits.DEFAULT),
+        listener, view -> new ConversationList(client, view)));
   }
 
   /** Opens a live timeline at the newest messages, with pages of 50. */
@@ -83,7 +83,8 @@ public final class Conversations {
     Objects.requireNonNull(conversation, "conversation");
     checkPageSize(pageSize, MessageQuery.MAX_MESSAGES);
     Objects.requireNonNull(listener, "listener");
-    return client.start(call -> views.open(call, user -> new TimelineMachine(user, conversation, pageSize, around),
+    return client.start(call -> views.open(
+        call, user -> new TimelineMachine(user, conversation, pageSize, around, Limits.DEFAULT),
         listener, view -> new Timeline(client, conversation, view)));
   }
 

@@ -14,7 +14,7 @@ final class Cursors {
   }
 
   /** Whether {@code a} has the epoch of {@code b} and is not after it. */
-  static boolean reached(Cursor a, Cursor b) {
+  static boolean within(Cursor a, Cursor b) {
     return sameEpoch(a, b) && !above(a.seq(), b.seq());
   }
 

@@ -33,7 +33,12 @@ public interface Event {
    * @param message as it stands now, with 0 for its cursor's tag; if absent, {@link Conversations#messages} reads it
    */
   record Amended(ConversationId conversation, long seq, long revision, boolean recall, Optional<ChatMessage> message)
-      implements Event {}
+      implements Event {
+    /** The revision that the message is known to have reached. */
+    long latestRevision() {
+      return Math.max(revision, message.map(ChatMessage::revision).orElse(0L));
+    }
+  }
 
   /**
    * The user's settings have changed, and these are all of them.

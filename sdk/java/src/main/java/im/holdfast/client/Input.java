@@ -3,7 +3,7 @@ package im.holdfast.client;
 import im.holdfast.protocol.Command;
 import im.holdfast.protocol.CommandType;
 
-/** What the gate has let through on the inbox or a group, as a {@link Machine} takes it. */
+/** What the gate has let through, as a {@link Machine} takes it. */
 sealed interface Input {
   /** The bytes that keeping it is counted as. */
   default int size() {
@@ -11,7 +11,7 @@ sealed interface Input {
   }
 
   /**
-   * An entry.
+   * An entry of the inbox or a group.
    *
    * @param event null unless it is a message or an event that this client knows
    * @param group the group of a membership change, and otherwise null
@@ -33,6 +33,6 @@ sealed interface Input {
   /** A BEGIN other than RESUMED. */
   record Begin(Cursor at, boolean fresh) implements Input {}
 
-  /** The end of a group's stream. */
+  /** The end of a stream. */
   record End(StreamId stream) implements Input {}
 }

@@ -6,7 +6,6 @@ import im.holdfast.protocol.ConversationsCommand;
 import im.holdfast.protocol.ConversationsReply;
 import java.util.ArrayList;
 import java.util.Comparator;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -16,23 +15,22 @@ import java.util.TreeSet;
 final class ListMachine extends Machine<ConversationList.State> {
   private enum Request { RELOAD, STALE, MORE }
 
-  private static final int MAX_ROWS = 1000;
-
   private final String user;
   private final int pageSize;
   private final Map<String, ListRow> rows = new TreeMap<>(Text::compareUtf8); // by name, hidden ones too
-  private final Map<StreamId, Cursor> ahead = new HashMap<>(); // how far the latest reply reached in each stream
   private final TreeSet<String> stale = new TreeSet<>(Text::compareUtf8); // conversations to read again
   private int others; // the unread of the conversations that are not known
   private ListRow.Key boundary; // rows that sort after it may have unknown ones before them; null after the last page
-  private Cursor loadedAt;
+  private Cursor loadedAt; // how far into the inbox the latest reload reached
+  private Cursor inboxAhead; // how far the latest reply did
   private boolean loaded;
   private boolean reload = true;
   private boolean more;
   private Request asked; // null unless one is in flight
   private List<String> askedOnly = List.of();
 
-  ListMachine(String user, int pageSize) {
+  ListMachine(String user, int pageSize, Limits limits) {
+    super(limits);
     this.user = user;
     this.pageSize = pageSize;
   }
@@ -57,7 +55,7 @@ final class ListMachine extends Machine<ConversationList.State> {
   }
 
   private boolean hasMore() {
-    return boundary != null && rows.size() < MAX_ROWS;
+    return boundary != null && rows.size() < limits.rows();
   }
 
   @Override
@@ -77,16 +75,16 @@ final class ListMachine extends Machine<ConversationList.State> {
       asked = Request.RELOAD;
       reload = false;
       stale.clear();
-      body.setLimit(Math.min(Math.max(pageSize, seen().size()), ConversationQuery.MAX_ROWS));
+      body.setLimit(Math.min(Math.max(pageSize, seen().size()), limits.batch()));
     } else if (!stale.isEmpty()) {
       asked = Request.STALE;
-      askedOnly = stale.stream().limit(ConversationQuery.MAX_ROWS).toList();
+      askedOnly = stale.stream().limit(limits.batch()).toList();
       askedOnly.forEach(stale::remove);
       body.addAllOnly(askedOnly).addAllExcept(rows.keySet().stream().filter(n -> !askedOnly.contains(n)).toList());
     } else if (more && hasMore()) {
       asked = Request.MORE;
       more = false;
-      body.setLimit(Math.min(pageSize, MAX_ROWS - rows.size())).addAllExcept(rows.keySet());
+      body.setLimit(Math.min(pageSize, limits.rows() - rows.size())).addAllExcept(rows.keySet());
     } else {
       more = false;
       return null;
@@ -110,59 +108,64 @@ final class ListMachine extends Machine<ConversationList.State> {
     List<ListRow> page = reply.getConversationsList().stream().map(ListRow::new).toList();
     Cursor inbox = ConversationWire.cursorOrNull(reply.getInboxAsOf());
     boolean partial = !reply.getNextPageToken().isEmpty();
+    int counted = page.stream().mapToInt(ListRow::badge).sum(); // the part of the total that known rows have
 
     if (asked == Request.RELOAD) {
       rows.clear();
-      ahead.clear();
+      boundary = null;
       loadedAt = inbox;
       loaded = true;
+    } else if (Cursors.after(inboxAhead, inbox)) { // The store has gone back in time.
+      reload = true;
     }
     if (asked == Request.STALE) {
-      List<String> missing = new ArrayList<>(askedOnly);
-      page.forEach(row -> missing.remove(row.id.name()));
-      missing.forEach(partial ? this::markStale : this::remove);
-    } else if (!partial) {
-      boundary = null;
-    } else if (!page.isEmpty()) {
-      boundary = page.get(page.size() - 1).key();
+      counted += settleMissing(page, partial);
+    } else {
+      moveBoundary(page, partial);
     }
     for (ListRow row : page) {
       rows.put(row.id.name(), row);
-      noteAhead(row.asOf());
-      noteAhead(row.inboxAsOf());
+      stale.remove(row.id.name()); // An input that the reply lacks is kept, and makes the row stale again.
     }
-    noteAhead(inbox);
-    others = Math.max(0, reply.getTotalUnread() - page.stream().mapToInt(ListRow::badge).sum());
+    inboxAhead = inbox;
+    others = Math.max(0, reply.getTotalUnread() - counted);
     asked = null;
     trim();
   }
 
-  private void noteAhead(Cursor reached) {
-    if (reached != null) {
-      ahead.put(reached.stream(), reached);
-    }
+  /**
+   * Removes the rows that were asked for and did not come, or leaves them stale if the reply ended early. It gives the
+   * unread of those that stay.
+   */
+  private int settleMissing(List<ListRow> page, boolean partial) {
+    List<String> missing = new ArrayList<>(askedOnly);
+    page.forEach(row -> missing.remove(row.id.name()));
+    missing.forEach(partial ? this::markStale : rows::remove);
+    return missing.stream().filter(rows::containsKey).mapToInt(name -> rows.get(name).badge()).sum();
   }
 
-  private void remove(String name) {
-    ListRow row = rows.remove(name);
-    if (row != null && row.id.isGroup()) {
-      ahead.remove(row.id.address());
+  private void moveBoundary(List<ListRow> page, boolean partial) {
+    if (!partial) {
+      boundary = null;
+    } else if (!page.isEmpty()) {
+      ListRow.Key last = page.get(page.size() - 1).key();
+      boundary = boundary == null || last.compareTo(boundary) > 0 ? last : boundary;
     }
   }
 
   /** Drops rows down to the limit: first those that are not seen, and then the last in order. */
   private void trim() {
-    if (rows.size() <= MAX_ROWS) {
+    if (rows.size() <= limits.rows()) {
       return;
     }
     List<ListRow> order = new ArrayList<>(rows.values());
     order.sort(Comparator.comparing((ListRow row) -> !isSeen(row)).thenComparing(ListRow::key));
-    if (isSeen(order.get(MAX_ROWS))) {
-      boundary = order.get(MAX_ROWS - 1).key();
+    if (isSeen(order.get(limits.rows()))) {
+      boundary = order.get(limits.rows() - 1).key();
     }
-    for (ListRow row : order.subList(MAX_ROWS, order.size())) {
+    for (ListRow row : order.subList(limits.rows(), order.size())) {
       others += row.badge();
-      remove(row.id.name());
+      rows.remove(row.id.name());
     }
   }
 
@@ -173,7 +176,7 @@ final class ListMachine extends Machine<ConversationList.State> {
     }
     if (input instanceof Input.Begin begin) {
       begin(begin);
-    } else if (input instanceof Input.End end && rows.containsKey(end.stream().toString())) {
+    } else if (input instanceof Input.End end && end.stream().kind() == StreamId.Kind.GROUP) {
       markStale(end.stream().toString());
     }
     return false;
@@ -183,10 +186,13 @@ final class ListMachine extends Machine<ConversationList.State> {
     Cursor at = entry.at();
     Event event = entry.event();
     boolean inbox = at.stream().kind() == StreamId.Kind.USER;
-    if (Cursors.conflict(at, ahead.get(at.stream())) || entry.unreadable()) {
+    ListRow group = inbox ? null : rows.get(at.stream().toString());
+    if (Cursors.conflict(at, inbox ? inboxAhead : group == null ? null : group.readAt)) {
       reload = true;
-    } else if (inbox && Cursors.reached(at, loadedAt)) {
+    } else if (inbox && Cursors.within(at, loadedAt)) {
       return false;
+    } else if (entry.unreadable()) {
+      reload = true;
     } else if (inbox && entry.group() != null) {
       markStale(entry.group().name());
     } else if (event instanceof Event.HistoryShown) {
@@ -215,20 +221,20 @@ final class ListMachine extends Machine<ConversationList.State> {
 
   private void begin(Input.Begin begin) {
     if (begin.at().stream().kind() == StreamId.Kind.USER) {
-      reload |= !(begin.fresh() && Cursors.reached(begin.at(), loadedAt));
-      return;
-    }
-    String name = begin.at().stream().toString();
-    ListRow row = rows.get(name);
-    if (!begin.fresh() || row != null && !Cursors.reached(begin.at(), row.asOf())) {
-      markStale(name);
+      reload |= !(begin.fresh() && Cursors.within(begin.at(), loadedAt));
+    } else if (begin.at().stream().kind() == StreamId.Kind.GROUP) {
+      String name = begin.at().stream().toString();
+      ListRow row = rows.get(name);
+      if (!begin.fresh() || row != null && !Cursors.within(begin.at(), row.asOf())) {
+        markStale(name);
+      }
     }
   }
 
   /** Notes a conversation to read again. With more of them than the list can hold, it reads everything again. */
   private void markStale(String name) {
     stale.add(name);
-    if (stale.size() > MAX_ROWS) {
+    if (stale.size() > limits.rows()) {
       stale.clear();
       reload = true;
     }

@@ -20,6 +20,8 @@ final class ListRow {
   }
 
   final ConversationId id;
+  /** How far the server's reply reached in the conversation's stream. It may be null. */
+  final Cursor readAt;
   private final im.holdfast.protocol.Conversation.Builder fields; // the counts, marks and settings
   private ChatMessage last; // this and the cursors may be null
   private Cursor asOf;
@@ -31,17 +33,14 @@ final class ListRow {
     id = ConversationWire.id(row.getId());
     fields = row.toBuilder().clearLast();
     last = row.hasLast() ? ConversationWire.message(row.getLast()) : null;
-    asOf = ConversationWire.cursorOrNull(row.getAsOf());
+    readAt = ConversationWire.cursorOrNull(row.getAsOf());
+    asOf = readAt;
     inboxAsOf = id.isGroup() ? ConversationWire.cursorOrNull(row.getInboxAsOf()) : asOf;
     hiddenAt = row.getHidden() ? asOf : null;
   }
 
   Cursor asOf() {
     return asOf;
-  }
-
-  Cursor inboxAsOf() {
-    return inboxAsOf;
   }
 
   Key key() {
@@ -78,6 +77,8 @@ final class ListRow {
       post(posted.message(), user);
     } else if (event instanceof Event.Amended amended) {
       return amend(at, amended);
+    } else if (Cursors.within(at, inboxAsOf)) {
+      return true;
     } else if (event instanceof Event.Marked marked) {
       return mark(marked);
     } else if (event instanceof Event.Receipt receipt) {
@@ -89,41 +90,48 @@ final class ListRow {
   }
 
   private void post(ChatMessage message, String user) {
+    if (Cursors.after(message.cursor(), asOf)) {
+      asOf = message.cursor();
+      count(message, user);
+    }
     long seq = message.cursor().seq();
-    ChatMessage before = last;
-    if (Cursors.above(seq, fields.getLastSeq())) {
+    if (Cursors.above(seq, fields.getLastSeq())
+        || seq == fields.getLastSeq() && (last == null || message.revision() > last.revision())) {
       last = message;
       fields.setLastSeq(seq).setActiveAt(message.sentAt().toEpochMilli());
-    } else if (seq == fields.getLastSeq() && (last == null || message.revision() > last.revision())) {
-      last = message;
     }
-    if (!Cursors.after(message.cursor(), asOf)) {
-      return;
-    }
-    asOf = message.cursor();
+  }
+
+  private void count(ChatMessage message, String user) {
+    long seq = message.cursor().seq();
     if (message.from().equals(user)) {
       raiseReadSeq(seq);
       fields.setUnread(0);
       return;
     }
-    fields.setUnread(fields.getUnread() + 1); // A recalled one counts too, as the event of its recall subtracts it.
-    if (!id.isGroup() && before != null && before.from().equals(user)) { // A peer who writes has read that far.
-      fields.setPeerReadSeq(Cursors.max(fields.getPeerReadSeq(), before.cursor().seq()));
+    if (Cursors.above(seq, fields.getUnreadAfter())) { // Even if it is recalled, as the recall's event subtracts it.
+      fields.setUnread(fields.getUnread() + 1);
+    }
+    if (!id.isGroup() && last != null && last.from().equals(user)) { // A peer who writes has read that far.
+      fields.setPeerReadSeq(Cursors.max(fields.getPeerReadSeq(), fields.getLastSeq()));
     }
   }
 
   private boolean amend(Cursor at, Event.Amended amended) {
-    boolean newer = last != null && amended.seq() == last.cursor().seq() && amended.revision() > last.revision();
-    if (newer && amended.message().isPresent()) {
-      last = amended.message().get().at(last.cursor());
-    }
     if (amended.recall() && Cursors.after(at, asOf)) {
       asOf = at;
       if (Cursors.above(amended.seq(), fields.getUnreadAfter()) && fields.getUnread() > 0) {
         fields.setUnread(fields.getUnread() - 1);
       }
     }
-    return !newer || amended.message().isPresent();
+    if (last == null || amended.seq() != last.cursor().seq() || amended.latestRevision() <= last.revision()) {
+      return true;
+    }
+    if (amended.message().isEmpty()) {
+      return false;
+    }
+    last = amended.message().get().at(last.cursor());
+    return true;
   }
 
   private boolean mark(Event.Marked mark) {
@@ -134,14 +142,11 @@ final class ListRow {
       return false;
     }
     raiseReadSeq(mark.readSeq());
-    if (!Cursors.after(asOf, mark.asOf())) {
-      fields.setUnread(mark.unread());
-      asOf = mark.asOf();
-    } else if (!Cursors.above(fields.getLastSeq(), mark.readSeq())) {
-      fields.setUnread(0);
-    } else {
-      return false; // The row has entries that the mark's count lacks.
+    if (Cursors.after(asOf, mark.asOf())) { // The row has entries that the mark's count lacks.
+      return false;
     }
+    fields.setUnread(mark.unread());
+    asOf = mark.asOf();
     return true;
   }
 
@@ -150,11 +155,12 @@ final class ListRow {
   }
 
   private boolean configure(Cursor at, Event.Configured settings) {
-    if (!Cursors.after(at, inboxAsOf)) {
-      return true;
-    }
+    inboxAsOf = at;
     fields.setMuted(settings.muted()).setPinned(settings.pinned()).setBlocked(settings.blocked());
+    if (settings.hiddenAt().isPresent() && !Cursors.sameEpoch(settings.hiddenAt().get(), asOf)) {
+      return false;
+    }
     hiddenAt = settings.hiddenAt().orElse(null);
-    return hiddenAt == null || Cursors.sameEpoch(hiddenAt, asOf);
+    return true;
   }
 }

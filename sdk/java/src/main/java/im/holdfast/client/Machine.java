@@ -17,20 +17,22 @@ abstract class Machine<S> {
   /** Where a page is added. The list grows only towards older conversations. */
   enum Direction { OLDER, NEWER }
 
-  private static final int MAX_KEPT = 1000;
-  private static final int MAX_KEPT_BYTES = 4 << 20;
-
+  final Limits limits;
   private final List<Input> kept = new ArrayList<>();
   private int keptBytes;
   private boolean overflowed; // too much came to be kept, so the reply is of no use
   private boolean inFlight;
+
+  Machine(Limits limits) {
+    this.limits = limits;
+  }
 
   /** Applies an input, and reports whether the state may have changed. */
   final boolean input(Input input) {
     if (inFlight && !overflowed) {
       kept.add(input);
       keptBytes += input.size();
-      if (kept.size() > MAX_KEPT || keptBytes > MAX_KEPT_BYTES) {
+      if (kept.size() > limits.kept() || keptBytes > limits.keptBytes()) {
         overflowed = true;
         kept.clear();
       }

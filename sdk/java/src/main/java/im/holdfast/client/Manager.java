@@ -75,7 +75,10 @@ final class Manager implements Session.Events {
     loading = false;
     if (failure != null) {
       session.connection.end("cannot read the store's cursors", failure);
-    } else if (gate.load(session.generation(), stored)) {
+      return;
+    }
+    receiver.noteMoved(stored);
+    if (gate.load(session.generation(), stored)) {
       cursorsKnown = true;
       session.queue.done();
       dial();

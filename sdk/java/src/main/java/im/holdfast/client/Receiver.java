@@ -72,7 +72,7 @@ final class Receiver {
       takeSubscribers(at.stream()).forEach(call -> call.succeed(null));
     }
     Change.Begin change = Wire.begin(begin);
-    Input input = at.stream().kind() == StreamId.Kind.TOPIC ? null : new Input.Begin(at, !change.continuityLost());
+    Input input = new Input.Begin(at, !change.continuityLost());
     enqueue(session, at.stream(), begin.getSerializedSize(),
         next -> applyVerdict(session, gate.begin(session.generation(), at, begin.getReason()), at, next,
             () -> commit(session, at, change, input, next)));
@@ -98,9 +98,7 @@ final class Receiver {
     enqueue(session, stream, 0, next -> {
       switch (gate.end(session.generation(), stream, cause.code())) {
         case ENDED -> {
-          if (stream.kind() == StreamId.Kind.GROUP) {
-            views.input(new Input.End(stream));
-          }
+          views.input(new Input.End(stream));
           threads.emit(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
         }
         case GAP -> interrupt(session, stream, cause, next);
@@ -163,10 +161,6 @@ final class Receiver {
       }
       return null;
     }, (ignored, failure) -> {
-      // A commit that failed may have gone through, and the entry then never comes again. A repeat does no harm.
-      if (input != null) {
-        views.input(input);
-      }
       if (gate.committed(failure == null) == Verdict.FAILED) {
         pause(session, stream, () -> {});
         interrupt(session, stream, failure, next);
@@ -175,6 +169,9 @@ final class Receiver {
       if (!(update.change() instanceof Change.Begin)) {
         session.noteProgress();
         session.restarts.remove(stream);
+      }
+      if (input != null) {
+        views.input(input);
       }
       if (event != null && settings.onEvent() != null) {
         threads.emit(settings.onEvent(), event, next);
@@ -218,10 +215,23 @@ final class Receiver {
       if (failure != null) {
         interrupt(session, stream, failure, () -> {});
       } else if (gate.inDoubt(stream)) {
+        noteMoved(stored.stream().filter(cursor -> cursor.stream().equals(stream)).toList());
         gate.reload(stream, stored);
         resubscribe(session, stream);
       }
     });
+  }
+
+  /**
+   * Takes the store's cursors before the gate does. Where one is not the gate's, a commit in doubt has gone through,
+   * and the lists and timelines have missed its entry.
+   */
+  void noteMoved(List<Cursor> stored) {
+    for (Cursor cursor : stored) {
+      if (!cursor.equals(gate.cursor(cursor.stream()))) {
+        views.input(new Input.Begin(cursor, false));
+      }
+    }
   }
 
   /** Sends SUBSCRIBE for a stream, from its committed cursor, unless it no longer needs one. */

@@ -12,9 +12,6 @@ import java.util.TreeSet;
 final class TimelineMachine extends Machine<Timeline.State> {
   private enum Request { RELOAD, STALE, OLDER, NEWER }
 
-  private static final int MAX_MESSAGES = 5000;
-  private static final int MAX_BYTES = 16 << 20;
-
   private final ConversationId conversation;
   private final StreamId stream; // the one that has the conversation's messages
   private final int pageSize;
@@ -31,7 +28,8 @@ final class TimelineMachine extends Machine<Timeline.State> {
   private Request asked; // null unless one is in flight
   private long askedSeq; // the stale message, or the end of the run that the page joins
 
-  TimelineMachine(String user, ConversationId conversation, int pageSize, MessageRef around) {
+  TimelineMachine(String user, ConversationId conversation, int pageSize, MessageRef around, Limits limits) {
+    super(limits);
     this.conversation = conversation;
     this.stream = conversation.isGroup() ? conversation.address() : StreamId.user(user);
     this.pageSize = pageSize;
@@ -64,9 +62,7 @@ final class TimelineMachine extends Machine<Timeline.State> {
   @Override
   Command nextRequest() {
     var body = MessagesCommand.newBuilder().setConversation(conversation.name()).setLimit(pageSize);
-    wantOlder &= older || !loaded;
-    wantNewer &= newer || !loaded;
-    if (reload || run.isEmpty() && (wantOlder || wantNewer)) { // An empty run has no end to extend.
+    if (reload) {
       asked = Request.RELOAD;
       reload = false;
       stale.clear();
@@ -77,17 +73,20 @@ final class TimelineMachine extends Machine<Timeline.State> {
       asked = Request.STALE;
       askedSeq = stale.pollFirst();
       body.setAfterSeq(askedSeq - 1).setLimit(1);
-    } else if (wantOlder) {
+    } else if (wantOlder && older && !run.isEmpty()) {
       asked = Request.OLDER;
       wantOlder = false;
       askedSeq = run.firstKey();
       body.setBeforeSeq(askedSeq);
-    } else if (wantNewer) {
+    } else if (wantNewer && newer && !run.isEmpty()) {
       asked = Request.NEWER;
+      wantOlder = false;
       wantNewer = false;
       askedSeq = run.lastKey();
       body.setAfterSeq(askedSeq);
     } else {
+      wantOlder = false;
+      wantNewer = false;
       return null;
     }
     return Wire.command(CommandType.MESSAGES, body);
@@ -97,7 +96,7 @@ final class TimelineMachine extends Machine<Timeline.State> {
   void wantAgain() {
     switch (asked) {
       case RELOAD -> reload = true;
-      case STALE -> stale.add(askedSeq);
+      case STALE -> markStale(askedSeq);
       case OLDER -> wantOlder = true;
       default -> wantNewer = true;
     }
@@ -107,39 +106,48 @@ final class TimelineMachine extends Machine<Timeline.State> {
   @Override
   void applyReply(Command reply) {
     MessagePage page = ConversationWire.messages(reply);
-    switch (asked) {
-      case RELOAD -> {
-        run.clear();
-        bytes = 0;
-        loaded = true;
-        older = page.more();
-        newer = page.moreNewer();
-        page.messages().forEach(this::put);
-        trim(Direction.OLDER);
-      }
-      case STALE -> {
-        ChatMessage now = page.messages().stream().filter(m -> m.cursor().seq() == askedSeq).findAny().orElse(null);
-        if (now == null) {
-          remove(askedSeq);
-        } else if (run.containsKey(askedSeq)) {
-          put(now);
-          trim(Direction.OLDER);
-        }
-      }
-      case OLDER -> {
-        if (run.containsKey(askedSeq)) { // Otherwise deliveries have pushed it out, and the page would leave a hole.
-          older = page.more();
-          page.messages().forEach(this::put);
-          trim(Direction.NEWER);
-        }
-      }
-      default -> {
-        newer = page.more();
-        page.messages().forEach(this::put);
-        trim(Direction.OLDER);
-      }
+    if (asked == Request.RELOAD) {
+      replaceRun(page);
+    } else if (asked != Request.STALE && !isEnd(askedSeq)) { // The run has changed, and the page would leave a hole.
+      wantAgain();
+    } else if (!run.isEmpty() && page.messages().stream().anyMatch(m -> !Cursors.sameEpoch(m.cursor(), newest()))) {
+      reload = true;
+    } else if (asked == Request.STALE) {
+      replaceStale(page);
+    } else {
+      older = asked == Request.OLDER ? page.more() : older;
+      newer = asked == Request.NEWER ? page.more() : newer;
+      page.messages().forEach(this::put);
+      trim(asked == Request.OLDER ? Direction.NEWER : Direction.OLDER);
     }
     asked = null;
+  }
+
+  /** Whether the run still ends at this seq, on the side that the request extends. */
+  private boolean isEnd(long seq) {
+    return !run.isEmpty() && seq == (asked == Request.OLDER ? run.firstKey() : run.lastKey());
+  }
+
+  private void replaceRun(MessagePage page) {
+    run.clear();
+    stale.clear();
+    bytes = 0;
+    loaded = true;
+    older = page.more();
+    newer = page.moreNewer();
+    page.messages().forEach(this::put);
+    trim(Direction.OLDER);
+  }
+
+  private void replaceStale(MessagePage page) {
+    ChatMessage now = page.messages().stream().filter(m -> m.cursor().seq() == askedSeq).findAny().orElse(null);
+    if (now == null) {
+      remove(askedSeq);
+      reload |= run.isEmpty();
+    } else if (run.containsKey(askedSeq)) {
+      put(now);
+      trim(Direction.OLDER);
+    }
   }
 
   @Override
@@ -148,15 +156,24 @@ final class TimelineMachine extends Machine<Timeline.State> {
       return deliver(entry);
     }
     if (input instanceof Input.Begin begin && begin.at().stream().equals(stream)) {
-      reload |= !(begin.fresh() && Cursors.reached(begin.at(), newest()));
+      // A stream that begins above the newest message may have skipped some, which matters if the run reaches the end.
+      boolean joins = Cursors.sameEpoch(begin.at(), newest()) && (newer || Cursors.within(begin.at(), newest()));
+      reload |= !(begin.fresh() && joins);
     }
     return false;
   }
 
   private boolean deliver(Input.Deliver entry) {
+    Cursor at = entry.at();
     Event event = entry.event();
-    if (entry.unreadable()) {
-      reload |= entry.at().stream().kind() == StreamId.Kind.USER || entry.at().stream().equals(stream);
+    boolean ownStream = at.stream().equals(stream);
+    if (!ownStream && at.stream().kind() != StreamId.Kind.USER) {
+      return false;
+    }
+    ChatMessage known = ownStream ? run.get(at.seq()) : null;
+    if (entry.unreadable() || known != null && Cursors.conflict(at, known.cursor())) {
+      reload = true;
+      return false;
     }
     if (event == null || !event.conversation().equals(conversation)) {
       return false;
@@ -169,7 +186,7 @@ final class TimelineMachine extends Machine<Timeline.State> {
     if (!(event instanceof Event.Posted || event instanceof Event.Amended)) {
       return false;
     }
-    if (!run.isEmpty() && !Cursors.sameEpoch(entry.at(), newest())) {
+    if (!run.isEmpty() && !Cursors.sameEpoch(at, newest())) {
       reload = true;
       return false;
     }
@@ -177,13 +194,15 @@ final class TimelineMachine extends Machine<Timeline.State> {
   }
 
   private boolean post(ChatMessage message) {
-    ChatMessage known = run.get(message.cursor().seq());
-    if (known != null && Cursors.conflict(known.cursor(), message.cursor())) {
-      reload = true;
-      return false;
-    }
-    if (known == null && (newer || !run.isEmpty() && !Cursors.after(message.cursor(), newest()))) {
-      return false;
+    long seq = message.cursor().seq();
+    if (!run.containsKey(seq)) {
+      if (run.higherKey(seq) != null) {
+        reload |= run.lowerKey(seq) != null; // The run had no hole, so the store has gone back in time.
+        return false;
+      }
+      if (newer) {
+        return false;
+      }
     }
     put(message);
     trim(Direction.OLDER);
@@ -192,11 +211,11 @@ final class TimelineMachine extends Machine<Timeline.State> {
 
   private boolean amend(Event.Amended amended) {
     ChatMessage known = run.get(amended.seq());
-    if (known == null || amended.revision() <= known.revision()) {
+    if (known == null || amended.latestRevision() <= known.revision()) {
       return false;
     }
     if (amended.message().isEmpty()) {
-      stale.add(amended.seq());
+      markStale(amended.seq());
       return false;
     }
     put(amended.message().get().at(known.cursor()));
@@ -218,6 +237,12 @@ final class TimelineMachine extends Machine<Timeline.State> {
     }
   }
 
+  private void markStale(long seq) {
+    if (run.containsKey(seq)) {
+      stale.add(seq);
+    }
+  }
+
   private void remove(long seq) {
     ChatMessage known = run.remove(seq);
     bytes -= known == null ? 0 : known.size();
@@ -226,7 +251,7 @@ final class TimelineMachine extends Machine<Timeline.State> {
 
   /** Drops messages at one end until the run is within its bounds. */
   private void trim(Direction end) {
-    while (run.size() > MAX_MESSAGES || bytes > MAX_BYTES) {
+    while (run.size() > 1 && (run.size() > limits.messages() || bytes > limits.messageBytes())) {
       remove(end == Direction.OLDER ? run.firstKey() : run.lastKey());
       older |= end == Direction.OLDER;
       newer |= end == Direction.NEWER;

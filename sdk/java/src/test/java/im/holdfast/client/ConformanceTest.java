@@ -1,21 +1,13 @@
 package im.holdfast.client;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.DynamicTest.dynamicTest;
 
-import com.google.gson.Gson;
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
-import com.google.gson.JsonParser;
 import im.holdfast.protocol.BeginReason;
 import java.io.IOException;
-import java.lang.reflect.RecordComponent;
-import java.nio.file.Files;
-import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -23,7 +15,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 
-/** Runs the cases in sdk/conformance, whose README gives their format. */
+/** Runs the cases of the gate and of fragments in sdk/conformance, whose README gives their format. */
 class ConformanceTest {
   record GateCase(String name, JsonElement given, JsonArray steps) {}
 
@@ -45,12 +37,12 @@ class ConformanceTest {
 
   @TestFactory
   Stream<DynamicTest> gate() throws IOException {
-    return read("gate.json", GateCase.class).map(c -> dynamicTest(c.name(), () -> {
-      Runner runner = new Runner(decode(c.given(), Given.class));
+    return Cases.read("gate.json", GateCase.class).map(c -> dynamicTest(c.name(), () -> {
+      Runner runner = new Runner(Cases.decode(c.given(), Given.class));
       for (int i = 0; i < c.steps().size(); i++) {
         var fields = c.steps().get(i).getAsJsonObject();
         fields.add("action", fields.remove("do")); // A keyword cannot name a component.
-        Step step = decode(fields, Step.class);
+        Step step = Cases.decode(fields, Step.class);
         Result want = new Result(Objects.toString(step.expect(), ""),
             orEmpty(step.resume()), orEmpty(step.subscribe()), step.latestOnly());
         assertEquals(want, runner.run(step), c.name() + ", step " + (i + 1));
@@ -60,9 +52,9 @@ class ConformanceTest {
 
   @TestFactory
   Stream<DynamicTest> fragments() throws IOException {
-    return read("fragments.json", FragmentCase.class).map(c -> dynamicTest(c.name(), () -> {
+    return Cases.read("fragments.json", FragmentCase.class).map(c -> dynamicTest(c.name(), () -> {
       for (JsonElement element : c.connections()) {
-        Fragments want = decode(element, Fragments.class);
+        Fragments want = Cases.decode(element, Fragments.class);
         FakeSocket socket = new FakeSocket();
         socket.onLoop(() -> socket.connection.limit(c.limit()));
         for (String part : want.parts()) {
@@ -103,7 +95,7 @@ class ConformanceTest {
     Result run(Step step) {
       long generation = step.generation() == 0 ? latest : step.generation();
       StreamId stream = step.stream() == null ? null : StreamId.parse(step.stream());
-      Cursor at = step.at() == null ? null : parse(step.at());
+      Cursor at = step.at() == null ? null : Cases.cursor(step.at());
       return switch (step.action()) {
         case "connect" -> {
           long next = gate.connect();
@@ -145,12 +137,7 @@ class ConformanceTest {
   }
 
   private static List<Cursor> parse(List<String> texts) {
-    return orEmpty(texts).stream().map(ConformanceTest::parse).toList();
-  }
-
-  private static Cursor parse(String text) {
-    String[] f = (text + " 0").split(" ");
-    return new Cursor(StreamId.parse(f[0]), f[1], Long.parseUnsignedLong(f[2]), Integer.parseUnsignedInt(f[3]));
+    return orEmpty(texts).stream().map(Cases::cursor).toList();
   }
 
   private static List<String> format(Stream<Cursor> cursors) {
@@ -160,19 +147,5 @@ class ConformanceTest {
 
   private static List<String> orEmpty(List<String> list) {
     return list == null ? List.of() : list;
-  }
-
-  private static <T> Stream<T> read(String file, Class<T> type) throws IOException {
-    List<T> cases = new ArrayList<>();
-    JsonParser.parseString(Files.readString(Path.of("../conformance", file))).getAsJsonArray()
-        .forEach(element -> cases.add(decode(element, type)));
-    assertFalse(cases.isEmpty());
-    return cases.stream();
-  }
-
-  private static <T> T decode(JsonElement object, Class<T> type) {
-    var known = Arrays.stream(type.getRecordComponents()).map(RecordComponent::getName).toList();
-    assertTrue(known.containsAll(object.getAsJsonObject().keySet()), "an unknown field in " + object);
-    return new Gson().fromJson(object, type);
   }
 }

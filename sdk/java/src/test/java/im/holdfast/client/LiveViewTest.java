@@ -156,6 +156,7 @@ class LiveViewTest extends Scripted {
     }));
     Timeline timeline = open(peer);
     peer.deliver(INBOX, 121);
+    peer.answer(peer.expect(CommandType.MESSAGES), page(true, 121, 120));
     peer.answer(peer.expect(CommandType.SUBSCRIBE));
     peer.begin(INBOX, 121, BeginReason.RESUMED);
     peer.deliver(INBOX, 122);
