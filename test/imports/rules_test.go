@@ -14,8 +14,8 @@ const anyTestImports = "api/* test/testenv"
 var rules = []rule{
 	// The test suites, and the rig.
 	{pkg: "test/bench", imports: "../rig ../testenv api/backend api/protocol internal/cli internal/load internal/load/pb"},
-	{pkg: "test/chaos", testImports: "./check ../proxy ../rig ../sdk internal/clusterkey internal/load internal/mesh"},
-	{pkg: "test/chaos/check", imports: "api/protocol"},
+	{pkg: "test/chaos", testImports: "./check ../proxy ../rig ../sdk internal/clusterkey internal/load internal/mesh sdk/go"},
+	{pkg: "test/chaos/check", imports: "api/backend api/protocol"},
 	{pkg: "test/compat", testImports: "../rig"},
 	{pkg: "test/docs"},
 	{pkg: "test/e2e", testImports: "../rig internal/load sdk/go"},
@@ -118,7 +118,7 @@ var rules = []rule{
 	{pkg: "controllers/internal/rollout"},
 
 	// The Go client.
-	{pkg: "sdk/go", imports: "./internal/gate api/protocol", testImports: "test/proxy test/rig"},
+	{pkg: "sdk/go", imports: "./internal/gate ./internal/live api/protocol", testImports: "test/proxy test/rig"},
 	{pkg: "sdk/go/internal/gate", imports: "api/protocol"},
 	{pkg: "sdk/go/internal/live", imports: "api/protocol"},
 
