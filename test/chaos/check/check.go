@@ -4,6 +4,8 @@
 // Readers' deliveries are joined into one tree for each stream, in which every entry has one content and one
 // predecessor. The path from the stream's final head is what the store kept; a branch is what it lost in going back in
 // time. Sends are judged against that path, and each reader against the tree.
+//
+// Conversation lists are judged apart from that, by [CheckConversations], against a replay of the streams.
 package check
 
 import (
@@ -31,6 +33,7 @@ const (
 	Unserved   Rule = "unserved"     // a send was never settled, or was refused without cause
 	Dropped    Rule = "disconnected" // a connection was closed without an excuse
 	Garbled    Rule = "garbled"      // a frame made no sense
+	Miscounted Rule = "miscounted"   // a list of conversations, or a mark's count, differs from a recount
 )
 
 const (
@@ -40,10 +43,24 @@ const (
 	noticeWithin = 10 * time.Second
 )
 
-// Report is the verdict, and how much it rests on.
-type Report struct {
+// Verdict is how often each rule was broken, and the first few cases of each.
+type Verdict struct {
 	Violations map[Rule]int
 	Examples   []string
+}
+
+func (v *Verdict) violate(rule Rule, format string, args ...any) {
+	if v.Violations == nil {
+		v.Violations = map[Rule]int{}
+	}
+	if v.Violations[rule]++; v.Violations[rule] <= examples {
+		v.Examples = append(v.Examples, string(rule)+": "+fmt.Sprintf(format, args...))
+	}
+}
+
+// Report is the verdict, and how much it rests on.
+type Report struct {
+	Verdict
 
 	Acked, Refused, Resent int // messages; the last were acknowledged on a later write
 	Deliveries, Recalled   int
@@ -64,7 +81,7 @@ type checker struct {
 // Check judges a finished run.
 func Check(h *History) Report {
 	c := &checker{History: h, streams: map[string]*stream{}, senders: map[string]*Client{}, report: Report{
-		Violations: map[Rule]int{}, Begins: map[protocol.BeginReason]int{}, Closes: map[int]int{},
+		Begins: map[protocol.BeginReason]int{}, Closes: map[int]int{},
 	}}
 	for _, client := range h.Clients {
 		if len(client.Sends) > 0 {
@@ -88,9 +105,7 @@ func Check(h *History) Report {
 }
 
 func (c *checker) violate(rule Rule, format string, args ...any) {
-	if c.report.Violations[rule]++; c.report.Violations[rule] <= examples {
-		c.report.Examples = append(c.report.Examples, string(rule)+": "+fmt.Sprintf(format, args...))
-	}
+	c.report.violate(rule, format, args...)
 }
 
 func (c *checker) checkConns(client *Client) {

@@ -157,6 +157,12 @@ func TestCheckCatchesWhatIsPlanted(t *testing.T) {
 			r.group[3].Content = r.logs[group][2]
 		}, []Rule{Leaked}},
 
+		{"an event, which nobody sent", func(r *run) { r.logs[topic] = append(r.logs[topic], Content{Other: "an event"}) }, nil},
+		{"an event for one reader and a message for another", func(r *run) {
+			r.topic = r.read(topic, 1, 2, 3)
+			r.topic[3].Content = Content{Other: "an event"}
+		}, []Rule{Disagreed}},
+
 		{"a delivery without BEGIN", func(r *run) { r.topic = r.deliver(topic, 1, 2, 3) }, []Rule{Misled}},
 		{"END for a member", func(r *run) { r.group = append(r.group, Event{Kind: End, Stream: group}) }, []Rule{Misled}},
 		{"a gap called RESUMED", func(r *run) {

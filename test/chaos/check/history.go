@@ -88,7 +88,7 @@ type Kind uint8
 // The kinds of Event.
 const (
 	Begin    Kind = iota + 1
-	Delivery      // of a message or a membership change
+	Delivery      // of any entry
 	End
 	Asked    // the client wrote HISTORY; it has one such request at a time
 	Recalled // an entry in the reply
@@ -104,10 +104,13 @@ type Event struct {
 	Content
 }
 
-// Content is what an entry holds: a message, or else a change.
+// Content is what an entry holds: a message, a change, or something else.
 type Content struct {
 	Message Message
 	Change  *Change
+	// Other names an entry whose content may change: an event, or a messenger's message. Readers must agree on the name,
+	// and the content is left to [CheckConversations].
+	Other string
 }
 
 // Change is users joining or leaving a group.

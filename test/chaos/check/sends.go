@@ -14,7 +14,7 @@ import (
 // write. Nothing more is promised: a write whose outcome is unknown may be overtaken.
 func (c *checker) checkEntries(s *stream) {
 	for _, e := range s.entries {
-		if e.Change == nil && c.sendOf(s, e.Message) == nil {
+		if e.Change == nil && e.Other == "" && c.sendOf(s, e.Message) == nil {
 			c.violate(Invented, "%v at %s %v was not sent there, or not with that content", e.Message, s.name, e.at)
 		}
 	}

@@ -17,7 +17,7 @@ type stream struct {
 	kept    []*entry           // the path to the final head, oldest first
 	stored  map[Message]*entry // the messages on that path
 	sent    []time.Duration    // when each message for it was first written, in order
-	changes int                // how many of entries are membership changes
+	unsent  int                // how many of entries no Send accounts for, such as membership changes
 }
 
 type entry struct {
@@ -81,8 +81,8 @@ func (c *checker) add(user string, e Event, previous Position) {
 	switch known := s.entries[e.At]; {
 	case known == nil:
 		s.entries[e.At] = &entry{Content: e.Content, at: e.At, previous: previous}
-		if e.Change != nil {
-			s.changes++
+		if e.Change != nil || e.Other != "" {
+			s.unsent++
 		}
 	case !known.equal(e.Content):
 		c.violate(Disagreed, "%s got other content at %s %v than an earlier reader", user, e.Stream, e.At)
@@ -148,7 +148,7 @@ func (c *checker) trace(s *stream) {
 // mostAt is the highest seq that the stream can have had at a time.
 func (s *stream) mostAt(when time.Duration) uint64 {
 	written, _ := slices.BinarySearch(s.sent, when+1)
-	return uint64(written + s.changes)
+	return uint64(written + s.unsent)
 }
 
 // keptAfter returns the kept entries beyond a seq.
