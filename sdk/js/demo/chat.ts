@@ -89,7 +89,8 @@ export class Chat {
       this.#typing.textContent = "";
     }
     const missed = replayed && !own;
-    const texts = { ".text": message.content, ".seq": `#${cursor.seq}`, ".note": this.#describe(message) };
+    const text = message.recalled ? "(recalled)" : message.editedAt ? `${message.content} (edited)` : message.content;
+    const texts = { ".text": text, ".seq": `#${cursor.seq}`, ".note": this.#describe(message) };
     const item = find(render("message", { ...texts, ".tag": missed ? "replayed" : "" }), "li");
     item.classList.toggle("own", own);
     item.classList.toggle("replayed", missed);

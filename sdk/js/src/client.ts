@@ -1,27 +1,52 @@
 import { fromBinary } from "@bufbuild/protobuf";
+import { Commands } from "./conversations/commands.js";
+import { openList, openTimeline } from "./conversations/open.js";
+import type {
+  ConversationId,
+  ConversationList,
+  ConversationsPage,
+  ConversationsQuery,
+  ConversationSettings,
+  Edit,
+  ListOptions,
+  MembersPage,
+  MessagePosition,
+  MessagesPage,
+  MessagesQuery,
+  PageQuery,
+  Presence,
+  Timeline,
+  TimelineOptions,
+} from "./conversations/types.js";
+import { Watches } from "./conversations/watches.js";
 import { ConnectionError, invalid, unsubscribed } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import { Manager } from "./manager.js";
 import { type ClientOptions, resolveOptions } from "./options.js";
 import { Sender } from "./sender.js";
-import type { CallOptions, Cursor, Draft, Events, HistoryPage, Recovery, State, Stream } from "./types.js";
+import type { CallOptions, ClientEvents, Cursor, Draft, Entry, HistoryPage, Recovery, State, Stream } from "./types.js";
 import * as wire from "./wire.js";
 
 const FIRST_APPLICATION_TYPE = 1000;
 
 /**
  * One user's connection to Holdfast, kept up until `close`. It connects with the first call that needs the server.
- * Any method may be awaited inside `onUpdate` or a store's `commit`.
+ * Any method may be awaited inside `onUpdate` or a store's `commit`. `WithEvents` follows from the option `events`.
  */
-export class Client {
+export class Client<WithEvents extends boolean = false> {
   readonly #manager: Manager;
   readonly #sender: Sender;
+  readonly #commands: Commands;
+  readonly #watches: Watches;
   /** The calls of `subscribe` that are under way. `unsubscribe` removes them, which stops their retries. */
   readonly #subscribing = new Set<{ stream: Stream }>();
 
-  constructor(options: ClientOptions) {
-    this.#manager = new Manager(resolveOptions(options));
+  constructor(options: ClientOptions<WithEvents>) {
+    // Inside, updates have the wider type. The receiver makes no event unless the option is set.
+    this.#manager = new Manager(resolveOptions(options as unknown as ClientOptions<true>));
     this.#sender = new Sender(this.#manager);
+    this.#commands = new Commands(this.#manager);
+    this.#watches = new Watches(this.#manager, this.#commands);
   }
 
   /** The latest `state` event. */
@@ -35,7 +60,7 @@ export class Client {
   }
 
   /** Adds a listener, and returns the function that removes it. */
-  on<K extends keyof Events>(name: K, listener: (event: Events[K]) => void): () => void {
+  on<K extends keyof ClientEvents>(name: K, listener: (event: ClientEvents<WithEvents>[K]) => void): () => void {
     return this.#manager.events.on(name, listener);
   }
 
@@ -75,6 +100,7 @@ export class Client {
     this.#manager.throwIfClosed();
     const connection = this.#manager.current;
     if (!connection) throw new ConnectionError("not connected");
+    if (draft.replyTo) await this.#manager.requireConversations(connection, signal);
     await connection.call(pb.CommandType.MESSAGE, data, signal);
   }
 
@@ -116,7 +142,7 @@ export class Client {
   async history(
     stream: Stream,
     { before, limit = 0, signal }: CallOptions & { before?: bigint | undefined; limit?: number | undefined } = {},
-  ): Promise<HistoryPage> {
+  ): Promise<HistoryPage<WithEvents>> {
     wire.parseStream("the stream", stream);
     wire.checkInteger("limit", limit, 0);
     if (before !== undefined && !wire.isSeq(before)) throw invalid("before must be an unsigned 64-bit bigint");
@@ -124,7 +150,89 @@ export class Client {
     const data = wire.encode(pb.HistoryCommandSchema, { stream, beforeSeq: before, limit });
     const reply = await this.#manager.retry(() => this.#call(pb.CommandType.HISTORY, data, signal), signal);
     const { entries, more } = fromBinary(pb.HistoryReplySchema, reply.data);
-    return { entries: entries.map(wire.decodeEntry), more };
+    const { events } = this.#manager.settings;
+    return { entries: entries.map((entry) => wire.decodeEntry(entry, events) as Entry<WithEvents>), more };
+  }
+
+  /** Reads the first page of the user's conversations, and keeps the list up to date until it is closed. */
+  openConversationList(options: ListOptions = {}): Promise<ConversationList> {
+    return openList(this.#manager, this.#commands, options);
+  }
+
+  /** Reads a page of a conversation's messages, by default the newest, and keeps them up to date until it is closed. */
+  openTimeline(conversation: ConversationId, options: TimelineOptions = {}): Promise<Timeline> {
+    return openTimeline(this.#manager, this.#commands, conversation, options);
+  }
+
+  /** Reads a page of the user's conversations once. */
+  conversations(query: ConversationsQuery = {}): Promise<ConversationsPage> {
+    return this.#commands.conversations(query);
+  }
+
+  /** Reads a page of a conversation's messages once, as they stand now. */
+  messages(conversation: ConversationId, query: MessagesQuery = {}): Promise<MessagesPage> {
+    return this.#commands.messages(conversation, query);
+  }
+
+  /** Says that the user has read up to and including this message. A mark never moves back. */
+  markRead(message: MessagePosition, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.mark(message, signal);
+  }
+
+  /**
+   * Replaces both the content and the extra of one of the user's messages. Edits, recalls, reactions and settings of
+   * one conversation take effect in the order of the calls, awaited or not.
+   */
+  edit(message: MessagePosition, edit: Edit, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.edit(message, edit, signal);
+  }
+
+  /** Takes one of the user's messages back. It keeps its place, without its content. */
+  recall(message: MessagePosition, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.recall(message, signal);
+  }
+
+  /** Adds the user's reaction to a message. The key, such as an emoji, has up to 64 bytes. */
+  react(message: MessagePosition, key: string, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.react(message, { key, remove: false }, signal);
+  }
+
+  /** Takes the user's reaction away. */
+  unreact(message: MessagePosition, key: string, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.react(message, { key, remove: true }, signal);
+  }
+
+  /** Mutes, pins, hides or blocks, or undoes that. A setting that is left out stays as it is. */
+  configure(conversation: ConversationId, settings: ConversationSettings, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.configure(conversation, settings, signal);
+  }
+
+  /** Removes the user from a group. */
+  leave(group: ConversationId, { signal }: CallOptions = {}): Promise<void> {
+    return this.#commands.leave(group, signal);
+  }
+
+  /** Reads a page of a group's members, with how far each has read. */
+  members(group: ConversationId, query: PageQuery = {}): Promise<MembersPage> {
+    return this.#commands.members(group, query);
+  }
+
+  /**
+   * Asks for `presence` events about these users, on this connection and every later one. After an error, the call has
+   * added none of them.
+   */
+  watch(userIds: readonly string[], { signal }: CallOptions = {}): Promise<void> {
+    return this.#watches.add(userIds, signal);
+  }
+
+  /** Stops the `presence` events about these users, at once. */
+  unwatch(userIds: readonly string[]): void {
+    this.#watches.remove(userIds);
+  }
+
+  /** The latest `presence` event about a watched user. Undefined before the first, and once the watch is over. */
+  presence(userId: string): Presence | undefined {
+    return this.#watches.latest(userId);
   }
 
   /**

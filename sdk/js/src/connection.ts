@@ -3,7 +3,7 @@ import { Code, ConnectionError, invalid, OutcomeUnknownError, RefusedError } fro
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
 import type { CallOptions, Socket } from "./types.js";
-import { encode, refusal, tryDecode } from "./wire.js";
+import { CONVERSATIONS, encode, refusal, tryDecode } from "./wire.js";
 
 /** The limit on a received message: twice the largest snapshot. */
 const MAX_RECEIVE_BYTES = 2 << 20;
@@ -42,6 +42,11 @@ export class Connection {
 
   get loggedIn(): boolean {
     return this.loginReply !== undefined && !this.error;
+  }
+
+  /** Whether the latest reply to a LOGIN or REFRESH offered the feature "conversations". */
+  get offersConversations(): boolean {
+    return this.loginReply?.features.includes(CONVERSATIONS) ?? false;
   }
 
   async open(limit = MAX_RECEIVE_BYTES): Promise<void> {

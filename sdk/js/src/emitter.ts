@@ -1,5 +1,6 @@
-import type { Events } from "./types.js";
+import type { ClientEvents } from "./types.js";
 
+type Events = ClientEvents<true>;
 type Listener<K extends keyof Events> = (event: Events[K]) => void;
 
 /** Calls a client's listeners. */
@@ -9,6 +10,7 @@ export class Emitter {
     stream: new Set(),
     committed: new Set(),
     ephemeral: new Set(),
+    presence: new Set(),
   };
 
   on<K extends keyof Events>(name: K, listener: Listener<K>): () => void {
@@ -24,18 +26,23 @@ export class Emitter {
     for (const listeners of Object.values(this.#listeners)) listeners.clear();
   }
 
-  /** Returns whether anyone listened. As with a DOM event, a listener's error is reported as uncaught. */
+  /** Returns whether anyone listened. */
   emit<K extends keyof Events>(name: K, event: Events[K]): boolean {
-    const listeners = [...this.#listeners[name]];
-    for (const listener of listeners) {
-      try {
-        listener(event);
-      } catch (error) {
-        queueMicrotask(() => {
-          throw error;
-        });
-      }
+    const heard = this.#listeners[name].size > 0;
+    callListeners(this.#listeners[name], event);
+    return heard;
+  }
+}
+
+/** Calls each listener. As with a DOM event, a listener's error is reported as uncaught. */
+export function callListeners<T>(listeners: Iterable<(event: T) => void>, event: T): void {
+  for (const listener of [...listeners]) {
+    try {
+      listener(event);
+    } catch (error) {
+      queueMicrotask(() => {
+        throw error;
+      });
     }
-    return listeners.length > 0;
   }
 }

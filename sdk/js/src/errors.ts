@@ -94,6 +94,15 @@ export function unsubscribed(): RefusedError {
   return new RefusedError(Code.FailedPrecondition, "unsubscribed before the topic began");
 }
 
+export function lacksConversations(): RefusedError {
+  return new RefusedError(Code.Unimplemented, 'the server lacks the feature "conversations" and must be upgraded');
+}
+
+/** Whether the error is a refusal with this code. */
+export function hasCode(error: unknown, code: number): boolean {
+  return error instanceof RefusedError && error.code === code;
+}
+
 export function isRetryable(code: number | undefined): boolean {
   return code === Code.ResourceExhausted || code === Code.Unavailable;
 }

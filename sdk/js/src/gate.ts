@@ -225,6 +225,10 @@ export class Gate {
     return this.#streams.get(stream)?.cursor;
   }
 
+  hasInboxCursor(): boolean {
+    return [...this.#streams].some(([stream, { cursor }]) => cursor && isInbox(stream));
+  }
+
   /** The streams that need a SUBSCRIBE, by name. */
   held(): Stream[] {
     return [...this.#streams.keys()].filter((stream) => this.isHeld(stream)).sort();

@@ -6,6 +6,7 @@
  */
 
 export { Client } from "./client.js";
+export type * from "./conversations/types.js";
 export {
   CloseCode,
   ClosedError,

@@ -5,7 +5,7 @@ import type { Cursor, Update } from "./types.js";
 
 const CURSORS = "holdfast-cursors";
 
-export interface IndexedDBStoreOptions {
+export interface IndexedDBStoreOptions<WithEvents extends boolean = false> {
   /** The database. Give each user one of their own. */
   name: string;
   /** Raise it when `upgrade` changes. The default is 1. */
@@ -16,21 +16,29 @@ export interface IndexedDBStoreOptions {
    * Writes an update in the transaction that saves its cursor, which spans all the object stores. It cannot be async,
    * as a transaction does not outlast an `await`; to write what depends on a read, use the request's `onsuccess`.
    */
-  apply?: ((update: Update, transaction: IDBTransaction) => void) | undefined;
+  apply?: ((update: Update<WithEvents>, transaction: IDBTransaction) => void) | undefined;
 }
 
-/** Keeps cursors in IndexedDB, in the same transaction as the application's own data. */
-export class IndexedDBStore implements Store {
+/**
+ * Keeps cursors in IndexedDB, in the same transaction as the application's own data. For a client with the option
+ * `events`, call `open<true>`.
+ */
+export class IndexedDBStore<WithEvents extends boolean = false> implements Store<WithEvents> {
   /** For the application's own reads. Close it after the client. */
   readonly db: IDBDatabase;
-  readonly #apply: ((update: Update, transaction: IDBTransaction) => unknown) | undefined;
+  readonly #apply: ((update: Update<WithEvents>, transaction: IDBTransaction) => unknown) | undefined;
 
-  private constructor(db: IDBDatabase, apply: IndexedDBStoreOptions["apply"]) {
+  private constructor(db: IDBDatabase, apply: IndexedDBStoreOptions<WithEvents>["apply"]) {
     this.db = db;
     this.#apply = apply;
   }
 
-  static async open({ name, version = 1, upgrade, apply }: IndexedDBStoreOptions): Promise<IndexedDBStore> {
+  static async open<WithEvents extends boolean = false>({
+    name,
+    version = 1,
+    upgrade,
+    apply,
+  }: IndexedDBStoreOptions<WithEvents>): Promise<IndexedDBStore<WithEvents>> {
     const request = indexedDB.open(name, version);
     request.onupgradeneeded = ({ oldVersion }) => {
       const { result: db, transaction } = request;
@@ -50,7 +58,7 @@ export class IndexedDBStore implements Store {
     return resultOf(this.#begin([CURSORS], "readonly").objectStore(CURSORS).getAll() as IDBRequest<Cursor[]>);
   }
 
-  commit(update: Update): Promise<void> {
+  commit(update: Update<WithEvents>): Promise<void> {
     return new Promise((resolve, reject) => {
       const transaction = this.#begin([...this.db.objectStoreNames], "readwrite");
       transaction.oncomplete = () => resolve();

@@ -9,6 +9,7 @@ import {
   ConnectionError,
   FatalError,
   isRetryable,
+  lacksConversations,
   OutcomeUnknownError,
   RefusedError,
   toError,
@@ -17,7 +18,7 @@ import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
 import { Receiver } from "./receiver.js";
 import type { Cursor, State } from "./types.js";
-import { encode, tryDecode } from "./wire.js";
+import { CONVERSATIONS, encode, tryDecode } from "./wire.js";
 
 /** How long an idle connection must last to reset the backoff. */
 const STABLE_MS = 5000;
@@ -45,6 +46,10 @@ export class Manager {
   readonly receiver: Receiver;
   state: State = { status: "idle" };
   userId: string | undefined;
+  /** Runs after each login, before any later frame is seen. */
+  onLogin: (() => void) | undefined;
+  /** Sees each frame that is not a reply, and returns true to keep it from the receiver. */
+  intercept: ((frame: pb.Command) => boolean) | undefined;
 
   #loop: Promise<void> | undefined;
   #connection: Connection | undefined;
@@ -114,12 +119,26 @@ export class Manager {
         if (cause instanceof RefusedError) {
           if (cause.code === Code.ResourceExhausted) exhausted++;
           if (!isRetryable(cause.code) || exhausted >= EXHAUSTED_TRIES) throw error;
-          await this.condition.within(this.settings.backoff(failures), () => this.#closed, signal);
+          await this.backOff(failures, signal);
         } else if (cause === error) {
           throw error;
         } // Otherwise the connection was lost, and the next attempt waits for another.
       }
     }
+  }
+
+  /** Waits before a retry, after so many earlier failures. The wait ends early if the client closes. */
+  async backOff(failures: number, signal?: AbortSignal): Promise<void> {
+    await this.condition.within(this.settings.backoff(failures), () => this.#closed, signal);
+  }
+
+  /**
+   * Throws unless the server offers the feature "conversations". If it did not at the login, a REFRESH asks once more,
+   * since servers are upgraded under live connections.
+   */
+  async requireConversations(connection: Connection, signal?: AbortSignal): Promise<void> {
+    if (!connection.offersConversations) await this.refresh(connection, signal);
+    if (!connection.offersConversations) throw lacksConversations();
   }
 
   /** Presents a new token on a connection that is logged in. */
@@ -128,7 +147,7 @@ export class Manager {
       if (error instanceof FatalError) void this.stop(error);
       throw error === connection.error ? new OutcomeUnknownError(error) : error;
     });
-    const reply = await connection.call(pb.CommandType.REFRESH, this.#loginCommand(token, []), signal);
+    const reply = await connection.call(pb.CommandType.REFRESH, this.#loginCommand(token), signal);
     connection.loginReply = fromBinary(pb.LoginReplySchema, reply.data);
     this.condition.notify();
   }
@@ -171,7 +190,9 @@ export class Manager {
   /** Runs a connection to its end. It was stable, which resets the backoff, if it made progress or lasted. */
   async #serve(connection: Connection): Promise<{ error: Error; stable: boolean }> {
     let since = Infinity;
-    connection.onFrame = (frame, bytes) => this.receiver.receive(frame, bytes);
+    connection.onFrame = (frame, bytes) => {
+      if (!this.intercept?.(frame)) this.receiver.receive(frame, bytes);
+    };
     try {
       // Get the token and the cursors before the dial, as the server gives a new socket little time to log in.
       const token = await this.#token(connection);
@@ -199,14 +220,16 @@ export class Manager {
   async #logIn(connection: Connection, token: string): Promise<void> {
     for (let failures = 0; ; failures++) {
       const resume = this.receiver.resume(this.#maxResume);
+      const fromHead = this.settings.fromHead && !this.receiver.hasInboxCursor();
       let answer: pb.Command | undefined;
-      connection.request(pb.CommandType.LOGIN, this.#loginCommand(token, resume), (reply) => {
+      connection.request(pb.CommandType.LOGIN, this.#loginCommand(token, resume, fromHead), (reply) => {
         answer = reply;
         // Record the login in this callback and not after the wait, as the streams' frames follow the reply at once.
         connection.loginReply = reply.code === 0 ? tryDecode(pb.LoginReplySchema, reply.data) : undefined;
         if (!connection.loginReply) return;
         this.userId = connection.loginReply.userId;
         this.receiver.loggedIn(resume);
+        this.onLogin?.();
         this.#emitState({ status: "connected", userId: this.userId });
       });
       const reply = await connection.expect("reply to the login", () => answer);
@@ -220,9 +243,9 @@ export class Manager {
     }
   }
 
-  #loginCommand(token: string, resume: Cursor[]): Uint8Array {
+  #loginCommand(token: string, resume: Cursor[] = [], fromHead = false): Uint8Array {
     const { deviceId, loginExtra: extra } = this.settings;
-    return encode(pb.LoginCommandSchema, { token, deviceId, extra, resume });
+    return encode(pb.LoginCommandSchema, { token, deviceId, extra, resume, fromHead, features: [CONVERSATIONS] });
   }
 
   /**

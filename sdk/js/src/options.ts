@@ -3,18 +3,18 @@ import type { Cursor, Socket, Update } from "./types.js";
 import { checkId } from "./wire.js";
 
 /** An application's durable state, with the cursors that say how much of each stream it reflects. */
-export interface Store {
+export interface Store<WithEvents extends boolean = false> {
   /** The last committed cursor of each stream. Asked for each connection, and after a failed commit. */
   cursors(): Iterable<Cursor> | Promise<Iterable<Cursor>>;
   /**
    * Applies the update and saves its cursor, both or neither. It may throw when it does not know which: the client
    * pauses the stream, asks for the cursors, and resumes from there. Calls never overlap.
    */
-  commit(update: Update): void | Promise<void>;
+  commit(update: Update<WithEvents>): void | Promise<void>;
 }
 
 /** Times are in milliseconds. */
-export interface ClientOptions {
+export interface ClientOptions<WithEvents extends boolean = false> {
   /** The gateway, as `ws://host:port` or `wss://host`. */
   url: string | URL;
   /** A function is asked for each login, and again before its token expires. If it throws, it is asked again later. */
@@ -27,9 +27,19 @@ export interface ClientOptions {
    * Receives each update, one at a time, with cursors kept in memory: a new client starts from the oldest entry that
    * the server retains. An update for which it throws or rejects comes again later.
    */
-  onUpdate?: ((update: Update) => unknown) | undefined;
+  onUpdate?: ((update: Update<NoInfer<WithEvents>>) => unknown) | undefined;
   /** Takes the place of `onUpdate` when cursors must outlive the page or the process. */
-  store?: Store | undefined;
+  store?: Store<NoInfer<WithEvents>> | undefined;
+  /**
+   * A client that has no cursor for the inbox yet starts it and the groups at their newest entry, and not at their
+   * oldest. The conversation list and timelines read what came before.
+   */
+  fromHead?: boolean | undefined;
+  /**
+   * Reports marks, receipts, amendments and settings as updates of kind `event`, and not as `unknown`. It changes the
+   * type of updates, so it must be a literal. The conversation list and timelines do not need it.
+   */
+  events?: (boolean extends WithEvents ? never : WithEvents) | undefined;
   /** The wait before the first retry, which doubles with each failure and is jittered. The default is 250. */
   minBackoff?: number | undefined;
   /** The longest wait before a retry. The default is 15,000. */
@@ -48,7 +58,7 @@ export interface ClientOptions {
 export type Settings = ReturnType<typeof resolveOptions>;
 
 /** Checks the options and fills in the defaults. */
-export function resolveOptions(options: ClientOptions) {
+export function resolveOptions(options: ClientOptions<true>) {
   const { token, store, onUpdate, deviceId = "", timeout = 30_000, bufferBytes = 32 << 20 } = options;
   const maxBackoff = options.maxBackoff ?? Math.max(15_000, options.minBackoff ?? 0);
   const minBackoff = options.minBackoff ?? 250;
@@ -74,6 +84,8 @@ export function resolveOptions(options: ClientOptions) {
     deviceId,
     loginExtra: options.loginExtra ?? new Uint8Array(),
     store: store ?? memoryStore(onUpdate),
+    fromHead: options.fromHead ?? false,
+    events: options.events ?? false,
     timeout,
     bufferBytes,
     dial: options.dial ?? dial,
@@ -91,7 +103,7 @@ function parses(url: string): boolean {
   }
 }
 
-function memoryStore(onUpdate: ClientOptions["onUpdate"]): Store {
+function memoryStore(onUpdate: ClientOptions<true>["onUpdate"]): Store<true> {
   const cursors = new Map<string, Cursor>();
   return {
     cursors: () => cursors.values(),

@@ -1,10 +1,11 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Condition } from "./condition.js";
 import type { Connection } from "./connection.js";
+import type { Input } from "./conversations/machine.js";
 import type { Emitter } from "./emitter.js";
 import { Code, ConnectionError, FatalError, type RefusedError, toError, unsubscribed } from "./errors.js";
 import { FlowControl } from "./flow.js";
-import { Gate, isInbox } from "./gate.js";
+import { Gate, isInbox, isTopic, sameCursor } from "./gate.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
 import { ReceiveQueue, type Task } from "./queue.js";
@@ -37,6 +38,8 @@ interface Waiting {
  * which blocks the queue.
  */
 export class Receiver {
+  /** The open conversation lists and timelines. Each is told what has been committed, with its size on the wire. */
+  readonly observers = new Set<(input: Input, bytes: number) => void>();
   readonly #gate = new Gate();
   readonly #queue = new ReceiveQueue();
   readonly #waiting = new Map<Stream, Waiting>();
@@ -73,7 +76,10 @@ export class Receiver {
     this.#queue.push({
       run: async () => {
         try {
-          loaded = this.#gate.load(generation, await this.#storedCursors());
+          const stored = await this.#storedCursors();
+          const moved = this.#moved(stored);
+          loaded = this.#gate.load(generation, stored);
+          if (loaded) this.#observeJumps(moved);
           this.#condition.notify();
         } catch (error) {
           connection.end(toError(error));
@@ -87,6 +93,10 @@ export class Receiver {
   /** The cursors for a LOGIN. */
   resume(limit: number): Cursor[] {
     return this.#gate.login(limit);
+  }
+
+  hasInboxCursor(): boolean {
+    return this.#gate.hasInboxCursor();
   }
 
   /** Subscribes to the streams that the LOGIN could not resume, and leaves those unfollowed since it was sent. */
@@ -184,7 +194,7 @@ export class Receiver {
           return;
         }
         verdict = this.#gate.begin(generation, at, begin.reason);
-        if (verdict === "COMMIT") await this.#commit(session, wire.decodeBegin(at, begin));
+        if (verdict === "COMMIT") await this.#commit(session, frame, wire.decodeBegin(at, begin));
         break;
       }
       case pb.CommandType.LIVE:
@@ -199,6 +209,7 @@ export class Receiver {
         const known = this.#gate.hasEnded(stream);
         verdict = this.#gate.end(generation, stream, frame.code);
         if (verdict !== "GAP" && (verdict !== "ENDED" || known)) break;
+        if (verdict === "ENDED") this.#observe(stream, 0, () => ({ kind: "end", stream }));
         this.#events.emit("stream", {
           stream,
           status: verdict === "GAP" ? "interrupted" : "ended",
@@ -208,12 +219,12 @@ export class Receiver {
       }
       default:
         verdict = this.#gate.deliver(generation, at);
-        if (verdict === "COMMIT") await this.#commit(session, wire.decodeEntry(frame));
+        if (verdict === "COMMIT") await this.#commit(session, frame, wire.decodeEntry(frame, this.#settings.events));
     }
     if (verdict === "GAP") this.#restart(session, stream);
   }
 
-  async #commit(session: Session, change: Entry | Begin): Promise<void> {
+  async #commit(session: Session, frame: pb.Command, change: Entry<true> | Begin): Promise<void> {
     const { stream } = change.cursor;
     const update = { ...change, previous: this.#gate.cursor(stream) };
     try {
@@ -228,7 +239,31 @@ export class Receiver {
       session.connection.progressed = true;
       session.restarts.delete(stream);
     }
+    // An entry is decoded afresh: observers need events in any case, and the application may have changed its copy.
+    this.#observe(stream, frame.data.length, () => (change.kind === "begin" ? change : wire.decodeEntry(frame, true)));
     this.#events.emit("committed", update);
+  }
+
+  /** Tells the observers of a change to the inbox or a group. It is decoded only if there are any. */
+  #observe(stream: Stream, bytes: number, decode: () => Input): void {
+    if (this.observers.size === 0 || isTopic(stream)) return;
+    const input = decode();
+    for (const observer of [...this.observers]) observer(input, bytes);
+  }
+
+  /** The stored cursors that differ from the gate's. */
+  #moved(stored: Cursor[]): Cursor[] {
+    return stored.filter((cursor) => !sameCursor(cursor, this.#gate.cursor(cursor.stream)));
+  }
+
+  /**
+   * Tells the observers that these streams have lost continuity. A cursor moves in the store alone when a commit throws
+   * after it has saved, or another tab shares the store. The entries that it passes are never delivered here.
+   */
+  #observeJumps(cursors: Cursor[]): void {
+    for (const cursor of cursors) {
+      this.#observe(cursor.stream, 0, () => ({ kind: "begin", cursor, reason: "trimmed", snapshot: undefined }));
+    }
   }
 
   /** Reports a failure of the store or `onUpdate` and restarts the stream, or stops the client if it is fatal. */
@@ -265,7 +300,12 @@ export class Receiver {
 
   async #recover(session: Session, stream: Stream): Promise<void> {
     try {
-      if (this.#gate.isInDoubt(stream)) this.#gate.reload(stream, await this.#storedCursors());
+      if (this.#gate.isInDoubt(stream)) {
+        const stored = (await this.#storedCursors()).filter((cursor) => cursor.stream === stream);
+        const moved = this.#moved(stored);
+        this.#gate.reload(stream, stored);
+        this.#observeJumps(moved);
+      }
     } catch (error) {
       this.#fail(session, stream, toError(error));
       return;

@@ -1,7 +1,8 @@
-import { Code, HoldfastError, OutcomeUnknownError, RefusedError } from "./errors.js";
+import { Code, hasCode, HoldfastError, OutcomeUnknownError } from "./errors.js";
 import { CommandType } from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Manager } from "./manager.js";
-import type { Cursor, Draft, Stream } from "./types.js";
+import { Turns } from "./turns.js";
+import type { Cursor, Draft } from "./types.js";
 import { cursorOf, encodeDraft } from "./wire.js";
 
 const MAX_SENDS = 10_000;
@@ -9,8 +10,9 @@ const MAX_SENDS = 10_000;
 const DEFAULT_DEDUPE_SECONDS = 600;
 
 interface Send {
-  readonly to: Stream;
   readonly data: Uint8Array;
+  /** It has `replyTo`, which a server without the feature "conversations" would drop. */
+  readonly isReply: boolean;
   /** Set once an attempt may have stored it: the time since that attempt, in milliseconds. */
   inDoubtFor?: () => number;
 }
@@ -22,56 +24,26 @@ interface Send {
  */
 export class Sender {
   readonly #manager: Manager;
-  /** For each conversation, its sends in order and how to start each. The first is in flight. */
-  readonly #sendQueues = new Map<Stream, Map<Send, () => void>>();
-  #size = 0;
+  readonly #turns = new Turns(MAX_SENDS, "sends");
 
   constructor(manager: Manager) {
     this.#manager = manager;
   }
 
   async send(draft: Draft, signal?: AbortSignal): Promise<Cursor> {
-    const send: Send = { to: draft.to, data: encodeDraft(draft, false) };
-    signal?.throwIfAborted();
-    if (this.#size >= MAX_SENDS) throw new RefusedError(Code.ResourceExhausted, `${MAX_SENDS} sends are waiting`);
+    const send: Send = { data: encodeDraft(draft, false), isReply: Boolean(draft.replyTo) };
+    const attempts = () => this.#manager.retry(() => this.#attempt(send, signal), signal);
     try {
-      await this.#join(send, signal);
-      return await this.#manager.retry(() => this.#attempt(send, signal), signal);
+      return await this.#turns.run(draft.to, attempts, signal);
     } catch (error) {
       if (!send.inDoubtFor) throw error;
       throw error instanceof OutcomeUnknownError ? error : new OutcomeUnknownError(error);
-    } finally {
-      this.#leave(send);
     }
-  }
-
-  /** Resolves when it is the send's turn, or the signal aborts. */
-  #join(send: Send, signal?: AbortSignal): Promise<void> {
-    const queue = this.#sendQueues.get(send.to) ?? new Map<Send, () => void>();
-    this.#sendQueues.set(send.to, queue);
-    this.#size++;
-    return new Promise((resolve) => {
-      const start = () => {
-        signal?.removeEventListener("abort", start);
-        resolve();
-      };
-      queue.set(send, start);
-      if (queue.size === 1) start();
-      else signal?.addEventListener("abort", start);
-    });
-  }
-
-  #leave(send: Send): void {
-    const queue = this.#sendQueues.get(send.to);
-    queue?.delete(send);
-    this.#size--;
-    const startFirst = queue?.values().next().value;
-    if (startFirst) startFirst();
-    else this.#sendQueues.delete(send.to);
   }
 
   async #attempt(send: Send, signal?: AbortSignal): Promise<Cursor> {
     const connection = await this.#manager.online(signal);
+    if (send.isReply) await this.#manager.requireConversations(connection, signal);
     const window = 1000 * ((connection.loginReply?.dedupeSeconds ?? 0) || DEFAULT_DEDUPE_SECONDS);
     // Once the server has forgotten the ID, a repeat could be stored twice. Allow a tenth of the window for the repeat
     // to reach the store.
@@ -85,8 +57,7 @@ export class Sender {
       return cursorOf(reply);
     } catch (error) {
       // The server may have failed after it had stored the message.
-      const failed = error instanceof RefusedError && error.code === Code.Internal;
-      if (failed || error instanceof OutcomeUnknownError) send.inDoubtFor ??= elapsed;
+      if (hasCode(error, Code.Internal) || error instanceof OutcomeUnknownError) send.inDoubtFor ??= elapsed;
       throw error;
     }
   }

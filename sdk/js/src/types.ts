@@ -1,3 +1,4 @@
+import type { ConversationEvent, PresenceEvent } from "./conversations/types.js";
 import type { ClosedError } from "./errors.js";
 
 /** A user's inbox, a group or a topic. It is also the address of a message. */
@@ -23,9 +24,26 @@ export interface Draft {
   type?: number | undefined;
   /** Within the dedupe window, a message is stored once for each sender, `to` and `id`. The default is random. */
   id?: string | undefined;
+  /** The message that this one answers. The send fails with code 12 if the server would drop it. */
+  replyTo?: MessageRef | undefined;
 }
 
-/** A message as received. */
+/** Names a message within its conversation, in the same way for everyone in it. Any `Message` will do as one. */
+export interface MessageRef {
+  /** Empty for a message without a sender. */
+  readonly from: string;
+  readonly id: string;
+}
+
+/** The users who have reacted to a message with one key, such as an emoji. */
+export interface Reaction {
+  readonly key: string;
+  readonly count: number;
+  /** In the order in which they reacted. */
+  readonly users: readonly string[];
+}
+
+/** A message as received. The optional fields are absent from one that is no reply and has never been amended. */
 export interface Message {
   readonly id: string;
   /** The sender's user ID. */
@@ -35,14 +53,37 @@ export interface Message {
   readonly extra: Uint8Array;
   readonly type: number;
   readonly sentAt: Date;
+  /** It rises from 0 with each edit, recall or reaction. Of two versions, keep the one with the higher revision. */
+  readonly revision?: number;
+  /** It has been taken back, and has no content, extra, reactions or `replyTo`. */
+  readonly recalled?: boolean;
+  /** When it was last edited, if ever. */
+  readonly editedAt?: Date | undefined;
+  readonly reactions?: readonly Reaction[];
+  readonly replyTo?: MessageRef | undefined;
 }
 
+/** An entry that changes a conversation. Without the option `events`, it is reported as `unknown` instead. */
+export interface EventEntry {
+  readonly kind: "event";
+  readonly cursor: Cursor;
+  readonly event: ConversationEvent;
+}
+
+/**
+ * `T` if the option `events` is known to be true. `boolean` and `any` do not count, since those are what the compiler
+ * fills in for `InstanceType<typeof Client>` and `instanceof Client`.
+ */
+type IfEvents<WithEvents extends boolean, T> = boolean extends WithEvents ? never : WithEvents extends true ? T : never;
+
 /** An entry of a stream. One that this version cannot read is `unknown`, and moves the cursor like any other. */
-export type Entry = { readonly cursor: Cursor } & (
-  | { readonly kind: "message"; readonly message: Message }
-  | { readonly kind: "membership"; readonly group: string; readonly added: string[]; readonly removed: string[] }
-  | { readonly kind: "unknown"; readonly type: number; readonly data: Uint8Array }
-);
+export type Entry<WithEvents extends boolean = false> =
+  | IfEvents<WithEvents, EventEntry>
+  | ({ readonly cursor: Cursor } & (
+      | { readonly kind: "message"; readonly message: Message }
+      | { readonly kind: "membership"; readonly group: string; readonly added: string[]; readonly removed: string[] }
+      | { readonly kind: "unknown"; readonly type: number; readonly data: Uint8Array }
+    ));
 
 /** A stream starts, or starts over, after the cursor. A stream that simply resumes has no such update. */
 export interface Begin {
@@ -59,8 +100,10 @@ export interface Begin {
   readonly truncated?: boolean;
 }
 
-/** What the application commits. It moves one stream from `previous` to `cursor`. */
-export type Update = (Entry | Begin) & { readonly previous: Cursor | undefined };
+/** What the application commits. It moves one stream from `previous` to `cursor`. `Update<true>` includes events. */
+export type Update<WithEvents extends boolean = false> = (Entry<WithEvents> | Begin) & {
+  readonly previous: Cursor | undefined;
+};
 
 /**
  * How a topic catches up.
@@ -71,9 +114,9 @@ export type Update = (Entry | Begin) & { readonly previous: Cursor | undefined }
  */
 export type Recovery = "replay" | "snapshot" | "latest";
 
-export interface HistoryPage {
+export interface HistoryPage<WithEvents extends boolean = false> {
   /** Newest first. */
-  readonly entries: Entry[];
+  readonly entries: Entry<WithEvents>[];
   /** Whether there are older ones: ask again before the last entry's seq. */
   readonly more: boolean;
 }
@@ -96,14 +139,23 @@ export type StreamEvent =
   | { readonly stream: Stream; readonly status: "live" }
   | { readonly stream: Stream; readonly status: "interrupted" | "ended"; readonly error: Error };
 
-/** A client's events, by name. None follows the state `closed`. */
-export interface Events {
+/** The events of the connection and its streams, by name. */
+export interface Events<WithEvents extends boolean = false> {
   state: State;
   stream: StreamEvent;
   /** An update has been committed. */
-  committed: Update;
+  committed: Update<WithEvents>;
   /** A message that is not stored, such as "typing". */
   ephemeral: Message;
+}
+
+/**
+ * All of a client's events, by name. None follows the state `closed`. New names go here and not in `Events`, which
+ * programs may cover exhaustively.
+ */
+export interface ClientEvents<WithEvents extends boolean = false> extends Events<WithEvents> {
+  /** A watched user has come or gone, or can no longer be watched. */
+  presence: PresenceEvent;
 }
 
 export interface CallOptions {

@@ -1,9 +1,13 @@
 // Translates between the protocol's messages and the application's, and refuses what the server would.
 
 import { create, type DescMessage, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import type { ConversationEvent, ConversationId } from "./conversations/types.js";
 import { FatalError, invalid, RefusedError, toError } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
-import type { Begin, Cursor, Draft, Entry, Message, Stream } from "./types.js";
+import type { Begin, Cursor, Draft, Entry, Message, MessageRef, Stream } from "./types.js";
+
+/** The name of the feature, in a login and its reply. */
+export const CONVERSATIONS = "conversations";
 
 const MAX_ID_BYTES = 128;
 const MAX_MESSAGE_BYTES = 64 << 10;
@@ -24,16 +28,16 @@ export function encode<D extends DescMessage>(schema: D, fields: MessageInitShap
 }
 
 /** Refuses half of a surrogate pair, which encoding would silently turn into U+FFFD. */
-function checkText(what: string, text: string): void {
+export function checkText(what: string, text: string): void {
   if (typeof text !== "string") throw invalid(`${what} is not a string`);
   if (/\p{Surrogate}/u.test(text)) throw invalid(`${what} contains half of a surrogate pair`);
 }
 
-export function checkId(what: string, id: string): void {
+export function checkId(what: string, id: string, limit = MAX_ID_BYTES): void {
   checkText(what, id);
   const bytes = new TextEncoder().encode(id).length;
   if (bytes === 0) throw invalid(`${what} is empty`);
-  if (bytes > MAX_ID_BYTES) throw invalid(`${what} has ${bytes} bytes; the limit is ${MAX_ID_BYTES}`);
+  if (bytes > limit) throw invalid(`${what} has ${bytes} bytes; the limit is ${limit}`);
   if (/\p{Control}/u.test(id)) throw invalid(`${what} contains a control character`);
 }
 
@@ -68,11 +72,18 @@ export function encodeDraft(draft: Draft, ephemeral: boolean): Uint8Array {
   checkInteger("the message's type", type, -(2 ** 31));
   checkBytes("the message's extra", extra);
   const address = parseStream("the message's to", draft.to);
-  const data = encode(pb.MessageCommandSchema, { ...address, uuid: id, content, type, extra, ephemeral });
+  const replyTo = draft.replyTo && encodeRef("the message's replyTo", draft.replyTo);
+  const data = encode(pb.MessageCommandSchema, { ...address, uuid: id, content, type, extra, ephemeral, replyTo });
   if (data.length > MAX_MESSAGE_BYTES) {
     throw invalid(`the message has ${data.length} bytes; the limit is ${MAX_MESSAGE_BYTES}`);
   }
   return data;
+}
+
+export function encodeRef(what: string, { from, id }: MessageRef): { senderId: string; uuid: string } {
+  if (from !== "") checkId(`the sender in ${what}`, from);
+  checkId(`the ID in ${what}`, id);
+  return { senderId: from, uuid: id };
 }
 
 export function checkBytes(what: string, bytes: Uint8Array): void {
@@ -81,7 +92,7 @@ export function checkBytes(what: string, bytes: Uint8Array): void {
 }
 
 /** Returns 128 random bits. `crypto.randomUUID` is not used, as pages that are served without TLS lack it. */
-function randomId(): string {
+export function randomId(): string {
   return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
@@ -89,7 +100,11 @@ export function refusal(frame: pb.Command): RefusedError {
   return new RefusedError(frame.code, frame.msg);
 }
 
-export function cursorOf({ cursor = create(pb.CursorSchema) }: pb.Command): Cursor {
+export function cursorOf(frame: pb.Command): Cursor {
+  return decodeCursor(frame.cursor);
+}
+
+export function decodeCursor(cursor = create(pb.CursorSchema)): Cursor {
   return Object.freeze({ stream: cursor.stream as Stream, epoch: cursor.epoch, seq: cursor.seq, tag: cursor.tag });
 }
 
@@ -101,19 +116,26 @@ export function decodeBegin(cursor: Cursor, begin: pb.Begin): Begin {
   return { kind: "begin", cursor, reason: REASONS[reason] ?? "unknown", snapshot, truncated };
 }
 
-export function decodeEntry(frame: pb.Command): Entry {
+/** Decodes a delivery. Without `events`, an EVENT is an unknown entry. */
+export function decodeEntry(frame: pb.Command, events: boolean): Entry<true> {
   const cursor = cursorOf(frame);
   const message = decodeMessage(frame);
   if (message) return { kind: "message", cursor, message };
   const change = frame.type === pb.CommandType.MEMBERSHIP && tryDecode(pb.MembershipSchema, frame.data);
   if (change)
     return { kind: "membership", cursor, group: change.groupId, added: change.added, removed: change.removed };
+  const event = events && frame.type === pb.CommandType.EVENT && decodeEvent(frame.data);
+  if (event) return { kind: "event", cursor, event };
   return { kind: "unknown", cursor, type: frame.type, data: frame.data };
 }
 
 export function decodeMessage(frame: pb.Command): Message | undefined {
   const message = frame.type === pb.CommandType.MESSAGE && tryDecode(pb.MessageCommandSchema, frame.data);
-  if (!message) return undefined;
+  return message ? toMessage(message) : undefined;
+}
+
+function toMessage(message: pb.MessageCommand): Message {
+  const { revision, recalled, editedAt, reactions, replyTo } = message;
   return {
     id: message.uuid,
     from: message.senderId,
@@ -123,7 +145,48 @@ export function decodeMessage(frame: pb.Command): Message | undefined {
     extra: message.extra.slice(),
     type: message.type,
     sentAt: new Date(Number(message.sentAt)),
+    // Empty fields are left out, so a program that stores or compares whole messages finds a plain one unchanged.
+    ...(revision > 0 && { revision }),
+    ...(recalled && { recalled }),
+    ...(editedAt !== 0n && { editedAt: decodeTime(editedAt) }),
+    ...(reactions.length > 0 && {
+      reactions: reactions.map(({ key, count, userIds }) => ({ key, count, users: userIds })),
+    }),
+    ...(replyTo && { replyTo: { from: replyTo.senderId, id: replyTo.uuid } }),
   };
+}
+
+/** Decodes a time in Unix ms, of which 0 means none. */
+export function decodeTime(ms: bigint): Date | undefined {
+  return ms === 0n ? undefined : new Date(Number(ms));
+}
+
+/** Returns undefined for an event that this version cannot read. */
+function decodeEvent(data: Uint8Array): ConversationEvent | undefined {
+  const event = tryDecode(pb.EventSchema, data);
+  if (!event) return undefined;
+  const conversation = event.conversation as ConversationId;
+  const { change } = event;
+  switch (change.case) {
+    case "mark": {
+      const { readSeq, unread, asOf } = change.value;
+      return { kind: "mark", conversation, readSeq, unread, asOf: decodeCursor(asOf) };
+    }
+    case "receipt":
+      return { kind: "receipt", conversation, peerReadSeq: change.value.peerReadSeq };
+    case "amendment": {
+      const { seq, revision, recall, message } = change.value;
+      return { kind: "amendment", conversation, seq, revision, recall, message: message && toMessage(message) };
+    }
+    case "settings": {
+      const { muted, pinned, blocked, hiddenAt } = change.value;
+      return { kind: "settings", conversation, muted, pinned, blocked, hiddenAt: hiddenAt && decodeCursor(hiddenAt) };
+    }
+    case "historyShown":
+      return { kind: "history-shown", conversation };
+    default:
+      return undefined;
+  }
 }
 
 export function tryDecode<D extends DescMessage>(schema: D, data: Uint8Array) {

@@ -1,12 +1,12 @@
 // Runs the cases that all Holdfast clients share. Their format is in sdk/conformance/README.md.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { suite, test } from "node:test";
 import { dial } from "../src/dial.node.js";
 import { Gate } from "../src/gate.js";
 import { BeginReason } from "../src/gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Cursor, Recovery, Stream } from "../src/types.js";
+import { need, onlyFields, parse, read } from "./cases.js";
 import { eventually, listen } from "./fake.js";
 
 const MODES = { REPLAY: "replay", SNAPSHOT: "snapshot", LATEST_ONLY: "latest" } satisfies Record<string, Recovery>;
@@ -38,26 +38,6 @@ interface FragmentsCase {
   name: string;
   limit: number;
   connections: { parts: string[]; messages: string[]; tooLarge?: boolean }[];
-}
-
-function read(file: string): unknown[] {
-  const cases = JSON.parse(readFileSync(new URL(`../../conformance/${file}`, import.meta.url), "utf8")) as unknown[];
-  assert.ok(cases.length > 0);
-  return cases;
-}
-
-function onlyFields(object: object, known: string[]): void {
-  for (const field of Object.keys(object)) assert.ok(known.includes(field), `unknown field ${field}`);
-}
-
-function need<T>(value: T | undefined): T {
-  assert.ok(value !== undefined, "a field is missing or has an unknown value");
-  return value;
-}
-
-function parse(text: string | undefined): Cursor {
-  const [stream, epoch, seq, tag = "0"] = need(text).split(" ");
-  return { stream: stream as Stream, epoch: need(epoch), seq: BigInt(need(seq)), tag: Number(tag) };
 }
 
 const format = ({ stream, epoch, seq, tag }: Cursor) => `${stream} ${epoch} ${seq}${tag ? ` ${tag}` : ""}`;

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import type { TestContext } from "node:test";
-import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
+import { type DescMessage, fromBinary, type MessageInitShape } from "@bufbuild/protobuf";
 import { Client, type ClientOptions, type State, type StreamEvent, type Update } from "@holdfast-im/client";
 import { type WebSocket, WebSocketServer } from "ws";
 import * as pb from "../src/gen/holdfast/protocol/v1/protocol_pb.js";
@@ -12,6 +12,8 @@ import { encode } from "../src/wire.js";
 
 export const { CommandType: Type, BeginReason: Reason } = pb;
 export const INBOX = "user:alice";
+/** The terms of a login at a server that has conversations. */
+export const OFFER = { features: ["conversations"] };
 
 type Fields = MessageInitShape<typeof pb.CommandSchema>;
 type Terms = MessageInitShape<typeof pb.LoginReplySchema>;
@@ -113,6 +115,20 @@ export class Peer {
   deliver(stream: string, seq: number, fields: MessageInitShape<typeof pb.MessageCommandSchema> = {}): void {
     const data = encode(pb.MessageCommandSchema, { senderId: "bob", receiverId: "alice", ...fields });
     this.send({ type: Type.MESSAGE, cursor: at(stream, seq), data });
+  }
+
+  event(stream: string, seq: number, event: MessageInitShape<typeof pb.EventSchema>): void {
+    this.send({ type: Type.EVENT, cursor: at(stream, seq), data: encode(pb.EventSchema, event) });
+  }
+
+  /** Reads the next command, and returns its fields with the functions that answer it. */
+  async read<D extends DescMessage>(type: pb.CommandType, schema: D) {
+    const command = await this.expect(type);
+    return {
+      fields: fromBinary(schema, command.data),
+      answer: (data?: Uint8Array) => this.reply(command, { data }),
+      refuse: (code: number) => this.reply(command, { code, msg: `refused with ${code}` }),
+    };
   }
 
   /** Waits for a round trip, after which each side has received all that the other sent before it. */
