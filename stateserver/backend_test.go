@@ -60,8 +60,8 @@ func TestBackendAsJSON(t *testing.T) {
 	post("PutSnapshot", `{"cursor": `+string(watermark)+`, "data": "NQ=="}`)
 	equal(t, "head", post("GetHistory", `{"stream": "topic:stock"}`)["head"], sent["cursor"])
 	equal(t, "presence", post("GetPresence", `{"user_ids": ["bob", "alice"]}`), map[string]any{"users": []any{
-		map[string]any{"user_id": "bob", "online": true, "devices": []any{"phone"}},
-		map[string]any{"user_id": "alice", "online": false, "devices": []any{}},
+		map[string]any{"user_id": "bob", "online": true, "devices": []any{"phone"}, "last_seen": "0"},
+		map[string]any{"user_id": "alice", "online": false, "devices": []any{}, "last_seen": "0"},
 	}})
 	post("Kick", `{"user_id": "alice", "ban": "60s"}`)
 

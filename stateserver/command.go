@@ -27,6 +27,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/version"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
+	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/server"
 )
@@ -112,6 +113,7 @@ func (f *flags) register(fs *pflag.FlagSet) {
 	fs.Var((*cli.Size)(&f.HistoryBytes), "history-bytes", "most bytes kept of a stream")
 	fs.DurationVar(&f.HistoryTTL, "history-ttl", f.HistoryTTL, "how long an entry is kept")
 	fs.Var((*cli.Size)(&f.SenderQuota), "sender-quota", "bytes that a user may send in a day; 0 is no limit")
+	fs.DurationVar(&f.AmendWindow, "amend-window", f.AmendWindow, "how long an author may edit or recall a message; 0 is no limit")
 	fs.IntVar(&f.MaxDevices, "max-devices", f.MaxDevices, "connections of one user; a further login closes the oldest")
 
 	fs.StringVar(&f.jwtSecretFile, "jwt-secret-file", "", "file with the secret of HS256, HS384 and HS512 tokens")
@@ -124,6 +126,8 @@ func (f *flags) register(fs *pflag.FlagSet) {
 		fs.StringVar(&h.URL, h.flag+"-url", "", "URL of the hook that "+h.purpose)
 		fs.DurationVar(&h.Timeout, h.flag+"-timeout", h.Timeout, "how long a call to --"+h.flag+"-url may take")
 	}
+	fs.DurationVar(&f.UnreadAfter, "offline-hook-unread-after", 0,
+		"also call the offline hook for connected users who have not read a message after this long, and give it badge counts; 0 is off")
 	fs.StringVar(&f.onFailure, "before-send-hook-on-failure", "refuse", "what becomes of a message when the before-send hook fails: refuse or allow")
 }
 
@@ -162,6 +166,9 @@ func (f *flags) validate() error {
 	require(f.HistoryBytes > 0, "--history-bytes must be at least 1")
 	require(f.HistoryTTL >= time.Millisecond, "--history-ttl must be at least 1ms")
 	require(f.MaxDevices > 0, "--max-devices must be at least 1")
+	require(f.AmendWindow >= 0, "--amend-window must not be negative")
+	require(f.UnreadAfter >= 0 && f.UnreadAfter <= offline.MaxUnreadAfter, "--offline-hook-unread-after must be from 0 to %v", offline.MaxUnreadAfter)
+	require(f.UnreadAfter == 0 || f.OfflineHook.URL != "", "--offline-hook-unread-after needs --offline-hook-url")
 	require(f.onFailure == "refuse" || f.onFailure == "allow", "--before-send-hook-on-failure must be refuse or allow")
 	for _, h := range f.hooks() {
 		require(h.URL == "" || isHTTP(h.URL), "--%s-url must be an http:// or https:// URL", h.flag)

@@ -59,7 +59,8 @@ func TestLogin(t *testing.T) {
 	for _, c := range []*client{first, &repeat} {
 		reply := decode(t, c.must(protocol.CommandType_LOGIN, login).GetData(), &protocol.LoginReply{})
 		equal(t, "reply", reply, &protocol.LoginReply{
-			UserId: "alice", HeartbeatSeconds: 25, ExpiresAt: expires.UnixMilli(),
+			Features: []string{"conversations"},
+			UserId:   "alice", HeartbeatSeconds: 25, ExpiresAt: expires.UnixMilli(),
 			DedupeSeconds: 600, MaxSendBytes: 1 << 18, MaxReceiveBytes: 1<<20 + 4<<10,
 		})
 		equal(t, "binding", []any{c.user, c.last.GetExpiresAt()}, []any{"alice", expires.UnixMilli()})

@@ -7,5 +7,8 @@ globals:
     any: true
   redis.call:
     args: [{ type: string }, { type: "..." }]
+  redis.sha1hex:
+    args:
+      - type: string
   redis.pcall:
     args: [{ type: string }, { type: "..." }]

@@ -71,7 +71,7 @@ var rules = []rule{
 
 	// The StateServer: its wiring, the two ways in, and the business logic.
 	{pkg: "stateserver", imports: `
-		./internal/auth ./internal/command ./internal/hook ./internal/redisx ./internal/server api/protocol
+		./internal/auth ./internal/command ./internal/hook ./internal/offline ./internal/redisx ./internal/server api/protocol
 		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/procpace
 		internal/secretfile internal/version`, testImports: "internal/mesh"},
 	{pkg: "stateserver/devserver", imports: `
@@ -79,14 +79,15 @@ var rules = []rule{
 	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh"},
 	{pkg: "stateserver/internal/link", imports: "../attempt ../batching ../budget ../command ../push api/protocol api/state internal/mesh"},
 	{pkg: "stateserver/internal/api", imports: `
-		../group ../jsonobject ../messaging ../push ../session ../stream api/backend
+		../conversation ../group ../jsonobject ../messaging ../push ../session ../stream api/backend
 		api/backend/backendconnect api/protocol internal/plaintext`},
 	{pkg: "stateserver/internal/command", imports: `
-		../attempt ../auth ../budget ../lease ../messaging ../push ../redisx ../session ../stream
+		../attempt ../auth ../budget ../conversation ../lease ../messaging ../presence ../push ../redisx ../session ../stream
 		api/protocol api/state internal/envelope`, testImports: "../quota ../usage internal/clusterkey"},
 	{pkg: "stateserver/internal/messaging", imports: `
-		../attempt ../auth ../hook ../offline ../push ../quota ../stream api/protocol api/state`},
-	{pkg: "stateserver/internal/offline", imports: "../group ../hook ../notice ../session ../stream api/protocol"},
+		../attempt ../auth ../conversation ../group ../hook ../offline ../presence ../push ../quota ../stream api/protocol api/state`},
+	{pkg: "stateserver/internal/presence", imports: "../auth ../conversation ../session ../stream api/protocol"},
+	{pkg: "stateserver/internal/offline", imports: "../conversation ../group ../hook ../notice ../session ../stream api/protocol"},
 	{pkg: "stateserver/internal/push", imports: `
 		../session ../stream api/protocol api/state internal/clusterkey internal/mesh`},
 	{pkg: "stateserver/internal/quota", imports: "../usage"},
@@ -95,7 +96,8 @@ var rules = []rule{
 
 	// The stored things, and Redis below them.
 	{pkg: "stateserver/internal/storetest", imports: `
-		../group ../lease ../notice ../redisx ../session ../stream api/protocol test/testenv`, testImports: "../usage"},
+		../conversation ../group ../lease ../notice ../redisx ../session ../stream api/protocol test/testenv`, testImports: "../usage"},
+	{pkg: "stateserver/internal/conversation", imports: "../attempt ../redisx ../stream api/protocol", testImports: "../messaging ../presence ../storetest"},
 	{pkg: "stateserver/internal/group", imports: "../redisx ../stream api/protocol", testImports: "../storetest"},
 	{pkg: "stateserver/internal/notice", imports: "../redisx ../stream api/protocol", testImports: "../storetest"},
 	{pkg: "stateserver/internal/stream", imports: "../budget ../redisx ../usage api/protocol api/state", testImports: "../storetest"},

@@ -193,6 +193,11 @@ func (s *subscription) opened(response *state.OpenResponse, snapshot []byte) {
 
 // refused ends a subscription that a StateServer would not open. It is kept if it has a cursor to go on from.
 func (s *subscription) refused(end []byte) {
+	if envelope.Code(end) == codes.InvalidArgument && isKind(s.stream.name, protocol.KindPresence) {
+		s.Fail() // A StateServer that has no presence was asked. Another may be next time.
+		s.conn().StreamFailed()
+		return
+	}
 	if s.End() {
 		s.conn().Send(end, nil)
 	}

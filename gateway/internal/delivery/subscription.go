@@ -38,7 +38,7 @@ func (s *subscription) deliver(entry *codec.Shared) {
 }
 
 func (s *subscription) announceLive() {
-	if s.CaughtUp() {
+	if s.CaughtUp() && !isKind(s.stream.name, protocol.KindPresence) {
 		s.announce(protocol.CommandType_LIVE, nil)
 	}
 }

@@ -76,13 +76,24 @@ func (subs *Subscriptions) mayFollow(name string) bool {
 	for _, s := range subs.list {
 		if !s.Ended() {
 			named++
-			if s.Begun() || !isKind(s.stream.name, protocol.KindGroup) {
-				followed++
-			}
+		}
+		if s.counts() {
+			followed++
 		}
 	}
 	// The inbox is among the named whether or not the login had its cursor.
 	return named <= protocol.MaxCursors && (isKind(name, protocol.KindGroup) || followed < protocol.MaxStreams)
+}
+
+// counts reports whether the subscription counts against protocol.MaxStreams.
+func (s *subscription) counts() bool {
+	return !s.Ended() && (s.Begun() || !isKind(s.stream.name, protocol.KindGroup))
+}
+
+// hasShortRoute reports whether a stream's route must be renewed often even in lease mode. Any client can name a topic, so
+// its route expires soon. A watch is renewed to find the changes that nobody pushes.
+func hasShortRoute(name string) bool {
+	return isKind(name, protocol.KindTopic) || isKind(name, protocol.KindPresence)
 }
 
 func isKind(name string, kind protocol.StreamKind) bool {
@@ -127,13 +138,35 @@ func (subs *Subscriptions) Clear() {
 	subs.list, subs.readAt = nil, clock.Never
 }
 
-// StreamLimitError returns an error to replace the reply to a command that asks for just one stream, if there is no
-// room for that. Otherwise it returns nil, and Apply refuses such streams one by one.
+// StreamLimitError returns an error to replace the reply to a command that asks for just one stream, or to a WATCH, if
+// there is no room for that. Otherwise it returns nil, and Apply refuses such streams one by one.
 func (subs *Subscriptions) StreamLimitError(command []byte, changes []*state.SubscriptionChange) []byte {
-	if len(changes) != 1 || changes[0].GetStop() || subs.mayFollow(changes[0].GetCursor().GetStream()) {
-		return nil
+	switch {
+	case len(changes) == 0:
+	case isKind(changes[0].GetCursor().GetStream(), protocol.KindPresence) && !subs.mayWatch(changes),
+		len(changes) == 1 && !changes[0].GetStop() && !subs.mayFollow(changes[0].GetCursor().GetStream()):
+		return envelope.Error(command, codes.ResourceExhausted, tooManyStreams)
 	}
-	return envelope.Error(command, codes.ResourceExhausted, tooManyStreams)
+	return nil
+}
+
+// mayWatch reports whether there is room for all the changes of a WATCH.
+func (subs *Subscriptions) mayWatch(changes []*state.SubscriptionChange) bool {
+	followed := map[string]bool{}
+	for _, s := range subs.list {
+		if s.counts() {
+			followed[s.stream.name] = true
+		}
+	}
+	before := len(followed)
+	for _, change := range changes {
+		if name := change.GetCursor().GetStream(); change.GetStop() {
+			delete(followed, name)
+		} else {
+			followed[name] = true
+		}
+	}
+	return len(followed) <= max(before, protocol.MaxStreams)
 }
 
 // Apply makes the changes that a StateServer has sent with its reply to a command, which left at sentAt or later.
@@ -228,11 +261,11 @@ func (subs *Subscriptions) ReopenAll() {
 }
 
 // ClaimRoutes returns the streams whose routes the caller must renew: those that are open, and that no
-// subscriber has had renewed within maxAge, or for a topic within maxTopicAge.
+// subscriber has had renewed within maxAge, or for a topic or a watch within maxTopicAge.
 func (subs *Subscriptions) ClaimRoutes(maxAge, maxTopicAge time.Duration) (names []string) {
 	for _, s := range subs.list {
 		st, now := s.stream, subs.streams.clock.Now
-		if age := now - st.renewedAt; s.Following() && (age >= maxAge || age >= maxTopicAge && isKind(st.name, protocol.KindTopic)) {
+		if age := now - st.renewedAt; s.Following() && (age >= maxAge || age >= maxTopicAge && hasShortRoute(st.name)) {
 			st.renewedAt, names = now, append(names, st.name)
 		}
 	}

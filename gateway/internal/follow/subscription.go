@@ -188,7 +188,7 @@ func (s *Subscription) End() (tell bool) {
 	return tell
 }
 
-// Fail marks a subscription that End has just stopped as stopped by a fault, so that it is opened again later.
+// Fail marks a subscription as stopped by a fault, so that it is opened again later.
 func (s *Subscription) Fail() { s.phase = failed }
 
 // Paged takes note of a fetched page, whose entries the caller then offers to TakePaged.

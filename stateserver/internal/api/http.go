@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
@@ -27,11 +28,12 @@ const maxRequestBytes = 8 << 20
 
 // Deps is what the API's methods use.
 type Deps struct {
-	Messages *messaging.Service
-	Streams  *stream.Store
-	Groups   *group.Store
-	Sessions *session.Store
-	Hub      *push.Hub
+	Messages      *messaging.Service
+	Streams       *stream.Store
+	Groups        *group.Store
+	Conversations *conversation.Store
+	Sessions      *session.Store
+	Hub           *push.Hub
 }
 
 // NewHandler returns the API, which accepts each of the current keys. Other paths go to fallback, if that is not nil,

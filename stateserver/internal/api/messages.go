@@ -7,10 +7,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/backend"
-	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 )
@@ -19,10 +17,7 @@ import (
 const batchConcurrency = 256
 
 // backendServer implements the service. Its methods are described in backend.proto.
-type backendServer struct {
-	Deps
-	backendconnect.UnimplementedBackendHandler
-}
+type backendServer struct{ Deps }
 
 func invalid(format string, args ...any) error {
 	return status.Errorf(codes.InvalidArgument, format, args...)
@@ -116,32 +111,4 @@ func (s backendServer) GetSnapshot(ctx context.Context, r *connect.Request[backe
 	return connect.NewResponse(&backend.GetSnapshotResponse{
 		Cursor: snapshot.Watermark, Data: snapshot.Data, Head: snapshot.Head, Usable: snapshot.Usable, HistoryUsed: snapshot.HistoryUsed,
 	}), err
-}
-
-func (s backendServer) GetHistory(ctx context.Context, r *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error) {
-	if _, _, err := protocol.ParseStream(r.Msg.GetStream()); err != nil {
-		return nil, invalid("%v", err)
-	}
-	h, err := s.Streams.History(ctx, "", r.Msg.GetStream(), r.Msg.GetBeforeSeq(), r.Msg.GetLimit())
-	if err != nil {
-		return nil, err
-	}
-	response := &backend.GetHistoryResponse{More: h.More, Head: h.Head}
-	for _, e := range h.Entries {
-		entry := &backend.HistoryEntry{Cursor: e.Cursor}
-		switch e.Type {
-		case protocol.CommandType_MESSAGE:
-			entry.Content = &backend.HistoryEntry_Message{Message: &protocol.MessageCommand{}}
-			err = proto.Unmarshal(e.Data, entry.GetMessage())
-		case protocol.CommandType_MEMBERSHIP:
-			entry.Content = &backend.HistoryEntry_Membership{Membership: &protocol.Membership{}}
-			err = proto.Unmarshal(e.Data, entry.GetMembership())
-		default: // a later release wrote it
-		}
-		if err != nil {
-			return nil, status.Errorf(codes.DataLoss, "the entry at seq %d cannot be read", e.Cursor.GetSeq())
-		}
-		response.Entries = append(response.Entries, entry)
-	}
-	return connect.NewResponse(response), nil
 }

@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"strconv"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 )
 
 // maxBan is the longest ban. It is as good as permanent, and keeps sums of times far from overflow.
@@ -48,7 +48,7 @@ func (s backendServer) AddMembers(ctx context.Context, r *connect.Request[backen
 	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.AddMembersResponse{}), s.Groups.AddMembers(ctx, group, users, s.Hub.Publish)
+	return connect.NewResponse(&backend.AddMembersResponse{}), s.Groups.AddMembers(ctx, group, users, s.Messages.Publisher(ctx))
 }
 
 func (s backendServer) RemoveMembers(ctx context.Context, r *connect.Request[backend.RemoveMembersRequest]) (*connect.Response[backend.RemoveMembersResponse], error) {
@@ -56,31 +56,34 @@ func (s backendServer) RemoveMembers(ctx context.Context, r *connect.Request[bac
 	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.Groups.RemoveMembers(ctx, group, users, s.Hub.Publish)
+	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.Groups.RemoveMembers(ctx, group, users, s.Messages.Publisher(ctx))
 }
 
 func (s backendServer) ListMembers(ctx context.Context, r *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error) {
 	if err := checkID("group_id", r.Msg.GetGroupId()); err != nil {
 		return nil, err
 	}
-	after, err := base64.RawURLEncoding.DecodeString(r.Msg.GetPageToken())
-	if err != nil {
-		return nil, invalid("page_token is not one that ListMembers gave")
+	page, err := s.Messages.Members(ctx, conversation.Group("", r.Msg.GetGroupId()), r.Msg.GetLimit(), r.Msg.GetPageToken())
+	response := &backend.ListMembersResponse{Members: page.GetMembers(), NextPageToken: page.GetNextPageToken(), Total: page.GetTotal()}
+	for _, member := range page.GetMembers() {
+		response.UserIds = append(response.UserIds, member.GetUserId())
 	}
-	limit := min(cmp.Or(r.Msg.GetLimit(), backend.MaxBatch), backend.MaxBatch)
-	members, err := s.Groups.Members(ctx, r.Msg.GetGroupId(), string(after), int(limit), 0)
-	return connect.NewResponse(&backend.ListMembersResponse{
-		UserIds:       members.Users,
-		NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(members.Next)),
-		Total:         uint32(members.Total),
-	}), err
+	return connect.NewResponse(response), err
+}
+
+func (s backendServer) ShowHistory(ctx context.Context, r *connect.Request[backend.ShowHistoryRequest]) (*connect.Response[backend.ShowHistoryResponse], error) {
+	group, users := r.Msg.GetGroupId(), r.Msg.GetUserIds()
+	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
+		return nil, err
+	}
+	return connect.NewResponse(&backend.ShowHistoryResponse{}), s.Conversations.ShowHistory(ctx, group, users)
 }
 
 func (s backendServer) DeleteGroup(ctx context.Context, r *connect.Request[backend.DeleteGroupRequest]) (*connect.Response[backend.DeleteGroupResponse], error) {
 	if err := checkID("group_id", r.Msg.GetGroupId()); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.Groups.Delete(ctx, r.Msg.GetGroupId(), s.Hub.Publish)
+	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.Groups.Delete(ctx, r.Msg.GetGroupId(), s.Messages.Publisher(ctx))
 }
 
 func (s backendServer) GetPresence(ctx context.Context, r *connect.Request[backend.GetPresenceRequest]) (*connect.Response[backend.GetPresenceResponse], error) {
@@ -88,10 +91,14 @@ func (s backendServer) GetPresence(ctx context.Context, r *connect.Request[backe
 	if err := checkUsers(users); err != nil {
 		return nil, err
 	}
-	all, err := s.Sessions.Devices(ctx, users)
+	all, err := s.Sessions.Presence(ctx, users, "", "")
 	response := &backend.GetPresenceResponse{}
-	for i, devices := range all {
-		response.Users = append(response.Users, &backend.Presence{UserId: users[i], Online: len(devices) > 0, Devices: devices})
+	for i, p := range all {
+		user := &backend.Presence{UserId: users[i], Online: len(p.Devices) > 0, Devices: p.Devices}
+		if !user.GetOnline() {
+			user.LastSeen = p.LastSeen
+		}
+		response.Users = append(response.Users, user)
 	}
 	return connect.NewResponse(response), err
 }

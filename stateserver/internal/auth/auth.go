@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/jsonobject"
 )
 
 // These are the failures besides those of [Refused].
@@ -42,19 +43,31 @@ type Identity struct {
 	Rights
 }
 
-// Rights is the topics that a user may use.
+// Rights is the topics that a user may use, and the users whom they may write to and watch.
 type Rights struct {
 	Subscribe, Publish Patterns
+	Send               Patterns // it applies only if SendLimited is true
+	SendLimited        bool
+	Watch              Patterns
 }
 
-// Patterns lists topic IDs. A final * matches any ending.
+// ReadRights reads the rights in a token's claims or a hook's answer.
+func ReadRights(o *jsonobject.Object) Rights {
+	_, limited := o.Raw("send")
+	return Rights{Subscribe: o.IDs("subscribe"), Publish: o.IDs("publish"), Send: o.IDs("send"), SendLimited: limited, Watch: o.IDs("watch")}
+}
+
+// MaySendTo reports whether the user may write to another.
+func (r Rights) MaySendTo(user string) bool { return !r.SendLimited || r.Send.Match(user) }
+
+// Patterns lists IDs. A final * matches any ending.
 type Patterns []string
 
-// Match reports whether a pattern matches the topic.
-func (p Patterns) Match(topic string) bool {
+// Match reports whether a pattern matches the ID.
+func (p Patterns) Match(id string) bool {
 	return slices.ContainsFunc(p, func(pattern string) bool {
 		prefix, wild := strings.CutSuffix(pattern, "*")
-		return topic == pattern || (wild && strings.HasPrefix(topic, prefix))
+		return id == pattern || (wild && strings.HasPrefix(id, prefix))
 	})
 }
 

@@ -81,7 +81,7 @@ func (t token) claims() (claims, error) {
 	}
 	c := claims{
 		subject: payload.ID("sub"), issuer: payload.ID("iss"), audience: payload.IDs("aud"),
-		rights: Rights{Subscribe: payload.IDs("subscribe"), Publish: payload.IDs("publish")},
+		rights: ReadRights(payload),
 	}
 	c.expiresAt, _ = payload.Time("exp", time.Second)
 	c.notBefore, _ = payload.Time("nbf", time.Second)

@@ -17,8 +17,10 @@ import (
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/presence"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -49,9 +51,11 @@ func newRouter(b *testing.B) *command.Router {
 		_ = client.Close()
 	})
 	keys := auth.Secrets(func() [][]byte { return [][]byte{secret} })
+	sessions, conversations := session.New(db, leases, 16), conversation.New(db, streams, hub.Publish)
 	return command.New(command.Deps{
-		Auth: auth.JWT{Keys: keys}, Streams: streams, Sessions: session.New(db, leases, 16), Leases: leases, Self: leases.NewSelf(), Hub: hub,
-		Messages: &messaging.Service{Streams: streams, Hub: hub, Quota: quota.New(usage.SentBytes(db), 1<<40)},
+		Conversations: conversations, Presence: presence.New(sessions, conversations, hub.Publish),
+		Auth: auth.JWT{Keys: keys}, Streams: streams, Sessions: sessions, Leases: leases, Self: leases.NewSelf(), Hub: hub,
+		Messages: &messaging.Service{Streams: streams, Conversations: conversations, Hub: hub, Quota: quota.New(usage.SentBytes(db), 1<<40)},
 	}, log, nil)
 }
 

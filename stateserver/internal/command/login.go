@@ -53,6 +53,11 @@ func (r *Router) login(ctx context.Context, c *Command) (Reply, error) {
 	candidate.connection = conn
 	c.logins = append(c.logins, candidate.storeSession())
 	candidate.changes, candidate.named = firstSubscriptions(conn.user, login.GetResume())
+	if login.GetFromHead() {
+		if err := r.beginAtHeads(ctx, &candidate); err != nil {
+			return Reply{}, err
+		}
+	}
 	var admission session.Admission
 	if r.routes[c.Type].custom {
 		admission, err = r.Sessions.Admit(ctx, candidate.storeSession(), session.Try)
@@ -67,6 +72,7 @@ func (r *Router) login(ctx context.Context, c *Command) (Reply, error) {
 	if err := r.applyAdmission(c, admission); err != nil {
 		return Reply{}, err
 	}
+	r.Presence.Arrived(conn.user, admission.Watchers)
 	c.connection, c.changes, c.named = conn, candidate.changes, candidate.named
 	return loginReply(c)
 }
@@ -104,6 +110,7 @@ func (r *Router) confirmLogin(ctx context.Context, c *Command) error {
 		return err
 	}
 	if err = r.applyAdmission(c, admission); err == nil {
+		r.Presence.Arrived(c.user, admission.Watchers)
 		r.openInbox(ctx, c)
 	}
 	return err
@@ -161,6 +168,21 @@ func firstSubscriptions(user string, resume []*protocol.Cursor) ([]*state.Subscr
 	return changes, index
 }
 
+// beginAtHeads makes the inbox and the groups for which a login has no cursor begin at their heads.
+func (r *Router) beginAtHeads(ctx context.Context, c *Command) error {
+	heads, err := r.Streams.Heads(ctx, c.user, func(name string) bool {
+		i, named := c.named[name]
+		return named && c.changes[i].GetCursor().GetEpoch() != ""
+	})
+	for _, head := range heads {
+		if _, named := c.named[head.GetStream()]; !named {
+			c.named[head.GetStream()], c.changes = len(c.changes), append(c.changes, &state.SubscriptionChange{})
+		}
+		c.changes[c.named[head.GetStream()]].Cursor = head
+	}
+	return err
+}
+
 // openInbox opens the inbox of a login, which spares the gateway a call. If the store cannot serve it now, or the page is
 // large and would hold up the login's reply, the gateway makes that call after all.
 func (r *Router) openInbox(ctx context.Context, c *Command) {
@@ -183,7 +205,7 @@ func (r *Router) refresh(ctx context.Context, c *Command) (Reply, error) {
 	if conn.user != c.user {
 		return Reply{}, status.Error(codes.PermissionDenied, "the new token is for another user")
 	}
-	conn.recheck = c.recheck || !slices.Equal(conn.session.Subscribe, c.session.Subscribe)
+	conn.recheck = c.recheck || !slices.Equal(conn.session.Subscribe, c.session.Subscribe) || !slices.Equal(conn.session.Watch, c.session.Watch)
 	c.connection = conn
 	return loginReply(c)
 }
@@ -201,7 +223,7 @@ func (r *Router) authenticate(ctx context.Context, c *Command, login *protocol.L
 	}
 	s.Rights = identity.Rights
 	if len(s.encode()) > maxSessionBytes {
-		return connection{}, auth.Refused("its topic rights take more than 64 KiB; use patterns")
+		return connection{}, auth.Refused("its rights take more than 64 KiB; use patterns")
 	}
 	conn := connection{user: identity.User, session: s, renewed: true}
 	if !identity.ExpiresAt.IsZero() && time.Until(identity.ExpiresAt) < maxExpiry {
@@ -209,6 +231,8 @@ func (r *Router) authenticate(ctx context.Context, c *Command, login *protocol.L
 	}
 	return conn, nil
 }
+
+var features = []string{protocol.FeatureConversations}
 
 func loginReply(c *Command) (Reply, error) {
 	data, err := (&protocol.LoginReply{
@@ -218,6 +242,7 @@ func loginReply(c *Command) (Reply, error) {
 		DedupeSeconds:    uint32(stream.DedupeWindow.Seconds()),
 		MaxSendBytes:     c.hello.GetMaxSendBytes(),
 		MaxReceiveBytes:  maxReceiveBytes,
+		Features:         features,
 	}).MarshalVT()
 	return Reply{Data: data}, err
 }

@@ -7,10 +7,13 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 )
 
+func (c *Command) client() messaging.Client {
+	return messaging.Client{User: c.user, Device: c.session.device, Address: c.ClientAddress(), Rights: c.session.Rights}
+}
+
 // message serves MESSAGE. Its reply has the cursor of the sender's own copy.
 func (r *Router) message(ctx context.Context, c *Command, m *protocol.MessageCommand) (Reply, error) {
-	from := messaging.Client{User: c.user, Device: c.session.device, Address: c.ClientAddress(), Publish: c.session.Publish}
-	sent, err := r.Messages.SendFrom(ctx, from, m)
+	sent, err := r.Messages.SendFrom(ctx, c.client(), m)
 	return Reply{Cursor: sent.Sender}, err
 }
 

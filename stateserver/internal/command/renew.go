@@ -7,8 +7,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
+	"github.com/holdfast-im/holdfast/stateserver/internal/presence"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 )
@@ -17,15 +19,29 @@ import (
 func (r *Router) Renew(ctx context.Context, gateway string, request *state.RenewRequest) (*state.RenewResponse, error) {
 	response := &state.RenewResponse{}
 	// Renew routes and sessions concurrently, so that a frozen shard is waited for only once.
+	var streams, watched []string
+	for _, name := range request.GetStreams() {
+		if user, ok := presence.Watched(name); ok {
+			watched = append(watched, user)
+		} else {
+			streams = append(streams, name)
+		}
+	}
 	var routes errgroup.Group
+	var presences []*protocol.Cursor
 	routes.Go(func() (err error) {
-		response.Heads, err = r.Streams.Follow(ctx, gateway, request.GetStreams())
+		presences, err = r.Presence.Follow(ctx, gateway, watched)
+		return unlessScript(err)
+	})
+	routes.Go(func() (err error) {
+		response.Heads, err = r.Streams.Follow(ctx, gateway, streams)
 		return err
 	})
 	sessions := storeSessions(gateway, request.GetSessions(), request.GetLeaseMode())
 	admissions, err := r.Sessions.Renew(ctx, sessions)
 	err = cmp.Or(routes.Wait(), unlessScript(err))
 
+	response.Heads = append(response.Heads, presences...)
 	renewed := len(response.GetHeads())
 	for i, a := range admissions {
 		if a == nil {
@@ -33,6 +49,7 @@ func (r *Router) Renew(ctx context.Context, gateway string, request *state.Renew
 		}
 		renewed++
 		r.Hub.Evict(a.Evictions)
+		r.Presence.Arrived(sessions[i].User, a.Watchers)
 		if a.Closed != 0 {
 			response.Evictions = append(response.Evictions,
 				&state.Eviction{ConnectionId: sessions[i].Connection, Disconnect: session.Disconnect(a.Closed)})
@@ -47,13 +64,15 @@ func (r *Router) Renew(ctx context.Context, gateway string, request *state.Renew
 
 // Release ends the sessions of closed connections.
 func (r *Router) Release(ctx context.Context, gateway string, request *state.ReleaseRequest) (*state.ReleaseResponse, error) {
-	return &state.ReleaseResponse{}, unlessScript(r.Sessions.Release(ctx, storeSessions(gateway, request.GetSessions(), false)))
+	watched, err := r.Sessions.Release(ctx, storeSessions(gateway, request.GetSessions(), false))
+	r.Presence.Left(watched)
+	return &state.ReleaseResponse{}, unlessScript(err)
 }
 
 // Lease records that a gateway is alive, or that it has gone.
 func (r *Router) Lease(ctx context.Context, hello *state.Hello, request *state.LeaseRequest) (*state.LeaseResponse, error) {
 	if request.GetOlderServer() {
-		r.Self.Doubt()
+		r.Self.NoteOlderServer()
 	}
 	held := lease.Lease{Address: hello.GetPushAddress(), VoidBefore: request.GetVoidBefore()}
 	if request.GetSurrender() {

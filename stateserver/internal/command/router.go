@@ -25,8 +25,10 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/presence"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
@@ -54,13 +56,15 @@ type route struct {
 
 // Deps is what the handlers use.
 type Deps struct {
-	Auth     auth.Authenticator
-	Messages *messaging.Service
-	Streams  *stream.Store
-	Sessions *session.Store
-	Leases   *lease.Store
-	Self     *lease.Self
-	Hub      *push.Hub
+	Auth          auth.Authenticator
+	Messages      *messaging.Service
+	Streams       *stream.Store
+	Conversations *conversation.Store
+	Presence      *presence.Service
+	Sessions      *session.Store
+	Leases        *lease.Store
+	Self          *lease.Self
+	Hub           *push.Hub
 }
 
 // Router holds the handlers.
@@ -106,8 +110,16 @@ func New(deps Deps, log *slog.Logger, metrics prometheus.Registerer) *Router {
 	r.add(protocol.CommandType_SUBSCRIBE, route{handler: decoded(r.subscribe)})
 	r.add(protocol.CommandType_UNSUBSCRIBE, route{handler: decoded(r.stop)})
 	r.add(protocol.CommandType_PAUSE, route{handler: decoded(r.stop)})
-	// HISTORY is marked slow so that a request has at most one, since a call holds the read budget for only one page.
+	r.add(protocol.CommandType_MARK, route{handler: inConversation(r.mark)})
+	r.add(protocol.CommandType_AMEND, route{handler: inConversation(r.amend), slow: deps.Messages.BeforeSend != nil})
+	r.add(protocol.CommandType_CONFIGURE, route{handler: inConversation(r.configure)})
+	r.add(protocol.CommandType_LEAVE, route{handler: inConversation(r.leave)})
+	r.add(protocol.CommandType_WATCH, route{handler: decoded(r.watch)})
+	// Those that read a page are marked slow so that a request has at most one, since a call holds the read budget for only one.
 	r.add(protocol.CommandType_HISTORY, route{handler: decoded(r.history), slow: true})
+	r.add(protocol.CommandType_CONVERSATIONS, route{handler: decoded(r.conversations), slow: true})
+	r.add(protocol.CommandType_MESSAGES, route{handler: inConversation(r.messages), slow: true})
+	r.add(protocol.CommandType_MEMBERS, route{handler: inConversation(r.members), slow: true})
 	return r
 }
 

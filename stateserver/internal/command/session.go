@@ -22,6 +22,9 @@ const (
 	fieldDevice
 	fieldSubscribe
 	fieldPublish
+	fieldSendLimited
+	fieldSend
+	fieldWatch
 )
 
 // encode returns the blob. That is never empty, since an empty one tells the gateway that nothing has changed.
@@ -37,6 +40,11 @@ func (s sessionState) encode() []byte {
 	add(fieldDevice, s.device)
 	add(fieldSubscribe, s.Subscribe...)
 	add(fieldPublish, s.Publish...)
+	if s.SendLimited {
+		add(fieldSendLimited, "1")
+	}
+	add(fieldSend, s.Send...)
+	add(fieldWatch, s.Watch...)
 	return blob
 }
 
@@ -46,7 +54,7 @@ func decodeSession(blob []byte) sessionState {
 	for len(blob) > 0 {
 		field, wireType, size := protowire.ConsumeField(blob)
 		if size < 0 {
-			return sessionState{}
+			return sessionState{Rights: auth.Rights{SendLimited: true}}
 		}
 		value := blob[protowire.SizeTag(field):size]
 		blob = blob[size:]
@@ -62,6 +70,12 @@ func decodeSession(blob []byte) sessionState {
 				s.Subscribe = append(s.Subscribe, text)
 			case fieldPublish:
 				s.Publish = append(s.Publish, text)
+			case fieldSendLimited:
+				s.SendLimited = true
+			case fieldSend:
+				s.Send = append(s.Send, text)
+			case fieldWatch:
+				s.Watch = append(s.Watch, text)
 			}
 		}
 	}

@@ -19,9 +19,11 @@ func TestSessionFormat(t *testing.T) {
 		blob string
 		want sessionState
 	}{
-		"as written":           {blob, s},
-		"from a later release": {"\x28\x01\x32\x01x" + blob, s},
-		"cut short":            {blob[:len(blob)-1], sessionState{}},
+		"as written":              {blob, s},
+		"from a later release":    {"\x70\x01\x7a\x01x" + blob, s},
+		"that may send to nobody": {"\x2a\x011", sessionState{Rights: auth.Rights{SendLimited: true}}},
+		"with users' rights":      {"\x2a\x011\x32\x01s\x3a\x01w", sessionState{Rights: auth.Rights{SendLimited: true, Send: auth.Patterns{"s"}, Watch: auth.Patterns{"w"}}}},
+		"cut short":               {blob[:len(blob)-1], sessionState{Rights: auth.Rights{SendLimited: true}}},
 	} {
 		if diff := cmp.Diff(c.want, decodeSession([]byte(c.blob)), cmp.AllowUnexported(sessionState{})); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

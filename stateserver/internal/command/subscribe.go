@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/presence"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
@@ -89,6 +90,10 @@ func (r *Router) Open(ctx context.Context, gateway string, request *state.OpenRe
 		cursors := append([]*protocol.Cursor{request.GetCursor()}, request.GetAlsoCheck()...)
 		return &state.OpenResponse{AtHead: r.Streams.AtHead(ctx, request.GetUid(), gateway, cursors)}, nil, nil
 	}
+	if user, ok := presence.Watched(request.GetCursor().GetStream()); ok {
+		response, err := r.openWatch(ctx, gateway, user, request)
+		return response, nil, err
+	}
 	return r.open(ctx, request.GetUid(), decodeSession(request.GetSession()), readOf(gateway, request), nil)
 }
 
@@ -99,14 +104,9 @@ func (r *Router) open(ctx context.Context, user string, s sessionState, read str
 	if _, err = mayRead(user, s, name); err == nil {
 		opened, err = r.Streams.Open(ctx, user, read)
 	}
-	if retryable(err) || errors.Is(err, redisx.ErrFull) {
-		return nil, nil, err
-	}
 	if err != nil {
-		end := &protocol.Command{Type: protocol.CommandType_END, Cursor: &protocol.Cursor{Stream: name}}
-		setError(end, err)
-		encoded, err := proto.Marshal(end)
-		return &state.OpenResponse{End: encoded}, nil, err
+		response, err = refuseOpen(name, err)
+		return response, nil, err
 	}
 
 	reason := opened.Begin.GetReason()
@@ -128,8 +128,22 @@ func (r *Router) open(ctx context.Context, user string, s sessionState, read str
 	return response, tail, nil
 }
 
+// refuseOpen ends a subscription with an error, or returns that if the gateway should try again.
+func refuseOpen(name string, cause error) (*state.OpenResponse, error) {
+	if retryable(cause) || errors.Is(cause, redisx.ErrFull) {
+		return nil, cause
+	}
+	end := &protocol.Command{Type: protocol.CommandType_END, Cursor: &protocol.Cursor{Stream: name}}
+	setError(end, cause)
+	encoded, err := proto.Marshal(end)
+	return &state.OpenResponse{End: encoded}, err
+}
+
 // Fetch reads the page after a cursor, for subscriptions that Open has granted.
 func (r *Router) Fetch(ctx context.Context, gateway string, request *state.FetchRequest) (*state.Page, error) {
+	if _, ok := presence.Watched(request.GetCursor().GetStream()); ok {
+		return &state.Page{Broken: true}, nil // A watch has no entries, and is opened again instead.
+	}
 	page, err := r.Streams.Fetch(ctx, readOf(gateway, request))
 	if errors.Is(err, redisx.ErrScript) {
 		return &state.Page{Broken: true}, nil // The gateway then opens the stream again, which reports the error.

@@ -117,7 +117,7 @@ func (s *Store) changeMembers(ctx context.Context, group string, users []string,
 	}
 	publish(stream.DecodeUpdate(name, r))
 
-	return s.updateIndexes(ctx, group, kind, users, r.List(6).Int, publish)
+	return s.updateIndexes(ctx, group, kind, users, r.List(7).Int, publish)
 }
 
 // updateIndexes brings the indexes of users up to the version that each is given.
@@ -139,7 +139,8 @@ func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, user
 // each member's inbox. A group that does not exist is no error.
 func (s *Store) Delete(ctx context.Context, group string, publish func(stream.Update)) error {
 	name := protocol.KindGroup.Stream(group)
-	keys := s.streams.Keys(name, stream.KeyRanges, keyMembers, keyFormer, stream.KeyDedupe, stream.KeyDedupeOlder)
+	keys := s.streams.Keys(name, stream.KeyRanges, keyMembers, keyFormer, stream.KeyDedupe, stream.KeyDedupeOlder,
+		stream.KeyRows, stream.KeyIndex, stream.KeySaved, stream.KeyMarks, stream.KeyAmended)
 	args := []any{0}
 	for first := true; ; first = false {
 		r, err := s.delete.Run(ctx, keys, args...)

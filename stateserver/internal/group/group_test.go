@@ -69,7 +69,7 @@ func testMemberRange(f *storetest.Fixture) {
 	ctx := f.T.Context()
 	send := func(member, uuid string) error {
 		m := f.Message("group:g", uuid, "")
-		m.Member = member
+		m.Sender = member
 		_, err := f.Streams.Append(ctx, m)
 		return err
 	}
@@ -306,7 +306,7 @@ func TestLargeGroupCostsTheSenderNoMore(t *testing.T) {
 	}
 	cost := func() any {
 		m := f.Message("group:g", rand.Text(), "")
-		m.Member = "alice"
+		m.Sender = "alice"
 		before := commands()
 		f.Append(m)
 		return commands() - before

@@ -71,7 +71,7 @@ func readIdentity(body []byte) (auth.Identity, error) {
 	}
 	identity := auth.Identity{
 		User:   answer.ID("user_id"),
-		Rights: auth.Rights{Subscribe: answer.IDs("subscribe"), Publish: answer.IDs("publish")},
+		Rights: auth.ReadRights(answer),
 	}
 	if at, given := answer.Time("expires_at", time.Millisecond); given && at.UnixMilli() != 0 {
 		identity.ExpiresAt = at

@@ -30,6 +30,7 @@ type Self struct {
 	fingerprint string // of Redis, at the last check-in
 	checkedInAt time.Time
 	doubtedAt   time.Time
+	olderAt     time.Time // when a gateway last reported an older StateServer
 }
 
 // NewSelf returns a StateServer that is in doubt until it has checked in.
@@ -65,6 +66,21 @@ func (s *Self) Doubt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.doubtedAt = s.store.db.Now()
+}
+
+// NoteOlderServer reports that a gateway has lately been linked to a StateServer of the first release. That is a doubt too.
+func (s *Self) NoteOlderServer() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.olderAt, s.doubtedAt = s.store.db.Now(), s.store.db.Now()
+}
+
+// OlderServers reports whether a gateway has said so within [state.RenewInterval]. Each StateServer gets only some of the requests that
+// renew leases, so this is given longer than a doubt.
+func (s *Self) OlderServers() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.store.db.Now().Sub(s.olderAt) < state.RenewInterval
 }
 
 // Confidence returns what to tell gateways now.

@@ -1,5 +1,5 @@
 // Package messaging sends the messages of clients, handlers and the backend API: it checks them, stores them, and then
-// pushes them to gateways.
+// pushes them to gateways. It does the same for their amendments, and for their changes to conversations.
 //
 // Every method is safe to repeat and to call concurrently, and fails with a gRPC status error in words fit for a
 // client.
@@ -18,8 +18,11 @@ import (
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
+	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
 	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
+	"github.com/holdfast-im/holdfast/stateserver/internal/presence"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
@@ -31,8 +34,13 @@ const messageOverhead = 720
 
 // Service sends messages. Its last three parts are nil when they are not in use.
 type Service struct {
-	Streams    *stream.Store
-	Hub        *push.Hub
+	Streams       *stream.Store
+	Groups        *group.Store
+	Conversations *conversation.Store
+	Presence      *presence.Service
+	Hub           *push.Hub
+	AmendWindow   time.Duration // for how long an author may edit or recall; 0: always
+
 	Quota      *quota.Meter
 	BeforeSend *hook.BeforeSend
 	Offline    *offline.Notifier
@@ -43,8 +51,10 @@ type Client struct {
 	User    string
 	Device  string
 	Address string
-	Publish auth.Patterns
+	auth.Rights
 }
+
+var errNoRightToSend = status.Error(codes.PermissionDenied, "no right to write to the user")
 
 // Sent is where a message was stored. An ephemeral one has no cursors.
 type Sent struct {
@@ -75,45 +85,64 @@ func Validate(m *protocol.MessageCommand) (string, error) {
 	if err == nil && m.GetSenderId() != "" {
 		err = protocol.CheckID("sender_id", m.GetSenderId())
 	}
+	if parent := m.GetReplyTo(); err == nil && parent != nil {
+		if err = protocol.CheckID("reply_to.uuid", parent.GetUuid()); err == nil && parent.GetSenderId() != "" {
+			err = protocol.CheckID("reply_to.sender_id", parent.GetSenderId())
+		}
+	}
 	if err != nil {
 		return "", status.Error(codes.InvalidArgument, err.Error())
 	}
+	return kind.Stream(m.GetReceiverId()), checkSize(m)
+}
+
+func checkSize(m *protocol.MessageCommand) error {
 	if size := m.SizeVT(); size > protocol.MaxMessageBytes {
-		return "", status.Errorf(codes.InvalidArgument,
-			"the message is too large: it has %d bytes, and the limit is %d", size, protocol.MaxMessageBytes)
+		return status.Errorf(codes.InvalidArgument, "the message is too large: it has %d bytes, and the limit is %d", size, protocol.MaxMessageBytes)
 	}
-	return kind.Stream(m.GetReceiverId()), nil
+	return nil
+}
+
+// clearAmendments empties the fields that only an amendment sets.
+func clearAmendments(m *protocol.MessageCommand) {
+	m.Revision, m.Recalled, m.EditedAt, m.Reactions = 0, false, 0, nil
 }
 
 // outgoing is a message on its way to the store.
 type outgoing struct {
 	*protocol.MessageCommand
 	stream string
-	member string // who must be in the group; empty for the application
+	sender string // as in stream.Message
 }
 
 // Send sends a message of the application's, which needs no rights and may have no sender. It takes ownership of m.
 func (s *Service) Send(ctx context.Context, m *protocol.MessageCommand) (Sent, error) {
+	clearAmendments(m)
 	name, err := Validate(m)
 	if err != nil {
 		return Sent{}, err
 	}
-	m.SentAt = time.Now().UnixMilli()
-	if m.GetEphemeral() {
-		return Sent{}, s.broadcast(ctx, outgoing{m, name, ""})
+	m.SentAt = s.Streams.Now().UnixMilli()
+	out := outgoing{m, name, ""}
+	if isDirect(m) { // The application needs no membership, but a block is the receiver's wish.
+		out.sender = m.GetSenderId()
 	}
-	sent, _, err := s.store(ctx, outgoing{m, name, ""}, stream.Normal)
+	if m.GetEphemeral() {
+		return Sent{}, s.broadcast(ctx, out)
+	}
+	sent, _, err := s.store(ctx, out, stream.Normal)
 	return sent, err
 }
 
 // SendFrom sends a client's message. It takes ownership of m.
 func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.MessageCommand) (Sent, error) {
 	m.SenderId, m.SentAt = "", 0
+	clearAmendments(m)
 	name, err := Validate(m)
 	if err != nil {
 		return Sent{}, err
 	}
-	m.SenderId, m.SentAt = from.User, time.Now().UnixMilli()
+	m.SenderId, m.SentAt = from.User, s.Streams.Now().UnixMilli()
 	out := outgoing{m, name, from.User}
 
 	refusal := s.admit(ctx, from, out)
@@ -138,11 +167,13 @@ func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.Message
 	return sent, err
 }
 
-// admit applies the checks that come before the store. The append itself checks membership.
+// admit applies the checks that come before the store. The append itself checks membership and blocks.
 func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 	m := out.MessageCommand
 	if m.GetConversationType() == protocol.ConversationTopic && !from.Publish.Match(m.GetReceiverId()) {
 		return status.Error(codes.PermissionDenied, "no right to publish to the topic")
+	} else if isDirect(m) && !from.MaySendTo(m.GetReceiverId()) {
+		return errNoRightToSend
 	}
 	if s.Quota != nil && !m.GetEphemeral() {
 		if err := s.Quota.Check(ctx, from.User, int64(m.SizeVT())+messageOverhead); err != nil {
@@ -154,7 +185,7 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 	}
 	if m.GetConversationType() == protocol.ConversationGroup {
 		// Check membership first, or any user could make the application review a message to any group.
-		if _, err := s.Streams.Audience(ctx, out.stream, out.member); err != nil {
+		if _, err := s.Streams.Audience(ctx, out.stream, out.sender); err != nil {
 			return err
 		}
 	}
@@ -166,6 +197,10 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 			"the message is too large as the application rewrote it: the limit is %d bytes", protocol.MaxMessageBytes)
 	}
 	return nil
+}
+
+func isDirect(m *protocol.MessageCommand) bool {
+	return m.GetConversationType() <= protocol.ConversationDirect
 }
 
 // stampBytes is the most that sender_id and sent_at add to a message.
@@ -186,14 +221,14 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 		Digest: stream.NewDigest(m.GetSenderId(), m.stream, m.GetUuid()),
 		Data:   data,
 		Time:   time.UnixMilli(m.GetSentAt()),
-		Member: m.member,
+		Sender: m.sender,
 		Mode:   mode,
 	}
 	first, err := s.Streams.Append(ctx, message)
 	if err != nil {
 		return Sent{}, 0, err
 	}
-	s.Hub.Publish(first.Update)
+	s.Conversations.Publish(ctx, first.Update)
 	if !first.Repeat {
 		bytes = len(data)
 	}
@@ -201,10 +236,9 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 		s.Streams.CheckSnapshot(ctx, m.stream)
 	}
 
-	conversation := m.GetConversationType()
-	direct := conversation <= protocol.ConversationDirect
+	direct := isDirect(m.MessageCommand)
 	toSelf := direct && m.GetSenderId() == m.GetReceiverId()
-	if s.Offline != nil && first.Entry != nil && conversation != protocol.ConversationTopic && !toSelf {
+	if s.Offline != nil && first.Entry != nil && m.GetConversationType() != protocol.ConversationTopic && !toSelf {
 		if err := s.Offline.Note(ctx, first.Entry); err != nil {
 			return Sent{}, bytes, err
 		}
@@ -215,7 +249,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 
 	// The sender's copy is stored last, so that it never shows a message that the receiver lacks. It has the bytes that
 	// the receiver got, and is stored even if Redis is full, so that no message is left with only one copy.
-	message.Stream, message.Mode = protocol.KindUser.Stream(m.GetSenderId()), stream.Force
+	message.Stream, message.Mode, message.Sender = protocol.KindUser.Stream(m.GetSenderId()), stream.Force, ""
 	if first.Entry != nil {
 		message.Data = first.Entry.Data
 	}
@@ -223,7 +257,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 	if err != nil {
 		return Sent{}, bytes, err
 	}
-	s.Hub.Publish(second.Update)
+	s.Conversations.Publish(ctx, second.Update)
 	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
 }
 
@@ -236,7 +270,7 @@ func (s *Service) broadcast(ctx context.Context, m outgoing) error {
 	if err != nil {
 		return err
 	}
-	audience, err := s.Streams.Audience(ctx, m.stream, m.member)
+	audience, err := s.Streams.Audience(ctx, m.stream, m.sender)
 	if err != nil {
 		return err
 	}

@@ -39,14 +39,17 @@ type Notice struct {
 	Time   time.Time        // when the message was stored
 	After  string           // in a group, the last member who has been dealt with
 	Until  string           // if not empty, the last member to deal with: another notice has the rest
+	// Users, if there are any, were connected when the message came, and the notice is about those who have not read it. An
+	// older StateServer cannot parse such a notice, and leaves it.
+	Users []string
 }
 
 // String returns the stored form, which is the same for equal notices.
 func (n Notice) String() string {
 	c := n.Cursor
 	text := fmt.Sprintf("%s %d %d %d\n%s\n%s", c.GetEpoch(), c.GetSeq(), c.GetTag(), n.Time.UnixMilli(), c.GetStream(), n.After)
-	if n.Until != "" {
-		text += "\n" + n.Until
+	if n.Until != "" || len(n.Users) > 0 {
+		text += "\n" + strings.Join(append([]string{n.Until}, n.Users...), "\n")
 	}
 	return text
 }
@@ -56,18 +59,18 @@ func parseNotice(text string) (Notice, bool) {
 	if len(lines) == 3 {
 		lines = append(lines, "")
 	}
-	if len(lines) != 4 {
+	if len(lines) < 4 {
 		return Notice{}, false
 	}
 	c := &protocol.Cursor{Stream: lines[1]}
 	var ms int64
 	_, err := fmt.Sscan(lines[0], &c.Epoch, &c.Seq, &c.Tag, &ms)
-	return Notice{Cursor: c, Time: time.UnixMilli(ms), After: lines[2], Until: lines[3]}, err == nil
+	return Notice{Cursor: c, Time: time.UnixMilli(ms), After: lines[2], Until: lines[3], Users: lines[4:]}, err == nil
 }
 
-// Add queues a notice, unless it was queued within [stream.DedupeWindow].
-func (s *Store) Add(ctx context.Context, n Notice) error {
-	_, err := s.add.Run(ctx, s.db.Keys(slot, "queue", "queued"), n.String())
+// Add queues a notice that is due after a delay, unless it was queued within [stream.DedupeWindow].
+func (s *Store) Add(ctx context.Context, n Notice, delay time.Duration) error {
+	_, err := s.add.Run(ctx, s.db.Keys(slot, "queue", "queued"), n.String(), delay.Milliseconds())
 	return err
 }
 

@@ -26,7 +26,7 @@ func testNotices(f *storetest.Fixture) {
 		f.Equal("notices", got, want)
 	}
 	n := notice.Notice{Cursor: f.Fill("user:bob b", 1, "")[0], Time: f.Now()}
-	f.OK(f.Notices.Add(ctx, n))
+	f.OK(f.Notices.Add(ctx, n, 0))
 	claim(n)
 	claim()
 	f.Advance(time.Minute)
@@ -38,7 +38,7 @@ func testNotices(f *storetest.Fixture) {
 	f.Advance(time.Second)
 	claim(next)
 	f.OK(f.Notices.Settle(ctx, next, nil, 0))
-	f.OK(f.Notices.Add(ctx, n))
+	f.OK(f.Notices.Add(ctx, n, 0))
 	f.Advance(time.Hour)
 	claim()
 }
@@ -47,7 +47,7 @@ func testStreamsTakeTurnsWithNotices(f *storetest.Fixture) {
 	add := func(name string, count int) {
 		for _, cursor := range f.Fill(name, count, "") {
 			f.Advance(time.Millisecond)
-			f.OK(f.Notices.Add(f.T.Context(), notice.Notice{Cursor: cursor, Time: f.Now()}))
+			f.OK(f.Notices.Add(f.T.Context(), notice.Notice{Cursor: cursor, Time: f.Now()}, 0))
 		}
 	}
 	claim := func(c notice.Claim, want ...string) {

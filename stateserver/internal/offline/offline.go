@@ -1,5 +1,5 @@
 // Package offline calls the offline hook, at least once for each acknowledged message that has a receiver who is not
-// connected.
+// connected, or, if that is asked for, who has not read it after a while. It leaves out what is muted or recalled.
 //
 // The queue is in Redis, and a notice leaves it only once the hook has taken it, so any StateServer finishes what
 // another began. A group message is one notice whatever the group's size: the members are gone through here, a page at
@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
 	"github.com/holdfast-im/holdfast/stateserver/internal/notice"
@@ -50,11 +51,15 @@ type Notifier struct {
 	wake     chan struct{}
 	presence *presence
 	pages    *pageScans
+
+	conversations *conversation.Store
+	unreadAfter   time.Duration // 0: off
+	badgeSlots    chan struct{}
 }
 
 // New returns a Notifier. It calls the hook only while Run runs.
 func New(notices *notice.Store, streams *stream.Store, groups *group.Store, sessions *session.Store,
-	h *hook.Offline, log *slog.Logger) *Notifier {
+	conversations *conversation.Store, h *hook.Offline, unreadAfter time.Duration, log *slog.Logger) *Notifier {
 	p := newPresence(sessions.Devices)
 	head := func(ctx context.Context, name string) (*protocol.Cursor, error) {
 		r, err := streams.Peek(ctx, "", name)
@@ -63,19 +68,23 @@ func New(notices *notice.Store, streams *stream.Store, groups *group.Store, sess
 	return &Notifier{
 		notices: notices, streams: streams, groups: groups, hook: h, log: log,
 		wake: make(chan struct{}, 1), presence: p, pages: newPageScans(head, p.scan),
+		conversations: conversations, unreadAfter: unreadAfter, badgeSlots: make(chan struct{}, badgeReaders),
 	}
 }
 
 // Note queues a notice for a message in an inbox or a group, if one may be needed. It must succeed before the message
 // is acknowledged: that way a retry of the send makes up for a StateServer that dies in between.
 func (n *Notifier) Note(ctx context.Context, e *stream.Entry) error {
+	item := notice.Notice{Cursor: e.Cursor, Time: e.Time}
 	if kind, user, _ := protocol.ParseStream(e.Cursor.GetStream()); kind == protocol.KindUser {
-		if absent, err := n.presence.absent(ctx, []string{user}); len(absent) == 0 {
+		if absent, err := n.presence.absent(ctx, []string{user}); err != nil {
 			return err
+		} else if len(absent) == 0 {
+			return n.remind(ctx, item, []string{user})
 		}
 	}
 	defer n.signal()
-	return n.notices.Add(ctx, notice.Notice{Cursor: e.Cursor, Time: e.Time})
+	return n.notices.Add(ctx, item, 0)
 }
 
 func (n *Notifier) signal() {
@@ -151,33 +160,57 @@ func (n *Notifier) deliver(ctx context.Context, item *notice.Notice) error {
 	if entry == nil {
 		return err // A nil error means that the message has left history.
 	}
-	var message protocol.MessageCommand
-	if err := proto.Unmarshal(entry.Data, &message); err != nil {
+	call := hook.Call{Users: item.Users, Unread: len(item.Users) > 0, Message: &protocol.MessageCommand{}, Cursor: item.Cursor}
+	if err := proto.Unmarshal(entry.Data, call.Message); err != nil || call.Message.GetRecalled() {
 		return err
 	}
 
-	users := []string{message.GetReceiverId()}
-	if message.GetConversationType() == protocol.ConversationGroup {
-		page, err := n.page(ctx, message.GetReceiverId(), *item)
-		if err != nil {
+	switch {
+	case call.Unread:
+	case call.Message.GetConversationType() == protocol.ConversationGroup:
+		if call.Users, err = n.absentMembers(ctx, call.Message, item); err != nil {
 			return err
 		}
-		if users, err = n.pages.absent(ctx, item.Cursor, item.After, page.Users); err != nil {
-			return err
-		}
-		users = slices.DeleteFunc(users, func(user string) bool { return user == message.GetSenderId() })
-		if page.Next != "" {
-			// Split off the remaining members before calling the hook, so that they do not wait for a page that fails.
-			if *item, err = n.notices.Split(ctx, *item, page.Next, n.hold()); err != nil {
-				return err
-			}
-			n.signal()
-		}
+	default:
+		call.Users = []string{call.Message.GetReceiverId()}
 	}
-	if len(users) > 0 && !n.hook.Notify(ctx, idOf(*item), users, &message, item.Cursor) {
+	if call.Users, err = n.concerned(ctx, call.Message, item.Cursor, call.Users); len(call.Users) == 0 {
+		return err
+	}
+	if call.Badges, err = n.badges(ctx, call.Users); err != nil {
+		return err
+	}
+	if call.ID = idOf(*item); !n.hook.Notify(ctx, call) {
 		return errHook
 	}
 	return nil
+}
+
+// absentMembers narrows a group's notice to one page of members, and returns those of them who are not connected.
+func (n *Notifier) absentMembers(ctx context.Context, m *protocol.MessageCommand, item *notice.Notice) ([]string, error) {
+	page, err := n.page(ctx, m.GetReceiverId(), *item)
+	if err != nil {
+		return nil, err
+	}
+	absent, err := n.pages.absent(ctx, item.Cursor, item.After, page.Users)
+	if err != nil {
+		return nil, err
+	}
+	connected := slices.DeleteFunc(slices.Clone(page.Users), func(user string) bool {
+		_, found := slices.BinarySearch(absent, user)
+		return found || user == m.GetSenderId()
+	})
+	if err := n.remind(ctx, *item, connected); err != nil {
+		return nil, err
+	}
+	if page.Next != "" {
+		// Split off the remaining members before calling the hook, so that they do not wait for a page that fails.
+		if *item, err = n.notices.Split(ctx, *item, page.Next, n.hold()); err != nil {
+			return nil, err
+		}
+		n.signal()
+	}
+	return slices.DeleteFunc(absent, func(user string) bool { return user == m.GetSenderId() }), nil
 }
 
 // page returns the first members that a notice covers, and all of them if it has been split.

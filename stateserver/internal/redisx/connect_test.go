@@ -53,7 +53,7 @@ func replicated(f *storetest.Fixture) {
 		"a deletion": func() error { return f.Groups.Delete(ctx, "g", storetest.Ignore) },
 		"a kick":     func() error { _, err := f.Sessions.Kick(ctx, "bob", "", time.Hour); return err },
 		"an unban":   func() error { return f.Sessions.Unban(ctx, "carol", "") },
-		"a notice":   func() error { return f.Notices.Add(ctx, notice.Notice{Cursor: cursor, Time: f.Now()}) },
+		"a notice":   func() error { return f.Notices.Add(ctx, notice.Notice{Cursor: cursor, Time: f.Now()}, 0) },
 	} {
 		testenv.Eventually(f.T, name+" to be confirmed", write)
 	}

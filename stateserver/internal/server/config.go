@@ -26,8 +26,9 @@ type Config struct {
 	Redis        redisx.Connection
 	WaitReplicas int
 	stream.Limits
-	MaxDevices  int   // sessions of a user
-	SenderQuota int64 // bytes a day; 0: none
+	MaxDevices  int           // sessions of a user
+	SenderQuota int64         // bytes a day; 0: none
+	AmendWindow time.Duration // 0: no limit
 
 	Keys        *clusterkey.Keyring
 	APIKeys     func() [][]byte
@@ -35,7 +36,8 @@ type Config struct {
 	HookSecrets func() [][]byte
 
 	AuthHook, BeforeSendHook, OfflineHook hook.Endpoint
-	AllowOnHookFailure                    bool // of BeforeSendHook
+	AllowOnHookFailure                    bool          // of BeforeSendHook
+	UnreadAfter                           time.Duration // of OfflineHook; 0: off
 
 	Extensions []func(*command.Router) error
 	Logger     *slog.Logger
@@ -49,9 +51,12 @@ func Defaults() Config {
 			HistorySize:  10000,
 			HistoryBytes: 16 << 20,
 			HistoryTTL:   7 * 24 * time.Hour,
+			SpareSize:    1000,
+			SpareBytes:   8 << 20,
 		},
 		MaxDevices:     16,
 		SenderQuota:    256 << 20,
+		AmendWindow:    48 * time.Hour,
 		AuthHook:       hook.Endpoint{Timeout: 3 * time.Second},
 		BeforeSendHook: hook.Endpoint{Timeout: 2 * time.Second},
 		OfflineHook:    hook.Endpoint{Timeout: 5 * time.Second},

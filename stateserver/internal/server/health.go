@@ -93,7 +93,8 @@ func (h *health) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	latest := h.latest.Load()
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(struct { // fails if the caller has gone
-		Redis    string   `json:"redis"`
-		Warnings []string `json:"warnings"`
-	}{latest.Problem, append([]string{}, latest.Warnings...)})
+		Redis        string   `json:"redis"`
+		Warnings     []string `json:"warnings"`
+		OlderServers bool     `json:"older_servers"`
+	}{latest.Problem, append([]string{}, latest.Warnings...), h.self.OlderServers()})
 }

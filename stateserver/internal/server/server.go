@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/api"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
@@ -27,6 +28,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 	"github.com/holdfast-im/holdfast/stateserver/internal/notice"
 	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
+	"github.com/holdfast-im/holdfast/stateserver/internal/presence"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/quota"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -68,7 +70,11 @@ func Run(ctx context.Context, cfg Config) error {
 	hooks := hook.NewCaller(cfg.HookSecrets, cfg.Logger, metrics)
 	defer hooks.Close()
 	hub := push.NewHub(leases, cfg.Keys, cfg.Logger, metrics)
-	service := &messaging.Service{Streams: streams, Hub: hub}
+	conversations := conversation.New(db, streams, hub.Publish)
+	watches := presence.New(sessions, conversations, hub.Publish)
+	service := &messaging.Service{
+		Streams: streams, Groups: groups, Conversations: conversations, Presence: watches, Hub: hub, AmendWindow: cfg.AmendWindow,
+	}
 	defer flush(ctx, service)
 	if cfg.SenderQuota > 0 {
 		service.Quota = quota.New(usage.SentBytes(db), cfg.SenderQuota)
@@ -77,20 +83,24 @@ func Run(ctx context.Context, cfg Config) error {
 		service.BeforeSend = hooks.BeforeSend(cfg.BeforeSendHook, cfg.AllowOnHookFailure)
 	}
 	if cfg.OfflineHook.URL != "" {
-		service.Offline = offline.New(notice.New(db), streams, groups, sessions, hooks.Offline(cfg.OfflineHook), cfg.Logger)
+		service.Offline = offline.New(notice.New(db), streams, groups, sessions, conversations,
+			hooks.Offline(cfg.OfflineHook), cfg.UnreadAfter, cfg.Logger)
 	}
 	if cfg.AuthHook.URL != "" {
 		cfg.Auth = hooks.Authenticator(cfg.AuthHook)
 	}
 
-	deps := command.Deps{Auth: cfg.Auth, Messages: service, Streams: streams, Sessions: sessions, Leases: leases, Self: leases.NewSelf(), Hub: hub}
+	deps := command.Deps{
+		Auth: cfg.Auth, Messages: service, Streams: streams, Conversations: conversations, Presence: watches,
+		Sessions: sessions, Leases: leases, Self: leases.NewSelf(), Hub: hub,
+	}
 	commands := command.New(deps, cfg.Logger, metrics)
 	for _, extend := range cfg.Extensions {
 		if err := extend(commands); err != nil {
 			return err
 		}
 	}
-	backend := api.Deps{Messages: service, Streams: streams, Groups: groups, Sessions: sessions, Hub: hub}
+	backend := api.Deps{Messages: service, Streams: streams, Groups: groups, Conversations: conversations, Sessions: sessions, Hub: hub}
 	return serve(ctx, cfg, db, commands, api.NewHandler(backend, cfg.APIKeys, cfg.APIFallback), metrics)
 }
 
@@ -118,6 +128,8 @@ func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Rou
 
 	health := newHealth(db, commands.Self, cfg.Logger, ctx.Done())
 	tasks.Go(func() error { health.watch(ctx); return nil })
+	tasks.Go(func() error { commands.Presence.Run(ctx); return nil })
+	tasks.Go(func() error { commands.Conversations.Run(ctx); return nil })
 	if meter := commands.Messages.Quota; meter != nil {
 		tasks.Go(func() error { meter.Run(ctx); return nil })
 	}

@@ -34,21 +34,23 @@ type Store struct {
 	db     *redisx.DB
 	leases *lease.Store
 
-	admit, release, list, kick, unban *redisx.Script
+	admit, release, list, kick, unban, presence *redisx.Script
 }
 
 // New returns the sessions in db, of which a user may have maxDevices. Those that no lease covers do not count.
 func New(db *redisx.DB, leases *lease.Store, maxDevices int) *Store {
 	lua := db.Lua().With("session", files, redisx.Settings{
 		"MAX_DEVICES": maxDevices, "RENEW_TTL": state.RenewTTL, "LONG_TTL": state.LongRenewTTL, "KICK_TTL": kickTTL,
+		"GRACE_TTL": Grace,
 	})
 	return &Store{
 		db: db, leases: leases,
-		admit:   lua.Script("admit", "session", lua.Join("admit_rest", "even_if_full load save evict parse_kick")),
-		release: lua.Script("release", "session save"),
-		list:    lua.Script("list", "session load"),
-		kick:    lua.Durable("kick", "int even_if_full session load save evict parse_kick"),
-		unban:   lua.Durable("unban", "int even_if_full session parse_kick"),
+		admit:    lua.Script("admit", "session seen", lua.Join("admit_rest", "even_if_full load save evict parse_kick watchers")),
+		release:  lua.Script("release", "session save seen"),
+		presence: lua.Script("presence", "session load watchers"),
+		list:     lua.Script("list", "session load"),
+		kick:     lua.Durable("kick", "int even_if_full session load save evict parse_kick"),
+		unban:    lua.Durable("unban", "int even_if_full session parse_kick"),
 	}
 }
 
@@ -82,6 +84,7 @@ type Admission struct {
 	Closed      uint32    // if not 0, the session may not go on, and this is its close code
 	BannedUntil time.Time // set if a ban is why
 	Evictions   []Eviction
+	Watchers    []string // the gateways to tell that the user is connected
 }
 
 // Step is what [Store.Admit] is asked to do.
@@ -172,7 +175,7 @@ func (s *Store) finishAdmit(ctx context.Context, session Session, step Step, r r
 
 	switch outcome, code := r.Str(0), r.Int(1); {
 	case outcome == "ok":
-		return Admission{Evictions: decodeEvictions(r.List(1))}, nil
+		return Admission{Evictions: decodeEvictions(r.List(1)), Watchers: r.Strings(2)}, nil
 	case outcome == "banned":
 		return Admission{Closed: protocol.CloseKicked, BannedUntil: time.UnixMilli(r.Int(1))}, nil
 	case code == protocol.CloseKicked || code == protocol.CloseReplaced:
@@ -184,10 +187,16 @@ func (s *Store) finishAdmit(ctx context.Context, session Session, step Step, r r
 	}
 }
 
-// Release ends the sessions of closed connections, and no others of their users.
-func (s *Store) Release(ctx context.Context, sessions []Session) error {
-	_, err := redisx.RunEach(sessions, func(_ int, session Session) *redisx.Call { return s.startRelease(ctx, session, true) })
-	return err
+// Release ends the sessions of closed connections, and no others of their users. It returns those of the users whose
+// presence is watched.
+func (s *Store) Release(ctx context.Context, sessions []Session) (watched []string, err error) {
+	replies, err := redisx.RunEach(sessions, func(_ int, session Session) *redisx.Call { return s.startRelease(ctx, session, true) })
+	for i, r := range replies {
+		if r.Int(0) == 1 {
+			watched = append(watched, sessions[i].User)
+		}
+	}
+	return watched, err
 }
 
 func (s *Store) startRelease(ctx context.Context, session Session, tombstone bool) *redisx.Call {
@@ -201,7 +210,12 @@ func (s *Store) Devices(ctx context.Context, users []string) ([][]string, error)
 	if err != nil {
 		return nil, err
 	}
-	devices := make([][]string, len(users))
+	return s.covered(ctx, replies)
+}
+
+// covered returns for each reply, which starts as that of list.lua, the device IDs of the sessions that a lease covers.
+func (s *Store) covered(ctx context.Context, replies []redisx.Reply) (devices [][]string, err error) {
+	devices = make([][]string, len(replies))
 	leases := map[string]lease.Lease{}
 	for i, r := range replies {
 		sessions := r.List(0)
@@ -260,7 +274,7 @@ func (s *Store) Unban(ctx context.Context, user, device string) error {
 }
 
 func (s *Store) keys(user string) []string {
-	return s.db.Keys(protocol.KindUser.Stream(user), "sessions", "kicks")
+	return s.db.Keys(protocol.KindUser.Stream(user), "sessions", "kicks", "meta", "watchers")
 }
 
 func connectionField(id uint64) string { return strconv.FormatUint(id, 16) }

@@ -78,7 +78,7 @@ func testReplacement(f *storetest.Fixture) {
 	devices(f, "my phone")
 
 	// A gateway whose clock was far ahead must not lock the device out.
-	f.OK(f.Sessions.Release(f.T.Context(), []session.Session{first}))
+	f.Release(first)
 	delayed.LoginAt -= time.Hour.Milliseconds()
 	f.Equal("login after a wrong clock", login(f, delayed), replaces(3))
 }
@@ -126,16 +126,16 @@ func testRelease(f *storetest.Fixture) {
 	first, second := newSession(f, 1, "phone"), newSession(f, 2, "phone")
 	login(f, first)
 	login(f, second)
-	f.OK(f.Sessions.Release(ctx, []session.Session{first}))
+	f.Release(first)
 	devices(f, "phone")
-	f.OK(f.Sessions.Release(ctx, []session.Session{second}))
+	f.Release(second)
 	f.Equal("a renewal that was overtaken", renew(f, second), session.Admission{})
 	devices(f)
 
 	for i := range uint64(40) {
 		s := newSession(f, 100+i, "")
 		login(f, s)
-		f.OK(f.Sessions.Release(ctx, []session.Session{s}))
+		f.Release(s)
 	}
 	if n := f.Client.HLen(ctx, f.Key("user:alice", "sessions")).Val(); n > 20 {
 		f.T.Errorf("%d tombstones have piled up", n)
@@ -200,7 +200,7 @@ func expectDevices(f *storetest.Fixture, want ...string) {
 func testLeaseMode(f *storetest.Fixture) {
 	phone, released := leased(newSession(f, 1, "phone")), leased(newSession(f, 2, "watch"))
 	login(f, released)
-	f.OK(f.Sessions.Release(f.T.Context(), []session.Session{released}))
+	f.Release(released)
 	_, err := f.Sessions.Admit(f.T.Context(), released, session.Login)
 	f.Equal("a login after its own release is late", errors.Is(err, session.ErrLateLogin), true)
 

@@ -76,13 +76,13 @@ func writeAll(f *storetest.Fixture) {
 	f.Advance(2 * time.Minute)
 	direct := f.Append(chat(f, "user:bob", "newer generation", "two\nlines"))
 	f.Append(chat(f, "user:{é%}", "awkward", "braces"))
-	f.OK(f.Notices.Add(ctx, notice.Notice{Cursor: direct.Cursor, Time: f.Now()}))
+	f.OK(f.Notices.Add(ctx, notice.Notice{Cursor: direct.Cursor, Time: f.Now()}, 0))
 
 	f.OK(f.Groups.AddMembers(ctx, "g", []string{"alice", "bob", "carol"}, storetest.Ignore))
 	f.Append(chat(f, "group:g", "with carol", "to three"))
 	f.OK(f.Groups.RemoveMembers(ctx, "g", []string{"carol"}, storetest.Ignore))
 	without := f.Append(chat(f, "group:g", "without carol", "to two"))
-	f.OK(f.Notices.Add(ctx, notice.Notice{Cursor: without.Cursor, Time: f.Now(), After: "alice"}))
+	f.OK(f.Notices.Add(ctx, notice.Notice{Cursor: without.Cursor, Time: f.Now(), After: "alice"}, 0))
 
 	f.Append(chat(f, "topic:t", "1", "first"))
 	watermark := f.Append(chat(f, "topic:t", "2", "second")).Cursor
@@ -149,7 +149,7 @@ func carryOn(f *storetest.Fixture) {
 	f.Begins(f.Open("bob", storetest.Fresh("group:g")), "FRESH after 0: [1 2 3 4]")
 	f.Begins(f.Open("carol", storetest.Fresh("group:g")), "FRESH after 0: [1 2 3]")
 	m := f.Message("group:g", "from carol", "")
-	m.Member = "carol"
+	m.Sender = "carol"
 	_, err = f.Streams.Append(ctx, m)
 	f.Fails(err, codes.PermissionDenied, "not a member")
 

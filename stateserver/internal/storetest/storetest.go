@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/notice"
@@ -67,15 +68,16 @@ func Dial(t *testing.T, c redisx.Connection) redis.UniversalClient {
 
 // Fixture is the stores under the name of one test. A user may have three sessions.
 type Fixture struct {
-	T        *testing.T
-	Client   redis.UniversalClient
-	DB       *redisx.DB
-	Streams  *stream.Store
-	Groups   *group.Store
-	Leases   *lease.Store
-	Sessions *session.Store
-	Notices  *notice.Store
-	Clock    atomic.Int64 // Unix ms
+	T             *testing.T
+	Client        redis.UniversalClient
+	DB            *redisx.DB
+	Streams       *stream.Store
+	Groups        *group.Store
+	Leases        *lease.Store
+	Sessions      *session.Store
+	Notices       *notice.Store
+	Conversations *conversation.Store
+	Clock         atomic.Int64 // Unix ms
 }
 
 // New returns a Fixture that ends with the test.
@@ -91,6 +93,7 @@ func New(t *testing.T, client redis.UniversalClient, limits stream.Limits, confi
 	t.Cleanup(db.Close)
 	f.DB, f.Streams, f.Leases, f.Notices = db, stream.New(db, limits), lease.New(db), notice.New(db)
 	f.Groups, f.Sessions = group.New(db, f.Streams), session.New(db, f.Leases, 3)
+	f.Conversations = conversation.New(db, f.Streams, Ignore)
 	return f
 }
 
@@ -195,6 +198,13 @@ func (f *Fixture) History(user, name string, before uint64, limit uint32) string
 		seqs = append(seqs, e.Cursor.GetSeq())
 	}
 	return fmt.Sprint(seqs, h.More)
+}
+
+// Release ends a session.
+func (f *Fixture) Release(s session.Session) {
+	f.T.Helper()
+	_, err := f.Sessions.Release(f.T.Context(), []session.Session{s})
+	f.OK(err)
 }
 
 // Fresh returns the cursor of a client that has seen nothing of a stream.

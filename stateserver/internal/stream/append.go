@@ -42,7 +42,7 @@ type Message struct {
 	Digest Digest
 	Data   []byte // an encoded MessageCommand
 	Time   time.Time
-	Member string // if not empty and Stream is a group, who must be in it
+	Sender string // if not empty, who must be in the group, or not be blocked by the inbox's user
 	Mode   Mode
 }
 
@@ -52,6 +52,7 @@ type Update struct {
 	Repeat   bool             // Entry was stored by an earlier attempt
 	Head     *protocol.Cursor // in place of Entry, when a change of members is repeated or a group is deleted
 	Gateways []string         // those that follow the stream
+	FoldDue  bool             // trimming is near to entries that the conversation list still needs
 }
 
 // Appended is where a message is. For a repeat, the entry is the one first stored, or nil if that has been trimmed.
@@ -66,11 +67,14 @@ type Appended struct {
 func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
 	tag := NewTag()
 	parts := []string{KeyDedupe, KeyDedupeOlder, KeyRanges}
-	args := []any{NewEpoch(), tag, NewRecord(m.Time, kindMessage, m.Data), m.Digest[:], string(m.Mode), m.Member}
-	if kindOf(m.Stream) != protocol.KindGroup { // Each argument costs Redis time, so those that say nothing are left out.
-		if parts, args = parts[:2], args[:5]; m.Mode == Normal {
-			args = args[:4]
-		}
+	args := []any{NewEpoch(), tag, NewRecord(m.Time, kindMessage, m.Data), m.Digest[:], string(m.Mode), SenderArg(m.Stream, m.Sender)}
+	switch kind := kindOf(m.Stream); { // Each argument costs Redis time, so those that say nothing are left out.
+	case kind == protocol.KindUser:
+		parts = parts[:2]
+	case kind == protocol.KindTopic && m.Mode == Normal:
+		parts, args = parts[:2], args[:4]
+	case kind == protocol.KindTopic:
+		parts, args = parts[:2], args[:5]
 	}
 	switch r, err := Refusal(s.append.Run(ctx, s.Keys(m.Stream, parts...), args...)); {
 	case err != nil:
@@ -79,7 +83,7 @@ func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
 		return Appended{}, ErrNoRepeat
 	case r.Str(0) == "repeat":
 		u := DecodeUpdate(m.Stream, r)
-		return Appended{Cursor: decodeCursor(m.Stream, r, 1), Update: Update{Entry: u.Entry, Repeat: true, Gateways: u.Gateways}}, nil
+		return Appended{Cursor: DecodeCursor(m.Stream, r, 1), Update: Update{Entry: u.Entry, Repeat: true, Gateways: u.Gateways}}, nil
 	default:
 		return decodeStored(m, binary.BigEndian.Uint32(tag), r.Str(0), s.db.Now().UnixMilli()), nil
 	}
@@ -89,10 +93,10 @@ func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
 func decodeStored(m Message, tag uint32, text string, now int64) Appended {
 	epoch, rest, _ := strings.Cut(text[tagBytes:], "\n")
 	number, routes, _ := strings.Cut(rest, "\n")
-	number, check := strings.CutSuffix(number, "!")
+	number, due := strings.CutSuffix(number, "!")
 	seq, _ := strconv.ParseUint(number, 10, 64)
 	cursor := &protocol.Cursor{Stream: m.Stream, Epoch: epoch, Seq: seq, Tag: tag}
-	entry := &Entry{Cursor: cursor, PreviousTag: decodeTag(text), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
+	entry := &Entry{Cursor: cursor, PreviousTag: DecodeTag(text), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
 
 	var gateways []string
 	for routes != "" {
@@ -103,16 +107,17 @@ func decodeStored(m Message, tag uint32, text string, now int64) Appended {
 			gateways = append(gateways, gateway)
 		}
 	}
-	return Appended{Cursor: cursor, CheckSnapshot: check, Update: Update{Entry: entry, Gateways: gateways}}
+	topic := kindOf(m.Stream) == protocol.KindTopic
+	return Appended{Cursor: cursor, CheckSnapshot: due && topic, Update: Update{Entry: entry, Gateways: gateways, FoldDue: due && !topic}}
 }
 
-// DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways}. If it has no entry, the update
-// has the position as its head: an earlier attempt made the change, and may not have pushed it.
+// DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways, 1 if a fold is due}. If it has no
+// entry, the update has the position as its head: an earlier attempt made the change, and may not have pushed it.
 func DecodeUpdate(stream string, r redisx.Reply) Update {
 	if r.Str(4) == "" {
-		return Update{Head: decodeCursor(stream, r, 1), Gateways: r.Strings(5)}
+		return Update{Head: DecodeCursor(stream, r, 1), Gateways: r.Strings(5)}
 	}
-	return Update{Entry: decodeEntry(stream, r.Str(1), r.Uint(2), r.Str(4)), Gateways: r.Strings(5)}
+	return Update{Entry: DecodeEntry(stream, r.Str(1), r.Uint(2), r.Str(4)), Gateways: r.Strings(5), FoldDue: r.Int(6) == 1}
 }
 
 // Audience is who may get an ephemeral message.
@@ -122,8 +127,8 @@ type Audience struct {
 	Gateways []string
 }
 
-// Audience finds the followers of a stream. member is as in [Message].
-func (s *Store) Audience(ctx context.Context, stream, member string) (Audience, error) {
-	r, err := Refusal(s.audience.Run(ctx, s.keysWithRanges(stream), member))
+// Audience finds the followers of a stream. sender is as in [Message].
+func (s *Store) Audience(ctx context.Context, stream, sender string) (Audience, error) {
+	r, err := Refusal(s.audience.Run(ctx, s.keysWithRanges(stream), SenderArg(stream, sender)))
 	return Audience{Epoch: r.Str(1), Seq: r.Uint(2), Gateways: r.Strings(3)}, err
 }

@@ -3,6 +3,7 @@ package stream
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -25,6 +26,9 @@ const (
 	kindMessage = 'm' // the body is an encoded MessageCommand
 	KindAdded   = '+'
 	KindRemoved = '-'
+	// kindTyped is for every other delivery. Its body is a line "TYPE SEQ SIZE" and then data of that size. A SEQ that is
+	// not 0 is that of the entry that it refers to, which scripts add at its end when they read it.
+	kindTyped = 't'
 )
 
 // Entry is an element of a stream.
@@ -32,7 +36,7 @@ type Entry struct {
 	Cursor      *protocol.Cursor
 	PreviousTag uint32
 	Time        time.Time
-	Type        protocol.CommandType // MESSAGE or MEMBERSHIP; UNKNOWN if a later release wrote it
+	Type        protocol.CommandType // UNKNOWN if this release cannot read it
 	Data        []byte               // as in a delivery
 	Marks       []string             // the users whom a membership change concerns, sorted
 }
@@ -54,8 +58,8 @@ func (e *Entry) Proto() *state.Entry {
 	}
 }
 
-// overhead is about how much larger than its stored form a delivery is.
-func overhead(stream string) int { return len(stream) + 32 }
+// Overhead is about how much larger than its stored form a delivery is.
+func Overhead(stream string) int { return len(stream) + 32 }
 
 // NewRecord returns an entry from its time onwards, which is the part that is known before a script appends it.
 func NewRecord(at time.Time, kind byte, body []byte) []byte {
@@ -63,7 +67,32 @@ func NewRecord(at time.Time, kind byte, body []byte) []byte {
 	return append(append(record, kind), body...)
 }
 
-func decodeEntry(stream, epoch string, seq uint64, stored string) *Entry {
+// NewEventRecord is [NewRecord] for an event. If message is not 0, the event is an amendment, and is given the message
+// at that seq whenever it is read. So no copy of an edit's text outlives a recall.
+func NewEventRecord(at time.Time, event *protocol.Event, message uint64) []byte {
+	data, _ := proto.Marshal(event) // It fails only on invalid UTF-8, which no ID has.
+	return NewRecord(at, kindTyped, fmt.Appendf(nil, "%d %d %d\n%s", protocol.CommandType_EVENT, message, len(data), data))
+}
+
+// decodeTyped reads the body of an entry of kindTyped.
+func decodeTyped(body string) (protocol.CommandType, []byte) {
+	var kind, seq, size int
+	line, rest, _ := strings.Cut(body, "\n")
+	if _, err := fmt.Sscan(line, &kind, &seq, &size); err != nil || size <= 0 || size > len(rest) {
+		return protocol.CommandType_UNKNOWN, []byte{kindTyped}
+	}
+	data, referred := []byte(rest[:size]), rest[size:]
+	event, message := &protocol.Event{}, &protocol.MessageCommand{}
+	if protocol.CommandType(kind) == protocol.CommandType_EVENT && len(referred) > entryHeader &&
+		proto.Unmarshal(data, event) == nil && event.GetAmendment() != nil && proto.Unmarshal([]byte(referred[entryHeader:]), message) == nil {
+		event.GetAmendment().Message = message
+		data, _ = proto.Marshal(event) // What was decoded can be encoded.
+	}
+	return protocol.CommandType(kind), data
+}
+
+// DecodeEntry decodes an entry that a script has read.
+func DecodeEntry(stream, epoch string, seq uint64, stored string) *Entry {
 	var header [entryHeader]byte
 	body := stored[copy(header[:], stored):]
 	e := &Entry{
@@ -88,6 +117,8 @@ func decodeEntry(stream, epoch string, seq uint64, stored string) *Entry {
 		}
 		e.Type = protocol.CommandType_MEMBERSHIP
 		e.Data, _ = proto.Marshal(change) // It fails only on invalid UTF-8, which no ID has.
+	case kindTyped:
+		e.Type, e.Data = decodeTyped(body)
 	default:
 		// Clients step over a delivery of unknown type, provided that it has data.
 		e.Data = []byte{kind}
@@ -99,7 +130,7 @@ func decodeEntry(stream, epoch string, seq uint64, stored string) *Entry {
 func decodePage(stream, epoch string, after uint64, stored redisx.Reply) []*state.Entry {
 	entries := make([]*state.Entry, len(stored))
 	for i := range stored {
-		entries[i] = decodeEntry(stream, epoch, after+1+uint64(i), stored.Str(i)).Proto()
+		entries[i] = DecodeEntry(stream, epoch, after+1+uint64(i), stored.Str(i)).Proto()
 	}
 	return entries
 }
@@ -109,9 +140,14 @@ func kindOf(stream string) protocol.StreamKind {
 	return protocol.StreamKind(kind)
 }
 
-// decodeCursor reads an epoch, a seq and a tag from a reply, starting at element i.
-func decodeCursor(stream string, r redisx.Reply, i int) *protocol.Cursor {
-	return &protocol.Cursor{Stream: stream, Epoch: r.Str(i), Seq: r.Uint(i + 1), Tag: decodeTag(r.Str(i + 2))}
+// DecodeCursor reads an epoch, a seq and a tag from a reply, starting at element i.
+func DecodeCursor(stream string, r redisx.Reply, i int) *protocol.Cursor {
+	return &protocol.Cursor{Stream: stream, Epoch: r.Str(i), Seq: r.Uint(i + 1), Tag: DecodeTag(r.Str(i + 2))}
+}
+
+// Position returns a cursor's epoch, seq and tag as arguments of a script.
+func Position(c *protocol.Cursor) []any {
+	return []any{c.GetEpoch(), encodeSeq(c.GetSeq()), encodeTag(c.GetTag())}
 }
 
 // encodeSeq keeps a seq from outside within Lua's integers. No stream gets that far.
@@ -119,7 +155,8 @@ func encodeSeq(seq uint64) uint64 { return min(seq, 1<<53) }
 
 func encodeTag(tag uint32) []byte { return binary.BigEndian.AppendUint32(nil, tag) }
 
-func decodeTag(text string) uint32 {
+// DecodeTag reads a tag as it is stored.
+func DecodeTag(text string) uint32 {
 	var tag [tagBytes]byte
 	copy(tag[:], text)
 	return binary.BigEndian.Uint32(tag[:])

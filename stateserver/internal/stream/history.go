@@ -19,8 +19,8 @@ const (
 	maxHistoryEntries = 500
 )
 
-// errReplaced means that the stream was lost, deleted or rewound between finding its range and reading the page.
-var errReplaced = redisx.UnavailableError("the stream was replaced while it was being read")
+// ErrReplaced means that the stream was lost, deleted or rewound between finding its range and reading the page.
+var ErrReplaced = redisx.UnavailableError("the stream was replaced while it was being read")
 
 // Range is the part of a stream that a user may read.
 type Range struct {
@@ -37,12 +37,12 @@ func (s *Store) Peek(ctx context.Context, user, stream string) (Range, error) {
 }
 
 func (s *Store) findRange(ctx context.Context, newEpoch, user, stream string) (Range, error) {
-	r, err := Refusal(s.historyRange.Run(ctx, s.keysWithRanges(stream), newEpoch, user, overhead(stream)))
+	r, err := Refusal(s.historyRange.Run(ctx, s.keysWithRanges(stream), newEpoch, user, Overhead(stream)))
 	if err != nil {
 		return Range{}, err
 	}
 	return Range{
-		Head: decodeCursor(stream, r, 1), Removal: r.Uint(4), floor: r.Uint(5), entryBytes: int(r.Int(6)),
+		Head: DecodeCursor(stream, r, 1), Removal: r.Uint(4), floor: r.Uint(5), entryBytes: int(r.Int(6)),
 	}, nil
 }
 
@@ -54,7 +54,7 @@ type History struct {
 
 // HistoryPage is what identical reads of history share. It must not be modified.
 type HistoryPage struct {
-	Entries []*Entry // newest first
+	Entries []*Entry // newest first, unless they were read forwards
 	More    bool
 	// Reply returns the page as an encoded HistoryReply, which it makes once.
 	Reply func() ([]byte, error)
@@ -95,7 +95,7 @@ func (s *Store) History(ctx context.Context, user, stream string, before uint64,
 		return History{visible, newHistoryPage(nil, false)}, nil
 	}
 
-	count := min(uint64(cmp.Or(limit, defaultHistory)), maxHistoryEntries, newest-visible.floor)
+	count := min(PageSize(limit), newest-visible.floor)
 	read := historyRead{
 		anchor: positionOf(visible.Head), newest: newest, count: count,
 		// The floor is one entry below the page, which is enough to show that there are more. It ignores how far back
@@ -106,12 +106,35 @@ func (s *Store) History(ctx context.Context, user, stream string, before uint64,
 	return History{visible, page}, err
 }
 
+// After reads up to limit entries (0: a default) above a seq, oldest first, for the application.
+func (s *Store) After(ctx context.Context, stream string, after uint64, limit uint32) (History, error) {
+	visible, err := s.Peek(ctx, "", stream)
+	head := visible.Head.GetSeq()
+	switch {
+	case err != nil:
+		return History{}, err
+	case after > head:
+		return History{}, status.Errorf(codes.OutOfRange, "after_seq %d is in the future: the stream ends at seq %d", after, head)
+	case max(after, visible.floor) == head:
+		return History{visible, newHistoryPage(nil, false)}, nil
+	}
+	count := min(PageSize(limit), head-max(after, visible.floor))
+	read := historyRead{anchor: positionOf(visible.Head), newest: head, floor: after, count: count, forwards: true}
+	page, err := s.readHistory(ctx, read, 2*visible.entryBytes*int(count))
+	return History{visible, page}, err
+}
+
+// PageSize returns how many entries to give a reader who asks for limit.
+func PageSize(limit uint32) uint64 {
+	return min(uint64(cmp.Or(limit, defaultHistory)), maxHistoryEntries)
+}
+
 // EntryAt returns the entry at a cursor, or nil if the stream no longer has it.
 func (s *Store) EntryAt(ctx context.Context, c *protocol.Cursor) (*Entry, error) {
 	page, err := s.readHistory(ctx, historyRead{anchor: positionOf(c), newest: c.GetSeq(), count: 1}, 0)
 	if len(page.Entries) > 0 {
 		return page.Entries[0], nil
-	} else if errors.Is(err, errReplaced) {
+	} else if errors.Is(err, ErrReplaced) {
 		err = nil
 	}
 	return nil, err
@@ -123,34 +146,40 @@ type historyRead struct {
 	newest, floor, count uint64
 	bytes                int
 	strict               bool // no entry may pass bytes, not even the first
+	forwards             bool
 }
 
 // readHistory reads a page within the expected bytes, and again with the full allowance if its entries turn out to be
 // larger.
 func (s *Store) readHistory(ctx context.Context, read historyRead, expected int) (HistoryPage, error) {
-	if expected < maxPageBytes {
-		read.bytes, read.strict = max(expected, smallReplyBytes), true
+	if expected < MaxPageBytes {
+		read.bytes, read.strict = max(expected, SmallReplyBytes), true
 		page, err := s.readHistoryPage(ctx, read)
 		if err != nil || !page.More || uint64(len(page.Entries)) == read.count {
 			return page, err
 		}
 	}
-	read.bytes, read.strict = maxPageBytes, false
+	read.bytes, read.strict = MaxPageBytes, false
 	return s.readHistoryPage(ctx, read)
 }
 
 func (s *Store) readHistoryPage(ctx context.Context, read historyRead) (HistoryPage, error) {
 	at := read.anchor
 	args := []any{
-		at.epoch, encodeSeq(at.seq), encodeTag(at.tag), read.newest, read.floor, read.count, read.bytes, overhead(at.stream), read.strict,
+		at.epoch, encodeSeq(at.seq), encodeTag(at.tag), read.newest, read.floor, read.count, read.bytes, Overhead(at.stream), read.strict,
+		read.forwards,
 	}
-	return readLarge(ctx, read, read.bytes, s.historyPage, s.Keys(at.stream), args, func(r redisx.Reply) (HistoryPage, error) {
+	return ReadLarge(ctx, read, read.bytes, s.historyPage, s.Keys(at.stream), args, func(r redisx.Reply) (HistoryPage, error) {
 		if r.Str(0) != "ok" {
-			return HistoryPage{}, errReplaced
+			return HistoryPage{}, ErrReplaced
 		}
 		var entries []*Entry
 		for i, stored := range r.Strings(2) {
-			entries = append(entries, decodeEntry(at.stream, at.epoch, read.newest-uint64(i), stored))
+			seq := r.Uint(3) - uint64(i)
+			if read.forwards {
+				seq = r.Uint(3) + uint64(i)
+			}
+			entries = append(entries, DecodeEntry(at.stream, at.epoch, seq, stored))
 		}
 		return newHistoryPage(entries, r.Int(1) == 1), nil
 	})

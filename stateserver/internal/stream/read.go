@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,10 +16,11 @@ import (
 )
 
 const (
-	maxPageBytes = 512 << 10
-	// smallReplyBytes is the most that a read may return in the pipeline that all other calls use. A script that would
+	// MaxPageBytes is the most that a page of entries has.
+	MaxPageBytes = 512 << 10
+	// SmallReplyBytes is the most that a read may return in the pipeline that all other calls use. A script that would
 	// return more says how much instead, and is run again in the pipeline for large reads.
-	smallReplyBytes = 8 << 10
+	SmallReplyBytes = 8 << 10
 )
 
 // Following a topic that nobody has written makes Redis hold its epoch and routes, until state.RenewTTL after its last
@@ -73,13 +75,13 @@ func newPageRead(sc *redisx.Script, r Read) pageRead {
 	return pageRead{
 		script: sc, gateway: r.Gateway, position: positionOf(r.Cursor),
 		latestOnly: r.LatestOnly && kindOf(r.Cursor.GetStream()) == protocol.KindTopic,
-		maxBytes:   min(cmp.Or(r.MaxBytes, maxPageBytes), maxPageBytes),
+		maxBytes:   min(cmp.Or(r.MaxBytes, MaxPageBytes), MaxPageBytes),
 	}
 }
 
 // args returns a script's first arguments, and then those that open.lua and fetch.lua have in common.
 func (read pageRead) args(first ...any) []any {
-	return append(first, read.gateway, routeTTL(read.stream), read.epoch, encodeSeq(read.seq), encodeTag(read.tag), read.latestOnly, read.maxBytes, overhead(read.stream))
+	return append(first, read.gateway, routeTTL(read.stream), read.epoch, encodeSeq(read.seq), encodeTag(read.tag), read.latestOnly, read.maxBytes, Overhead(read.stream))
 }
 
 // Opened is the start of a subscription. Identical opens share it, so it must not be modified.
@@ -95,6 +97,9 @@ type Opened struct {
 // Open decides where a user follows a stream from. It enforces a group's membership; the rights to inboxes and topics
 // are the caller's to check.
 func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, error) {
+	if epoch, ok := strings.CutPrefix(request.Cursor.GetEpoch(), headPrefix); ok && !strings.HasPrefix(epoch, headPrefix) {
+		return s.openFromHead(ctx, user, request, epoch)
+	}
 	read := newPageRead(s.open, request)
 	kind := kindOf(read.stream)
 	if kind != protocol.KindTopic && read.epoch != "" {
@@ -115,11 +120,11 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 		return read.args(small, NewEpoch(), createTopic, string(kind), read.user)
 	}
 
-	r, err := readSmall(ctx, s.open, keys, args(true, ""))
+	r, err := ReadSmall(ctx, s.open, keys, args(true, ""))
 	if r.Str(0) == "unwritten" {
 		var createTopic string
 		if createTopic, err = s.mayCreateTopic(ctx, user); err == nil {
-			r, err = readSmall(ctx, s.open, keys, args(true, createTopic))
+			r, err = ReadSmall(ctx, s.open, keys, args(true, createTopic))
 		}
 	}
 	switch {
@@ -128,7 +133,7 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 	case r.Str(0) == "large" && request.OnlySmall:
 		return Opened{}, budget.ErrBusy
 	case r.Str(0) == "large":
-		return readLarge(ctx, read, int(r.Int(1)), s.open, keys, args(false, "always"), read.opened)
+		return ReadLarge(ctx, read, int(r.Int(1)), s.open, keys, args(false, "always"), read.opened)
 	default:
 		return read.opened(r)
 	}
@@ -158,7 +163,7 @@ func (read pageRead) opened(r redisx.Reply) (Opened, error) {
 	}
 	o := Opened{
 		Begin:      &protocol.Begin{Reason: protocol.BeginReason(protocol.BeginReason_value[r.Str(1)])},
-		Cursor:     decodeCursor(read.stream, r, 2),
+		Cursor:     DecodeCursor(read.stream, r, 2),
 		Page:       &state.Page{HeadSeq: r.Uint(5), Entries: decodePage(read.stream, r.Str(2), r.Uint(3), r.List(7))},
 		CheckedSeq: r.Uint(6),
 	}
@@ -178,11 +183,11 @@ func (read pageRead) opened(r redisx.Reply) (Opened, error) {
 func (s *Store) Fetch(ctx context.Context, request Read) (*state.Page, error) {
 	read := newPageRead(s.fetch, request)
 	keys := s.Keys(read.stream)
-	switch r, err := readSmall(ctx, s.fetch, keys, read.args(true)); {
+	switch r, err := ReadSmall(ctx, s.fetch, keys, read.args(true)); {
 	case err != nil:
 		return nil, err
 	case r.Str(0) == "large":
-		return readLarge(ctx, read, int(r.Int(1)), s.fetch, keys, read.args(false), read.fetched)
+		return ReadLarge(ctx, read, int(r.Int(1)), s.fetch, keys, read.args(false), read.fetched)
 	default:
 		return read.fetched(r)
 	}
@@ -210,7 +215,7 @@ func (s *Store) Follow(ctx context.Context, gateway string, streams []string) ([
 	var withSnapshot []string
 	for i, r := range replies {
 		if r != nil || err == nil {
-			heads = append(heads, decodeCursor(streams[i], r, 0))
+			heads = append(heads, DecodeCursor(streams[i], r, 0))
 		}
 		if r.Int(3) == 1 {
 			withSnapshot = append(withSnapshot, streams[i])
@@ -220,17 +225,17 @@ func (s *Store) Follow(ctx context.Context, gateway string, streams []string) ([
 	return heads, err
 }
 
-// readSmall runs a script whose reply is small, within the budget.
-func readSmall(ctx context.Context, script *redisx.Script, keys []string, args []any) (redisx.Reply, error) {
-	return budget.Read(ctx, nil, smallReplyBytes, func() (redisx.Reply, int, error) {
+// ReadSmall runs a script whose reply is small, within the budget.
+func ReadSmall(ctx context.Context, script *redisx.Script, keys []string, args []any) (redisx.Reply, error) {
+	return budget.Read(ctx, nil, SmallReplyBytes, func() (redisx.Reply, int, error) {
 		r, err := script.Run(ctx, keys, args...)
 		return r, r.Size(), err
 	})
 }
 
-// readLarge runs a script whose reply has about the expected size, within the budget. Callers with the same shareKey,
+// ReadLarge runs a script whose reply has about the expected size, within the budget. Callers with the same shareKey,
 // unless that is nil, share the decoded value, and must not modify it.
-func readLarge[V any](ctx context.Context, shareKey any, expected int, script *redisx.Script, keys []string, args []any,
+func ReadLarge[V any](ctx context.Context, shareKey any, expected int, script *redisx.Script, keys []string, args []any,
 	decode func(redisx.Reply) (V, error)) (V, error) {
 	return budget.Read(ctx, shareKey, expected, func() (value V, size int, err error) {
 		r, err := script.RunLarge(ctx, expected, keys, args...)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
@@ -34,8 +35,8 @@ func (s *Store) startResume(ctx context.Context, user, gateway string, at positi
 
 // tryResume opens an inbox or a group if the cursor holds and is near the head, and reports whether it did.
 func (s *Store) tryResume(ctx context.Context, user string, read pageRead) (_ Opened, ok bool, _ error) {
-	bytes := min(smallReplyBytes, int(read.maxBytes)) - resumeEntries*overhead(read.stream)
-	r, err := budget.Read(ctx, nil, smallReplyBytes, func() (redisx.Reply, int, error) {
+	bytes := min(SmallReplyBytes, int(read.maxBytes)) - resumeEntries*Overhead(read.stream)
+	r, err := budget.Read(ctx, nil, SmallReplyBytes, func() (redisx.Reply, int, error) {
 		r, err := s.startResume(ctx, user, read.gateway, read.position, resumeEntries, bytes).Wait()
 		return r, r.Size(), err
 	})
@@ -58,7 +59,7 @@ func (s *Store) AtHead(ctx context.Context, user, gateway string, cursors []*pro
 	defer cancel()
 	calls := make([]*redisx.Call, len(cursors))
 	for i, c := range cursors {
-		if kind, _, _ := protocol.ParseStream(c.GetStream()); kind == protocol.KindGroup {
+		if kind, _, _ := protocol.ParseStream(c.GetStream()); kind == protocol.KindGroup && !strings.HasPrefix(c.GetEpoch(), headPrefix) {
 			calls[i] = s.startResume(ctx, user, gateway, positionOf(c), 0, 0)
 		}
 	}

@@ -54,11 +54,11 @@ type Snapshot struct {
 
 // GetSnapshot reads a topic's snapshot, with or without its data.
 func (s *Store) GetSnapshot(ctx context.Context, topic string, withData bool) (Snapshot, error) {
-	expected := smallReplyBytes
+	expected := SmallReplyBytes
 	if withData {
 		expected = protocol.MaxSnapshotBytes
 	}
-	return readLarge(ctx, nil, expected, s.snapshotRead, s.Keys(topic, keySnapshot), []any{withData}, func(r redisx.Reply) (Snapshot, error) {
+	return ReadLarge(ctx, nil, expected, s.snapshotRead, s.Keys(topic, keySnapshot), []any{withData}, func(r redisx.Reply) (Snapshot, error) {
 		if r.Str(0) != "ok" {
 			return Snapshot{}, status.Error(codes.NotFound, "the topic has no snapshot")
 		}
@@ -81,8 +81,8 @@ func (s *Store) CheckSnapshot(ctx context.Context, topics ...string) {
 
 func decodeSnapshot(topic string, r redisx.Reply) Snapshot {
 	return Snapshot{
-		Head:        decodeCursor(topic, r, 1),
-		Watermark:   &protocol.Cursor{Stream: topic, Epoch: r.Str(1), Seq: r.Uint(4), Tag: decodeTag(r.Str(6))},
+		Head:        DecodeCursor(topic, r, 1),
+		Watermark:   &protocol.Cursor{Stream: topic, Epoch: r.Str(1), Seq: r.Uint(4), Tag: DecodeTag(r.Str(6))},
 		Usable:      r.Int(5) == 1,
 		HistoryUsed: float64(r.Int(7)) / 1e6,
 		Data:        []byte(r.Str(8)),

@@ -32,19 +32,30 @@ const (
 	idleTTL = 90 * 24 * time.Hour
 )
 
-// The last parts of keys beside those of [Store.Keys]. Package group writes the first two, and deletes the next two.
+// The last parts of keys beside those of [Store.Keys]. Deleting a group deletes all of its slot's.
 const (
-	KeyRanges      = "ranges"
-	KeyGroups      = "groups"
 	KeyDedupe      = "dedupe"
 	KeyDedupeOlder = "dedupe-older"
 	keySnapshot    = "snapshot"
+
+	// Package group writes these.
+	KeyRanges = "ranges"
+	KeyGroups = "groups"
+
+	// Package conversation writes these.
+	KeyRows    = "rows"
+	KeyOrder   = "order"
+	KeyIndex   = "index"
+	KeySaved   = "saved"
+	KeyMarks   = "marks"
+	KeyAmended = "amended"
 )
 
-// The errors for a group's stream that a user may not use.
+// The errors for a stream that a user may not use.
 var (
 	ErrNoGroup  = status.Error(codes.NotFound, "the group does not exist")
 	ErrNoMember = status.Error(codes.PermissionDenied, "not a member of the group")
+	ErrBlocked  = status.Error(codes.PermissionDenied, "blocked by the other user")
 )
 
 // Limits bound what is kept of a stream.
@@ -52,17 +63,27 @@ type Limits struct {
 	HistorySize  int           // in entries
 	HistoryBytes int64         // The newest entry stays whatever its size.
 	HistoryTTL   time.Duration // of an entry
+
+	// An inbox or a group may pass the first two limits by this much, while entries wait to be folded into the
+	// conversation list.
+	SpareSize  int
+	SpareBytes int64
 }
+
+// FoldStep is how many entries before trimming would reach an unfolded one a fold is due. An older StateServer trims
+// without asking, so this is also how many appends in a row it may make.
+func (l Limits) FoldStep() int { return max(1, l.HistorySize/16, min(l.HistorySize/2, 500)) }
 
 // Store holds the streams.
 type Store struct {
+	Limits
 	Lua redisx.Lua // for other packages whose scripts write to a stream
 
 	db               *redisx.DB
 	unwrittenTopics  *usage.Counter
 	snapshotWarnings *snapshotWarnings
 
-	append, audience, open, resume, fetch, follow        *redisx.Script
+	append, audience, open, resume, fetch, follow, head  *redisx.Script
 	historyRange, historyPage, snapshotPut, snapshotRead *redisx.Script
 }
 
@@ -72,14 +93,15 @@ func New(db *redisx.DB, limits Limits) *Store {
 	quoted := func(d time.Duration) string { return fmt.Sprintf("'%d'", d.Milliseconds()) }
 	lua := db.Lua().With("stream", files, redisx.Settings{
 		"MAX_COUNT": limits.HistorySize, "MAX_BYTES": limits.HistoryBytes, "MAX_AGE": limits.HistoryTTL,
+		"SPARE_COUNT": limits.SpareSize, "SPARE_BYTES": limits.SpareBytes, "FOLD_STEP": limits.FoldStep(),
 		"DEDUPE_PERIOD": DedupePeriod, "RENEW_TTL": state.RenewTTL, "NO_TAG": `'\000\000\000\000'`,
-		"SMALL_REPLY": smallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),
+		"SMALL_REPLY": SmallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),
 		// The log's TTL is set only once a period, so it must last a period longer than an entry.
 		"LOG_TTL": quoted(limits.HistoryTTL + DedupePeriod), "META_TTL": quoted(limits.HistoryTTL + idleTTL),
 		"LONG_TTL": quoted(state.LongRenewTTL),
 	})
 	return &Store{
-		Lua: lua, db: db,
+		Limits: limits, Lua: lua, db: db,
 		unwrittenTopics:  usage.NewCounter(db, "unwritten", state.RenewTTL),
 		snapshotWarnings: newSnapshotWarnings(db.Config),
 
@@ -87,16 +109,20 @@ func New(db *redisx.DB, limits Limits) *Store {
 			lua.Join("append_rest", "int even_if_full create followers load prolong age trim")),
 		resume: lua.Script("resume", "stream age route"),
 		open: lua.Script("open", "int even_if_full stream load create prolong unwritten age trim "+
-			"entry discontinuity estimate page page_after route range"),
-		fetch:        lua.Script("fetch", "int stream load age entry discontinuity estimate page page_after route"),
+			"entry tag discontinuity estimate filled page page_after route range"),
+		fetch:        lua.Script("fetch", "int stream load age entry tag discontinuity estimate filled page page_after route"),
 		follow:       lua.Script("follow", "stream unwritten route"),
+		head:         lua.Script("head", "stream"),
 		audience:     lua.Script("audience", "stream sender followers"),
 		historyRange: lua.Script("history_range", "int even_if_full stream load create prolong age trim estimate range"),
-		historyPage:  lua.Script("history_page", "int even_if_full stream load age trim entry discontinuity page"),
-		snapshotPut:  lua.Durable("snapshot_put", "int stream load age trim entry discontinuity"),
-		snapshotRead: lua.Script("snapshot_read", "int even_if_full stream load age trim entry page"),
+		historyPage:  lua.Script("history_page", "int even_if_full stream load age trim entry tag discontinuity filled page"),
+		snapshotPut:  lua.Durable("snapshot_put", "int stream load age trim entry tag discontinuity"),
+		snapshotRead: lua.Script("snapshot_read", "int even_if_full stream load age trim entry tag filled page"),
 	}
 }
+
+// Now returns the time by the clock that the scripts are given.
+func (s *Store) Now() time.Time { return s.db.Now() }
 
 // Keys returns the three keys that lua/lib/stream.lua expects, and then more of the same slot.
 func (s *Store) Keys(stream string, more ...string) []string {
@@ -111,13 +137,26 @@ func (s *Store) keysWithRanges(stream string) []string {
 	return s.Keys(stream)
 }
 
-// Refusal passes on a script's outcome, with the replies 'no group' and 'no member' turned into their errors.
+// Refusal passes on a script's outcome, with the replies 'no group', 'no member' and 'blocked' turned into their errors.
 func Refusal(r redisx.Reply, err error) (redisx.Reply, error) {
 	switch r.Str(0) {
 	case "no group":
 		return nil, ErrNoGroup
 	case "no member":
 		return nil, ErrNoMember
+	case "blocked":
+		return nil, ErrBlocked
 	}
 	return r, err
+}
+
+// BlockField returns the field of an inbox's meta that is set while its user blocks another. No user is "".
+func BlockField(user string) string { return "blocked:" + user }
+
+// SenderArg returns the argument by which scripts check a sender to a stream, as lua/append.lua describes it.
+func SenderArg(stream, sender string) string {
+	if sender != "" && kindOf(stream) == protocol.KindUser {
+		return BlockField(sender)
+	}
+	return sender
 }

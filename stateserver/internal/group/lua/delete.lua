@@ -3,7 +3,7 @@
 -- members are on that list because their removal may have been cut short.
 --
 -- KEYS[1..3] as in stream/lua/lib/stream.lua
--- KEYS[4] ranges, KEYS[5] members, KEYS[6] former members, KEYS[7], KEYS[8] dedupe
+-- KEYS[4] ranges, KEYS[5] members, KEYS[6] former members, and then the slot's other keys
 -- ARGV: the version from the step before or 0, the users whose index has been corrected since...
 -- Reply: {version, gateways, the next users}; the deletion is over if there are none
 -- Repeated: the same users again.
@@ -13,7 +13,7 @@ local MEMBERS, FORMER, version = KEYS[5], KEYS[6], ARGV[2]
 even_if_full()
 if version == '0' and load_stream() then
   version = int(math.max(tonumber(redis.call('HGET', META, 'version') or '0') + 1, now))
-  redis.call('UNLINK', META, LOG, KEYS[4], KEYS[7], KEYS[8])
+  redis.call('UNLINK', META, LOG, KEYS[4], unpack(KEYS, 7))
   redis.call('HSET', META, 'version', version, 'deleting', version)
 end
 

@@ -5,7 +5,8 @@
 -- KEYS[5] groups lately left, a sorted set by version. It keeps a delayed addition from undoing a removal.
 -- KEYS[6] reserved, as in index_reserve.lua
 -- ARGV: epoch for a new inbox, tag, record, '1' if a member, group ID, version
--- Reply: {'ok', epoch, head, tag, the new entry or '', gateways}, or {'unchanged'} if there is nothing to push
+-- Reply: {'ok', epoch, head, tag, the new entry or '', gateways, 1 if a fold is due}, or {'unchanged'} if there is
+--   nothing to push
 -- Repeated: no new entry.
 
 local GROUPS, LEFT, RESERVED = KEYS[4], KEYS[5], KEYS[6]
@@ -36,7 +37,7 @@ else
 end
 
 local s = load_stream() or create_stream(new_epoch)
-local entry = push(int(s.head + 1), tag, s.tag, record, s.bytes)
+local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe)
 redis.call('PEXPIRE', LOG, LOG_TTL)
 prolong(s)
-return { 'ok', s.epoch, s.head + 1, tag, entry, followers() }
+return { 'ok', s.epoch, s.head + 1, tag, entry, followers(), fold and 1 or 0 }

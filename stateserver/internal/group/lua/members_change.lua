@@ -7,8 +7,8 @@
 -- KEYS[5] members, a sorted set with all scores 0
 -- KEYS[6] former members, a sorted set by the seq of their removal
 -- ARGV: epoch for a new group, tag, the record up to its body, '1' to add, sorted users...
--- Reply: {'ok', epoch, head, tag, the new entry or '', gateways, for each user the version since which
---   they are in or out}, {'deleting'} or {'no group', the version of its deletion or 0}
+-- Reply: {'ok', epoch, head, tag, the new entry or '', gateways, 1 if a fold is due, for each user the version since
+--   which they are in or out}, {'deleting'} or {'no group', the version of its deletion or 0}
 -- Repeated: no new entry, and the same versions.
 
 local RANGES, MEMBERS, FORMER = KEYS[4], KEYS[5], KEYS[6]
@@ -51,9 +51,9 @@ for i = 6, #ARGV do
   versions[#versions + 1] = since or latest
 end
 
-local entry = ''
+local entry, fold = '', false
 if #changed > 0 then
-  entry, s.bytes = push(seq, tag, s.tag, record .. table.concat(changed, '\n'), s.bytes)
+  entry, s.bytes, fold = push(seq, tag, s.tag, record .. table.concat(changed, '\n'), s.bytes, s.safe)
   s.head, s.tag = s.head + 1, tag
   redis.call('HSET', META, 'changed', seq, 'version', int(version))
   redis.call('PEXPIRE', LOG, LOG_TTL)
@@ -65,4 +65,4 @@ if #changed > 0 then
     redis.call('ZREM', FORMER, user)
   end
 end
-return { 'ok', s.epoch, s.head, s.tag, entry, followers(), versions }
+return { 'ok', s.epoch, s.head, s.tag, entry, followers(), fold and 1 or 0, versions }

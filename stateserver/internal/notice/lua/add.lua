@@ -2,7 +2,7 @@
 --
 -- KEYS[1] queue, a sorted set by the time at which each notice is due
 -- KEYS[2] notices lately queued, a sorted set by time
--- ARGV: notice
+-- ARGV: notice, its delay
 -- Reply: {}
 -- Repeated: no effect, for at least DEDUPE_PERIOD.
 
@@ -10,6 +10,6 @@
 redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', int(now - DEDUPE_PERIOD))
 if redis.call('ZADD', KEYS[2], 'NX', ARGV[1], ARGV[2]) == 1 then
   redis.call('PEXPIRE', KEYS[2], int(DEDUPE_PERIOD))
-  redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2])
+  redis.call('ZADD', KEYS[1], int(now + ARGV[3]), ARGV[2])
 end
 return {}

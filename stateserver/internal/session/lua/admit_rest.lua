@@ -15,7 +15,8 @@ if stored and stored.expires > now then
   -- Only the same device is simply renewed. A second login on the connection may name one that is banned.
   if stored.device == own.device and step ~= 'confirm' then
     save(own, ttl)
-    return { 'ok', login and evictions(load_sessions()) or {} }
+    note_seen()
+    return login and { 'ok', evictions(load_sessions()), watchers() } or { 'ok' }
   end
 end
 
@@ -74,4 +75,8 @@ if step ~= 'try' then
   end
 end
 save(own, ttl)
-return { 'ok', evictions(records) }
+if step == 'try' then
+  return { 'ok', evictions(records) }
+end
+note_seen()
+return { 'ok', evictions(records), watchers() }

@@ -8,7 +8,7 @@
 
 local seq, tag, user = ARGV[4] + 0, ARGV[5], ARGV[8]
 
-local meta = redis.call('HMGET', META, 'epoch', 'head', 'tag')
+local meta = redis.call('HMGET', META, 'epoch', 'head', 'tag', 'pinned')
 local behind = meta[1] == ARGV[3] and meta[2] - seq
 if not behind or behind < 0 or behind > ARGV[6] + 0 then
   return {}
@@ -26,6 +26,9 @@ if behind > 0 then
   local room = ARGV[7] + 0
   for i = 1, #entries do
     room = room - #entries[i]
+    if string.byte(entries[i], 15) == 116 and not string.find(entries[i], '^%d+ 0 ', 16) then
+      return {} -- It must be filled in.
+    end
   end
   if #entries < behind or room < 0 or string.sub(entries[1], 5, 8) ~= tag or expired(entries[1]) then
     return {}
@@ -38,5 +41,7 @@ route(ARGV[2], LONG_TTL)
 if user then
   return { 'ok', entries }
 end
-redis.call('PEXPIRE', META, META_TTL)
+if not meta[4] then
+  redis.call('PEXPIRE', META, META_TTL)
+end
 return { 'ok', entries, redis.call('HKEYS', KEYS[4]) }

@@ -4,5 +4,7 @@
 --   session that was written in lease mode and lasts long, or the close code in a tombstone, which is the record of a
 --   session that has ended.
 -- KEYS[2] kicks, a hash from device ID ('' for all) to "kicked_at banned_until"
+-- KEYS[3] meta, of the user's inbox
+-- KEYS[4] watchers, a sorted set of the gateways that watch the user's presence, by the time at which that expires
 -- selene: allow(unused_variable)
-local SESSIONS, KICKS, RELEASED, KICKED, REPLACED = KEYS[1], KEYS[2], 1000, 4003, 4004
+local SESSIONS, KICKS, META, WATCHERS, RELEASED, KICKED, REPLACED = KEYS[1], KEYS[2], KEYS[3], KEYS[4], 1000, 4003, 4004

@@ -10,7 +10,7 @@ local function page(s, first, step, count, budget, overhead)
     local range = length == 1 and { entry_at(s, low) }
       or redis.call('LRANGE', LOG, index(s, low), index(s, low + length - 1))
     for i = 1, length do
-      local entry = range[step > 0 and i or length + 1 - i]
+      local entry = filled(s, range[step > 0 and i or length + 1 - i])
       local size = #entry + overhead
       if cost + size > budget and #entries > 0 then
         return entries, cost

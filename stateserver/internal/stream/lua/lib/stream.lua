@@ -4,11 +4,15 @@
 --   epoch, head, tag   the newest position
 --   bytes              the size of the log
 --   turned             when the dedupe generations were last rotated; it ends in .0 if that left no older one
---   pinned             set if the key must not expire: for a group, and a topic with a snapshot
+--   pinned             set if the key must not expire: for a group, a topic with a snapshot, an inbox with settings
 --   watermark          the seq that a topic's snapshot covers
 --   snapshot           the size of that snapshot; the first release does not keep it
 --   uncovered          see snapshot_read.lua
 --   changed, version   the seq and version of a group's last membership change
+--   safe               the seq up to which the conversation list needs no entry; see conversation/lua/retain.lua
+--   saved              the size of the messages that were saved from trimming; see conversation/lua/lib/saved.lua
+--   blocked:USER       set in an inbox whose user has blocked that one
+--   seen               when an inbox's user was last known to be connected
 -- KEYS[2] log, a list of the newest entries, of which the last has seq head. entry.go has their format.
 -- KEYS[3] routes, a hash from gateway ID to the time at which its route expires
 -- selene: allow(unused_variable)

@@ -1,0 +1,160 @@
+package conversation
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+)
+
+// A direct message is stored in the receiver's inbox and then in the sender's, under different seqs and in different slots.
+// This file finds one copy from the other, and keeps the sender's in step with the receiver's.
+
+// owedInterval is how often a StateServer looks for amendments that were cut short.
+const owedInterval = 5 * time.Second
+
+// owner returns the user whose inbox has the copy, or the group.
+func (m *stored) owner() string {
+	_, id, _ := strings.Cut(m.Cursor.GetStream(), ":")
+	return id
+}
+
+// isReceiversCopy reports whether the message is a direct one that its sender has a copy of too.
+func (m *stored) isReceiversCopy() bool {
+	sender := m.message.GetSenderId()
+	return isInbox(m.Cursor.GetStream()) && sender != "" && sender != m.owner()
+}
+
+// isSendersCopy reports whether the message is a direct one that another user has received.
+func (m *stored) isSendersCopy() bool {
+	return isInbox(m.Cursor.GetStream()) && m.message.GetReceiverId() != m.owner()
+}
+
+func (s *Store) age(m *stored) time.Duration {
+	return s.db.Now().Sub(time.UnixMilli(m.message.GetSentAt()))
+}
+
+// findCopy returns a user's copy of a direct message, or nil.
+func (s *Store) findCopy(ctx context.Context, ref Ref, m *protocol.MessageCommand) (*stored, error) {
+	v, err := s.current(ctx, ref.query())
+	if err != nil {
+		return nil, err
+	}
+	wanted := fingerprintOf(m)
+	return s.find(ctx, v, ref.field(), 0, func(it item) bool { return it.fingerprint == wanted }, func(other *protocol.MessageCommand) bool {
+		return other.GetSenderId() == m.GetSenderId() && other.GetUuid() == m.GetUuid() && other.GetSentAt() == m.GetSentAt()
+	})
+}
+
+// storeSendersCopy completes the send of a message that is younger than the dedupe window, given the receiver's copy. The send's
+// own append, if it is still to come, is then a repeat, and cannot bring back a text that has been recalled.
+func (s *Store) storeSendersCopy(ctx context.Context, m *stored) error {
+	sender := m.message.GetSenderId()
+	appended, err := s.streams.Append(ctx, stream.Message{
+		Stream: protocol.KindUser.Stream(sender), Digest: stream.NewDigest(sender, m.Cursor.GetStream(), m.message.GetUuid()),
+		Data: m.Data, Time: m.Time, Mode: stream.Force,
+	})
+	if err == nil && !appended.Repeat {
+		s.Publish(ctx, appended.Update)
+	}
+	return err
+}
+
+// amendSecond brings the sender's copy, which is nil if it has not been found, up to the receiver's.
+func (s *Store) amendSecond(ctx context.Context, first, second *stored) (err error) {
+	if first.message.GetRevision() == 0 {
+		return nil
+	}
+	if second == nil {
+		if s.age(first) < stream.DedupeWindow {
+			err = s.storeSendersCopy(ctx, first)
+		}
+		if err == nil {
+			second, err = s.findCopy(ctx, Direct(first.message.GetSenderId(), first.owner()), first.message)
+		}
+		if second == nil {
+			return err
+		}
+	}
+	_, err = s.rewrite(ctx, second.Cursor, nil, "", func(*protocol.MessageCommand) (*protocol.MessageCommand, error) {
+		return first.message, nil
+	})
+	return err
+}
+
+// recallTrimmed stops a recalled message from counting as unread, when its receiver's copy has already been trimmed.
+func (s *Store) recallTrimmed(ctx context.Context, m *protocol.MessageCommand) error {
+	ref, wanted := Direct(m.GetReceiverId(), m.GetSenderId()), fingerprintOf(m)
+	matches := func(it item) bool { return !it.own && it.fingerprint == wanted }
+	err := s.update(ctx, ref.query(), func(v *view) (*protocol.Event, error) {
+		r := v.rows[ref.field()]
+		x, err := s.indexOf(ctx, v, ref.field(), func(x index) bool { return x.has(matches) || x.reaches(r.mark.start) })
+		it, _ := x.newest(matches)
+		if it.seq <= r.mark.start || it.seq > v.floor || slices.Contains(r.recalled, it.seq) {
+			return nil, err
+		}
+		return amendmentEvent(ref.Name, it.seq, m, true), nil
+	})
+	if err == nil {
+		_, err = s.current(ctx, query{stream: ref.inbox()})
+	}
+	return err
+}
+
+func (s *Store) owedKeys() []string { return s.db.Keys("amendments", "owed") }
+
+// newOwedRecord returns the record that the sender's copy of the message at a cursor may be owed an amendment.
+func newOwedRecord(c *protocol.Cursor) string {
+	return fmt.Sprintf("%s %d %d %s\n%s", c.GetEpoch(), c.GetSeq(), c.GetTag(), rand.Text(), c.GetStream())
+}
+
+// Run calls [Store.FinishOwed] regularly, until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	for tick := time.Tick(owedInterval); ; {
+		select {
+		case <-tick:
+			_ = s.FinishOwed(ctx) // redisx logs a failure.
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// FinishOwed completes amendments of direct messages that were cut short between the two copies.
+func (s *Store) FinishOwed(ctx context.Context) error {
+	const batch = 100
+	for done := []any{}; ; {
+		r, err := s.owedClaim.Run(ctx, s.owedKeys(), append([]any{batch}, done...)...)
+		records := r.Strings(0)
+		if len(records) == 0 {
+			return err
+		}
+		done = nil
+		for _, record := range records {
+			if s.finishOwed(ctx, record) == nil { // Otherwise it comes due again.
+				done = append(done, record)
+			}
+		}
+	}
+}
+
+func (s *Store) finishOwed(ctx context.Context, record string) error {
+	position, name, _ := strings.Cut(record, "\n")
+	at := &protocol.Cursor{Stream: name}
+	if _, err := fmt.Sscan(position, &at.Epoch, &at.Seq, &at.Tag); err != nil {
+		return err
+	}
+	e, _, err := s.readEntry(ctx, at, at.GetSeq(), nil)
+	if first := asMessage(e); first != nil {
+		return s.amendSecond(ctx, first, nil)
+	} else if errors.Is(err, stream.ErrReplaced) {
+		return nil
+	}
+	return err
+}

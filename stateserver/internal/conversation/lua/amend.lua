@@ -1,0 +1,57 @@
+-- Replaces a stored message, unless someone else has, and appends the event that says so.
+--
+-- KEYS as in lib/checkpoint.lua
+-- KEYS[10] amended, a sorted set by time of the digests of recent amendments
+-- ARGV: the message's epoch, seq and tag, the SHA-1 of its body as it was read, the new body or '' to change nothing, the
+--   amendment's digest or '', the sender as in stream/lua/append.lua, '1' for even if Redis is full, the event's tag, its
+--   record, and a record that does not refer to the message
+-- Reply: {'ok'}, with an event {'ok', epoch, seq, tag, entry, gateways, 1 if a fold is due}, {'conflict'}, {'blocked'} or
+--   {'no member'}
+-- Repeated: 'conflict'.
+
+local AMENDED, seq = KEYS[10], tonumber(ARGV[3])
+local sha1, body, digest, sender, force, tag, record, bare_record = unpack(ARGV, 5)
+
+local s = load_stream()
+if not s or s.epoch ~= ARGV[2] then
+  return { 'conflict' }
+end
+s.floor = s.head - redis.call('LLEN', LOG)
+local old = entry_or_saved(s, seq)
+if not old or string.sub(old, 1, 4) ~= ARGV[4] or redis.sha1hex(string.sub(old, 16)) ~= sha1 then
+  return { 'conflict' }
+end
+
+local changed, blocked = unpack(redis.call('HMGET', META, 'changed', sender))
+local refusal = changed and sender_refusal(RANGES, true, sender) or not changed and blocked and 'blocked'
+if refusal then
+  return { refusal }
+elseif force == '1' then
+  even_if_full()
+end
+
+local reply = { 'ok' }
+if body ~= '' then
+  local new = string.sub(old, 1, 15) .. body
+  if seq > s.floor then
+    redis.call('LSET', LOG, index(s, seq), new) -- This is the first write, since older access rules forbid it.
+    s.bytes = s.bytes + #new - #old
+  end
+  if saved_at(seq) then
+    replace_saved(seq, old, new)
+  end
+
+  -- Every member gets the event, and one who has joined since the message was sent has no right to it.
+  if changed and tonumber(changed) > seq then
+    record = bare_record
+  end
+  local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe)
+  redis.call('PEXPIRE', LOG, LOG_TTL)
+  reply = { 'ok', s.epoch, s.head + 1, tag, record == bare_record and entry or entry .. new, followers(), fold and 1 or 0 }
+end
+if digest ~= '' then
+  redis.call('ZADD', AMENDED, ARGV[1], digest)
+  redis.call('ZREMRANGEBYSCORE', AMENDED, '-inf', int(now - DEDUPE_PERIOD))
+  redis.call('PEXPIRE', AMENDED, int(DEDUPE_PERIOD))
+end
+return reply

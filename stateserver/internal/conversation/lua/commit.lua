@@ -1,0 +1,69 @@
+-- Moves a stream's checkpoint on, unless someone else has. In an inbox it may also append an event.
+--
+-- KEYS as in lib/checkpoint.lua
+-- ARGV: the epoch, seq and tag of the new checkpoint, the header that was read, the new header, '1' if the stream must
+--   not expire, the event's tag and record or '' twice, the header to use if the event comes right after the new
+--   checkpoint, and then writes, each of which is a name in the table below and two arguments
+-- Reply: {'ok'}, with an event {'ok', epoch, seq, tag, entry, gateways, 1 if a fold is due}, or {'conflict'}
+-- Repeated: 'conflict'.
+
+local seq, old_header, header, pinned, tag, record = tonumber(ARGV[3]), ARGV[5], ARGV[6], ARGV[7] == '1', ARGV[8], ARGV[9]
+
+even_if_full()
+local s = load_if_it_holds(ARGV[2], seq, ARGV[4])
+if not s or read_header(s) ~= old_header then
+  return { 'conflict' }
+elseif old_header == '' then -- What is there is of another epoch.
+  redis.call('UNLINK', ROWS, ORDER, INDEX, SAVED, MARKS)
+end
+
+local function set(key, field, value)
+  if value == '' then
+    redis.call('HDEL', key, field)
+  else
+    redis.call('HSET', key, field, value)
+  end
+end
+
+local writes = {
+  row = function(field, value) set(ROWS, field, value) end,
+  meta = function(field, value) set(META, field, value) end,
+  order = function(member, score) redis.call('ZADD', ORDER, score, member) end,
+  unorder = function(member) redis.call('ZREM', ORDER, member) end,
+  index = function(member) redis.call('ZADD', INDEX, '0', member) end,
+  unindex = function(from, to)
+    for _, member in ipairs(redis.call('ZRANGEBYLEX', INDEX, from, to)) do
+      redis.call('ZREM', INDEX, member)
+    end
+  end,
+  unsave = function(at)
+    local entry = saved_at(tonumber(at))
+    if entry then
+      replace_saved(0, entry, nil)
+    end
+  end,
+  member = raise_member,
+  unmember = function(user) redis.call('HDEL', MARKS, user, user .. '\n') end,
+}
+for i = 11, #ARGV, 3 do
+  writes[ARGV[i]](ARGV[i + 1], ARGV[i + 2])
+end
+redis.call('HSET', ROWS, '\n', record ~= '' and seq == s.head and ARGV[10] or header)
+trim_saved()
+
+if pinned and not s.pinned then
+  redis.call('HSET', META, 'pinned', '1')
+  redis.call('PERSIST', META)
+elseif s.pinned and not pinned then
+  redis.call('HDEL', META, 'pinned')
+end
+s.pinned = pinned
+prolong(s)
+prolong_checkpoint(s)
+if record == '' then
+  return { 'ok' }
+end
+
+local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe)
+redis.call('PEXPIRE', LOG, LOG_TTL)
+return { 'ok', s.epoch, s.head + 1, tag, entry, followers(), fold and 1 or 0 }

@@ -1,0 +1,13 @@
+-- Names the keys of every script that works on a stream's checkpoint.
+--
+-- KEYS[1..3] as in stream/lua/lib/stream.lua
+-- KEYS[4] rows, a hash from a conversation's field to its row, which row.go describes. The field '\n' has the header:
+--   "epoch seq ...", the position up to which the log is folded, and then what fold.go keeps.
+-- KEYS[5] order, only for an inbox: its direct conversations, as a sorted set that order.go describes
+-- KEYS[6] index, a sorted set with all scores 0 of the older parts of each conversation's index; see index.go
+-- KEYS[7] saved; see saved.lua
+-- KEYS[8] marks, only for a group: a hash from a member's ID to "read start count" as in row.go's mark, and from their ID and
+--   '\n' to '1' if they have muted the group
+-- KEYS[9] a group's ranges, or the groups of an inbox's user
+-- selene: allow(unused_variable)
+local ROWS, ORDER, INDEX, SAVED, MARKS, RANGES = KEYS[4], KEYS[5], KEYS[6], KEYS[7], KEYS[8], KEYS[9]

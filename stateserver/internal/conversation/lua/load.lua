@@ -1,0 +1,42 @@
+-- Reads a stream's checkpoint, some of its rows, and the entries that it does not cover yet.
+--
+-- KEYS as in lib/checkpoint.lua
+-- ARGV: epoch for a new inbox or '' to create none, a user of the group or '', the most bytes of entries (0: read
+--   none), '1' for a small reply only, overhead, the fields of rows...
+-- Reply: {'ok', epoch, head, tag, floor, bytes, safe, header, the seq before the entries, entries, rows, the user's
+--   joining, removal and its version, their record}, {'large'}, {'none'} or {'no member'}
+-- Repeated: harmless.
+
+local new_epoch, user, budget, small, overhead = ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1', tonumber(ARGV[6])
+
+even_if_full()
+local s = load_stream() or new_epoch ~= '' and create_stream(new_epoch)
+if not s then
+  return { 'none' }
+end
+trim_expired(s)
+
+local joined, removed, version = 0, 0, 0
+if user ~= '' then
+  joined, removed, version = range_of(RANGES, user)
+  if not joined or (removed > 0 and removed <= s.floor) then
+    return { 'no member' }
+  end
+end
+
+local header, folded = read_header(s)
+local after, entries = math.max(folded, s.floor), {}
+if budget > 0 then
+  entries = page_after(s, after, math.min(s.head, after + FOLD_PAGE), budget, overhead, small and budget)
+  if not entries then
+    return { 'large' }
+  end
+end
+local rows, record = {}, ''
+if header ~= '' then
+  rows, record = get_all(ROWS, ARGV, 7), user ~= '' and redis.call('HGET', MARKS, user) or ''
+end
+return {
+  'ok', s.epoch, s.head, s.tag, s.floor, s.bytes, tonumber(s.safe), header, after, entries, rows,
+  joined, removed, version, record,
+}

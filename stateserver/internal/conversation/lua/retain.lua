@@ -1,0 +1,28 @@
+-- Lets the log be trimmed up to a seq that the checkpoint covers, after saving the last messages of conversations from it.
+--
+-- KEYS as in lib/checkpoint.lua
+-- ARGV: the epoch, seq and tag of the checkpoint, the new value of safe, the seqs to save...
+-- Reply: {}
+-- Repeated: harmless.
+
+even_if_full()
+local s = load_if_it_holds(ARGV[2], ARGV[3], ARGV[4])
+local safe = tonumber(ARGV[5])
+if not s or safe <= tonumber(s.safe) then
+  return {}
+end
+for i = 6, #ARGV do
+  local seq = tonumber(ARGV[i])
+  if seq > s.floor and not saved_at(seq) then
+    replace_saved(seq, nil, entry_at(s, seq))
+    redis.call('PEXPIRE', SAVED, LOG_TTL)
+  end
+end
+trim_saved()
+
+-- Trim what push has held back.
+while s.floor < safe and (s.head - s.floor > MAX_COUNT or (s.bytes > MAX_BYTES and s.head - s.floor > 1)) do
+  s.bytes, s.floor = s.bytes - #redis.call('LPOP', LOG), s.floor + 1
+end
+redis.call('HSET', META, 'safe', ARGV[5], 'bytes', int(s.bytes))
+return {}
