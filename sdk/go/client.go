@@ -15,8 +15,9 @@ const closeWait = closeHandshakeWait + time.Second
 
 // Client is one user's connection to Holdfast, kept up until Close.
 //
-// An idle Client has one goroutine, the manager, which reconnects and reads. Two more exist only while they have work:
-// the socket's writer, and the dispatcher, which runs the application's callbacks.
+// An idle Client has one goroutine, the manager, which reconnects and reads. Others exist only while they have work:
+// the socket's writer, the dispatcher, which runs the application's callbacks, and those that read for a live list or
+// timeline or restore watches.
 type Client struct {
 	cfg     Config
 	ctx     context.Context // ends, with the cause, when the client stops
@@ -37,7 +38,10 @@ type Client struct {
 	online      chan struct{} // closed while session is set
 	userID      string
 	lastErr     error // why the client is not connected
-	sendQueues  map[Stream]*sendQueue
+	storeRead   bool  // the Store's cursors have been read at least once
+	turns       map[turnKey]*turnQueue
+	views       map[*view]bool // the open lists and timelines
+	watches     watchList
 	subscribers map[string][]chan<- error // the Subscribe calls that wait for a stream to begin
 }
 
@@ -48,7 +52,9 @@ func New(cfg Config) *Client {
 		cfg:         cfg.withDefaults(),
 		done:        make(chan struct{}),
 		online:      make(chan struct{}),
-		sendQueues:  make(map[Stream]*sendQueue),
+		turns:       make(map[turnKey]*turnQueue),
+		views:       make(map[*view]bool),
+		watches:     watchList{users: make(map[string]*watch), notices: make(map[string]Presence)},
 		subscribers: make(map[string][]chan<- error),
 	}
 	c.queue = receiveQueue{limit: c.cfg.BufferSize, room: make(chan struct{}, 1)}

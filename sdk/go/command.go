@@ -26,15 +26,14 @@ func (c *Client) History(ctx context.Context, stream Stream, before uint64, limi
 	if _, _, err := protocol.ParseStream(string(stream)); err != nil {
 		return Page{}, invalid("%v", err)
 	}
-	if limit < 0 {
-		return Page{}, invalid("the limit is negative")
+	wireLimit, err := limitToWire(limit)
+	if err != nil {
+		return Page{}, err
 	}
 	defer c.trackCaller()()
-	data := marshal(&protocol.HistoryCommand{
-		Stream: string(stream), BeforeSeq: before, Limit: uint32(min(limit, math.MaxInt32)), //nolint:gosec // In range.
-	})
+	data := marshal(&protocol.HistoryCommand{Stream: string(stream), BeforeSeq: before, Limit: wireLimit})
 	var reply *protocol.Command
-	err := c.retry(ctx, func(s *session) (err error) {
+	err = c.retry(ctx, func(s *session) (err error) {
 		reply, err = c.call(ctx, s, protocol.CommandType_HISTORY, data)
 		return err
 	})
@@ -47,9 +46,16 @@ func (c *Client) History(ctx context.Context, stream Stream, before uint64, limi
 	}
 	page := Page{More: history.GetMore()}
 	for _, entry := range history.GetEntries() {
-		page.Entries = append(page.Entries, decodeEntry(entry))
+		page.Entries = append(page.Entries, c.decodeEntry(entry))
 	}
 	return page, nil
+}
+
+func limitToWire(limit int) (uint32, error) {
+	if limit < 0 {
+		return 0, invalid("the limit is negative")
+	}
+	return uint32(min(limit, math.MaxInt32)), nil //nolint:gosec // In range.
 }
 
 // Call runs one of the application's own commands, whose types start at 1000, and returns the data of its reply. It

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
+	"github.com/holdfast-im/holdfast/sdk/go/internal/live"
 )
 
 // pushLocked queues an item, and starts the dispatcher unless it is running.
@@ -66,7 +67,7 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 			return nil
 		}
 		if c.restartOnGapLocked(s, name, c.gate.Begin(s.generation, at.toGate(), begin.GetReason())) == gate.Commit {
-			return func() { c.commit(s, Update{Cursor: at, Previous: previous, Begin: decodeBegin(&begin, at)}) }
+			return func() { c.commit(s, frame, Update{Cursor: at, Previous: previous, Begin: decodeBegin(&begin, at)}) }
 		}
 	case protocol.CommandType_LIVE:
 		if c.restartOnGapLocked(s, name, c.gate.Live(s.generation, at.toGate())) == gate.Live {
@@ -77,6 +78,7 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 		cause := errorIn(frame)
 		switch c.restartOnGapLocked(s, name, c.gate.End(s.generation, name, frame.GetCode())) {
 		case gate.Ended:
+			c.feedViewsLocked(live.End(name))
 			return func() { c.report(at.Stream, StreamEnded, cause) }
 		case gate.Gap:
 			return func() { c.report(at.Stream, StreamInterrupted, cause) }
@@ -84,9 +86,9 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 	default:
 		if c.restartOnGapLocked(s, name, c.gate.Deliver(s.generation, at.toGate())) == gate.Commit {
 			return func() {
-				u := decodeEntry(frame)
+				u := c.decodeEntry(frame)
 				u.Previous = previous
-				c.commit(s, u)
+				c.commit(s, frame, u)
 			}
 		}
 	}
@@ -101,7 +103,9 @@ func (c *Client) restartOnGapLocked(s *session, name string, verdict gate.Verdic
 	return verdict
 }
 
-func (c *Client) commit(s *session, u Update) {
+func (c *Client) commit(s *session, frame *protocol.Command, u Update) {
+	// Decode for the views first, as the application may change the data that it is given.
+	input, wanted := c.viewInput(frame, u)
 	var err error
 	switch {
 	case c.cfg.Store != nil:
@@ -118,6 +122,9 @@ func (c *Client) commit(s *session, u Update) {
 		c.restartLocked(s, name)
 	} else if u.Begin == nil {
 		s.progressed, s.stream(name).restarts = true, 0
+	}
+	if err == nil && wanted {
+		c.feedViewsLocked(input)
 	}
 	c.mu.Unlock()
 

@@ -7,6 +7,9 @@
 // Cursors are kept in memory unless the application supplies a [Store], which commits each update and its cursor
 // together. Each entry is then applied once even across the application's restarts.
 //
+// A messenger's screens need no Store: [Client.OpenList] and [Client.OpenTimeline] keep the user's conversations and one
+// conversation's messages equal to the server's.
+//
 // # Concurrency
 //
 // All methods of a Client are safe for concurrent use, also from its callbacks. The Store's methods and the On...

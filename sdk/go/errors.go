@@ -89,7 +89,13 @@ func errorIn(frame *protocol.Command) error {
 }
 
 func retryable(err error) bool {
-	return errors.Is(err, Unavailable) || errors.Is(err, ResourceExhausted)
+	return errors.Is(err, Unavailable) || errors.Is(err, ResourceExhausted) || errors.Is(err, errOlderServer)
+}
+
+// mayHaveStored reports whether a command that failed may have stored something. An internal error can come between the
+// writes to two streams, such as a direct message's two inboxes.
+func mayHaveStored(err error) bool {
+	return errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, Internal)
 }
 
 func unknownOutcome(cause error) error { return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause) }

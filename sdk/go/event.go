@@ -1,50 +1,79 @@
 package holdfast
 
-import "time"
+import (
+	"google.golang.org/protobuf/proto"
 
-// State is the state of a client's connection.
-type State string
-
-// The states. Connecting is followed by Connected or Disconnected, and any state by Closed.
-const (
-	Connecting   State = "connecting"
-	Connected    State = "connected"    // logged in
-	Disconnected State = "disconnected" // the connection or the attempt failed; the client will try again
-	Closed       State = "closed"       // the client has stopped for good
+	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// StateEvent is a change of the connection. If a callback blocks through hundreds of changes, the oldest are dropped.
-type StateEvent struct {
-	State State
-	// Err is the cause of Disconnected or Closed.
-	Err error
-	// CloseCode is the WebSocket close code that ended the connection: the server's, 1000 after Close, or 1006 if the
-	// link broke. It is 0 if no connection was open.
-	CloseCode int
-	// RetryIn is the wait from Disconnected to the next attempt.
-	RetryIn time.Duration
+// Event is a change to a conversation, for an application that keeps conversations in a database of its own. Exactly one
+// field besides Conversation is set. An amendment arrives in the stream that has its message, and the others in the inbox.
+type Event struct {
+	Conversation Stream
+
+	Mark      *Mark
+	Receipt   *Receipt
+	Amendment *Amendment
+	Settings  *Settings
+	// HistoryShown means that the user may now read the group's messages from before they joined.
+	HistoryShown bool
 }
 
-// StreamState is the state of one stream.
-type StreamState string
+// Mark says that the user has read further, on this device or another. Ignore one that is not above the known ReadSeq.
+type Mark struct {
+	ReadSeq uint64
+	// Unread is the count that the mark leaves, when the conversation's stream stands at AsOf.
+	Unread int
+	AsOf   Cursor
+}
 
-// The states of a stream.
-const (
-	// StreamLive means that replay is over: all that the server had is committed. It comes again after each reconnect
-	// or interruption.
-	StreamLive StreamState = "live"
-	// StreamInterrupted means that a commit failed or that the server cannot serve the stream now. The client will
-	// resume it.
-	StreamInterrupted StreamState = "interrupted"
-	// StreamEnded means that the user may no longer follow the stream. A group begins again if the user is added again;
-	// a topic needs a new Subscribe.
-	StreamEnded StreamState = "ended"
-)
+// Receipt says that the peer of a direct conversation has read the user's messages up to PeerReadSeq.
+type Receipt struct {
+	PeerReadSeq uint64
+}
 
-// StreamEvent is a change of one stream.
-type StreamEvent struct {
-	Stream Stream
-	State  StreamState
-	// Err is the cause of StreamInterrupted or StreamEnded.
-	Err error
+// Amendment says that the message at Seq has been edited, recalled or reacted to.
+type Amendment struct {
+	Seq uint64
+	// Revision is the one that this change made.
+	Revision uint32
+	// Recall means that this change is the recall.
+	Recall bool
+	// Message is the message as it stands now, so perhaps at a later revision. If it is nil, [Client.Messages] can read it.
+	Message *Message
+}
+
+// Settings is all of the user's settings of a conversation, after a change.
+type Settings struct {
+	Muted, Pinned, Blocked bool
+	// HiddenAt, unless it is zero, hides the conversation while it has no message after this cursor.
+	HiddenAt Cursor
+}
+
+// decodeEvent returns nil unless the frame holds an event of a kind that this version knows.
+func decodeEvent(frame *protocol.Command) *Event {
+	var wire protocol.Event
+	if frame.GetType() != protocol.CommandType_EVENT || proto.Unmarshal(frame.GetData(), &wire) != nil {
+		return nil
+	}
+	e := &Event{Conversation: Stream(wire.GetConversation())}
+	switch m, a, s := wire.GetMark(), wire.GetAmendment(), wire.GetSettings(); {
+	case m != nil:
+		e.Mark = &Mark{ReadSeq: m.GetReadSeq(), Unread: int(m.GetUnread()), AsOf: cursorFromWire(m.GetAsOf())}
+	case wire.GetReceipt() != nil:
+		e.Receipt = &Receipt{PeerReadSeq: wire.GetReceipt().GetPeerReadSeq()}
+	case a != nil:
+		e.Amendment = &Amendment{
+			Seq: a.GetSeq(), Revision: a.GetRevision(), Recall: a.GetRecall(), Message: messageFromWire(a.GetMessage()),
+		}
+	case s != nil:
+		e.Settings = &Settings{
+			Muted: s.GetMuted(), Pinned: s.GetPinned(), Blocked: s.GetBlocked(), HiddenAt: cursorFromWire(s.GetHiddenAt()),
+		}
+	case wire.GetHistoryShown() != nil:
+		e.HistoryShown = true
+	default:
+		return nil
+	}
+	return e
 }

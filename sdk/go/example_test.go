@@ -75,3 +75,50 @@ func ExampleClient_History() {
 		}
 	}
 }
+
+func ExampleClient_OpenList() {
+	client := holdfast.New(holdfast.Config{URL: "ws://127.0.0.1:8002", Token: holdfast.StaticToken("alice"), FromHead: true})
+	defer client.Close()
+
+	list, err := client.OpenList(context.Background(), holdfast.ListOptions{OnChange: func(l *holdfast.List) {
+		state := l.State()
+		fmt.Println(state.TotalUnread, "unread")
+		for _, c := range state.Conversations {
+			fmt.Printf("%s (%d)\n", c.ID, c.Unread)
+		}
+	}})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer list.Close()
+	<-client.Done()
+}
+
+func ExampleClient_OpenTimeline() {
+	client := holdfast.New(holdfast.Config{URL: "ws://127.0.0.1:8002", Token: holdfast.StaticToken("alice"), FromHead: true})
+	defer client.Close()
+
+	ctx, peer := context.Background(), holdfast.User("bob")
+	timeline, err := client.OpenTimeline(ctx, peer, holdfast.TimelineOptions{OnChange: func(t *holdfast.Timeline) {
+		for _, m := range t.State().Messages {
+			fmt.Printf("%s: %q\n", m.From, m.Content)
+		}
+		if err := t.MarkRead(ctx); err != nil {
+			log.Print(err)
+		}
+	}})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer timeline.Close()
+
+	sent, err := client.Send(ctx, holdfast.Message{To: peer, Content: "helo"})
+	if err == nil {
+		err = client.Edit(ctx, peer, sent, "hello", nil)
+	}
+	if err != nil {
+		log.Print(err)
+	}
+}

@@ -28,14 +28,20 @@ const (
 	patience = time.Minute
 	inbox    = "user:alice"
 
-	login       = protocol.CommandType_LOGIN
-	heartbeat   = protocol.CommandType_HEARTBEAT
-	message     = protocol.CommandType_MESSAGE
-	subscribe   = protocol.CommandType_SUBSCRIBE
-	unsubscribe = protocol.CommandType_UNSUBSCRIBE
-	pause       = protocol.CommandType_PAUSE
-	history     = protocol.CommandType_HISTORY
-	refresh     = protocol.CommandType_REFRESH
+	login         = protocol.CommandType_LOGIN
+	heartbeat     = protocol.CommandType_HEARTBEAT
+	message       = protocol.CommandType_MESSAGE
+	subscribe     = protocol.CommandType_SUBSCRIBE
+	unsubscribe   = protocol.CommandType_UNSUBSCRIBE
+	pause         = protocol.CommandType_PAUSE
+	history       = protocol.CommandType_HISTORY
+	refresh       = protocol.CommandType_REFRESH
+	conversations = protocol.CommandType_CONVERSATIONS
+	messages      = protocol.CommandType_MESSAGES
+	mark          = protocol.CommandType_MARK
+	amend         = protocol.CommandType_AMEND
+	configure     = protocol.CommandType_CONFIGURE
+	watch         = protocol.CommandType_WATCH
 
 	resumed = protocol.BeginReason_RESUMED
 	fresh   = protocol.BeginReason_FRESH
@@ -220,12 +226,27 @@ func (p *peer) expect(kind protocol.CommandType, body proto.Message) *protocol.C
 	return cmd
 }
 
+// expectEqual reads the next command, which must have this body.
+func (p *peer) expectEqual(kind protocol.CommandType, want proto.Message) *protocol.Command {
+	p.t.Helper()
+	got := want.ProtoReflect().New().Interface()
+	cmd := p.expect(kind, got)
+	equal(p.t, want, got)
+	return cmd
+}
+
 func (p *peer) expectSubscribe(want *protocol.SubscribeCommand) *protocol.Command {
 	p.t.Helper()
-	var got protocol.SubscribeCommand
-	cmd := p.expect(subscribe, &got)
-	equal(p.t, want, &got)
-	return cmd
+	return p.expectEqual(subscribe, want)
+}
+
+// expectNothing checks that the client has sent nothing, by having it send a HISTORY and serving that. The client has then
+// also read all that was written before.
+func (h *harness) expectNothing(p *peer) {
+	h.t.Helper()
+	result := async(func() error { _, err := h.History(h.t.Context(), inbox, 0, 1); return err })
+	p.reply(p.expect(history, nil), nil)
+	must(h.t, receive(h.t, result))
 }
 
 // resume serves a SUBSCRIBE that must be from this cursor.
@@ -289,6 +310,13 @@ func (p *peer) close(code int) { p.ws.Close(websocket.StatusCode(code), "the rea
 
 func beginFrame(c *protocol.Cursor, reason protocol.BeginReason) *protocol.Command {
 	return &protocol.Command{Type: protocol.CommandType_BEGIN, Cursor: c, Data: encode(&protocol.Begin{Reason: reason})}
+}
+
+// offer returns the reply to a login on a server that has conversations.
+func offer() *protocol.LoginReply { return &protocol.LoginReply{Features: []string{"conversations"}} }
+
+func eventEntry(c *protocol.Cursor, e *protocol.Event) *protocol.Command {
+	return &protocol.Command{Type: protocol.CommandType_EVENT, Cursor: c, Data: encode(e)}
 }
 
 func entry(c *protocol.Cursor, m *protocol.MessageCommand) *protocol.Command {

@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
 )
 
 const (
@@ -58,11 +61,25 @@ func (c *Client) login(s *session, token string) {
 	}
 }
 
+func (c *Client) loginCommand(token string) *protocol.LoginCommand {
+	return &protocol.LoginCommand{
+		Token: token, Extra: c.cfg.LoginExtra, DeviceId: c.cfg.DeviceID, Features: []string{protocol.FeatureConversations},
+	}
+}
+
+// lacksInboxCursorLocked reports whether the client is known to have no cursor for its inbox. That is not known if a
+// login goes ahead before a slow Store has been read.
+func (c *Client) lacksInboxCursorLocked() bool {
+	isInbox := func(cursor gate.Cursor) bool { return strings.HasPrefix(cursor.Stream, string(User(""))) }
+	return (c.cfg.Store == nil || c.storeRead) && !slices.ContainsFunc(c.gate.Cursors(), isInbox)
+}
+
 func (c *Client) tryLogin(s *session, token string) error {
 	result := make(chan error, 1)
-	login := &protocol.LoginCommand{Token: token, Extra: c.cfg.LoginExtra, DeviceId: c.cfg.DeviceID}
+	login := c.loginCommand(token)
 
 	c.mu.Lock()
+	login.FromHead = c.cfg.FromHead && c.lacksInboxCursorLocked()
 	for _, cursor := range c.gate.Login(s.maxResume) {
 		login.Resume = append(login.Resume, cursorToWire(cursor))
 	}
@@ -117,6 +134,7 @@ func (c *Client) loggedInLocked(s *session, login *protocol.LoginCommand, reply 
 	for _, name := range c.gate.Held() {
 		c.subscribeLocked(s, name)
 	}
+	c.restoreAllWatchesLocked(s)
 	return nil
 }
 
@@ -132,8 +150,7 @@ func (c *Client) Refresh(ctx context.Context) error {
 }
 
 func (c *Client) refresh(ctx context.Context, s *session, token string) error {
-	login := &protocol.LoginCommand{Token: token, Extra: c.cfg.LoginExtra, DeviceId: c.cfg.DeviceID}
-	reply, err := c.call(ctx, s, protocol.CommandType_REFRESH, marshal(login))
+	reply, err := c.call(ctx, s, protocol.CommandType_REFRESH, marshal(c.loginCommand(token)))
 	if err != nil {
 		return err
 	}
@@ -150,6 +167,7 @@ func (c *Client) acceptTokenLocked(s *session, reply *protocol.Command) (*protoc
 		return nil, fmt.Errorf("read the reply: %w", err)
 	}
 	s.expiresAt = loginReply.GetExpiresAt()
+	s.conversations = slices.Contains(loginReply.GetFeatures(), protocol.FeatureConversations)
 	c.scheduleRefreshLocked(s)
 	return loginReply, nil
 }

@@ -125,7 +125,7 @@ func (c *Client) awaitCursors(s *session) error {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.gate.Load(s.generation, cursors)
+		c.adoptCursorsLocked(func() { c.storeRead = c.gate.Load(s.generation, cursors) || c.storeRead })
 	}})
 	c.mu.Unlock()
 

@@ -125,7 +125,9 @@ func TestLoginIsRetriedOnTheSameSocket(t *testing.T) {
 	p.refuse(p.expect(login, nil), holdfast.Unavailable)
 	var got protocol.LoginCommand
 	p.reply(p.expect(login, &got), &protocol.LoginReply{UserId: "alice"})
-	equal(t, &protocol.LoginCommand{Token: "token 2", DeviceId: "phone", Extra: []byte{1}}, &got)
+	equal(t, &protocol.LoginCommand{
+		Token: "token 2", DeviceId: "phone", Extra: []byte{1}, Features: []string{"conversations"},
+	}, &got)
 	must(t, h.Connect(t.Context()))
 	equal(t, "alice", h.UserID())
 }

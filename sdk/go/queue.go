@@ -24,6 +24,7 @@ const (
 type item struct {
 	session *session // if set, the item is dropped when the next session starts
 	stream  string   // if set, the item is dropped when the stream restarts
+	view    *view    // if set, the item is dropped when the view is closed
 	frame   *protocol.Command
 	size    int
 	task    func()
@@ -31,7 +32,7 @@ type item struct {
 }
 
 // receiveQueue holds what the application has yet to see. It is bounded: the reader waits once the frames' size reaches
-// limit, each stream adds only a few tasks, and there are at most maxStates state events.
+// limit, each stream or view adds only a few tasks, presence adds one, and there are at most maxStates state events.
 type receiveQueue struct {
 	items    []item
 	size     int

@@ -25,6 +25,8 @@ func (c *Client) receive(s *session, frame *protocol.Command, size int) {
 			delete(s.pending, id)
 			onReply(frame)
 		}
+	case isPresence(frame):
+		c.receivePresenceLocked(s, frame)
 	case frame.IsDelivery():
 		c.enqueueLocked(s, frame, size)
 	case frame.GetCursor() != nil && kind >= protocol.CommandType_BEGIN && kind <= protocol.CommandType_END:

@@ -157,7 +157,9 @@ func TestPermanentCommitErrorStops(t *testing.T) {
 	p := h.online(at(inbox, 120))
 	p.begin(at(inbox, 120), resumed)
 	p.deliver(inbox, 121)
-	p.ws.CloseRead(t.Context())
+	for _, err := p.read(); err == nil; { // A PAUSE may come before the close frame.
+		_, err = p.read()
+	}
 	receive(t, h.Done())
 	is(t, h.Err(), holdfast.ErrClosed, raced)
 }

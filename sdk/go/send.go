@@ -14,12 +14,6 @@ import (
 // hours, so the caller is told instead of kept waiting.
 const exhaustedTries = 3
 
-// sendQueue lets one send at a time be in flight for a conversation, so that a later one cannot overtake a retry.
-type sendQueue struct {
-	turn  chan struct{} // full while a send is in flight
-	users int           // sends in flight or waiting; guarded by Client.mu
-}
-
 // Send stores a message and returns where: for a direct message, in the sender's own inbox. The sender also receives
 // it, as an [Update].
 //
@@ -29,6 +23,8 @@ type sendQueue struct {
 //
 // After an error that is [ErrOutcomeUnknown] the message may have been stored. To be able to try again without a
 // duplicate, set its ID yourself. A message is not sent again once the server may have forgotten its ID.
+//
+// A message with ReplyTo fails with [Unimplemented] if the server lacks the feature "conversations".
 //
 // An ephemeral message is sent once or fails with [ErrNotConnected], and has no cursor.
 func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
@@ -41,30 +37,34 @@ func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
 	}
 	defer c.trackCaller()()
 	if m.Ephemeral {
-		return Cursor{}, c.sendEphemeral(ctx, data)
+		return Cursor{}, c.sendEphemeral(ctx, data, m.ReplyTo != nil)
 	}
-	leave, err := c.takeTurn(ctx, m.To)
+	leave, err := c.takeTurn(ctx, turnKey{sendTurn, m.To})
 	if err != nil {
 		return Cursor{}, err
 	}
 	defer leave()
-	return c.sendUntilAcked(ctx, data)
+	return c.sendUntilAcked(ctx, data, m.ReplyTo != nil)
 }
 
 // sendUntilAcked repeats a message until it is acknowledged or refused, or a repeat is no longer safe.
-func (c *Client) sendUntilAcked(ctx context.Context, data []byte) (Cursor, error) {
+func (c *Client) sendUntilAcked(ctx context.Context, data []byte, isReply bool) (Cursor, error) {
 	var (
 		stored Cursor
 		since  time.Time // of the first attempt that may have stored the message
 	)
 	err := c.retry(ctx, func(s *session) error {
+		if isReply {
+			if err := c.requireConversations(ctx, s); err != nil {
+				return err
+			}
+		}
 		now := time.Now()
 		if !since.IsZero() && dedupeExpired(since, now, s.dedupe) {
 			return fmt.Errorf("the server's dedupe window of %v has passed without an acknowledgement", s.dedupe)
 		}
 		reply, err := c.call(ctx, s, protocol.CommandType_MESSAGE, data)
-		// An internal error can come between the writes to a direct message's two inboxes, so it may be stored too.
-		if since.IsZero() && (errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, Internal)) {
+		if since.IsZero() && mayHaveStored(err) {
 			since = now
 		}
 		if err == nil {
@@ -81,7 +81,7 @@ func (c *Client) sendUntilAcked(ctx context.Context, data []byte) (Cursor, error
 	return stored, err
 }
 
-func (c *Client) sendEphemeral(ctx context.Context, data []byte) error {
+func (c *Client) sendEphemeral(ctx context.Context, data []byte, isReply bool) error {
 	c.mu.Lock()
 	s := c.session
 	c.mu.Unlock()
@@ -90,36 +90,13 @@ func (c *Client) sendEphemeral(ctx context.Context, data []byte) error {
 		return c.waitError(ctx)
 	case s == nil:
 		return ErrNotConnected
+	case isReply:
+		if err := c.requireConversations(ctx, s); err != nil {
+			return err
+		}
 	}
 	_, err := c.call(ctx, s, protocol.CommandType_MESSAGE, data)
 	return err
-}
-
-// takeTurn waits until the conversation's earlier sends are done.
-func (c *Client) takeTurn(ctx context.Context, to Stream) (leave func(), _ error) {
-	c.mu.Lock()
-	q := c.sendQueues[to]
-	if q == nil {
-		q = &sendQueue{turn: make(chan struct{}, 1)}
-		c.sendQueues[to] = q
-	}
-	q.users++
-	c.mu.Unlock()
-	quit := func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if q.users--; q.users == 0 {
-			delete(c.sendQueues, to)
-		}
-	}
-
-	select {
-	case q.turn <- struct{}{}: // If the client stops, the send ahead fails and so frees the turn.
-		return func() { <-q.turn; quit() }, nil
-	case <-ctx.Done():
-		quit()
-		return nil, c.waitError(ctx)
-	}
 }
 
 // dedupeExpired reports whether the server may have forgotten the ID of a message first sent at since, so that a repeat

@@ -32,6 +32,8 @@ type session struct {
 	loginAt        time.Time
 	progressed     bool // something was committed or acknowledged
 	waiting        bool // the reader is waiting for the application
+	conversations  bool // the latest LoginReply offers the feature
+	restoring      bool // a goroutine is sending the watches that are due
 	maxSend        int
 	dedupe         time.Duration
 	heartbeat      time.Duration

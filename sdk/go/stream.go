@@ -8,8 +8,11 @@ import (
 )
 
 // Stream names a user's inbox, a group or a topic: "user:alice", "group:team", "topic:prices". It is also the address
-// of a message.
+// of a message, and the name of a conversation: User(peer), Group(id) or [System].
 type Stream string
+
+// System is the conversation of the direct messages that have no sender. It is neither a stream nor an address.
+const System Stream = protocol.SystemConversation
 
 // User returns the stream of a user's inbox, which holds the direct messages to and from that user.
 func User(id string) Stream { return Stream(protocol.KindUser.Stream(id)) }

@@ -207,7 +207,7 @@ func (c *Client) resume(s *session, name string) {
 		c.restartLocked(s, name)
 	default:
 		if inDoubt {
-			c.gate.Reload(name, stored)
+			c.adoptCursorsLocked(func() { c.gate.Reload(name, stored) })
 		}
 		c.resubscribeLocked(s, name)
 	}

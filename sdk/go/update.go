@@ -3,7 +3,6 @@ package holdfast
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -23,26 +22,8 @@ type Update struct {
 	Membership *Membership
 	Begin      *Begin
 	Unknown    *Unknown
-}
-
-// Message is a message, to send or as received. Encoded, it is at most 64 KiB.
-type Message struct {
-	// To is the user, group or topic that the message is for.
-	To Stream
-	// Content is UTF-8 text. Other bytes go in Extra.
-	Content string
-	Extra   []byte
-	// Type is the application's own kind of message.
-	Type int32
-	// ID makes a repeat harmless: within the server's dedupe window a message is stored once for each sender, To and
-	// ID. Send picks one if it is empty.
-	ID string
-	// Ephemeral messages are not stored. They reach those who are connected and keeping up.
-	Ephemeral bool
-
-	// From and SentAt are set by the server.
-	From   string
-	SentAt time.Time
+	// Event is set only if [Config.Events] is.
+	Event *Event
 }
 
 // Membership is a change to a group. It arrives in the group's stream and in the inbox of each user concerned.
@@ -106,10 +87,15 @@ type Unknown struct {
 	Data []byte
 }
 
-func decodeEntry(frame *protocol.Command) Update {
+func (c *Client) decodeEntry(frame *protocol.Command) Update {
 	u := Update{Cursor: cursorFromWire(frame.GetCursor())}
 	if u.Message = decodeMessage(frame); u.Message != nil {
 		return u
+	}
+	if c.cfg.Events {
+		if u.Event = decodeEvent(frame); u.Event != nil {
+			return u
+		}
 	}
 	var m protocol.Membership
 	if frame.GetType() == protocol.CommandType_MEMBERSHIP && proto.Unmarshal(frame.GetData(), &m) == nil {
@@ -118,62 +104,4 @@ func decodeEntry(frame *protocol.Command) Update {
 	}
 	u.Unknown = &Unknown{Type: int32(frame.GetType()), Data: frame.GetData()}
 	return u
-}
-
-// decodeMessage returns nil unless the frame holds a message.
-func decodeMessage(frame *protocol.Command) *Message {
-	var m protocol.MessageCommand
-	if frame.GetType() != protocol.CommandType_MESSAGE || proto.Unmarshal(frame.GetData(), &m) != nil {
-		return nil
-	}
-	address := User
-	switch m.GetConversationType() {
-	case protocol.ConversationGroup:
-		address = Group
-	case protocol.ConversationTopic:
-		address = Topic
-	}
-	return &Message{
-		To:        address(m.GetReceiverId()),
-		Content:   m.GetContent(),
-		Extra:     m.GetExtra(),
-		Type:      m.GetType(),
-		ID:        m.GetUuid(),
-		Ephemeral: m.GetEphemeral(),
-		From:      m.GetSenderId(),
-		SentAt:    time.UnixMilli(m.GetSentAt()),
-	}
-}
-
-var conversationTypes = map[protocol.StreamKind]int32{
-	protocol.KindUser:  protocol.ConversationDirect,
-	protocol.KindGroup: protocol.ConversationGroup,
-	protocol.KindTopic: protocol.ConversationTopic,
-}
-
-// encode returns the MessageCommand, or the error that the server would give.
-func (m *Message) encode() ([]byte, error) {
-	kind, receiver, err := protocol.ParseStream(string(m.To))
-	if err != nil {
-		return nil, invalid("the message's To: %v", err)
-	}
-	if err := protocol.CheckID("the message's ID", m.ID); err != nil {
-		return nil, invalid("%v", err)
-	}
-	data, err := proto.Marshal(&protocol.MessageCommand{
-		Uuid:             m.ID,
-		Type:             m.Type,
-		Content:          m.Content,
-		ReceiverId:       receiver,
-		ConversationType: conversationTypes[kind],
-		Extra:            m.Extra,
-		Ephemeral:        m.Ephemeral,
-	})
-	if err != nil {
-		return nil, invalid("the message's Content is not valid UTF-8; put other bytes in Extra")
-	}
-	if len(data) > protocol.MaxMessageBytes {
-		return nil, invalid("the message has %d bytes; the limit is %d", len(data), protocol.MaxMessageBytes)
-	}
-	return data, nil
 }

@@ -55,7 +55,7 @@ func TestTimelineConformance(t *testing.T) {
 			if sender, uuid, ok := strings.Cut(tc.Around, "/"); ok {
 				around = &protocol.MessageRef{SenderId: sender, Uuid: uuid}
 			}
-			timeline := live.NewTimeline(user, tc.Conversation, around, uint32(tc.PageSize), tc.limits(t))
+			timeline := live.NewTimeline(user, tc.Conversation, around, tc.PageSize, tc.limits(t))
 			see := func() string {
 				var seen []string
 				for _, e := range timeline.Entries() {

@@ -140,4 +140,6 @@ func reusesSeq(a, b *protocol.Cursor) bool {
 }
 
 // revisionOf returns the revision to which an amendment brings its message.
-func revisionOf(a *protocol.Amendment) uint32 { return max(a.GetRevision(), a.GetMessage().GetRevision()) }
+func revisionOf(a *protocol.Amendment) uint32 {
+	return max(a.GetRevision(), a.GetMessage().GetRevision())
+}

@@ -56,10 +56,11 @@ type timelineRequest struct {
 }
 
 // NewTimeline returns a timeline that has yet to be loaded: around a message, or at the newest if around is nil.
-func NewTimeline(user, conversation string, around *protocol.MessageRef, pageSize uint32, limits Limits) *Timeline {
+func NewTimeline(user, conversation string, around *protocol.MessageRef, pageSize int, limits Limits) *Timeline {
 	t := &Timeline{
 		user: user, inbox: protocol.KindUser.Stream(user), conversation: conversation, stream: conversation,
-		around: around, pageSize: pageSize, limits: limits, stale: make(map[uint64]bool), reload: true,
+		around: around, limits: limits, stale: make(map[uint64]bool), reload: true,
+		pageSize: uint32(pageSize), //nolint:gosec // The caller has checked it.
 	}
 	if !isGroup(conversation) {
 		t.stream = t.inbox
@@ -94,7 +95,9 @@ func (t *Timeline) find(seq uint64) (int, bool) {
 	return slices.BinarySearchFunc(t.run, seq, func(e Entry, seq uint64) int { return cmp.Compare(e.At.GetSeq(), seq) })
 }
 
-func (t *Timeline) otherEpoch(at *protocol.Cursor) bool { return len(t.run) > 0 && !sameEpoch(at, t.run[0].At) }
+func (t *Timeline) otherEpoch(at *protocol.Cursor) bool {
+	return len(t.run) > 0 && !sameEpoch(at, t.run[0].At)
+}
 
 // Apply applies an input, and reports whether what the application sees has changed.
 func (t *Timeline) Apply(in Input) (changed bool) {
