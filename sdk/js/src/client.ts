@@ -33,7 +33,7 @@ const FIRST_APPLICATION_TYPE = 1000;
  * One user's connection to Holdfast, kept up until `close`. It connects with the first call that needs the server.
  * Any method may be awaited inside `onUpdate` or a store's `commit`. `WithEvents` follows from the option `events`.
  */
-export class Client<WithEvents extends boolean = false> {
+export class Client<WithEvents extends boolean = boolean> {
   readonly #manager: Manager;
   readonly #sender: Sender;
   readonly #commands: Commands;

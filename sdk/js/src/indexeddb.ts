@@ -5,7 +5,7 @@ import type { Cursor, Update } from "./types.js";
 
 const CURSORS = "holdfast-cursors";
 
-export interface IndexedDBStoreOptions<WithEvents extends boolean = false> {
+export interface IndexedDBStoreOptions<WithEvents extends boolean = boolean> {
   /** The database. Give each user one of their own. */
   name: string;
   /** Raise it when `upgrade` changes. The default is 1. */
@@ -23,7 +23,7 @@ export interface IndexedDBStoreOptions<WithEvents extends boolean = false> {
  * Keeps cursors in IndexedDB, in the same transaction as the application's own data. For a client with the option
  * `events`, call `open<true>`.
  */
-export class IndexedDBStore<WithEvents extends boolean = false> implements Store<WithEvents> {
+export class IndexedDBStore<WithEvents extends boolean = boolean> implements Store<WithEvents> {
   /** For the application's own reads. Close it after the client. */
   readonly db: IDBDatabase;
   readonly #apply: ((update: Update<WithEvents>, transaction: IDBTransaction) => unknown) | undefined;
@@ -33,7 +33,7 @@ export class IndexedDBStore<WithEvents extends boolean = false> implements Store
     this.#apply = apply;
   }
 
-  static async open<WithEvents extends boolean = false>({
+  static async open<WithEvents extends boolean = boolean>({
     name,
     version = 1,
     upgrade,

@@ -3,7 +3,7 @@ import type { Cursor, Socket, Update } from "./types.js";
 import { checkId } from "./wire.js";
 
 /** An application's durable state, with the cursors that say how much of each stream it reflects. */
-export interface Store<WithEvents extends boolean = false> {
+export interface Store<WithEvents extends boolean = boolean> {
   /** The last committed cursor of each stream. Asked for each connection, and after a failed commit. */
   cursors(): Iterable<Cursor> | Promise<Iterable<Cursor>>;
   /**
@@ -14,7 +14,7 @@ export interface Store<WithEvents extends boolean = false> {
 }
 
 /** Times are in milliseconds. */
-export interface ClientOptions<WithEvents extends boolean = false> {
+export interface ClientOptions<WithEvents extends boolean = boolean> {
   /** The gateway, as `ws://host:port` or `wss://host`. */
   url: string | URL;
   /** A function is asked for each login, and again before its token expires. If it throws, it is asked again later. */

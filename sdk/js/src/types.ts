@@ -71,13 +71,13 @@ export interface EventEntry {
 }
 
 /**
- * `T` if the option `events` is known to be true. `boolean` and `any` do not count, since those are what the compiler
- * fills in for `InstanceType<typeof Client>` and `instanceof Client`.
+ * `T` if the option `events` is known to be true. `WithEvents` is `boolean` by default, which does not count: that is
+ * also what the compiler fills in for `InstanceType<typeof Client>`, so a program that never opts in has one `Client`.
  */
 type IfEvents<WithEvents extends boolean, T> = boolean extends WithEvents ? never : WithEvents extends true ? T : never;
 
 /** An entry of a stream. One that this version cannot read is `unknown`, and moves the cursor like any other. */
-export type Entry<WithEvents extends boolean = false> =
+export type Entry<WithEvents extends boolean = boolean> =
   | IfEvents<WithEvents, EventEntry>
   | ({ readonly cursor: Cursor } & (
       | { readonly kind: "message"; readonly message: Message }
@@ -101,7 +101,7 @@ export interface Begin {
 }
 
 /** What the application commits. It moves one stream from `previous` to `cursor`. `Update<true>` includes events. */
-export type Update<WithEvents extends boolean = false> = (Entry<WithEvents> | Begin) & {
+export type Update<WithEvents extends boolean = boolean> = (Entry<WithEvents> | Begin) & {
   readonly previous: Cursor | undefined;
 };
 
@@ -114,7 +114,7 @@ export type Update<WithEvents extends boolean = false> = (Entry<WithEvents> | Be
  */
 export type Recovery = "replay" | "snapshot" | "latest";
 
-export interface HistoryPage<WithEvents extends boolean = false> {
+export interface HistoryPage<WithEvents extends boolean = boolean> {
   /** Newest first. */
   readonly entries: Entry<WithEvents>[];
   /** Whether there are older ones: ask again before the last entry's seq. */
@@ -140,7 +140,7 @@ export type StreamEvent =
   | { readonly stream: Stream; readonly status: "interrupted" | "ended"; readonly error: Error };
 
 /** The events of the connection and its streams, by name. */
-export interface Events<WithEvents extends boolean = false> {
+export interface Events<WithEvents extends boolean = boolean> {
   state: State;
   stream: StreamEvent;
   /** An update has been committed. */
@@ -153,7 +153,7 @@ export interface Events<WithEvents extends boolean = false> {
  * All of a client's events, by name. None follows the state `closed`. New names go here and not in `Events`, which
  * programs may cover exhaustively.
  */
-export interface ClientEvents<WithEvents extends boolean = false> extends Events<WithEvents> {
+export interface ClientEvents<WithEvents extends boolean = boolean> extends Events<WithEvents> {
   /** A watched user has come or gone, or can no longer be watched. */
   presence: PresenceEvent;
 }

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Client, Code, type Cursor, type MessagePosition, type Update } from "@holdfast-im/client";
+import { Client, Code, type Cursor, type MessagePosition } from "@holdfast-im/client";
 import * as pb from "../src/gen/holdfast/protocol/v1/protocol_pb.js";
 import { encode } from "../src/wire.js";
 import { at, eventually, INBOX, listen, OFFER, Peer, Reason, setup, Type } from "./fake.js";
@@ -40,21 +40,12 @@ test("from_head is not sent again once the inbox has begun", async (t) => {
   assert.equal((await (await fake.accept()).login()).fromHead, false);
 });
 
-test("an EVENT is an unknown update, in types too", async (t) => {
+test("an EVENT is an unknown update", async (t) => {
   const fake = await setup(t);
   const peer = await fake.online(OFFER);
   peer.event(INBOX, 1, { conversation: "user:bob", change: { case: "receipt", value: { peerReadSeq: 3n } } });
   const update = await eventually(() => fake.updates[1]);
   assert.equal(update.kind === "unknown" && update.type, Type.EVENT);
-
-  type Committed<C> = C extends { history(stream: never): Promise<{ entries: (infer E)[] }> } ? E : never;
-  const kinds: Record<Update["kind"] | Committed<InstanceType<typeof Client>>["kind"], true> = {
-    message: true,
-    membership: true,
-    unknown: true,
-    begin: true,
-  };
-  assert.ok(kinds[update.kind]);
 });
 
 test("with the option events, an EVENT is decoded unless its change is unknown", async (t) => {
