@@ -36,6 +36,17 @@ public final class Await {
     return element;
   }
 
+  /** Polls a value until it is the expected one. */
+  public static <T> void equal(T expected, Callable<T> actual) throws Exception {
+    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(SECONDS);
+    T value = actual.call();
+    while (!expected.equals(value) && System.nanoTime() < deadline) {
+      Thread.sleep(10);
+      value = actual.call();
+    }
+    Assertions.assertEquals(expected, value);
+  }
+
   /** Polls a condition. */
   public static void until(String what, Callable<Boolean> condition) throws Exception {
     long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(SECONDS);
