@@ -24,6 +24,7 @@ type chat struct {
 
 	mu     sync.Mutex
 	pushed map[string][]*stream.Entry // by stream
+	onPush func()                     // may be nil
 }
 
 func newChat(f *storetest.Fixture) *chat {
@@ -31,6 +32,9 @@ func newChat(f *storetest.Fixture) *chat {
 	push := func(u stream.Update) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		if c.onPush != nil {
+			c.onPush()
+		}
 		if u.Entry != nil && !u.Repeat {
 			c.pushed[u.Entry.Cursor.GetStream()] = append(c.pushed[u.Entry.Cursor.GetStream()], u.Entry)
 		}
