@@ -92,9 +92,9 @@ redis: {external: {urlSecret: {name: a, key: url}, passwordSecret: {name: a, key
 auth: {jwksURL: "https://example.com/keys", issuer: i, audience: a}
 hooks:
   beforeSend: {url: "https://example.com/b", timeout: 1s, onFailure: Allow}
-  offline: {url: "https://example.com/o", timeout: 1s}
+  offline: {url: "https://example.com/o", timeout: 1s, unreadAfter: 1m}
 history: {size: 1, bytes: 1Gi, ttl: 1h}
-limits: {senderQuota: 0, maxDevices: 1}`,
+limits: {senderQuota: 0, maxDevices: 1, amendWindow: 1h}`,
 		"auth hook": `hooks: {authenticate: {url: "https://example.com/a", timeout: 1s}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
