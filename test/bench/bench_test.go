@@ -41,9 +41,71 @@ func TestTrialsFillTheTable(t *testing.T) {
 	}
 }
 
+func TestConversationTrialsFillTheTable(t *testing.T) {
+	t.Parallel()
+	binary := testenv.Build(t, "./cmd/holdfast")
+	output, err := exec.CommandContext(t.Context(), testenv.Build(t, "./test/bench"),
+		"--holdfast-binary", binary, "--redis-binary", testenv.Program(t, "redis-server"),
+		"--suite", conversationsSuite, "--scale", "0.002", "--rounds", "1", "--out", t.TempDir(),
+	).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	for _, row := range slices.Concat(conversationRows, messageRows) {
+		if !strings.Contains(string(output), "\n| "+row.label+" | ") {
+			t.Errorf("the table lacks %q", row.label)
+		}
+	}
+}
+
+func TestPublishingConversationsLeavesTheRest(t *testing.T) {
+	r := &run{Suite: conversationsSuite, Rounds: 3, Base: "abc1234"}
+	for round, ours := range []float64{100, 120, 109} {
+		for _, t := range conversationTrials {
+			for _, p := range (settings{base: "base"}).productsFor(t, round) {
+				figure := map[product]float64{holdfast: ours, base: 100}[p]
+				if t.name == "group" && p == holdfast {
+					figure += 2
+				}
+				r.Samples = append(r.Samples, sample{Trial: t.name, Product: p, Figures: map[string]float64{"message": figure}})
+			}
+		}
+	}
+	const others = "<!-- results: begin -->\nthe other figures\n<!-- results: end -->\n"
+	dir := t.TempDir()
+	publishRun := func() error {
+		data, err := json.Marshal(r)
+		testenv.Check(t, err)
+		testenv.Check(t, writeFiles(dir, map[string]string{"run.json": string(data)}))
+		return publish(filepath.Join(dir, "run.json"), dir)
+	}
+	testenv.Check(t, writeFiles(dir, map[string]string{
+		pageFile: others + "<!-- conversations: begin -->\n<!-- conversations: end -->\n", dataFile: others, chartFile: others,
+	}))
+	testenv.Check(t, publishRun())
+
+	for file, parts := range map[string][]string{dataFile: {others}, chartFile: {others}, pageFile: {
+		others, "the base abc1234", "(performance-conversations.json)",
+		"| CPU for a direct message | 109 µs | 100 µs | +9.0% | +0% to +20% | ≤ +10% | met |",
+		"| CPU for a message to a group of 3 | 111 µs | 100 µs | +11.0% | +2% to +22% | ≤ +10% | **missed** |",
+	}} {
+		content, err := os.ReadFile(filepath.Join(dir, file))
+		testenv.Check(t, err)
+		for _, part := range parts {
+			if !strings.Contains(string(content), part) {
+				t.Errorf("%s lacks %q:\n%s", file, part, content)
+			}
+		}
+	}
+	r.Base = ""
+	if err := publishRun(); err == nil || !strings.Contains(err.Error(), "without a base") {
+		t.Errorf("publishing a run without a base: %v", err)
+	}
+}
+
 // invented is a whole run. Holdfast's figures are 1, 100 and 10 in its three rounds, and the peer's are all 20.
 func invented() *run {
-	r := &run{Rounds: 3, Peer: "<v1>"}
+	r := &run{Suite: transportSuite, Rounds: 3, Peer: "<v1>"}
 	for round, ours := range []float64{1, 100, 10} {
 		for _, t := range trials {
 			for _, p := range (settings{peer: "peer"}).productsFor(t, round) {

@@ -27,6 +27,7 @@ import (
 type settings struct {
 	holdfast, base, peer, redis    string // programs
 	gatewayFlags, stateserverFlags []string
+	suite                          string
 	trials                         []string
 	rounds                         int
 	scale                          float64
@@ -46,7 +47,8 @@ func main() {
 	flags.SortFlags = false
 	flags.StringVar(&s.peer, "peer", "", "the Centrifugo `binary`; without it only Holdfast is measured")
 	flags.StringVar(&s.base, "base", "", "another holdfast `binary`, such as the last release's, to measure in the same run")
-	flags.StringSliceVar(&s.trials, "only", nil, "run only these `trials`: "+strings.Join(trialNames(), ", "))
+	flags.StringVar(&s.suite, "suite", transportSuite, "the `name` of the set of trials: "+suiteNames())
+	flags.StringSliceVar(&s.trials, "only", nil, "run only these `trials` of the suite")
 	flags.IntVar(&s.rounds, "rounds", publishableRounds, "how often to run each trial")
 	flags.Float64Var(&s.scale, "scale", 1, "shrink counts, rates and durations, to see that the trials work")
 	flags.StringVar(&s.out, "out", "dist/bench", "`directory` for the data, table, chart, logs and profiles")
@@ -59,7 +61,7 @@ func main() {
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(&cobra.Command{
 		Use:   "publish RUN.json",
-		Short: "Put a run's table, chart and data into docs/",
+		Short: "Put a run's results into its suite's part of docs/",
 		Args:  cobra.ExactArgs(1),
 		RunE:  func(_ *cobra.Command, args []string) error { return publish(args[0], "docs") },
 	}, &cobra.Command{
@@ -83,7 +85,7 @@ func benchmark(ctx context.Context, s settings) error {
 	began := time.Now()
 	var failures []error
 	for round := 1; round <= s.rounds; round++ {
-		for _, t := range trials {
+		for _, t := range suites[s.suite].trials {
 			for _, p := range s.productsFor(t, round) {
 				if ctx.Err() != nil {
 					return errors.New("interrupted")
@@ -107,10 +109,17 @@ func benchmark(ctx context.Context, s settings) error {
 }
 
 func (s *settings) prepare() error {
+	suite, err := findSuite(s.suite)
+	if err != nil {
+		return err
+	}
 	for _, name := range s.trials {
-		if !slices.Contains(trialNames(), name) {
-			return fmt.Errorf("there is no trial %q; there are %s", name, strings.Join(trialNames(), ", "))
+		if names := suite.trialNames(); !slices.Contains(names, name) {
+			return fmt.Errorf("the suite %s has no trial %q; it has %s", s.suite, name, strings.Join(names, ", "))
 		}
+	}
+	if s.peer != "" && suite.against != centrifugo {
+		return fmt.Errorf("the suite %s does not measure the peer", s.suite)
 	}
 	if s.rounds < 1 || !(s.scale > 0 && s.scale <= 1) {
 		return errors.New("--rounds must be at least 1, and --scale above 0 and at most 1")
@@ -139,10 +148,10 @@ func (s settings) productsFor(t trial, round int) []product {
 		return nil
 	}
 	products := []product{holdfast}
-	if s.base != "" {
+	if s.base != "" && t.runsOn(base) {
 		products = append(products, base)
 	}
-	if s.peer != "" && !t.holdfastOnly {
+	if s.peer != "" && t.runsOn(centrifugo) {
 		products = append(products, centrifugo)
 	}
 	if round%2 == 0 {

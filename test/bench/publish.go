@@ -14,23 +14,24 @@ import (
 const (
 	publishableRounds = 3
 
-	// The generated part of the page lies between these.
-	resultsBegin, resultsEnd = "<!-- results: begin -->\n", "<!-- results: end -->\n"
-
 	pageFile, chartFile, dataFile = "performance.md", "performance.svg", "performance.json"
 )
 
-// publish puts a run's table, chart and data into the docs.
+// publish puts a run's tables and data, and its chart if it has one, into its suite's part of the docs.
 func publish(path, docs string) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	var r run
+	r := run{Suite: transportSuite} // for data that names none
 	if err := json.Unmarshal(data, &r); err != nil {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
-	if err := r.publishable(); err != nil {
+	suite, err := findSuite(r.Suite)
+	if err != nil {
+		return err
+	}
+	if err := r.publishable(suite); err != nil {
 		return fmt.Errorf("%s is not fit to publish: %w", path, err)
 	}
 
@@ -38,29 +39,35 @@ func publish(path, docs string) error {
 	if err != nil {
 		return err
 	}
-	before, rest, _ := strings.Cut(string(page), resultsBegin)
-	_, after, found := strings.Cut(rest, resultsEnd)
+	// The generated part of the page lies between these.
+	begin, end := "<!-- "+suite.section+": begin -->\n", "<!-- "+suite.section+": end -->\n"
+	before, rest, _ := strings.Cut(string(page), begin)
+	_, after, found := strings.Cut(rest, end)
 	if !found {
-		return fmt.Errorf("%s lacks the lines %q and %q", pageFile, resultsBegin, resultsEnd)
+		return fmt.Errorf("%s lacks the lines %q and %q", pageFile, begin, end)
 	}
-	results := fmt.Sprintf("![The first table below, as bars](%s)\n\n%sEvery round's figures are in [%[3]s](%[3]s).\n", chartFile, r.markdown(), dataFile)
-	return writeFiles(docs, map[string]string{
-		pageFile:  before + resultsBegin + results + resultsEnd + after,
-		chartFile: r.chart(),
-		dataFile:  string(data),
-	})
+	files := map[string]string{suite.dataFile: string(data)}
+	results := fmt.Sprintf("%sEvery round's figures are in [%s](%[2]s).\n", r.markdown(), suite.dataFile)
+	if suite.against == centrifugo {
+		files[chartFile] = r.chart()
+		results = fmt.Sprintf("![The first table below, as bars](%s)\n\n%s", chartFile, results)
+	}
+	files[pageFile] = before + begin + results + end + after
+	return writeFiles(docs, files)
 }
 
 // publishable demands the whole, standard benchmark, so that the docs cannot come to show only the rounds or rows that
 // went well.
-func (r *run) publishable() error {
+func (r *run) publishable(suite suite) error {
 	switch {
 	case r.Rounds < publishableRounds:
 		return fmt.Errorf("it has fewer than %d rounds", publishableRounds)
 	case len(r.Deviations) > 0:
 		return fmt.Errorf("it was run with %s", strings.Join(r.Deviations, " "))
-	case r.Peer == "":
+	case suite.against == centrifugo && r.Peer == "":
 		return errors.New("it was run without the peer")
+	case suite.against == base && r.Base == "":
+		return errors.New("it was run without a base")
 	}
 	passed := map[string]int{}
 	for _, s := range r.Samples {
@@ -68,9 +75,9 @@ func (r *run) publishable() error {
 			passed[s.Trial]++
 		}
 	}
-	for _, t := range trials {
+	for _, t := range suite.trials {
 		want := 2 * r.Rounds
-		if t.holdfastOnly {
+		if !t.runsOn(suite.against) {
 			want = r.Rounds
 		}
 		if passed[t.name] != want {

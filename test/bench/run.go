@@ -20,6 +20,7 @@ import (
 
 // A run is the raw data from which the table and the chart are made.
 type run struct {
+	Suite   string  `json:"suite"`
 	Date    string  `json:"date"`
 	Seconds float64 `json:"seconds"`
 
@@ -30,6 +31,7 @@ type run struct {
 	Go        string  `json:"go"`
 	Holdfast  string  `json:"holdfast"`
 	Peer      string  `json:"centrifugo,omitempty"`
+	Base      string  `json:"base,omitempty"`
 	Redis     string  `json:"redis"`
 
 	Rounds int `json:"rounds"`
@@ -77,6 +79,7 @@ func describe(ctx context.Context, s settings) (*run, error) {
 	}
 	memoryKiB, err := fileNumber("/proc/meminfo", "MemTotal:")
 	r := &run{
+		Suite:     s.suite,
 		Date:      time.Now().UTC().Format(time.DateOnly),
 		CPU:       cmp.Or(strings.TrimPrefix(lineAfter(text(os.ReadFile("/proc/cpuinfo")), "model name"), ": "), runtime.GOARCH),
 		Cores:     runtime.NumCPU(),
@@ -95,7 +98,10 @@ func describe(ctx context.Context, s settings) (*run, error) {
 		r.Deviations = append(r.Deviations, fmt.Sprint("--scale ", s.scale))
 	}
 	if s.base != "" {
-		r.Deviations = append(r.Deviations, "--base "+version(s.base, "version", "holdfast "))
+		r.Base = version(s.base, "version", "holdfast ")
+		if suites[s.suite].against != base {
+			r.Deviations = append(r.Deviations, "--base "+r.Base)
+		}
 	}
 	if s.profile {
 		r.Deviations = append(r.Deviations, "--profile")

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -69,7 +70,7 @@ func (s *trialRun) start(p product, t trial) {
 		s.startCentrifugo()
 		return
 	}
-	flags := []string{"--history-size", strconv.Itoa(historySize), "--history-ttl", historyTTL, s.pprofFlag()}
+	flags := []string{"--history-size", strconv.Itoa(cmp.Or(t.history, historySize)), "--history-ttl", historyTTL, s.pprofFlag()}
 	if !t.api { // The peer's is off too.
 		flags = append(flags, "--api-key-file=")
 	}
@@ -77,7 +78,7 @@ func (s *trialRun) start(p product, t trial) {
 	s.add(roleStateServer, s.server.Node)
 	s.cluster.Reroute(func(string) string { return s.server.Addr }) // Gateways would keep dialling the unused addresses.
 	for range max(t.gateways, 1) {
-		g := s.launchGateway(testenv.FreeAddr(s.t))
+		g := s.launchGateway(testenv.FreeAddr(s.t), t.gatewayFlags...)
 		g.AwaitReady()
 		s.gateways, s.target.URLs = append(s.gateways, g), append(s.target.URLs, g.URL)
 	}

@@ -67,6 +67,26 @@ var otherRows = []row{
 	{label: "Kernel memory for an idle socket", trial: "four", figure: "kernel", unit: bytes},
 }
 
+var conversationRows = []row{
+	{label: "Size of a first screen, with 2,000 peers and 9,000 unread", trial: "screen", figure: "busy.bytes", unit: bytes, limit: new(64000.0)},
+	{label: "CPU for that screen", trial: "screen", figure: "busy", unit: micros},
+	{label: "CPU for a first screen, with 30 peers and 30 unread", trial: "screen", figure: "light", unit: micros},
+	{label: "The first against the second", trial: "screen", figure: "times", unit: times, limit: new(2.0)},
+	{label: "CPU for a mark in a group of 1,000", trial: "marks", figure: "large", unit: micros},
+	{label: "CPU for a mark in a group of 3", trial: "marks", figure: "small", unit: micros},
+	{label: "The large group against the small", trial: "marks", figure: "times", unit: times, limit: new(1 + tolerance/100)},
+	{label: "Redis memory for a conversation row", trial: "rows", figure: "row", unit: bytes, limit: new(200.0)},
+}
+
+// messageRows are the costs that conversations may raise by messageTolerance percent over the base's.
+var messageRows = []row{
+	{label: "CPU for a direct message", trial: "direct", figure: "message", unit: micros},
+	{label: "CPU for a direct message between full inboxes", trial: "full", figure: "message", unit: micros},
+	{label: "CPU for a message to a group of 3", trial: "group", figure: "message", unit: micros},
+}
+
+const messageTolerance = 10.0
+
 type unit string
 
 const (
@@ -159,6 +179,44 @@ func verdict(met bool) string {
 }
 
 func (r *run) markdown() string {
+	if r.Suite == conversationsSuite {
+		return r.conversationTables() + r.provenance()
+	}
+	return r.transportTables() + r.provenance()
+}
+
+func (r *run) conversationTables() string {
+	var out strings.Builder
+	writeTable(&out, []string{"Conversations", "Holdfast", "Target", "Result"}, r.ownLines(conversationRows))
+
+	var lines [][]string
+	for _, c := range r.compare(base, messageRows) {
+		theirs, change, result := "", "", ""
+		if c.compared {
+			percentage := 100 * (c.ours/c.theirs - 1)
+			theirs, change = c.unit.format(c.theirs), fmt.Sprintf("%+.1f%%", percentage)
+			result = verdict(percentage <= messageTolerance)
+		}
+		target := "≤ +" + percent.format(messageTolerance)
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, change, r.changes(c.row), target, result})
+	}
+	writeTable(&out, []string{"Against the base", "Holdfast", "Base", "Change", "By round", "Target", "Result"}, lines)
+	return out.String()
+}
+
+// changes gives the least and the greatest change from the base in a round.
+func (r *run) changes(row row) string {
+	changes, theirs := r.rounds(holdfast, row.trial, row.figure), r.rounds(base, row.trial, row.figure)
+	if len(changes) < 2 || len(changes) != len(theirs) {
+		return ""
+	}
+	for i := range changes {
+		changes[i] = 100 * (changes[i]/theirs[i] - 1)
+	}
+	return fmt.Sprintf("%+.0f%% to %+.0f%%", slices.Min(changes), slices.Max(changes))
+}
+
+func (r *run) transportTables() string {
 	var out strings.Builder
 	var lines [][]string
 	for _, c := range r.compare(centrifugo, rows) {
@@ -182,7 +240,7 @@ func (r *run) markdown() string {
 		}
 	}
 	writeTable(&out, []string{"Against the base", "Holdfast", "Base", "Ratio", "By round"}, lines)
-	return out.String() + r.provenance()
+	return out.String()
 }
 
 // ownLines shows rows that the peer has no figure for.
@@ -253,6 +311,9 @@ func (r *run) provenance() string {
 	}
 	if r.Peer != "" {
 		peer = ", Centrifugo " + r.Peer
+	}
+	if r.Base != "" {
+		peer += ", the base " + r.Base
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s of `make bench` on %s: %s, %d cores, %.0f GiB, Linux %s.\nHoldfast %s (Go %s)%s, Redis %s.\n",

@@ -19,9 +19,12 @@ import (
 type trial struct {
 	name             string
 	run              func(*trialRun)
-	holdfastOnly     bool
+	holdfastOnly     bool // the peer cannot run it
+	withoutBase      bool // it needs what an earlier build may lack
 	api              bool // the backend API is on
 	gateways, shards int  // 0 means 1
+	history          int  // entries that a stream keeps; 0 means historySize
+	gatewayFlags     []string
 }
 
 var trials = []trial{
@@ -38,13 +41,6 @@ var trials = []trial{
 	{name: "large", run: growth(15000), holdfastOnly: true},
 	{name: "four", run: growth(15000), holdfastOnly: true, gateways: 4},
 	{name: "shards", run: shards, holdfastOnly: true, shards: 3},
-}
-
-func trialNames() (names []string) {
-	for _, t := range trials {
-		names = append(names, t.name)
-	}
-	return names
 }
 
 // idle measures over about one cycle of pings, heartbeats and renewals, from the time at which both products start on
@@ -70,9 +66,8 @@ func idle(s *trialRun) {
 	s.recordRSS("rss", mean.minus(empty), connections)
 }
 
-// traffic connects 1,000 pairs, warms up and measures a load, each for so many seconds.
-func traffic(s *trialRun, layout load.Layout, plan load.Plan, warmup, window float64) {
-	gen := s.generator(layout, s.count(1000))
+// traffic connects a generator's users, warms up and measures a load, each for so many seconds.
+func traffic(s *trialRun, gen *load.Generator, plan load.Plan, warmup, window float64) {
 	s.connect(gen)
 	plan.Duration = s.seconds(warmup)
 	s.send(gen, plan)
@@ -87,11 +82,15 @@ func traffic(s *trialRun, layout load.Layout, plan load.Plan, warmup, window flo
 }
 
 func saturated(layout load.Layout) func(*trialRun) {
-	return func(s *trialRun) { traffic(s, layout, load.Plan{InFlight: s.count(1000)}, 2, 5) }
+	return func(s *trialRun) {
+		traffic(s, s.generator(layout, s.count(1000)), load.Plan{InFlight: s.count(1000)}, 2, 5)
+	}
 }
 
 // paced sends at a fixed rate. It measures for as long as idle does, since at this rate the cost of liveness shows.
-func paced(s *trialRun) { traffic(s, load.Topics, load.Plan{Rate: float64(s.count(5000))}, 15, 30) }
+func paced(s *trialRun) {
+	traffic(s, s.generator(load.Topics, s.count(1000)), load.Plan{Rate: float64(s.count(5000))}, 15, 30)
+}
 
 // fanout sends a message, or a burst, when the last has reached everyone. So no product can save writes by falling
 // behind, and the faster is sent no more.
