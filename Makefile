@@ -157,9 +157,11 @@ released-sdks:
 chaos: DURATION ?= 30m
 chaos: SEED ?= 1
 chaos: RATE ?= 800
-chaos: sdks ## Run the fault test at length (DURATION, SEED, RATE in messages a second)
+chaos: REDIS ?= single,sentinel,cluster
+chaos: sdks ## Run the fault test at length (DURATION, SEED, RATE in messages a second, REDIS)
 	hack/obtain.sh redis-server
-	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.sdks go,js,java -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE)
+	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.sdks go,js,java -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE) \
+		-chaos.redis $(REDIS)
 
 e2e: bin/mkimage ## Test on real nodes: a local lab, or CLUSTER=current REGISTRY=... (ARGS)
 	hack/e2e.sh $(ARGS)

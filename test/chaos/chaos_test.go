@@ -16,38 +16,50 @@ import (
 )
 
 var (
-	duration  = flag.Duration("chaos.duration", 25*time.Second, "for how long to inject faults")
-	seed      = flag.Uint64("chaos.seed", 1, "decides the faults, their order and their lengths")
-	rate      = flag.Float64("chaos.rate", 200, "messages a second, from all clients together")
-	redisMode = flag.String("chaos.redis", "sentinel", "how Redis is run: sentinel or single")
-	sdks      = flag.String("chaos.sdks", "go", "the SDKs that take part, of go,js,java; the last two must have been built")
+	duration    = flag.Duration("chaos.duration", 25*time.Second, "for how long to inject faults, on all Redis topologies together")
+	seed        = flag.Uint64("chaos.seed", 1, "decides the faults, their order and their lengths")
+	rate        = flag.Float64("chaos.rate", 200, "messages a second, from all clients together")
+	historySize = flag.Uint64("chaos.history", 1500, "how many entries a stream keeps")
+	redisModes  = flag.String("chaos.redis", "sentinel", "the Redis topologies to run on in turn, of single,sentinel,cluster")
+	sdks        = flag.String("chaos.sdks", "go", "the SDKs that take part, of go,js,java; the last two must have been built")
 )
 
-// long reports whether the run has time for faults that outlast leases and retries, and for waiting until idle links
+// runDuration is each Redis topology's share of the time.
+func runDuration() time.Duration { return *duration / time.Duration(1+strings.Count(*redisModes, ",")) }
+
+// long reports whether a run has time for faults that outlast leases and retries, and for waiting until idle links
 // have been closed.
-func long() bool { return *duration >= 2*time.Minute }
+func long() bool { return runDuration() >= 2*time.Minute }
 
 func TestMain(m *testing.M) { testenv.Main(m, 3) }
 
 func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	t.Parallel()
-	redis := newStore(t, *redisMode)
-	top := newTopology(t, 1500, redis.flags...)
+	for mode := range strings.SplitSeq(*redisModes, ",") {
+		t.Run(mode, func(t *testing.T) { runFaults(t, newStore(t, mode)) })
+	}
+}
+
+func runFaults(t *testing.T, redis *store) {
+	top := newTopology(t, *historySize, redis.flags...)
 	top.rest()
 	gatewayIsBack, serverIsBack := watchResources(t, "gateway", top.stable.Node), watchResources(t, "StateServer", top.stableServer.Node)
 
 	// A connection's commands run one after another, so a higher rate takes more of them.
 	senders := max(int(*rate)/40, 4) * 8
 	work := newWorkload(top, *seed, workloadConfig{
-		senders: senders, idleReaders: 100, groups: senders / 2, topics: senders/4 + 1, rate: *rate, longestAbsence: *duration / 6,
-		sdks: strings.Split(*sdks, ","),
+		senders: senders, idleReaders: 100, groups: senders / 2, topics: senders/4 + 1, rate: *rate, longestAbsence: runDuration() / 6,
+		messengers: 4, sdks: strings.Split(*sdks, ","),
 	})
 	stop := work.start()
+	top.mixVersions()
 	injectFaults(top, redis, work)
+	top.retireReleased()
 	if redis.cutOffReplica != nil {
 		undoEchoes(top, redis, work)
 	}
 	stop()
+	work.judgeConversations()
 	report := judge(t, work.finish())
 	for _, c := range work.sdks {
 		t.Logf("the %s SDK: %d messages acknowledged, %d commits", c.sdk, acknowledged(c), len(c.record.Conns[0].Events))
@@ -79,7 +91,7 @@ func injectFaults(top *topology, redis *store, work *workload) {
 	fullRounds := len(layers[len(layers)-1].faults)
 
 	counts, total, overlapped, began := map[string]int{}, 0, 0, time.Now()
-	for round := 0; round < fullRounds || time.Since(began) < *duration; round++ {
+	for round := 0; round < fullRounds || time.Since(began) < runDuration(); round++ {
 		top.ensureStandby()
 		hold, calm := between(r, 300*time.Millisecond, 1500*time.Millisecond), between(r, time.Second, 2*time.Second)
 		if long() && round >= fullRounds {

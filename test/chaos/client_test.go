@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 	"unique"
@@ -50,6 +51,7 @@ type client struct {
 	at             map[string]check.Position // where it has read to
 	live           map[string]check.Position // the last LIVE
 	outbox         outbox
+	messenger      *messenger // nil unless the client is a messenger's device
 }
 
 // session is the state of one connection.
@@ -172,6 +174,9 @@ func (c *client) login(s *session) {
 	for stream, at := range c.at {
 		login.Resume = append(login.Resume, &protocol.Cursor{Stream: stream, Epoch: at.Epoch, Seq: at.Seq, Tag: at.Tag})
 	}
+	if c.messenger != nil {
+		login.Features = []string{protocol.FeatureConversations}
+	}
 	s.loggingIn = true
 	s.request(protocol.CommandType_LOGIN, login, func(reply *protocol.Command) {
 		s.loggingIn, s.loggedIn = false, reply.GetCode() == 0
@@ -234,6 +239,9 @@ func (c *client) receive(s *session, payload []byte) {
 	switch kind := command.GetType(); {
 	case command.IsDelivery():
 		e.Kind, e.Content, c.at[e.Stream] = check.Delivery, s.content(&command), e.At
+		if c.messenger != nil {
+			c.messenger.remember(c.record.User, &command)
+		}
 	case kind == protocol.CommandType_BEGIN && proto.Unmarshal(command.GetData(), &begin) == nil:
 		e.Kind, e.Reason, c.at[e.Stream] = check.Begin, begin.GetReason(), e.At
 	case kind == protocol.CommandType_END:
@@ -252,7 +260,12 @@ func (s *session) content(delivery *protocol.Command) check.Content {
 	var m protocol.MessageCommand
 	var change protocol.Membership
 	switch kind, data := delivery.GetType(), delivery.GetData(); {
+	case kind == protocol.CommandType_EVENT || kind == protocol.CommandType_UNKNOWN:
+		return check.Content{Other: "an event"} // A released StateServer gives it as UNKNOWN, without its data.
 	case kind == protocol.CommandType_MESSAGE && proto.Unmarshal(data, &m) == nil:
+		if strings.HasPrefix(m.GetSenderId(), messengerPrefix) {
+			return check.Content{Other: m.GetUuid()}
+		}
 		if n, err := strconv.Atoi(m.GetUuid()); err == nil {
 			return check.Content{Message: check.Message{Sender: intern(m.GetSenderId()), N: n, Sum: checksum(&m)}}
 		}

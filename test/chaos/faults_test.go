@@ -35,7 +35,7 @@ func freeze(p *testenv.Process, hold time.Duration) (thaw func()) {
 }
 
 func (top *topology) serverFaults() []fault {
-	restart := func() { top.setActiveServer(top.startServer()) }
+	restart := top.startActiveServer
 	return []fault{
 		{"StateServer killed", func(time.Duration) func() {
 			top.activeServer.Kill()

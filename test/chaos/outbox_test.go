@@ -105,6 +105,9 @@ func (c *client) queueCommands(s *session) {
 	if len(o.groups) > 0 && !s.asking && c.rand.IntN(historyOneIn) == 0 {
 		c.askHistory(s)
 	}
+	if c.messenger != nil {
+		c.queueMessengerCommand(s)
+	}
 	for _, u := range o.unsettled {
 		if !u.inFlight {
 			c.queueMessage(s, u)

@@ -13,8 +13,8 @@ type store struct {
 	links  *proxy.Proxy
 	flags  []string // for StateServers
 	faults []fault
-	// cutOffReplica stops replication, so that every write from then until the failover is lost. It is nil without a
-	// replica.
+	// cutOffReplica stops replication, so that every write from then until the failover is lost. It is nil unless
+	// there is just one replica.
 	cutOffReplica func() (failOver func())
 }
 
@@ -24,8 +24,10 @@ func newStore(t testing.TB, mode string) *store {
 		return singleStore(t, links)
 	case "sentinel":
 		return sentinelStore(t, links)
+	case "cluster":
+		return clusterStore(t, links)
 	default:
-		t.Fatalf("-chaos.redis is %q, and must be single or sentinel", mode)
+		t.Fatalf("-chaos.redis has %q, which is not single, sentinel or cluster", mode)
 		return nil
 	}
 }
@@ -61,8 +63,7 @@ func sentinelStore(t testing.TB, links *proxy.Proxy) *store {
 		set.Rejoin()
 	}
 	cutOffReplica := func() func() {
-		set.Replica.Do("CONFIG", "SET", "masterauth", "wrong")
-		set.Replica.Do("CLIENT", "KILL", "TYPE", "master")
+		cutOff(set.Replica)
 		return failOver
 	}
 	flags := []string{"--redis", proxied(set.URL), "--redis-mode", "sentinel", "--redis-wait-replicas", "1"}
@@ -74,5 +75,50 @@ func sentinelStore(t testing.TB, links *proxy.Proxy) *store {
 		{"Redis failed over to a replica that is behind", func(time.Duration) func() { return cutOffReplica() }},
 		{"Redis frozen", func(hold time.Duration) func() { return freeze(set.Master.Process(), hold) }},
 		{"Redis's replica frozen", func(hold time.Duration) func() { return freeze(set.Replica.Process(), hold) }},
+	}}
+}
+
+// cutOff stops a replica from following its master.
+func cutOff(replica *testenv.RedisServer) {
+	replica.Do("CONFIG", "SET", "masterauth", "wrong")
+	replica.Do("CLIENT", "KILL", "TYPE", "master")
+}
+
+// clusterStore has three shards, each like the master and replica of sentinelStore. Faults hit the shards in turn, so one
+// copy of a direct message, or a group, can go back in time while the rest goes on.
+func clusterStore(t testing.TB, links *proxy.Proxy) *store {
+	// The servers give clients the address of their proxy, and reach one another directly.
+	cluster := testenv.RedisCluster(t,
+		"--cluster-announce-hostname", proxyHost, "--cluster-preferred-endpoint-type", "hostname")
+	for _, shard := range cluster.Shards {
+		for _, r := range []*testenv.RedisServer{shard.Master, shard.Replica} {
+			links.Forward(t, proxied(r.Addr), r.Addr, nil)
+		}
+	}
+
+	turn := 0
+	next := func() *testenv.Shard {
+		turn++
+		return cluster.Shards[turn%len(cluster.Shards)]
+	}
+	failOver := func(shard *testenv.Shard) func() {
+		return func() {
+			cluster.Failover(shard)
+			shard.Rejoin()
+		}
+	}
+	flags := []string{"--redis", proxied(cluster.URL), "--redis-mode", "cluster", "--redis-wait-replicas", "1"}
+	return &store{links: links, flags: flags, faults: []fault{
+		{"Redis shard failed over", func(time.Duration) func() {
+			shard := next()
+			shard.Master.Stop()
+			return failOver(shard)
+		}},
+		{"Redis shard failed over to a replica that is behind", func(time.Duration) func() {
+			shard := next()
+			cutOff(shard.Replica)
+			return failOver(shard)
+		}},
+		{"Redis shard frozen", func(hold time.Duration) func() { return freeze(next().Master.Process(), hold) }},
 	}}
 }

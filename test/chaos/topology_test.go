@@ -44,6 +44,10 @@ type topology struct {
 	apis                       atomic.Pointer[[]backend.BackendClient]
 	proxiedAddrs               []string // the two client ports by way of their proxy
 
+	released         *rig.Cluster // starts the last release's servers; nil unless versions are mixed
+	activeIsReleased bool
+	releasedStarts   int
+
 	clientLinks, commandLinks, pushLinks proxy.Proxy
 }
 
@@ -65,8 +69,8 @@ func newTopology(t testing.TB, retained uint64, redisFlags ...string) *topology 
 		top.commandLinks.Forward(t, proxied(addr), addr, nil)
 		return proxied(addr)
 	})
-	top.stableServer = top.startServer()
-	top.setActiveServer(top.startServer())
+	top.stableServer = top.startServer(top.cluster)
+	top.startActiveServer()
 
 	top.stable, top.active = top.launchGateway(testenv.FreeAddr(t)), top.launchGateway(testenv.FreeAddr(t))
 	for _, g := range []*gateway{top.stable, top.active} {
@@ -77,13 +81,34 @@ func newTopology(t testing.TB, retained uint64, redisFlags ...string) *topology 
 	return top
 }
 
-func (top *topology) startServer() *rig.StateServer {
-	return top.cluster.StateServer("--history-size", fmt.Sprint(top.retained), "--pprof")
+func (top *topology) startServer(version *rig.Cluster) *rig.StateServer {
+	return version.StateServer("--history-size", fmt.Sprint(top.retained), "--pprof")
 }
 
-func (top *topology) setActiveServer(s *rig.StateServer) {
-	top.activeServer = s
-	top.apis.Store(&[]backend.BackendClient{top.stableServer.API, s.API})
+// startActiveServer starts one in the place of the last. While versions are mixed, every second one is the release's.
+func (top *topology) startActiveServer() {
+	version := top.cluster
+	if top.activeIsReleased = top.released != nil && !top.activeIsReleased; top.activeIsReleased {
+		version = top.released
+		top.releasedStarts++
+	}
+	top.activeServer = top.startServer(version)
+	top.apis.Store(&[]backend.BackendClient{top.stableServer.API, top.activeServer.API})
+}
+
+// mixVersions replaces the active StateServer with the last release's. The two versions then take turns in that place.
+func (top *topology) mixVersions() {
+	top.released = top.cluster.Of(rig.Released)
+	top.activeServer.Terminate()
+	top.startActiveServer()
+}
+
+// retireReleased leaves only StateServers of the work tree.
+func (top *topology) retireReleased() {
+	if top.released = nil; top.activeIsReleased {
+		top.activeServer.Terminate()
+		top.startActiveServer()
+	}
 }
 
 // anyAPI may be called from any goroutine.

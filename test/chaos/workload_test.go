@@ -29,6 +29,7 @@ const (
 type workloadConfig struct {
 	senders, idleReaders int
 	groups, topics       int
+	messengers           int           // users, with two devices each
 	rate                 float64       // of all senders together
 	longestAbsence       time.Duration // of the one reader who keeps leaving
 	sdks                 []string      // each plays one of the senders
@@ -49,6 +50,10 @@ type workload struct {
 	flows            [][]*load.Flow // by sender; the first is to news
 	memberships      []*membership
 	changes          []check.Change
+
+	messengers []*client             // devices
+	liveLists  []*liveList           // one for each
+	logs       map[string]*check.Log // of the messengers' streams
 }
 
 // A membership is a user's place in a group. Those that are not fixed are added and removed all through a run.
@@ -95,6 +100,7 @@ func newWorkload(top *topology, seed uint64, config workloadConfig) *workload {
 	}
 	w.add(w.gen, "idle", stable, news)
 	w.add(w.gen, "intermittent", stable, topic(0)).longestAbsence = config.longestAbsence
+	w.addMessengers(config.messengers)
 
 	w.joinAll()
 	for _, c := range w.sdks {
@@ -166,7 +172,7 @@ func (w *workload) await(what string, clients []*client, ready func(*client) err
 	}
 }
 
-// start begins the messages and the membership changes. stop ends both, and waits for their last replies.
+// start begins the messages, the messengers and the membership changes. stop ends them, and waits for their last replies.
 func (w *workload) start() (stop func()) {
 	ctx, cancel := context.WithCancelCause(w.t.Context())
 	picks, changes := rand.New(rand.NewPCG(w.rand.Uint64(), 0)), rand.New(rand.NewPCG(w.rand.Uint64(), 0))
@@ -177,6 +183,8 @@ func (w *workload) start() (stop func()) {
 		}
 		return flows[1+picks.IntN(len(flows)-1)]
 	}})
+
+	stopMessengers := w.startMessengers()
 
 	changing, stopChanging := context.WithCancel(ctx)
 	var changer sync.WaitGroup
@@ -208,6 +216,7 @@ func (w *workload) start() (stop func()) {
 		if _, err := stopSending(); err != nil {
 			w.t.Errorf("gave up waiting for every send to be settled: %v", err)
 		}
+		stopMessengers()
 	}
 }
 
@@ -256,9 +265,13 @@ func (w *workload) finish() *check.History {
 
 	gen, groups, heads := w.newGenerator(), map[string][]string{}, map[string]check.Position{}
 	var newDevices []*client
-	for _, c := range w.senders {
+	for _, c := range slices.Concat(w.senders, w.messengers) {
+		if _, added := groups[c.record.User]; added {
+			continue
+		}
 		groups[c.record.User] = c.outbox.groups
-		newDevices = append(newDevices, w.add(gen, c.record.User, []string{w.topology.stable.Addr}, c.record.Follows[1], news))
+		topics := slices.Compact([]string{c.record.Follows[1], news})
+		newDevices = append(newDevices, w.add(gen, c.record.User, []string{w.topology.stable.Addr}, topics...))
 	}
 	streams := func(c *client) []string { return slices.Concat(c.record.Follows, groups[c.record.User]) }
 	w.connect(gen)
