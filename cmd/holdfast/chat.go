@@ -19,6 +19,7 @@ fails if any line did. Messages go to standard output, the rest to standard erro
 
 ` + chat.Help(),
 		Example: `  holdfast chat --token alice --to bob
+  echo /list | holdfast chat --token bob --from-head
   echo "deploy done" | holdfast chat --url wss://chat.example.com --token-file token --to group:ops`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -31,6 +32,7 @@ fails if any line did. Messages go to standard output, the rest to standard erro
 	flags.StringVar(&opts.TokenFile, "token-file", "", "a file with the login token, read again before the token expires")
 	flags.StringVar(&opts.Device, "device", "", "the device ID; a login replaces the same device's earlier one")
 	flags.StringVar(&opts.To, "to", "", "where plain lines go: USER, group:ID or topic:ID")
+	flags.BoolVar(&opts.FromHead, "from-head", false, "print only what arrives from now on")
 	flags.DurationVar(&opts.Timeout, "timeout", chat.DefaultTimeout, "how long to keep trying to send a line or run a command")
 	return cmd
 }

@@ -36,6 +36,7 @@ type Options struct {
 	TokenFile string
 	Device    string
 	To        string
+	FromHead  bool
 	Timeout   time.Duration
 }
 
@@ -48,9 +49,9 @@ type chat struct {
 
 	// Used only by the goroutine that runs the lines.
 	to     holdfast.Stream
-	more   holdfast.Cursor            // the oldest entry that /history has shown, if there are older ones
-	topics map[holdfast.Stream]bool   // those that are followed
-	sent   map[holdfast.Stream]uint64 // the seq of our last message in each stream
+	more   func(context.Context) error // shows the page after the last one shown; nil if there is none
+	topics map[holdfast.Stream]bool    // those that are followed
+	sent   map[holdfast.Stream]uint64  // the seq of our last message in each stream
 
 	// Used only by the client's callbacks.
 	loggedIn, online bool
@@ -96,7 +97,10 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 		URL:         opts.URL,
 		Token:       token,
 		DeviceID:    opts.Device,
+		FromHead:    opts.FromHead,
+		Events:      true,
 		OnUpdate:    c.onUpdate,
+		OnPresence:  c.print.presence,
 		OnEphemeral: c.onEphemeral,
 		OnState:     c.onState,
 		OnStream:    c.onStream,

@@ -151,6 +151,72 @@ func TestAgainstDev(t *testing.T) {
 		pipe(t, as("heidi", ""), "").printed("[user:heidi #1] heidi -> heidi: fine")
 	})
 
+	t.Run("conversations are listed, shown and changed", func(t *testing.T) {
+		now := func(user, to string) chat.Options {
+			opts := as(user, to)
+			opts.FromHead = true
+			return opts
+		}
+		pipe(t, as("judy", "ken"), "one\ntwo\nthree\n/edit 1 \x1b[2Juno\n/recall #2\n")
+		pipe(t, as("lena", "ken"), "hi\n")
+		pipe(t, as("ken", "judy"), "/pin\n/react 3 +1\n/react 3 no\n/unreact 3 no\n/mute lena\n")
+		list := pipe(t, now("ken", ""), "/list\n/show judy\n")
+		list.printed(
+			"user:judy (2 unread, pinned) #3 judy -> ken ([+1] x1): three",
+			"user:lena (1 unread, muted) #6 lena -> ken: hi",
+			`[user:ken #1] judy -> ken (edited): \x1b[2Juno`,
+			"[user:ken #2] judy -> ken (recalled)",
+			"[user:ken #3] judy -> ken ([+1] x1): three")
+		list.await(&list.stderr, "2 unread in all")
+
+		replay := pipe(t, as("ken", "lena"), "/read judy\n/unpin judy\n/hide judy\n/block judy\n/reply 6 hello\n")
+		replay.await(&replay.stdout, "[user:ken #5] #2 is now judy -> ken (recalled)")
+		replay.await(&replay.stdout, "ken -> lena (reply to lena): hello")
+		replay.await(&replay.stderr, "you have read user:judy up to #3")
+		replay.await(&replay.stderr, "the settings of user:judy are now: hidden, blocked")
+		if got := pipe(t, now("ken", ""), "/list\n").stdout.String(); strings.Contains(got, "judy") {
+			t.Errorf("the hidden conversation is listed:\n%s", got)
+		}
+		all := pipe(t, now("ken", ""), "/list all\n")
+		all.await(&all.stdout, "user:judy (0 unread, hidden, blocked)")
+
+		r := start(t.Context(), t, as("judy", "ken"), strings.NewReader("again\n/edit 99 x\n/edit 1\n/leave none\n/members none\n"))
+		if err := <-r.result; err == nil {
+			t.Error("no line failed")
+		}
+		for _, want := range []string{
+			"user:ken has read up to #3", "line 1: send to user:ken: permission denied", "line 2: user:ken has no message #99",
+			"line 3: usage: /edit SEQ TEXT", "line 5: members of group:none: ",
+		} {
+			r.await(&r.stderr, want)
+		}
+	})
+
+	t.Run("a long conversation is shown in pages, and its peer is watched", func(t *testing.T) {
+		var input strings.Builder
+		var all []string
+		for n := 1; n <= 25; n++ {
+			fmt.Fprintln(&input, n)
+			all = append(all, fmt.Sprintf("[user:nina #%d] mia -> nina: %d", n, n))
+		}
+		pipe(t, as("mia", "nina"), input.String())
+		opts := as("nina", "mia")
+		opts.FromHead = true
+		pipe(t, opts, "/show\n/more\n").printed(append(all[5:], all[:5]...)...)
+
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		r := start(ctx, t, opts, strings.NewReader("/watch mia\n/wait\n"))
+		pipe(t, as("mia", ""), "")
+		r.await(&r.stdout, "[user:mia] online")
+		pipe(t, as("mia", ""), "/block nina\n")
+		r.await(&r.stderr, "no longer watching user:mia: permission denied")
+		interrupt()
+		if err := <-r.result; err != nil {
+			t.Error(err)
+		}
+	})
+
 	t.Run("a replaced device is told", func(t *testing.T) {
 		opts := as("ivan", "")
 		opts.Device = "phone"

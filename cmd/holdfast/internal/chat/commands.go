@@ -21,12 +21,18 @@ const (
 var (
 	errQuit  = errors.New("quit")
 	errUsage = errors.New("usage")
+
+	errNoRecipient = errors.New("there is no recipient yet; choose one with /to bob, or start with --to bob")
 )
 
+// command is a line that starts with a slash. One without about is left out of the help, where another's mentions it.
 type command struct {
 	name, args, about string
-	run               func(c *chat, ctx context.Context, rest string) error
+	run               action
 }
+
+// action runs a command with the rest of its line.
+type action func(c *chat, ctx context.Context, rest string) error
 
 func commands() []command {
 	return []command{
@@ -36,7 +42,27 @@ func commands() []command {
 		{"/sub", "TOPIC [replay|snapshot|latest]", "follow a topic", (*chat).subscribe},
 		{"/unsub", "TOPIC", "stop following it", (*chat).unsubscribe},
 		{"/history", "[WHERE]", "show the newest entries; for a user, your inbox", (*chat).history},
-		{"/more", "", "show the entries before those", (*chat).moreHistory},
+		{"/list", "[all]", "list your conversations; with all, the hidden too", (*chat).list},
+		{"/show", "[WHERE]", "show the newest messages of a conversation", (*chat).show},
+		{"/members", "[GROUP]", "list a group's members", (*chat).members},
+		{"/more", "", "show the next page of any of those four", (*chat).showMore},
+		{"/read", "[WHERE]", "mark a conversation as read", (*chat).markRead},
+		{"/reply", "SEQ TEXT", "answer a message", (*chat).reply},
+		{"/edit", "SEQ TEXT", "change a message of yours", (*chat).edit},
+		{"/recall", "SEQ", "take it back", (*chat).recall},
+		{"/react", "SEQ KEY", "react to a message; /unreact undoes it", reaction((*holdfast.Client).React)},
+		{"/unreact", "SEQ KEY", "", reaction((*holdfast.Client).Unreact)},
+		{"/mute", "[WHERE]", "leave it out of the total; /unmute undoes it", setting(settings{Muted: new(true)})},
+		{"/unmute", "[WHERE]", "", setting(settings{Muted: new(false)})},
+		{"/pin", "[WHERE]", "list it first; /unpin undoes it", setting(settings{Pinned: new(true)})},
+		{"/unpin", "[WHERE]", "", setting(settings{Pinned: new(false)})},
+		{"/hide", "[WHERE]", "hide it until its next message, or /unhide", setting(settings{Hidden: new(true)})},
+		{"/unhide", "[WHERE]", "", setting(settings{Hidden: new(false)})},
+		{"/block", "[USER]", "refuse a user's messages; /unblock undoes it", setting(settings{Blocked: new(true)})},
+		{"/unblock", "[USER]", "", setting(settings{Blocked: new(false)})},
+		{"/leave", "GROUP", "leave a group", (*chat).leave},
+		{"/watch", "USER", "be told when a user is online, until /unwatch", watching((*holdfast.Client).Watch)},
+		{"/unwatch", "USER", "", watching((*holdfast.Client).Unwatch)},
 		{"/call", "TYPE [DATA]", "run an application command, type 1000 or more", (*chat).call},
 		{"/wait", "[DURATION]", "in a pipe, keep receiving: for 5s, say, or until interrupted", (*chat).wait},
 		{"/help", "", "show this", (*chat).help},
@@ -48,9 +74,13 @@ func commands() []command {
 func Help() string {
 	var b strings.Builder
 	for _, cmd := range commands() {
-		fmt.Fprintf(&b, "  %-36s %s\n", cmd.name+" "+cmd.args, cmd.about)
+		if cmd.about != "" {
+			fmt.Fprintf(&b, "  %-36s %s\n", cmd.name+" "+cmd.args, cmd.about)
+		}
 	}
 	b.WriteString("WHERE is a user ID, group:ID or topic:ID, in double quotes if it has spaces.\n")
+	b.WriteString("The conversation system has the messages without a sender.\n")
+	b.WriteString("SEQ is the number after #, of a message in the conversation that /to has chosen.\n")
 	b.WriteString("Any other line is a message. Start it with // to send a leading slash.")
 	return b.String()
 }
@@ -160,7 +190,7 @@ func (c *chat) typing(ctx context.Context, rest string) error {
 
 func (c *chat) send(ctx context.Context, m holdfast.Message) error {
 	if m.To == "" {
-		return errors.New("there is no recipient yet; choose one with /to bob, or start with --to bob")
+		return errNoRecipient
 	}
 	at, err := c.client.Send(ctx, m)
 	switch {
@@ -227,11 +257,11 @@ func (c *chat) history(ctx context.Context, rest string) error {
 	return c.showPage(ctx, holdfast.Cursor{Stream: stream})
 }
 
-func (c *chat) moreHistory(ctx context.Context, _ string) error {
-	if c.more.IsZero() {
-		return errors.New("there is no more to show; start with /history")
+func (c *chat) showMore(ctx context.Context, _ string) error {
+	if c.more == nil {
+		return errors.New("there is no more to show; start with /history, /list, /show or /members")
 	}
-	return c.showPage(ctx, c.more)
+	return c.more(ctx)
 }
 
 func (c *chat) showPage(ctx context.Context, before holdfast.Cursor) error {
@@ -242,9 +272,9 @@ func (c *chat) showPage(ctx context.Context, before holdfast.Cursor) error {
 	for _, entry := range slices.Backward(page.Entries) {
 		c.print.update(entry)
 	}
-	c.more = holdfast.Cursor{}
+	c.more = nil
 	if page.More && len(page.Entries) > 0 {
-		c.more = page.Entries[len(page.Entries)-1].Cursor
+		c.more = func(ctx context.Context) error { return c.showPage(ctx, page.Entries[len(page.Entries)-1].Cursor) }
 		c.print.notice("/more shows older entries of %s", before.Stream)
 	} else {
 		c.print.notice("%s has nothing older", before.Stream)

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -55,8 +56,62 @@ func (p *printer) update(u holdfast.Update) {
 		if u.Begin.Snapshot != nil {
 			p.line("%s snapshot: %s", at, u.Begin.Snapshot)
 		}
+	case u.Event != nil:
+		p.event(at, u.Event)
 	case u.Unknown != nil:
 		p.line("%s an entry of unknown type %d", at, u.Unknown.Type)
+	}
+}
+
+// event prints an amendment like a message. The other events are status.
+func (p *printer) event(at string, e *holdfast.Event) {
+	switch a, s := e.Amendment, e.Settings; {
+	case a != nil && a.Message != nil:
+		p.line("%s #%d is now %s", at, a.Seq, describe(a.Message))
+	case a != nil && a.Recall:
+		p.line("%s #%d was recalled", at, a.Seq)
+	case a != nil:
+		p.line("%s #%d has changed; /show has it", at, a.Seq)
+	case e.Mark != nil:
+		p.notice("you have read %s up to #%d", e.Conversation, e.Mark.ReadSeq)
+	case e.Receipt != nil:
+		p.notice("%s has read up to #%d", e.Conversation, e.Receipt.PeerReadSeq)
+	case s != nil:
+		set := strings.Join(settingNames(s.Pinned, s.Muted, !s.HiddenAt.IsZero(), s.Blocked), ", ")
+		p.notice("the settings of %s are now: %s", e.Conversation, cmp.Or(set, "none"))
+	case e.HistoryShown:
+		p.notice("you can now read %s from before you joined", e.Conversation)
+	}
+}
+
+func (p *printer) conversation(c holdfast.Conversation) {
+	notes := append([]string{fmt.Sprintf("%d unread", c.Unread)}, settingNames(c.Pinned, c.Muted, c.Hidden, c.Blocked)...)
+	line := fmt.Sprintf("%s (%s)", c.ID, strings.Join(notes, ", "))
+	if m := c.Last; m != nil {
+		line += fmt.Sprintf(" #%d %s %s", m.Cursor.Seq, m.SentAt.Format(time.TimeOnly), describe(&m.Message))
+	}
+	p.line("%s", line)
+}
+
+func settingNames(pinned, muted, hidden, blocked bool) (names []string) {
+	for i, set := range []bool{pinned, muted, hidden, blocked} {
+		if set {
+			names = append(names, []string{"pinned", "muted", "hidden", "blocked"}[i])
+		}
+	}
+	return names
+}
+
+func (p *printer) presence(e holdfast.Presence) {
+	switch user := holdfast.User(e.User); {
+	case e.Err != nil:
+		p.notice("no longer watching %s: %v", user, e.Err)
+	case e.Online:
+		p.line("[%s] online", user)
+	case e.LastSeen.IsZero():
+		p.line("[%s] offline", user)
+	default:
+		p.line("[%s] offline since %s", user, e.LastSeen.Format(time.DateTime))
 	}
 }
 
@@ -68,10 +123,27 @@ func (p *printer) ephemeral(m holdfast.Message) {
 	}
 }
 
+// describe gives a message's sender and text. What has happened to it goes before the text, where the text cannot imitate it.
 func describe(m *holdfast.Message) string {
 	who := m.From
 	if m.To == holdfast.User(m.To.ID()) {
 		who += " -> " + m.To.ID()
+	}
+	if m.Recalled {
+		return who + " (recalled)"
+	}
+	var notes []string
+	if m.ReplyTo != nil {
+		notes = append(notes, "reply to "+cmp.Or(m.ReplyTo.From, string(holdfast.System)))
+	}
+	if !m.EditedAt.IsZero() {
+		notes = append(notes, "edited")
+	}
+	for _, r := range m.Reactions {
+		notes = append(notes, fmt.Sprintf("[%s] x%d", r.Key, len(r.Users)))
+	}
+	if len(notes) > 0 {
+		who += " (" + strings.Join(notes, ", ") + ")"
 	}
 	if len(m.Extra) > 0 {
 		return fmt.Sprintf("%s: %s (and %d extra bytes)", who, m.Content, len(m.Extra))
