@@ -67,7 +67,7 @@ test("a timeline opens around a reply's parent, and pages to both ends", async (
   });
 });
 
-test("a group comes into the list with the user's joining, lists its members, and goes with their leaving", async (t) => {
+test("a group is in the list from joining to leaving, and lists its members", async (t) => {
   const [joiner, founder] = [user(t, "joiner"), user(t, "founder")];
   const list = await joiner.openConversationList();
   const rows = () =>
