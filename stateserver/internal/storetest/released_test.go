@@ -48,7 +48,7 @@ func released(t *testing.T, server *testenv.RedisServer, name string) *storetest
 
 func TestReleasedDataOpens(t *testing.T) {
 	if *save != "" {
-		saveRelease(t, *save)
+		saveRelease(t, *save, writeAll, readAll)
 	}
 	t.Parallel()
 	for _, name := range releases {
@@ -195,7 +195,7 @@ func load(f *storetest.Fixture, path string) {
 	}
 }
 
-func saveRelease(t *testing.T, name string) {
+func saveRelease(t *testing.T, name string, writeAll func(*storetest.Fixture), readAll func(*storetest.Fixture) string) {
 	f := released(t, testenv.Redis(t), name)
 	writeAll(f)
 
