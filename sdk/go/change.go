@@ -98,7 +98,8 @@ func (c *Client) Leave(ctx context.Context, group Stream) error {
 	return c.changeInTurn(ctx, group, protocol.CommandType_LEAVE, &protocol.LeaveCommand{Conversation: string(group)})
 }
 
-// changeInTurn runs a command once the conversation's earlier changes are done, so that a retry cannot undo a later one.
+// changeInTurn runs a command once the conversation's earlier changes are done, so that a retry cannot undo a later
+// one.
 func (c *Client) changeInTurn(ctx context.Context, conversation Stream, kind protocol.CommandType, m proto.Message) error {
 	if err := checkConversation(conversation); err != nil {
 		return err

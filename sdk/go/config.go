@@ -27,8 +27,8 @@ type Config struct {
 	// FromHead makes a client that has no cursor for its inbox start the inbox and its groups at their newest entry,
 	// instead of replaying them. Use it with [Client.OpenList] and [Client.OpenTimeline], which read what they show.
 	FromHead bool
-	// Events makes read marks, amendments and settings arrive as an Update's Event. Otherwise they arrive as its Unknown.
-	// Live lists and timelines do not need it.
+	// Events makes read marks, amendments and settings arrive as an Update's Event. Otherwise they arrive as its
+	// Unknown. Live lists and timelines do not need it.
 	Events bool
 
 	// OnUpdate receives each update, with cursors kept in memory: a new Client starts from the oldest entry that the
@@ -42,8 +42,8 @@ type Config struct {
 	OnState func(StateEvent)
 	// OnStream is told when a stream has caught up, is interrupted or has ended.
 	OnStream func(StreamEvent)
-	// OnPresence is told of the users given to [Client.Watch]: once for each, and then of each change. If it falls behind,
-	// it gets only a user's latest.
+	// OnPresence is told of the users given to [Client.Watch]: once for each, and then of each change. If it falls
+	// behind, it gets only a user's latest.
 	OnPresence func(Presence)
 
 	// HTTPClient makes the WebSocket handshake. Set it for a dialer, a proxy or TLS settings of your own. The default

@@ -7,8 +7,8 @@
 // Cursors are kept in memory unless the application supplies a [Store], which commits each update and its cursor
 // together. Each entry is then applied once even across the application's restarts.
 //
-// A messenger's screens need no Store: [Client.OpenList] and [Client.OpenTimeline] keep the user's conversations and one
-// conversation's messages equal to the server's.
+// A messenger's screens need no Store: [Client.OpenList] and [Client.OpenTimeline] keep the user's conversations and
+// one conversation's messages equal to the server's.
 //
 // # Concurrency
 //

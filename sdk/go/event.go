@@ -6,8 +6,9 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// Event is a change to a conversation, for an application that keeps conversations in a database of its own. Exactly one
-// field besides Conversation is set. An amendment arrives in the stream that has its message, and the others in the inbox.
+// Event is a change to a conversation, for an application that keeps conversations in a database of its own. Exactly
+// one field besides Conversation is set. An amendment arrives in the stream that has its message, and the others in the
+// inbox.
 type Event struct {
 	Conversation Stream
 
@@ -39,7 +40,8 @@ type Amendment struct {
 	Revision uint32
 	// Recall means that this change is the recall.
 	Recall bool
-	// Message is the message as it stands now, so perhaps at a later revision. If it is nil, [Client.Messages] can read it.
+	// Message is the message as it stands now, so perhaps at a later revision. If it is nil, [Client.Messages] can read
+	// it.
 	Message *Message
 }
 

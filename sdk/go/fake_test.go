@@ -240,8 +240,8 @@ func (p *peer) expectSubscribe(want *protocol.SubscribeCommand) *protocol.Comman
 	return p.expectEqual(subscribe, want)
 }
 
-// expectNothing checks that the client has sent nothing, by having it send a HISTORY and serving that. The client has then
-// also read all that was written before.
+// expectNothing checks that the client has sent nothing, by having it send a HISTORY and serving that. The client has
+// then also read all that was written before.
 func (h *harness) expectNothing(p *peer) {
 	h.t.Helper()
 	result := async(func() error { _, err := h.History(h.t.Context(), inbox, 0, 1); return err })

@@ -13,8 +13,8 @@ import (
 // olderServerRetries is how often a command is repeated after Unimplemented, if the login offered the feature.
 const olderServerRetries = 8
 
-// errOlderServer marks an Unimplemented that is worth a retry: during an upgrade, old and new servers take commands side
-// by side.
+// errOlderServer marks an Unimplemented that is worth a retry: during an upgrade, old and new servers take commands
+// side by side.
 var errOlderServer = errors.New("an older server answered")
 
 func lacksConversations() error {
@@ -46,9 +46,9 @@ func (c *Client) requireConversations(ctx context.Context, s *session) error {
 	return err
 }
 
-// featureCommand runs a command of the feature "conversations" until it has a final answer; all are safe to repeat. It is
-// sent even if the login did not offer the feature. reply is nil for a command that changes something, whose error then
-// has ErrOutcomeUnknown if any attempt may have taken effect.
+// featureCommand runs a command of the feature "conversations" until it has a final answer; all are safe to repeat. It
+// is sent even if the login did not offer the feature. reply is nil for a command that changes something, whose error
+// then has ErrOutcomeUnknown if any attempt may have taken effect.
 func (c *Client) featureCommand(ctx context.Context, kind protocol.CommandType, command, reply proto.Message) error {
 	data, err := proto.Marshal(command)
 	if err != nil {

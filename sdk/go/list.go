@@ -18,8 +18,8 @@ type ListOptions struct {
 	OnError func(error)
 }
 
-// List is the user's conversations, kept equal to the server's through deliveries and reconnects until Close. It is safe
-// for concurrent use, also from callbacks.
+// List is the user's conversations, kept equal to the server's through deliveries and reconnects until Close. It is
+// safe for concurrent use, also from callbacks.
 type List struct {
 	view    view
 	machine *live.List

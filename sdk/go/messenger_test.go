@@ -187,7 +187,7 @@ func TestScreensEqualTheServer(t *testing.T) {
 	m := newMessenger(t, rig.Today)
 	var cuts atomic.Int32
 	device := func(seed uint64, cfg holdfast.Config) holdfast.Config {
-		cfg.URL = throughCuts(t, m.url, seed)
+		cfg.URL = throughCuts(t, m.url, seed, 3000)
 		cfg.OnState = func(e holdfast.StateEvent) {
 			if e.CloseCode == 1006 {
 				cuts.Add(1)
@@ -253,7 +253,7 @@ func TestScreensEqualTheServer(t *testing.T) {
 			testenv.Eventually(t, fmt.Sprintf("the %s in round %d", name, round), func() error { return s.differs(m.ctx, alice) })
 		}
 	}
-	if cuts.Load() < 5 {
+	if cuts.Load() < 10 {
 		t.Errorf("only %d connections were cut", cuts.Load())
 	}
 

@@ -30,8 +30,8 @@ type Conversation struct {
 
 	Muted, Pinned, Hidden, Blocked bool
 
-	// AsOf is how far into the conversation's stream the row reaches, and InboxAsOf how far into the inbox that of a group
-	// does. An application that folds updates into rows by itself folds only later ones.
+	// AsOf is how far into the conversation's stream the row reaches, and InboxAsOf how far into the inbox that of a
+	// group does. An application that folds updates into rows by itself folds only later ones.
 	AsOf, InboxAsOf Cursor
 }
 
@@ -59,7 +59,8 @@ type ConversationQuery struct {
 	Only []Stream
 	// Except names up to 1,000 conversations to leave out of both the page and its TotalUnread.
 	Except []Stream
-	// Hidden lists what a page otherwise leaves out: hidden conversations, and muted or blocked users without a message.
+	// Hidden lists what a page otherwise leaves out: hidden conversations, and muted or blocked users without a
+	// message.
 	Hidden bool
 }
 
@@ -112,8 +113,8 @@ func conversationsToWire(conversations []Stream) (names []string, _ error) {
 	return names, nil
 }
 
-// MessageQuery selects a conversation's messages. It sets at most one of Before, After and Around; the zero value is the
-// newest page.
+// MessageQuery selects a conversation's messages. It sets at most one of Before, After and Around; the zero value is
+// the newest page.
 type MessageQuery struct {
 	// Limit is the most messages wanted: 50 if it is 0, and never more than 500.
 	Limit int

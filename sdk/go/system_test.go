@@ -22,11 +22,12 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
-// throughCuts returns a URL for a server, at which each connection is cut after a random number of bytes.
-func throughCuts(t *testing.T, url string, seed uint64) string {
+// throughCuts returns a URL for a server, at which each connection is cut after a random number of bytes, mostly
+// below most.
+func throughCuts(t *testing.T, url string, seed uint64, most int64) string {
 	random, addr := rand.New(rand.NewPCG(seed, 0)), testenv.FreeAddr(t)
 	cutter := &proxy.Proxy{Limit: func() proxy.Limit {
-		limit := proxy.Limit{Bytes: [2]int64{random.Int64N(20_000), random.Int64N(20_000)}}
+		limit := proxy.Limit{Bytes: [2]int64{random.Int64N(most), random.Int64N(most)}}
 		// A commit that waits for a send needs a connection that outlasts the replay ahead of the reply.
 		if random.IntN(3) == 0 {
 			limit.Bytes[proxy.Down] *= 20
@@ -55,7 +56,7 @@ func TestExactlyOnceThroughCutConnections(t *testing.T) {
 		var client *holdfast.Client
 		counts := map[holdfast.Stream]int{}
 		client = holdfast.New(holdfast.Config{
-			URL: throughCuts(t, url, seed), Token: holdfast.StaticToken(user), DeviceID: "test",
+			URL: throughCuts(t, url, seed, 20_000), Token: holdfast.StaticToken(user), DeviceID: "test",
 			MinBackoff: time.Millisecond, MaxBackoff: 100 * time.Millisecond, BufferSize: 32 << 10,
 			OnState: func(e holdfast.StateEvent) {
 				if e.CloseCode == 1006 {

@@ -18,8 +18,8 @@ type TimelineOptions struct {
 	PageSize int
 	// Around opens the timeline at this message, such as the one that a reply answers, instead of at the newest.
 	Around *MessageRef
-	// OnChange is called after the first load, perhaps before OpenTimeline has returned, and whenever the State may have
-	// changed. It runs like the client's other callbacks. If it falls behind, several changes make one call.
+	// OnChange is called after the first load, perhaps before OpenTimeline has returned, and whenever the State may
+	// have changed. It runs like the client's other callbacks. If it falls behind, several changes make one call.
 	OnChange func(*Timeline)
 	// OnError is told when a read after the first has failed. The timeline keeps its messages, and tries again with
 	// backoff.
@@ -40,8 +40,8 @@ type Timeline struct {
 type TimelineState struct {
 	// Messages are oldest first. Recalled ones keep their place.
 	Messages []StoredMessage
-	// HasOlder and HasNewer report whether the conversation has messages before and after these. While it has newer ones,
-	// new messages appear only by LoadNewer.
+	// HasOlder and HasNewer report whether the conversation has messages before and after these. While it has newer
+	// ones, new messages appear only by LoadNewer.
 	HasOlder, HasNewer bool
 }
 
@@ -101,8 +101,8 @@ func (t *Timeline) load(ctx context.Context, d live.Direction) error {
 	return t.view.load(ctx, func() { t.machine.Want(d) }, func() bool { return t.machine.Loading(d) })
 }
 
-// MarkRead marks the conversation as read up to the timeline's newest message. It sends nothing if there is none, or if it
-// has marked that one before, so it may be called on every change.
+// MarkRead marks the conversation as read up to the timeline's newest message. It sends nothing if there is none, or if
+// it has marked that one before, so it may be called on every change.
 func (t *Timeline) MarkRead(ctx context.Context) error {
 	c := t.view.c
 	c.mu.Lock()

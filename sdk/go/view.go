@@ -225,8 +225,8 @@ func (c *Client) feedViewsLocked(in live.Input) {
 	}
 }
 
-// adoptCursorsLocked calls adopt, which gives the gate the Store's cursors, and tells the views of each stream that this
-// has moved. A commit that was in doubt had then succeeded, and they never got its entry.
+// adoptCursorsLocked calls adopt, which gives the gate the Store's cursors, and tells the views of each stream that
+// this has moved. A commit that was in doubt had then succeeded, and they never got its entry.
 func (c *Client) adoptCursorsLocked(adopt func()) {
 	before := c.gate.Cursors()
 	adopt()

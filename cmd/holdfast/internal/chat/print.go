@@ -123,7 +123,8 @@ func (p *printer) ephemeral(m holdfast.Message) {
 	}
 }
 
-// describe gives a message's sender and text. What has happened to it goes before the text, where the text cannot imitate it.
+// describe gives a message's sender and text. What has happened to it goes before the text, where the text cannot
+// imitate it.
 func describe(m *holdfast.Message) string {
 	who := m.From
 	if m.To == holdfast.User(m.To.ID()) {
