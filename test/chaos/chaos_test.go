@@ -76,7 +76,7 @@ func runFaults(t *testing.T, redis *store) {
 		slack, deadline = usage{goroutines: 2, descriptors: 8, heap: 4}, deadline.Add(state.RenewTTL)
 	}
 	gatewayIsBack(slack, deadline)
-	serverIsBack(slack, deadline)
+	serverIsBack(slack.plus(redis.extra), deadline)
 }
 
 // injectFaults breaks things in rounds. A round injects faults in some of the layers, lets them last, and repairs them

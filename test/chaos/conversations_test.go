@@ -81,8 +81,8 @@ func (w *workload) addMessengers(n int) {
 	}
 }
 
-// startMessengers opens the messengers' live lists, lets them act, and keeps copying their streams. stop waits for their
-// last replies.
+// startMessengers opens the messengers' live lists, lets them act, and keeps copying their streams. stop waits for
+// their last replies.
 func (w *workload) startMessengers() (stop func()) {
 	for _, c := range w.messengers {
 		w.liveLists = append(w.liveLists, w.openLiveList(c))

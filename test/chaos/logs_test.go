@@ -23,8 +23,8 @@ func readPage(ctx context.Context, api backend.BackendClient, stream string, aft
 	return page, err
 }
 
-// extendLog reads a stream to its head. Each page starts with the last entry that the log has. If the store has gone back
-// in time and lacks that entry, it reads from further back, until a page overlaps the log.
+// extendLog reads a stream to its head. Each page starts with the last entry that the log has. If the store has gone
+// back in time and lacks that entry, it reads from further back, until a page overlaps the log.
 func extendLog(ctx context.Context, api backend.BackendClient, stream string, log *check.Log) error {
 	for overlap := uint64(1); ; {
 		head := log.Head().GetSeq()

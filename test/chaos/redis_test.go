@@ -13,6 +13,8 @@ type store struct {
 	links  *proxy.Proxy
 	flags  []string // for StateServers
 	faults []fault
+	// extra is what a StateServer may hold for it, beyond what it holds for one master.
+	extra usage
 	// cutOffReplica stops replication, so that every write from then until the failover is lost. It is nil unless
 	// there is just one replica.
 	cutOffReplica func() (failOver func())
@@ -84,8 +86,8 @@ func cutOff(replica *testenv.RedisServer) {
 	replica.Do("CLIENT", "KILL", "TYPE", "master")
 }
 
-// clusterStore has three shards, each like the master and replica of sentinelStore. Faults hit the shards in turn, so one
-// copy of a direct message, or a group, can go back in time while the rest goes on.
+// clusterStore has three shards, each like the master and replica of sentinelStore. Faults hit the shards in turn, so
+// one copy of a direct message, or a group, can go back in time while the rest goes on.
 func clusterStore(t testing.TB, links *proxy.Proxy) *store {
 	// The servers give clients the address of their proxy, and reach one another directly.
 	cluster := testenv.RedisCluster(t,
@@ -108,7 +110,9 @@ func clusterStore(t testing.TB, links *proxy.Proxy) *store {
 		}
 	}
 	flags := []string{"--redis", proxied(cluster.URL), "--redis-mode", "cluster", "--redis-wait-replicas", "1"}
-	return &store{links: links, flags: flags, faults: []fault{
+	// A StateServer opens pipelines and a pool of connections to each of the other five servers once it has used it.
+	extra := usage{goroutines: 5 * 5, descriptors: 5 * 4, heap: 5 * 2}
+	return &store{links: links, flags: flags, extra: extra, faults: []fault{
 		{"Redis shard failed over", func(time.Duration) func() {
 			shard := next()
 			shard.Master.Stop()

@@ -19,6 +19,10 @@ func (u usage) String() string {
 	return fmt.Sprintf("%.0f goroutines, %.0f descriptors, %.1f MiB of live heap, %.0f MiB resident", u.goroutines, u.descriptors, u.heap, u.resident)
 }
 
+func (u usage) plus(more usage) usage {
+	return usage{u.goroutines + more.goroutines, u.descriptors + more.descriptors, u.heap + more.heap, u.resident}
+}
+
 // within reports whether u has grown by no more than slack. It leaves out resident memory, which Go gives back in its
 // own time.
 func (u usage) within(before, slack usage) bool {

@@ -172,7 +172,8 @@ func (w *workload) await(what string, clients []*client, ready func(*client) err
 	}
 }
 
-// start begins the messages, the messengers and the membership changes. stop ends them, and waits for their last replies.
+// start begins the messages, the messengers and the membership changes. stop ends them, and waits for their last
+// replies.
 func (w *workload) start() (stop func()) {
 	ctx, cancel := context.WithCancelCause(w.t.Context())
 	picks, changes := rand.New(rand.NewPCG(w.rand.Uint64(), 0)), rand.New(rand.NewPCG(w.rand.Uint64(), 0))

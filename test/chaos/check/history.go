@@ -108,8 +108,8 @@ type Event struct {
 type Content struct {
 	Message Message
 	Change  *Change
-	// Other names an entry whose content may change: an event, or a messenger's message. Readers must agree on the name,
-	// and the content is left to [CheckConversations].
+	// Other names an entry whose content may change: an event, or a messenger's message. Readers must agree on the
+	// name, and the content is left to [CheckConversations].
 	Other string
 }
 

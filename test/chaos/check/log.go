@@ -7,9 +7,9 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
 
-// A Log is a copy of an inbox or a group, which a reader builds page by page. It keeps the entries that the store trims,
-// and also those that it loses in going back in time, so a stream can be replayed up to any cursor that was ever read.
-// The zero value is empty.
+// A Log is a copy of an inbox or a group, which a reader builds page by page. It keeps the entries that the store
+// trims, and also those that it loses in going back in time, so a stream can be replayed up to any cursor that was ever
+// read. The zero value is empty.
 type Log struct {
 	entries map[Position]*logEntry
 	head    *logEntry // the last that was read
@@ -29,8 +29,8 @@ func PositionOf(c *protocol.Cursor) Position {
 	return Position{Epoch: c.GetEpoch(), Seq: c.GetSeq(), Tag: c.GetTag()}
 }
 
-// Add adds consecutive entries. It reports false, and adds nothing, unless the first is known already or is the first of
-// its stream. Only such an overlap shows which of several entries with one seq the page continues.
+// Add adds consecutive entries. It reports false, and adds nothing, unless the first is known already or is the first
+// of its stream. Only such an overlap shows which of several entries with one seq the page continues.
 func (l *Log) Add(page []*backend.HistoryEntry) bool {
 	if len(page) == 0 || page[0].GetCursor().GetSeq() > 1 && l.entries[PositionOf(page[0].GetCursor())] == nil {
 		return false
