@@ -77,11 +77,8 @@ type Amendment struct {
 
 // Amend makes a change to both copies of a message, and reports whether the amendment was new.
 func (s *Store) Amend(ctx context.Context, t Target, a Amendment) (made bool, err error) {
-	if !t.first.isReceiversCopy() {
-		first, made, err := s.amendFirst(ctx, t, a)
-		if err == nil && first.message.GetRecalled() && first.isSendersCopy() {
-			err = s.recallTrimmed(ctx, first.message)
-		}
+	if !t.first.isReceiversCopy() && !t.first.isSendersCopy() {
+		_, made, err = s.amendFirst(ctx, t, a)
 		return made, err
 	}
 	// The two copies are in different slots. If this StateServer dies between them, another finds this record.
@@ -107,7 +104,7 @@ func (s *Store) amendFirst(ctx context.Context, t Target, a Amendment) (first *s
 		sum := stream.NewDigest(fmt.Sprint(at.GetSeq(), at.GetTag()), at.GetStream(), a.ID)
 		digest = sum[:]
 	}
-	first, err = s.rewrite(ctx, at, digest, a.Sender, func(old *protocol.MessageCommand) (*protocol.MessageCommand, error) {
+	change := func(old *protocol.MessageCommand) (*protocol.MessageCommand, error) {
 		base := old
 		if t.second != nil && t.second.message.GetRevision() > old.GetRevision() { // Only this copy's shard has gone back in time.
 			base = t.second.message
@@ -120,18 +117,27 @@ func (s *Store) amendFirst(ctx context.Context, t Target, a Amendment) (first *s
 			next.Revision++
 		}
 		return next, attempt.Check(ctx)
-	})
+	}
+	first, err = s.rewrite(ctx, rewrite{at: at, digest: digest, sender: a.Sender, change: change})
 	if first == nil && err == nil {
 		err = status.Error(codes.NotFound, "the message has left history")
 	}
 	return first, made && err == nil, err
 }
 
-// rewrite replaces the message at a cursor with what change makes of it, unless the amendment with that digest has been
-// made, and appends the event if the revision has risen. It returns the message as it then is, or nil if it is gone.
-func (s *Store) rewrite(ctx context.Context, at *protocol.Cursor, digest []byte, sender string,
-	change func(*protocol.MessageCommand) (*protocol.MessageCommand, error)) (*stored, error) {
-	unlock, err := s.locks.lock(ctx, at.GetStream())
+// rewrite is a change to one copy of a message.
+type rewrite struct {
+	at     *protocol.Cursor
+	digest []byte // if the amendment with this one has been made, nothing changes; may be nil
+	sender string // as in [Amendment]
+	force  bool   // even if Redis is full, as a recall always is
+	change func(*protocol.MessageCommand) (*protocol.MessageCommand, error)
+}
+
+// rewrite replaces a message, and appends the event, if the change raises its revision. It returns the message as it then is,
+// or nil if it is gone.
+func (s *Store) rewrite(ctx context.Context, w rewrite) (*stored, error) {
+	unlock, err := s.locks.lock(ctx, w.at.GetStream())
 	if err != nil {
 		return nil, err
 	}
@@ -142,29 +148,32 @@ func (s *Store) rewrite(ctx context.Context, at *protocol.Cursor, digest []byte,
 		if conflicts == maxConflicts {
 			err = errConflicts
 		} else {
-			m, appended, err = s.tryRewrite(ctx, at, digest, sender, change)
+			m, appended, err = s.tryRewrite(ctx, w)
 		}
 	}
 	unlock()
+	if err == nil && appended.Entry == nil {
+		appended, err = s.confirmRepeat(ctx, w.at.GetStream())
+	}
 	if err != nil {
 		return nil, err
 	}
 	s.Publish(ctx, appended)
 	if m != nil && m.message.GetRecalled() {
 		// Fold the recall now. Were it to expire unfolded, the message would count as unread for good.
-		_, err = s.current(ctx, query{stream: at.GetStream()})
+		_, err = s.current(ctx, query{stream: w.at.GetStream()})
 	}
 	return m, err
 }
 
-func (s *Store) tryRewrite(ctx context.Context, at *protocol.Cursor, digest []byte, sender string,
-	change func(*protocol.MessageCommand) (*protocol.MessageCommand, error)) (_ *stored, appended stream.Update, _ error) {
+func (s *Store) tryRewrite(ctx context.Context, w rewrite) (_ *stored, appended stream.Update, _ error) {
+	at, digest := w.at, w.digest
 	e, repeat, err := s.readEntry(ctx, at, at.GetSeq(), digest)
 	old := asMessage(e)
 	if old == nil || repeat {
 		return old, appended, err
 	}
-	next, err := change(old.message)
+	next, err := w.change(old.message)
 	if err != nil {
 		return nil, appended, err
 	}
@@ -181,8 +190,7 @@ func (s *Store) tryRewrite(ctx context.Context, at *protocol.Cursor, digest []by
 	name, recall := at.GetStream(), next.GetRecalled() && !old.message.GetRecalled()
 	event := amendmentEvent(protocol.ConversationOf(next, old.owner()), at.GetSeq(), next, recall)
 	sum := sha1.Sum(old.Data) // It only tells whether the message has changed, and is the one hash that scripts have.
-	force := recall || digest == nil && sender == ""
-	args := append(stream.Position(e.Cursor), hex.EncodeToString(sum[:]), body, digest, stream.SenderArg(name, sender), force,
+	args := append(stream.Position(e.Cursor), hex.EncodeToString(sum[:]), body, digest, stream.SenderArg(name, w.sender), recall || w.force,
 		stream.NewTag(), stream.NewEventRecord(s.db.Now(), event, at.GetSeq()), stream.NewEventRecord(s.db.Now(), event, 0))
 	r, err := stream.Refusal(s.amend.Run(ctx, s.keys(name, stream.KeyAmended), args...))
 	if r.Str(0) != "ok" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
@@ -223,6 +224,8 @@ func TestMarksBlocksAndRecallsWorkWhenRedisIsFull(t *testing.T) {
 	c.send("alice", "user:bob", "1")
 	server.Do("CONFIG", "SET", "maxmemory", "1")
 	c.Fails(c.amend("alice", "user:bob", 2, edit("more")), codes.ResourceExhausted, "full")
+	c.Fails(c.service.Amend(t.Context(), c.ref("", "group:g"), &protocol.AmendCommand{Seq: 2, Change: edit("more").GetChange()}), codes.ResourceExhausted, "full")
+	c.Fails(c.configure("bob", "user:made up", &protocol.ConfigureCommand{Blocked: yes}), codes.ResourceExhausted, "full")
 	c.OK(c.mark("bob", "group:g", 2))
 	c.OK(c.configure("bob", "user:alice", &protocol.ConfigureCommand{Blocked: yes}))
 	c.OK(c.amend("alice", "user:bob", 2, recall))
@@ -237,4 +240,33 @@ func TestAmendmentsNeedLSET(t *testing.T) {
 	server.Do("ACL", "SETUSER", "default", "-lset")
 	c.Fails(c.amend("alice", "user:bob", 1, recall), codes.Internal, "log has the cause")
 	c.Equal("the list", c.screen("bob"), "1: user:alice 1 1")
+}
+
+func TestRepeatsWaitForReplicasAndReadsDoNot(t *testing.T) {
+	t.Parallel()
+	f, _ := storetest.OnRedis(t, storetest.Limits)
+	c := newChat(f)
+	c.join("g", "alice", "bob")
+	c.send("alice", "group:g", "1")
+	alone := newChat(storetest.New(t, f.Client, storetest.Limits, func(cfg *redisx.Config) { cfg.WaitReplicas = 1 }))
+	c.Equal("the list", alone.screen("bob"), "1: group:g 1 1")
+
+	for _, change := range []func(*chat) error{
+		func(c *chat) error { return c.configure("bob", "user:alice", &protocol.ConfigureCommand{Blocked: yes}) },
+		func(c *chat) error { return c.mark("bob", "group:g", 2) },
+		func(c *chat) error { return c.amend("alice", "group:g", 2, recall) },
+	} {
+		c.OK(change(c))
+		c.Fails(change(alone), codes.Unavailable, "replicas")
+	}
+}
+
+func testReplayOfALargeMessage(c *chat) {
+	c.send("alice", "user:bob", strings.Repeat("x", 60_000))
+	for n := range 20 {
+		c.OK(c.amend("alice", "user:bob", 1, react("+1", n%2 == 1)))
+	}
+	c.Equal("a push has the message", len(c.pushed["user:bob"][1].Data) > 60_000, true)
+	events := c.events("bob", "user:bob")
+	c.Equal("the replay", []any{len(events), events[19].GetAmendment()}, []any{20, &protocol.Amendment{Seq: 1, Revision: 20}})
 }

@@ -54,7 +54,7 @@ func configure(ref Ref, inbox, group *view, c *protocol.ConfigureCommand) (*prot
 
 	if group != nil {
 		r.enterEpoch(asOf.GetEpoch())
-		r.hiddenAt = asOf.GetSeq()
+		r.hiddenAt, r.activeAt = asOf.GetSeq(), group.rows[groupField].activeAt
 	}
 	r.flags = after
 	switch totals := inbox.newTotals(); {
@@ -73,7 +73,8 @@ func configure(ref Ref, inbox, group *view, c *protocol.ConfigureCommand) (*prot
 
 // groupFlags returns the settings in an inbox's row for a group, which is no longer hidden if it has had a message since.
 func (r *row) groupFlags(group *view) flags {
-	if r.groupEpoch != group.asOf.GetEpoch() || group.rows[groupField].lastSeq() > r.hiddenAt {
+	// The time shows a message that has a seq again after the group has gone back in time.
+	if g := group.rows[groupField]; r.groupEpoch != group.asOf.GetEpoch() || g.lastSeq() > r.hiddenAt || g.activeAt > r.activeAt {
 		return r.flags &^ hidden
 	}
 	return r.flags

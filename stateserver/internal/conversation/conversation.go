@@ -16,10 +16,6 @@ import (
 	"embed"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
@@ -46,26 +42,30 @@ type Store struct {
 	streams *stream.Store
 	push    func(stream.Update)
 	locks   locks
+	sentTo  streamSet
 
-	load, commit, list, index, order, read, amend, retain *redisx.Script
-	member, marks, showHistory, owedAdd, owedClaim        *redisx.Script
+	load, commit, commitEvent, repeat, list, index, order, read   *redisx.Script
+	amend, retain, member, marks, showHistory, owedAdd, owedClaim *redisx.Script
 }
 
 // New returns the conversations of streams. It passes each entry that it appends to push.
 func New(db *redisx.DB, streams *stream.Store, push func(stream.Update)) *Store {
 	lua := streams.Lua.With("conversation", files, redisx.Settings{"FOLD_PAGE": foldPage, "SEQ_BYTES": seqBytes, "OWED_DELAY": owedDelay})
 	const (
-		base  = "int even_if_full stream checkpoint load age trim "
-		holds = base + "entry tag discontinuity holds "
+		base   = "int even_if_full stream checkpoint load age trim "
+		holds  = base + "entry tag discontinuity holds "
+		commit = holds + "header prolong push followers saved save trim_saved raise keep"
 	)
 	return &Store{
 		db: db, streams: streams, push: push,
-		load:   lua.Script("load", base+"create entry estimate filled page page_after range header get_all"),
-		commit: lua.Durable("commit", holds+"header prolong push followers saved save trim_saved raise keep"),
-		list:   lua.Script("list", "even_if_full stream checkpoint load header get_all keep"),
-		index:  lua.Script("index", "checkpoint"),
-		order:  lua.Script("order", "checkpoint"),
-		read:   lua.Script("read", holds+"saved entry_or_saved"),
+		load:        lua.Script("load", base+"create entry estimate filled page page_after range header get_all"),
+		commit:      lua.Script("commit", commit),
+		commitEvent: lua.Durable("commit", commit),
+		repeat:      lua.Durable("repeat", "stream load followers"),
+		list:        lua.Script("list", "even_if_full stream checkpoint load header get_all keep"),
+		index:       lua.Script("index", "checkpoint"),
+		order:       lua.Script("order", "checkpoint"),
+		read:        lua.Script("read", holds+"saved entry_or_saved"),
 		amend: lua.Durable("amend",
 			"int even_if_full stream checkpoint load age entry saved save entry_or_saved sender push followers"),
 		retain:      lua.Script("retain", holds+"saved save trim_saved"),
@@ -95,79 +95,11 @@ func (s *Store) Publish(ctx context.Context, u stream.Update) {
 	}
 }
 
-// Ref is a conversation as one user sees it.
-type Ref struct {
-	User string // empty for the application's view of a group
-	Name string // as in the protocol
-
-	kind protocol.StreamKind
-	id   string // of the group or the peer; empty for the system
-}
-
-// NewRef returns a user's conversation, or why its name is malformed.
-func NewRef(user, name string) (Ref, error) {
-	kind, id, err := protocol.ParseConversation(name)
+// confirmRepeat ends a change that finds nothing left to do.
+func (s *Store) confirmRepeat(ctx context.Context, name string) (stream.Update, error) {
+	r, err := s.repeat.Run(ctx, s.streams.Keys(name))
 	if err != nil {
-		return Ref{}, status.Error(codes.InvalidArgument, err.Error())
+		return stream.Update{}, err
 	}
-	return Ref{User: user, Name: name, kind: kind, id: id}, nil
-}
-
-// Direct returns a user's conversation with a peer, who is empty for the system.
-func Direct(user, peer string) Ref {
-	name := protocol.SystemConversation
-	if peer != "" {
-		name = protocol.KindUser.Stream(peer)
-	}
-	return Ref{User: user, Name: name, kind: protocol.KindUser, id: peer}
-}
-
-// Group returns a user's conversation in a group.
-func Group(user, group string) Ref {
-	return Ref{User: user, Name: protocol.KindGroup.Stream(group), kind: protocol.KindGroup, id: group}
-}
-
-// GroupID returns the ID of the group, or "" if the conversation is direct.
-func (r Ref) GroupID() string {
-	if r.kind == protocol.KindGroup {
-		return r.id
-	}
-	return ""
-}
-
-// Peer returns the other user of a direct conversation, or "" if there is none.
-func (r Ref) Peer() string {
-	if r.kind == protocol.KindUser && r.id != r.User {
-		return r.id
-	}
-	return ""
-}
-
-func (r Ref) isGroup() bool { return r.kind == protocol.KindGroup }
-
-func (r Ref) inbox() string { return protocol.KindUser.Stream(r.User) }
-
-// stream returns the stream that has the conversation's messages.
-func (r Ref) stream() string {
-	if r.isGroup() {
-		return r.Name
-	}
-	return r.inbox()
-}
-
-// field returns the field of the conversation's row in the checkpoint of its stream.
-func (r Ref) field() string {
-	if r.isGroup() {
-		return groupField
-	}
-	return r.id
-}
-
-// inboxField returns the field of the row that has the user's settings. No ID has a control character, so a group's cannot
-// be mistaken for a peer's.
-func (r Ref) inboxField() string {
-	if r.isGroup() {
-		return "\n" + r.id
-	}
-	return r.id
+	return stream.DecodeUpdate(name, r), nil
 }

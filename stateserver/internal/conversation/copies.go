@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,9 +16,6 @@ import (
 
 // A direct message is stored in the receiver's inbox and then in the sender's, under different seqs and in different slots.
 // This file finds one copy from the other, and keeps the sender's in step with the receiver's.
-
-// owedInterval is how often a StateServer looks for amendments that were cut short.
-const owedInterval = 5 * time.Second
 
 // owner returns the user whose inbox has the copy, or the group.
 func (m *stored) owner() string {
@@ -47,8 +45,13 @@ func (s *Store) findCopy(ctx context.Context, ref Ref, m *protocol.MessageComman
 		return nil, err
 	}
 	wanted := fingerprintOf(m)
-	return s.find(ctx, v, ref.field(), 0, func(it item) bool { return it.fingerprint == wanted }, func(other *protocol.MessageCommand) bool {
-		return other.GetSenderId() == m.GetSenderId() && other.GetUuid() == m.GetUuid() && other.GetSentAt() == m.GetSentAt()
+	return s.find(ctx, v, search{
+		field:     ref.field(),
+		candidate: func(it item) bool { return it.fingerprint == wanted },
+		matches: func(other *protocol.MessageCommand) bool {
+			return other.GetSenderId() == m.GetSenderId() && other.GetUuid() == m.GetUuid() && other.GetSentAt() == m.GetSentAt()
+		},
+		candidates: math.MaxInt, // A recall must find the copy, whatever its sender has done.
 	})
 }
 
@@ -66,9 +69,11 @@ func (s *Store) storeSendersCopy(ctx context.Context, m *stored) error {
 	return err
 }
 
-// amendSecond brings the sender's copy, which is nil if it has not been found, up to the receiver's.
+// amendSecond brings the other user's inbox up to the copy that orders amendments. second is nil if it has not been found.
 func (s *Store) amendSecond(ctx context.Context, first, second *stored) (err error) {
-	if first.message.GetRevision() == 0 {
+	if first.isSendersCopy() && first.message.GetRecalled() {
+		return s.recallTrimmed(ctx, first.message)
+	} else if !first.isReceiversCopy() || first.message.GetRevision() == 0 {
 		return nil
 	}
 	if second == nil {
@@ -82,9 +87,9 @@ func (s *Store) amendSecond(ctx context.Context, first, second *stored) (err err
 			return err
 		}
 	}
-	_, err = s.rewrite(ctx, second.Cursor, nil, "", func(*protocol.MessageCommand) (*protocol.MessageCommand, error) {
+	_, err = s.rewrite(ctx, rewrite{at: second.Cursor, force: true, change: func(*protocol.MessageCommand) (*protocol.MessageCommand, error) {
 		return first.message, nil
-	})
+	}})
 	return err
 }
 
@@ -109,21 +114,9 @@ func (s *Store) recallTrimmed(ctx context.Context, m *protocol.MessageCommand) e
 
 func (s *Store) owedKeys() []string { return s.db.Keys("amendments", "owed") }
 
-// newOwedRecord returns the record that the sender's copy of the message at a cursor may be owed an amendment.
+// newOwedRecord returns the record that the other copy of the message at a cursor may be owed an amendment.
 func newOwedRecord(c *protocol.Cursor) string {
 	return fmt.Sprintf("%s %d %d %s\n%s", c.GetEpoch(), c.GetSeq(), c.GetTag(), rand.Text(), c.GetStream())
-}
-
-// Run calls [Store.FinishOwed] regularly, until ctx ends.
-func (s *Store) Run(ctx context.Context) {
-	for tick := time.Tick(owedInterval); ; {
-		select {
-		case <-tick:
-			_ = s.FinishOwed(ctx) // redisx logs a failure.
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // FinishOwed completes amendments of direct messages that were cut short between the two copies.

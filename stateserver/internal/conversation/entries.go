@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
@@ -68,25 +69,42 @@ func asMessage(e *stream.Entry) *stored {
 	return &stored{e, m}
 }
 
-// find returns the newest message after the seq above, of those whose item and then whose content match, or nil.
-func (s *Store) find(ctx context.Context, v *view, field string, above uint64, candidate func(item) bool,
-	matches func(*protocol.MessageCommand) bool) (*stored, error) {
-	last := v.rows[field].lastSeq() // It may have been saved from trimming.
-	for below := last + 1; ; {
-		wanted := func(it item) bool {
-			return above < it.seq && it.seq < below && (it.seq > v.floor || it.seq == last) && candidate(it)
-		}
-		x, err := s.indexOf(ctx, v, field, func(x index) bool { return x.has(wanted) || x.reaches(max(above, v.floor)) })
-		it, found := x.newest(wanted)
-		if !found {
+// search is how to find a message in a conversation.
+type search struct {
+	field      string
+	candidate  func(item) bool
+	matches    func(*protocol.MessageCommand) bool
+	candidates int // the most that are read
+}
+
+// find returns the newest message that a search matches, or nil.
+func (s *Store) find(ctx context.Context, v *view, q search) (*stored, error) {
+	last := v.rows[q.field].lastSeq() // It may have been saved from trimming.
+	below := last + 1
+	wanted := func(it item) bool { return it.seq < below && (it.seq > v.floor || it.seq == last) && q.candidate(it) }
+	// The first candidate is nearly always the message, so the whole index is loaded only if it is not.
+	for _, whole := range []bool{false, true} {
+		x, err := s.indexOf(ctx, v, q.field, func(x index) bool { return x.reaches(v.floor) || !whole && x.has(wanted) })
+		if err != nil {
 			return nil, err
 		}
-		e, _, err := s.readEntry(ctx, v.asOf, it.seq, nil)
-		if m := asMessage(e); err != nil || m != nil && matches(m.message) {
-			return m, err
+		for _, it := range slices.Backward(x.items) {
+			if !wanted(it) {
+				continue
+			}
+			e, _, err := s.readEntry(ctx, v.asOf, it.seq, nil)
+			if m := asMessage(e); err != nil || m != nil && q.matches(m.message) {
+				return m, err
+			}
+			if below, q.candidates = it.seq, q.candidates-1; q.candidates == 0 {
+				return nil, nil
+			}
 		}
-		below = it.seq
+		if x.reaches(v.floor) {
+			break
+		}
 	}
+	return nil, nil
 }
 
 // checkAt fails unless the view's stream still has the entry at a client's cursor, which may be nil.
@@ -111,7 +129,7 @@ func (s *Store) checkAt(ctx context.Context, v *view, at *protocol.Cursor) error
 
 // checkSeq fails if a client's seq is one that the view's stream has not reached.
 func checkSeq(v *view, field string, seq uint64) error {
-	if head := v.asOf.GetSeq(); seq > head {
+	if head := v.end(); seq > head {
 		return status.Errorf(codes.OutOfRange, "%s %d is in the future: the stream ends at seq %d", field, seq, head)
 	}
 	return nil
@@ -119,4 +137,40 @@ func checkSeq(v *view, field string, seq uint64) error {
 
 func notInConversation(seq uint64) error {
 	return status.Errorf(codes.NotFound, "the conversation has no message at seq %d", seq)
+}
+
+// indexOf loads a conversation's index from its newest end, until there is enough of it or no more is kept.
+func (s *Store) indexOf(ctx context.Context, v *view, field string, enough func(index) bool) (index, error) {
+	r := v.rows[field]
+	x := index{items: slices.Concat(v.chunks[field], r.recent)}
+	x.earlier = r.count - uint64(len(x.items))
+	for chunks := 4; x.earlier > 0 && !enough(x); chunks = min(4*chunks, maxChunksRead) {
+		from, to := chunksUpTo(field, x.items[0].seq-1)
+		reply, err := runRead(ctx, chunks*chunkBytes, s.index, s.keys(v.name), []any{from, to, chunks})
+		if err != nil {
+			return index{}, err
+		}
+		var older []item
+		for _, member := range slices.Backward(reply.Strings(0)) {
+			older = append(older, decodeChunk(field, member)...)
+		}
+		x = index{append(older, x.items...), x.earlier - min(x.earlier, uint64(len(older)))}
+		if len(reply.List(0)) < chunks {
+			break
+		}
+	}
+	return x, nil
+}
+
+const (
+	chunkBytes    = 256 // about
+	maxChunksRead = stream.MaxPageBytes / chunkBytes / 2
+)
+
+// runRead runs a script within the budget for reads, in the pipeline that suits the expected size of its reply.
+func runRead(ctx context.Context, expected int, script *redisx.Script, keys []string, args []any) (redisx.Reply, error) {
+	if expected <= stream.SmallReplyBytes {
+		return stream.ReadSmall(ctx, script, keys, args)
+	}
+	return stream.ReadLarge(ctx, nil, expected, script, keys, args, func(r redisx.Reply) (redisx.Reply, error) { return r, nil })
 }

@@ -169,6 +169,12 @@ func (c *checkpoint) changeMembers(r *row, seq uint64, m *protocol.Membership) {
 
 func (c *checkpoint) write(name string, a, b any) { c.writes = append(c.writes, name, a, b) }
 
+// addsPeer reports whether a loaded conversation is a direct one that has no stored row.
+func (c *checkpoint) addsPeer(name string) bool {
+	ref, _ := NewRef(c.owner, name)
+	return !ref.isGroup() && c.stored[ref.field()] == "" && c.rows[ref.field()].count == 0
+}
+
 // forget empties a row but for its settings.
 func (c *checkpoint) forget(field string) {
 	*c.rows[field] = row{flags: c.rows[field].flags & settings}

@@ -141,7 +141,11 @@ func (s *Store) candidates(ctx context.Context, request listRequest) (*protocol.
 	if err != nil {
 		return nil, err
 	}
-	r, err := runRead(ctx, (request.limit+2*len(request.except))*rowBytes, s.list, s.keys(inbox), request.args())
+	expected := (request.limit + 2*len(request.except)) * rowBytes
+	if request.hidden { // Those without a message all have one score, and so are read together.
+		expected += int(v.configured) * rowBytes
+	}
+	r, err := runRead(ctx, expected, s.list, s.keys(inbox), request.args())
 	if err != nil {
 		return nil, err
 	}
@@ -203,6 +207,9 @@ func (s *Store) groupConversations(ctx context.Context, groups []Ref, inboxRows 
 			c.ActiveAt, c.LastSeq = v.joinedAt, 0
 		}
 		list[i] = c
+		if mute := c.GetMuted(); v.mutes != mute { // Two changes at once, or a shard that went back in time, have left it behind.
+			_ = s.raiseMember(ctx, v, groups[i].User, mark{}, &mute) // The next list tries again.
+		}
 		return nil
 	})
 	return slices.DeleteFunc(list, func(c *protocol.Conversation) bool { return c == nil }), err

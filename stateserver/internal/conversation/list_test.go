@@ -21,6 +21,8 @@ func TestConversations(t *testing.T) {
 		"large last messages":        on(testLargeLasts),
 		"a talkative peer":           testTalkativePeer,
 		"expiry before anyone asks":  on(testExpiry),
+		"changes that nobody reads":  on(testChangesThatNobodyReads),
+		"a large message's replay":   on(testReplayOfALargeMessage),
 		"a group that starts again":  on(testDeletedGroup),
 		"pages of messages":          testMessages,
 		"bad marks":                  on(testBadMarks),
@@ -146,6 +148,53 @@ func testExpiry(c *chat) {
 	c.Equal("bob's list", c.screen("bob"), "2: group:g 1 fresh, user:alice 1 none")
 	_, err := c.trySend("carol", "user:bob", "still blocked")
 	c.Fails(err, codes.PermissionDenied, "blocked")
+}
+
+func testChangesThatNobodyReads(c *chat) {
+	c.join("left", "bob")
+	c.join("g", "alice", "bob")
+	c.OK(c.configure("bob", "group:left", &protocol.ConfigureCommand{Pinned: yes, Muted: yes}))
+	c.send("alice", "group:g", "1")
+	c.send("alice", "user:bob", "1")
+	c.Equal("unread", c.list("bob", nil).GetTotalUnread(), uint32(2))
+	c.OK(c.service.Leave(c.T.Context(), c.ref("bob", "group:left")))
+	c.Advance(2 * time.Hour)
+	c.send("bob", "group:g", "an answer")
+	c.send("bob", "user:alice", "an answer")
+	c.Conversations.FoldSent(c.T.Context())
+	c.Advance(2 * time.Hour)
+	c.join("left", "bob")
+	c.send("", "group:left", "not muted")
+	c.Equal("the list", c.screen("bob"), "1: group:left 1 not muted, user:alice 0 none, group:g 0 none")
+}
+
+func TestAGroupThatGoesBackInTime(t *testing.T) {
+	t.Parallel()
+	f, _ := storetest.OnRedis(t, storetest.Limits)
+	c, ctx := newChat(f), t.Context()
+	c.join("g", "alice", "bob")
+	c.send("alice", "group:g", "kept")
+	c.Equal("at first", c.screen("bob"), "1: group:g 1 kept")
+	dumps := map[string]string{}
+	for _, key := range c.Client.Keys(ctx, c.Key("group:g", "*")).Val() {
+		dumps[key] = c.Client.Dump(ctx, key).Val()
+	}
+	c.send("alice", "group:g", "lost")
+	lost := c.send("alice", "group:g", "lost too").Receiver
+	c.OK(c.mark("bob", "group:g", lost.GetSeq()))
+	c.OK(c.configure("bob", "group:g", &protocol.ConfigureCommand{Hidden: yes, Muted: yes}))
+	for key, dump := range dumps {
+		c.OK(c.Client.RestoreReplace(ctx, key, 0, dump).Err())
+	}
+
+	c.Advance(time.Second)
+	c.send("alice", "group:g", "new")
+	c.send("alice", "group:g", "new too")
+	c.Fails(c.Conversations.Mark(ctx, c.ref("bob", "group:g"), lost.GetSeq(), lost), codes.FailedPrecondition, "no longer has")
+	c.Equal("afterwards", c.screen("bob"), "0: group:g 3 new too")
+	readers, err := c.Conversations.Readers(ctx, "", "g", []string{"bob"})
+	c.OK(err)
+	c.Equal("the group's copy of the setting", readers[0].Muted, true)
 }
 
 func testDeletedGroup(c *chat) {
@@ -298,6 +347,8 @@ func testShowHistory(c *chat) {
 	c.OK(c.service.Leave(c.T.Context(), c.ref("bob", "group:g")))
 	c.send("alice", "group:g", "after")
 	c.Equal("after leaving", c.page("bob", "group:g", nil), "before")
+	_, err := c.Conversations.Messages(c.T.Context(), c.ref("bob", "group:g"), &protocol.MessagesCommand{BeforeSeq: 100})
+	c.Fails(err, codes.OutOfRange, "ends at seq 4")
 	c.join("g", "bob")
 	c.Equal("after joining again", c.page("bob", "group:g", nil), "")
 }

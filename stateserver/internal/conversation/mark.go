@@ -67,7 +67,7 @@ func markEvent(ref Ref, v *view, m mark) *protocol.Event {
 }
 
 // markGroup writes the mark to the group's slot, where the list reads it, and then to the user's inbox as an event. Neither
-// depends on the group's size, and members who mark at once do not contend.
+// depends on the group's size.
 func (s *Store) markGroup(ctx context.Context, ref Ref, seq uint64, at *protocol.Cursor) error {
 	group, err := s.memberView(ctx, ref)
 	if err != nil {
@@ -75,7 +75,7 @@ func (s *Store) markGroup(ctx context.Context, ref Ref, seq uint64, at *protocol
 	}
 	to, err := s.markAt(ctx, group, ref, group.record, seq, at)
 	raised := to.read > group.record.read
-	if err == nil && raised {
+	if err == nil && to.read > 0 { // A repeat writes too, so that it waits for the replicas.
 		if err = attempt.Check(ctx); err == nil {
 			err = s.raiseMember(ctx, group, ref.User, to, nil)
 		}

@@ -31,12 +31,12 @@ func (s *Store) Messages(ctx context.Context, ref Ref, c *protocol.MessagesComma
 	if err := checkSeq(v, "after_seq", c.GetAfterSeq()); err != nil {
 		return Page{}, err
 	}
-	if before := c.GetBeforeSeq(); before > v.asOf.GetSeq()+1 {
+	if before := c.GetBeforeSeq(); before > v.end()+1 {
 		return Page{}, checkSeq(v, "before_seq", before)
 	}
 
 	// The page is taken from the messages after oldest and up to newest, around the seq from.
-	oldest, newest := max(v.joined, 1)-1, cmp.Or(v.removed, v.asOf.GetSeq())
+	oldest, newest := max(v.joined, 1)-1, v.end()
 	from, limit := newest, int(stream.PageSize(c.GetLimit()))
 	switch {
 	case forwards:
@@ -76,11 +76,14 @@ func readable(x index, floor, oldest, from, newest uint64) (older, newer []uint6
 
 func (s *Store) seqOf(ctx context.Context, v *view, ref Ref, wanted *protocol.MessageRef, oldest, newest uint64) (uint64, error) {
 	wantedPrint := refFingerprint(wanted.GetSenderId(), wanted.GetUuid())
-	m, err := s.find(ctx, v, ref.field(), oldest,
-		func(it item) bool { return it.seq <= newest && it.withoutTime() == wantedPrint },
-		func(m *protocol.MessageCommand) bool {
+	m, err := s.find(ctx, v, search{
+		field:     ref.field(),
+		candidate: func(it item) bool { return oldest < it.seq && it.seq <= newest && it.withoutTime() == wantedPrint },
+		matches: func(m *protocol.MessageCommand) bool {
 			return m.GetSenderId() == wanted.GetSenderId() && m.GetUuid() == wanted.GetUuid()
-		})
+		},
+		candidates: 16, // There are more only if someone has chosen uuids that collide.
+	})
 	if m == nil {
 		return 0, cmp.Or(err, status.Error(codes.NotFound, "the message in around is not in the conversation's history"))
 	}

@@ -57,7 +57,7 @@ func (m mark) raise(other mark) mark {
 type row struct {
 	flags
 	count    uint64 // of all messages that have been folded
-	activeAt uint64 // when the last was sent, in Unix ms
+	activeAt uint64 // when the last was sent, in Unix ms; for a group in an inbox, the last at hiddenAt
 	recent   []item // the newest part of the index, which is empty only if there is no message
 
 	recalled []uint64 // the seqs of recalled messages, ascending; in an inbox only those that are unread

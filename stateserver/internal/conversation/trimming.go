@@ -23,7 +23,7 @@ func (s *Store) prepareTrimming(ctx context.Context, name string) {
 	if err != nil {
 		return
 	}
-	lasts := []uint64{v.rows[groupField].lastSeq()}
+	lasts := map[uint64]string{v.rows[groupField].lastSeq(): ""}
 	if v.owner != "" {
 		if lasts, err = s.lastSeqs(ctx, v); err != nil {
 			return
@@ -32,9 +32,9 @@ func (s *Store) prepareTrimming(ctx context.Context, name string) {
 
 	safe := safeSeq(s.streams.Limits, v.asOf.GetSeq(), v.bytes)
 	args := append(stream.Position(v.asOf), safe)
-	for _, seq := range lasts {
+	for seq, member := range lasts {
 		if v.safe < seq && seq <= safe {
-			args = append(args, seq)
+			args = append(args, seq, member)
 		}
 	}
 	_, _ = s.retain.Run(ctx, s.keys(name), args...)
@@ -50,17 +50,17 @@ func safeSeq(limits stream.Limits, folded uint64, bytes int) uint64 {
 	return folded - min(folded, uint64(max(0, limits.HistorySize-2*limits.FoldStep())))
 }
 
-// lastSeqs returns the seq of each direct conversation's last message. It also drops the rows beyond maxRows.
-func (s *Store) lastSeqs(ctx context.Context, v *view) ([]uint64, error) {
+// lastSeqs returns each direct conversation's member of the order, by its last seq. It also drops the rows beyond maxRows.
+func (s *Store) lastSeqs(ctx context.Context, v *view) (map[uint64]string, error) {
 	r, err := runRead(ctx, stream.MaxPageBytes, s.order, s.keys(v.name), nil)
 	if err != nil {
 		return nil, err
 	}
-	var lasts []uint64
+	lasts := map[uint64]string{}
 	oldest := map[string]uint64{} // last seqs, by field
 	for i, member := range r.Strings(0) {
 		field, seq := parseMember(member)
-		if lasts = append(lasts, seq); i >= maxRows && seq <= v.floor && len(oldest) < foldPage {
+		if lasts[seq] = member; i >= maxRows && seq <= v.floor && len(oldest) < foldPage {
 			oldest[field] = seq
 		}
 	}

@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -34,8 +35,9 @@ func (r Ref) query() query {
 type view struct {
 	checkpoint
 	name         string
-	storedHeader string // empty if the stream has no checkpoint
-	unsaved      bool   // entries have been folded since
+	storedHeader string   // empty if the stream has no checkpoint
+	unsaved      bool     // entries have been folded since
+	entries      []string // the next after the checkpoint, as they are stored
 	head         *protocol.Cursor
 	bytes        int    // of the log
 	safe         uint64 // as in stream/lua/lib/stream.lua
@@ -44,7 +46,11 @@ type view struct {
 	joined, removed uint64 // the seqs of their joining, and of their removal or 0
 	joinedAt        int64  // about when that was, in Unix ms
 	record          mark
+	mutes           bool // the group's copy of the member's setting
 }
+
+// end returns the last seq that the query's member may know of.
+func (v *view) end() uint64 { return min(cmp.Or(v.removed, v.asOf.GetSeq()), v.asOf.GetSeq()) }
 
 // current returns a view that covers at least all that the stream had when it was called, and is stored.
 func (s *Store) current(ctx context.Context, q query) (*view, error) {
@@ -68,7 +74,10 @@ func (s *Store) update(ctx context.Context, q query, change func(*view) (*protoc
 			return err
 		}
 		if event == nil {
-			return s.save(ctx, v, nil)
+			if err = s.save(ctx, v, nil); err == nil {
+				appended, err = s.confirmRepeat(ctx, q.stream)
+			}
+			return err
 		}
 		return s.save(ctx, v, &pendingEvent{event, &appended})
 	})
@@ -80,27 +89,42 @@ func (s *Store) update(ctx context.Context, q query, change func(*view) (*protoc
 // catchUp loads a view and folds the log into it, a page at a time, until it has reached the head that it first saw. It
 // stores every page but the last, and leaves that to finish. locked says that the caller has the stream's lock.
 func (s *Store) catchUp(ctx context.Context, q query, locked bool, finish func(*view) error) (*view, error) {
-	var goal *protocol.Cursor
-	small := true
-	for conflicts := 0; conflicts < maxConflicts; {
-		v, err := s.loadAndFold(ctx, q, small)
-		if errors.Is(err, errLarge) {
-			if small = false; !locked { // Only one of the calls that find a long way to go need go it.
-				unlock, err := s.locks.lock(ctx, q.stream)
-				if err != nil {
-					return nil, err
-				}
-				defer unlock()
-			}
-			continue
+	v, err := s.foldPages(ctx, q, true, finish)
+	if !errors.Is(err, errLarge) {
+		return v, err
+	}
+	if !locked { // Only one of the calls that find a long way to go need go it.
+		unlock, err := s.locks.lock(ctx, q.stream)
+		if err != nil {
+			return nil, err
 		}
-		if err == nil {
-			if goal.GetEpoch() != v.head.GetEpoch() || goal.GetSeq() > v.head.GetSeq() {
-				goal = v.head
-			}
-			if v.asOf.GetSeq() < max(goal.GetSeq(), v.joined) {
-				err = s.save(ctx, v, nil)
-			} else if err = finish(v); err == nil {
+		defer unlock()
+	}
+	return s.foldPages(ctx, q, false, finish)
+}
+
+// foldPages is catchUp with pages of one size. If they are small, it gives up with errLarge.
+func (s *Store) foldPages(ctx context.Context, q query, small bool, finish func(*view) error) (*view, error) {
+	var goal *protocol.Cursor
+	reached := func(v *view) bool {
+		if goal.GetEpoch() != v.head.GetEpoch() || goal.GetSeq() > v.head.GetSeq() {
+			goal = v.head
+		}
+		return v.asOf.GetSeq() >= max(goal.GetSeq(), v.joined)
+	}
+	for conflicts := 0; conflicts < maxConflicts; {
+		v, err := s.loadView(ctx, q, small)
+		if err != nil {
+			return nil, err
+		}
+		// Whoever won a conflict has usually passed the goal. Folding what is newer still would only contend again.
+		if !reached(v) {
+			err = s.fold(ctx, v, q.member)
+		}
+		if err == nil && !reached(v) {
+			err = s.save(ctx, v, nil)
+		} else if err == nil {
+			if err = finish(v); err == nil {
 				return v, nil
 			}
 		}
@@ -116,25 +140,23 @@ func (s *Store) catchUp(ctx context.Context, q query, locked bool, finish func(*
 // errLarge means that what is to be folded does not fit in a small reply.
 var errLarge = errors.New("the entries take a large read")
 
-// loadAndFold loads a view, and folds the next page of entries into it.
-func (s *Store) loadAndFold(ctx context.Context, q query, small bool) (*view, error) {
-	var r redisx.Reply
-	var err error
-	if keys := s.keys(q.stream); small {
-		r, err = stream.ReadSmall(ctx, s.load, keys, q.args(stream.SmallReplyBytes, true))
-	} else {
-		r, err = runRead(ctx, stream.MaxPageBytes, s.load, keys, q.args(stream.MaxPageBytes, false))
+// loadView loads a view with the next page of entries.
+func (s *Store) loadView(ctx context.Context, q query, small bool) (*view, error) {
+	bytes := stream.MaxPageBytes
+	if small {
+		bytes = stream.SmallReplyBytes
 	}
-	v, err := decodeView(q, r, err)
-	if err != nil {
-		return nil, err
-	}
+	r, err := runRead(ctx, bytes, s.load, s.keys(q.stream), q.args(bytes, small))
+	return decodeView(q, r, err)
+}
 
+// fold folds the entries that were loaded with a view. member is that of its query.
+func (s *Store) fold(ctx context.Context, v *view, member string) error {
 	var steps []step
 	var missing []string
-	after, entries := r.Uint(8), r.List(9)
-	for i := range entries {
-		e := stream.DecodeEntry(q.stream, v.head.GetEpoch(), after+1+uint64(i), entries.Str(i))
+	after := max(v.asOf.GetSeq(), v.floor)
+	for i, stored := range v.entries {
+		e := stream.DecodeEntry(v.name, v.head.GetEpoch(), after+1+uint64(i), stored)
 		if st := v.stepOf(e); st.apply != nil {
 			if steps = append(steps, st); v.rows[st.field] == nil {
 				missing = append(missing, st.field)
@@ -147,16 +169,16 @@ func (s *Store) loadAndFold(ctx context.Context, q query, small bool) (*view, er
 	}
 	slices.Sort(missing)
 	if err := s.loadRows(ctx, v, slices.Compact(missing)); err != nil {
-		return nil, err
+		return err
 	}
 	for _, st := range steps {
 		st.apply(v.rows[st.field])
 	}
-	if v.left[q.member] {
-		v.record = mark{}
+	if v.left[member] {
+		v.record, v.mutes = mark{}, false
 	}
-	v.record = v.record.raise(v.members[q.member])
-	return v, nil
+	v.record = v.record.raise(v.members[member])
+	return nil
 }
 
 // peek loads a view without folding. Its settings are current all the same.
@@ -191,7 +213,7 @@ func (q query) args(budget int, small bool) []any {
 	return append([]any{newEpoch, q.member, budget, small, stream.Overhead(q.stream)}, arguments(q.fields)...)
 }
 
-// decodeView reads the outcome of load.lua, but for its entries.
+// decodeView reads the outcome of load.lua.
 func decodeView(q query, r redisx.Reply, err error) (*view, error) {
 	switch r, err = stream.Refusal(r, err); {
 	case err != nil:
@@ -201,13 +223,15 @@ func decodeView(q query, r redisx.Reply, err error) (*view, error) {
 	case r.Str(0) == "none" && !isInbox(q.stream):
 		return nil, stream.ErrNoGroup
 	}
+	log, stored, rows, member := r.List(1), r.Str(2), r.List(3), r.List(5)
+	head := stream.DecodeCursor(q.stream, log, 0)
 	v := &view{
-		checkpoint: newCheckpoint(decodeHeader(q.stream, r.Str(1), r.Str(7)), r.Uint(4)),
-		name:       q.stream, storedHeader: r.Str(7), head: stream.DecodeCursor(q.stream, r, 1), bytes: int(r.Int(5)), safe: r.Uint(6),
-		joined: r.Uint(11), removed: r.Uint(12), joinedAt: r.Int(13), record: decodeMark(r.Str(14)),
+		checkpoint: newCheckpoint(decodeHeader(q.stream, head.GetEpoch(), stored), log.Uint(3)),
+		name:       q.stream, storedHeader: stored, entries: r.Strings(4), head: head, bytes: int(log.Int(4)), safe: log.Uint(5),
+		joined: member.Uint(0), removed: member.Uint(1), joinedAt: member.Int(2), record: decodeMark(member.Str(3)), mutes: member.Str(4) != "",
 	}
 	for i, field := range q.fields {
-		v.addRow(field, r.List(10).Str(i))
+		v.addRow(field, rows.Str(i))
 	}
 	return v, nil
 }
@@ -223,20 +247,23 @@ func (s *Store) save(ctx context.Context, v *view, e *pendingEvent) error {
 	if !v.unsaved && e == nil {
 		return nil
 	}
+	// A full Redis takes all but a setting for a conversation that the user does not have yet, since anyone can name those.
+	script, needsRoom := s.commit, e != nil && e.event.GetSettings() != nil && v.addsPeer(e.event.GetConversation())
 	writes := v.takeWrites()
 	next := v.header.encode()
 	args := append(stream.Position(v.asOf), v.storedHeader, next, v.owner == "" || v.configured > 0)
 	if e == nil {
-		args = append(args, "", "", "")
+		args = append(args, "", "", "", false)
 	} else {
 		tag, atEvent := stream.NewTag(), v.header
 		if e.event.GetAmendment() == nil { // An amendment takes effect when it is folded.
 			atEvent.asOf = &protocol.Cursor{Epoch: v.asOf.GetEpoch(), Seq: v.asOf.GetSeq() + 1, Tag: stream.DecodeTag(string(tag))}
 		}
-		args = append(args, tag, stream.NewEventRecord(s.db.Now(), e.event, 0), atEvent.encode())
+		args = append(args, tag, stream.NewEventRecord(s.db.Now(), e.event, 0), atEvent.encode(), needsRoom)
+		script = s.commitEvent
 	}
 
-	switch r, err := s.commit.Run(ctx, s.keys(v.name), append(args, writes...)...); {
+	switch r, err := script.Run(ctx, s.keys(v.name), append(args, writes...)...); {
 	case err != nil:
 		return err
 	case r.Str(0) == "conflict":
@@ -246,40 +273,4 @@ func (s *Store) save(ctx context.Context, v *view, e *pendingEvent) error {
 	}
 	v.storedHeader, v.unsaved = next, false
 	return nil
-}
-
-// indexOf loads a conversation's index from its newest end, until there is enough of it or no more is kept.
-func (s *Store) indexOf(ctx context.Context, v *view, field string, enough func(index) bool) (index, error) {
-	r := v.rows[field]
-	x := index{items: slices.Concat(v.chunks[field], r.recent)}
-	x.earlier = r.count - uint64(len(x.items))
-	for chunks := 4; x.earlier > 0 && !enough(x); chunks = min(4*chunks, maxChunksRead) {
-		from, to := chunksUpTo(field, x.items[0].seq-1)
-		reply, err := runRead(ctx, chunks*chunkBytes, s.index, s.keys(v.name), []any{from, to, chunks})
-		if err != nil {
-			return index{}, err
-		}
-		var older []item
-		for _, member := range slices.Backward(reply.Strings(0)) {
-			older = append(older, decodeChunk(field, member)...)
-		}
-		x = index{append(older, x.items...), x.earlier - min(x.earlier, uint64(len(older)))}
-		if len(reply.List(0)) < chunks {
-			break
-		}
-	}
-	return x, nil
-}
-
-const (
-	chunkBytes    = 256 // about
-	maxChunksRead = stream.MaxPageBytes / chunkBytes / 2
-)
-
-// runRead runs a script within the budget for reads, in the pipeline that suits the expected size of its reply.
-func runRead(ctx context.Context, expected int, script *redisx.Script, keys []string, args []any) (redisx.Reply, error) {
-	if expected <= stream.SmallReplyBytes {
-		return stream.ReadSmall(ctx, script, keys, args)
-	}
-	return stream.ReadLarge(ctx, nil, expected, script, keys, args, func(r redisx.Reply) (redisx.Reply, error) { return r, nil })
 }

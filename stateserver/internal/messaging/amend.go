@@ -56,12 +56,18 @@ func (s *Service) AmendFrom(ctx context.Context, from Client, ref conversation.R
 	}
 	made, err := s.Conversations.Amend(ctx, target, a)
 	if made && s.Quota != nil && !c.GetRecall() {
-		s.Quota.Add(ctx, from.User, amendmentCost(c))
+		s.Quota.Add(ctx, from.User, amendmentCost(target.Message(), c))
 	}
 	return err
 }
 
-func amendmentCost(c *protocol.AmendCommand) int64 { return int64(proto.Size(c)) + messageOverhead }
+// amendmentCost is what the quota charges. A reaction delivers the whole message again, so it costs as much.
+func amendmentCost(m *protocol.MessageCommand, c *protocol.AmendCommand) int64 {
+	if c.GetReact() != nil {
+		return int64(m.SizeVT()) + messageOverhead
+	}
+	return int64(proto.Size(c)) + messageOverhead
+}
 
 func (s *Service) findTarget(ctx context.Context, ref conversation.Ref, c *protocol.AmendCommand) (conversation.Target, error) {
 	var err error
@@ -103,7 +109,7 @@ func (s *Service) admitAmendment(ctx context.Context, from Client, ref conversat
 		}
 	}
 	if s.Quota != nil {
-		if err := s.Quota.Check(ctx, from.User, amendmentCost(c)); err != nil {
+		if err := s.Quota.Check(ctx, from.User, amendmentCost(m, c)); err != nil {
 			return nil, err
 		}
 	}

@@ -244,6 +244,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 		}
 	}
 	if !direct || toSelf || m.GetSenderId() == "" {
+		s.Conversations.NoteSent(first)
 		return Sent{Receiver: first.Cursor, Sender: first.Cursor}, bytes, nil
 	}
 
@@ -258,6 +259,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 		return Sent{}, bytes, err
 	}
 	s.Conversations.Publish(ctx, second.Update)
+	s.Conversations.NoteSent(second)
 	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
 }
 

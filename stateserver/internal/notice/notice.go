@@ -19,18 +19,26 @@ import (
 //go:embed lua
 var files embed.FS
 
-const slot = "offline"
+// remindersTTL is for how long reminders stay after the last was added, in case no StateServer works on them any more.
+const remindersTTL = 48 * time.Hour
 
 // Store holds the notices.
 type Store struct {
 	db                 *redisx.DB
+	slot               string
+	ttl                time.Duration // of the queue; 0: none
 	add, claim, settle *redisx.Script
 }
 
 // New returns the notices in db.
-func New(db *redisx.DB) *Store {
+func New(db *redisx.DB) *Store { return newStore(db, "offline", 0) }
+
+// NewReminders returns the notices in db that have Users. They are a queue of their own, which an older StateServer never reads.
+func NewReminders(db *redisx.DB) *Store { return newStore(db, "reminders", remindersTTL) }
+
+func newStore(db *redisx.DB, slot string, ttl time.Duration) *Store {
 	lua := db.Lua().With("notice", files, redisx.Settings{"DEDUPE_PERIOD": stream.DedupePeriod})
-	return &Store{db, lua.Durable("add", "int"), lua.Script("claim", "int"), lua.Script("settle", "int")}
+	return &Store{db, slot, ttl, lua.Durable("add", "int"), lua.Script("claim", "int"), lua.Script("settle", "int")}
 }
 
 // Notice is a message whose offline receivers the application has yet to hear of.
@@ -39,8 +47,7 @@ type Notice struct {
 	Time   time.Time        // when the message was stored
 	After  string           // in a group, the last member who has been dealt with
 	Until  string           // if not empty, the last member to deal with: another notice has the rest
-	// Users, if there are any, were connected when the message came, and the notice is about those who have not read it. An
-	// older StateServer cannot parse such a notice, and leaves it.
+	// Users, if there are any, were connected when the message came, and the notice is about those who have not read it.
 	Users []string
 }
 
@@ -70,7 +77,9 @@ func parseNotice(text string) (Notice, bool) {
 
 // Add queues a notice that is due after a delay, unless it was queued within [stream.DedupeWindow].
 func (s *Store) Add(ctx context.Context, n Notice, delay time.Duration) error {
-	_, err := s.add.Run(ctx, s.db.Keys(slot, "queue", "queued"), n.String(), delay.Milliseconds())
+	same := n // A second attempt may find other users connected.
+	same.Users = nil
+	_, err := s.add.Run(ctx, s.db.Keys(s.slot, "queue", "queued"), n.String(), delay.Milliseconds(), same.String(), s.ttl.Milliseconds())
 	return err
 }
 
@@ -90,7 +99,7 @@ func (s *Store) Claim(ctx context.Context, c Claim) ([]Notice, error) {
 	for name := range c.Held {
 		args = append(args, name)
 	}
-	r, err := s.claim.Run(ctx, s.db.Keys(slot, "queue", "due", "turns"), args...)
+	r, err := s.claim.Run(ctx, s.db.Keys(s.slot, "queue", "due", "turns"), args...)
 	var notices []Notice
 	for _, text := range r.Strings(0) {
 		// A notice that cannot be parsed is from a later release, and stays queued for that.
@@ -107,7 +116,7 @@ func (s *Store) Settle(ctx context.Context, n Notice, next *Notice, delay time.D
 	if next != nil {
 		args = append(args, next.String(), delay.Milliseconds())
 	}
-	_, err := s.settle.Run(ctx, s.db.Keys(slot, "queue"), args...)
+	_, err := s.settle.Run(ctx, s.db.Keys(s.slot, "queue"), args...)
 	return err
 }
 
@@ -116,7 +125,7 @@ func (s *Store) Settle(ctx context.Context, n Notice, next *Notice, delay time.D
 func (s *Store) Split(ctx context.Context, n Notice, member string, hold time.Duration) (Notice, error) {
 	first, rest := n, n
 	first.Until, rest.After = member, member
-	_, err := s.settle.Run(ctx, s.db.Keys(slot, "queue"),
+	_, err := s.settle.Run(ctx, s.db.Keys(s.slot, "queue"),
 		n.String(), first.String(), hold.Milliseconds(), rest.String(), 0)
 	if err != nil {
 		return n, err

@@ -52,13 +52,14 @@ type Notifier struct {
 	presence *presence
 	pages    *pageScans
 
+	reminders     *notice.Store
 	conversations *conversation.Store
 	unreadAfter   time.Duration // 0: off
 	badgeSlots    chan struct{}
 }
 
 // New returns a Notifier. It calls the hook only while Run runs.
-func New(notices *notice.Store, streams *stream.Store, groups *group.Store, sessions *session.Store,
+func New(notices, reminders *notice.Store, streams *stream.Store, groups *group.Store, sessions *session.Store,
 	conversations *conversation.Store, h *hook.Offline, unreadAfter time.Duration, log *slog.Logger) *Notifier {
 	p := newPresence(sessions.Devices)
 	head := func(ctx context.Context, name string) (*protocol.Cursor, error) {
@@ -68,7 +69,7 @@ func New(notices *notice.Store, streams *stream.Store, groups *group.Store, sess
 	return &Notifier{
 		notices: notices, streams: streams, groups: groups, hook: h, log: log,
 		wake: make(chan struct{}, 1), presence: p, pages: newPageScans(head, p.scan),
-		conversations: conversations, unreadAfter: unreadAfter, badgeSlots: make(chan struct{}, badgeReaders),
+		reminders: reminders, conversations: conversations, unreadAfter: unreadAfter, badgeSlots: make(chan struct{}, badgeReaders),
 	}
 }
 
@@ -96,6 +97,16 @@ func (n *Notifier) signal() {
 
 // Run works until ctx ends, and then waits for the calls that it has begun, which end at the latest with abort.
 func (n *Notifier) Run(ctx, abort context.Context) {
+	var queues sync.WaitGroup
+	queues.Go(func() { n.runQueue(ctx, abort, n.notices, n.wake) })
+	if n.unreadAfter > 0 {
+		queues.Go(func() { n.runQueue(ctx, abort, n.reminders, nil) })
+	}
+	queues.Wait()
+}
+
+// runQueue is Run for one queue. wake may be nil.
+func (n *Notifier) runQueue(ctx, abort context.Context, queue *notice.Store, wake <-chan struct{}) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	poll := time.NewTicker(pollInterval)
@@ -114,7 +125,7 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 		case <-ctx.Done():
 			return
 		case <-poll.C:
-		case <-n.wake:
+		case <-wake:
 		case name := <-finished:
 			release(name)
 		}
@@ -124,13 +135,13 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 		if claim.Limit == 0 {
 			continue
 		}
-		notices, _ := n.notices.Claim(abort, claim) // redisx logs failures.
+		notices, _ := queue.Claim(abort, claim) // redisx logs failures.
 		for _, item := range notices {
 			name := item.Cursor.GetStream()
 			claim.Limit--
 			claim.Held[name]++
 			calls.Go(func() {
-				n.work(abort, item)
+				n.work(abort, queue, item)
 				finished <- name
 			})
 		}
@@ -139,7 +150,7 @@ func (n *Notifier) Run(ctx, abort context.Context) {
 
 func (n *Notifier) hold() time.Duration { return n.hook.Timeout + holdMargin }
 
-func (n *Notifier) work(ctx context.Context, item notice.Notice) {
+func (n *Notifier) work(ctx context.Context, queue *notice.Store, item notice.Notice) {
 	err := n.deliver(ctx, &item)
 	var next *notice.Notice
 	var delay time.Duration
@@ -151,19 +162,16 @@ func (n *Notifier) work(ctx context.Context, item notice.Notice) {
 		// Waiting for half of the notice's age gives exponential backoff without storing a count of attempts.
 		next, delay = &item, min(max(age/2, minRetry), maxRetry)
 	}
-	_ = n.notices.Settle(ctx, item, next, delay) // If this fails, the notice comes due again.
+	_ = queue.Settle(ctx, item, next, delay) // If this fails, the notice comes due again.
 }
 
 // deliver calls the hook. It may narrow a group's notice to one page.
 func (n *Notifier) deliver(ctx context.Context, item *notice.Notice) error {
-	entry, err := n.streams.EntryAt(ctx, item.Cursor)
-	if entry == nil {
-		return err // A nil error means that the message has left history.
-	}
-	call := hook.Call{Users: item.Users, Unread: len(item.Users) > 0, Message: &protocol.MessageCommand{}, Cursor: item.Cursor}
-	if err := proto.Unmarshal(entry.Data, call.Message); err != nil || call.Message.GetRecalled() {
+	message, err := n.message(ctx, item.Cursor)
+	if message == nil {
 		return err
 	}
+	call := hook.Call{Users: item.Users, Unread: len(item.Users) > 0, Message: message, Cursor: item.Cursor}
 
 	switch {
 	case call.Unread:
@@ -177,13 +185,27 @@ func (n *Notifier) deliver(ctx context.Context, item *notice.Notice) error {
 	if call.Users, err = n.concerned(ctx, call.Message, item.Cursor, call.Users); len(call.Users) == 0 {
 		return err
 	}
-	if call.Badges, err = n.badges(ctx, call.Users); err != nil {
+	call.Badges = n.badges(ctx, call.Users)
+	if call.Message, err = n.message(ctx, item.Cursor); call.Message == nil { // The above can take seconds.
 		return err
 	}
 	if call.ID = idOf(*item); !n.hook.Notify(ctx, call) {
 		return errHook
 	}
 	return nil
+}
+
+// message returns the message at a cursor as it stands, or nil if it has left history or has been recalled.
+func (n *Notifier) message(ctx context.Context, at *protocol.Cursor) (*protocol.MessageCommand, error) {
+	entry, err := n.streams.EntryAt(ctx, at)
+	if entry == nil {
+		return nil, err
+	}
+	m := &protocol.MessageCommand{}
+	if err := proto.Unmarshal(entry.Data, m); err != nil || m.GetRecalled() {
+		return nil, err
+	}
+	return m, nil
 }
 
 // absentMembers narrows a group's notice to one page of members, and returns those of them who are not connected.

@@ -2,9 +2,8 @@ package offline
 
 import (
 	"context"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
@@ -17,13 +16,16 @@ const MaxUnreadAfter = maxAge / 2
 // badgeReaders is how many users' badges a StateServer counts at once, so that this does not delay sends.
 const badgeReaders = 8
 
+// badgeTime is well within holdMargin, so that a notice is not handed out again meanwhile.
+const badgeTime = 3 * time.Second
+
 // remind queues the second look at a message, for users who were connected at the first.
 func (n *Notifier) remind(ctx context.Context, item notice.Notice, users []string) error {
 	if n.unreadAfter == 0 || len(users) == 0 {
 		return nil
 	}
-	reminder := notice.Notice{Cursor: item.Cursor, Time: item.Time, Users: users}
-	return n.notices.Add(ctx, reminder, max(0, n.unreadAfter-time.Since(item.Time)))
+	reminder := notice.Notice{Cursor: item.Cursor, Time: item.Time, After: item.After, Users: users}
+	return n.reminders.Add(ctx, reminder, max(0, n.unreadAfter-time.Since(item.Time)))
 }
 
 // concerned returns those of some receivers of the message at a cursor that the hook should be told of.
@@ -49,25 +51,31 @@ func (n *Notifier) concerned(ctx context.Context, m *protocol.MessageCommand, at
 }
 
 // badges returns each user's total of unread messages. It reads each of their groups, so it is done only for an
-// application that has asked for the hook to follow what is unread.
-func (n *Notifier) badges(ctx context.Context, users []string) (map[string]uint32, error) {
+// application that has asked for the hook to follow what is unread. A call matters more than its badges, so those that fail or
+// are not begun within badgeTime are left out.
+func (n *Notifier) badges(ctx context.Context, users []string) map[string]uint32 {
 	if n.unreadAfter == 0 {
-		return nil, nil
+		return nil
 	}
-	totals := make([]uint32, len(users))
-	var reads errgroup.Group
-	for i, user := range users {
-		n.badgeSlots <- struct{}{} // Every call to Redis has a timeout, so a slot comes free.
-		reads.Go(func() (err error) {
+	var mu sync.Mutex
+	badges := make(map[string]uint32, len(users))
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	timeout := time.After(badgeTime)
+	for _, user := range users {
+		select {
+		case n.badgeSlots <- struct{}{}:
+		case <-timeout:
+			return badges
+		}
+		reads.Go(func() {
 			defer func() { <-n.badgeSlots }()
-			totals[i], err = n.conversations.TotalUnread(ctx, user)
-			return err
+			if total, err := n.conversations.TotalUnread(ctx, user); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				badges[user] = total
+			}
 		})
 	}
-	err := reads.Wait()
-	badges := make(map[string]uint32, len(users))
-	for i, user := range users {
-		badges[user] = totals[i]
-	}
-	return badges, err
+	return badges
 }

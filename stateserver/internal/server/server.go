@@ -40,7 +40,7 @@ import (
 // These bound the stages of stopping. With the last batch to Redis, they add up to less than 20 s.
 const (
 	finishTimeout = 11 * time.Second // for the calls that have begun
-	flushTimeout  = 3 * time.Second  // for pushes and quotas
+	flushTimeout  = 3 * time.Second  // for pushes, quotas and folds
 )
 
 // The budget for reads, and the part of it that one gateway or the backend API may hold.
@@ -83,7 +83,7 @@ func Run(ctx context.Context, cfg Config) error {
 		service.BeforeSend = hooks.BeforeSend(cfg.BeforeSendHook, cfg.AllowOnHookFailure)
 	}
 	if cfg.OfflineHook.URL != "" {
-		service.Offline = offline.New(notice.New(db), streams, groups, sessions, conversations,
+		service.Offline = offline.New(notice.New(db), notice.NewReminders(db), streams, groups, sessions, conversations,
 			hooks.Offline(cfg.OfflineHook), cfg.UnreadAfter, cfg.Logger)
 	}
 	if cfg.AuthHook.URL != "" {
@@ -109,6 +109,7 @@ func flush(ctx context.Context, service *messaging.Service) {
 	defer cancel()
 	var flushes sync.WaitGroup
 	flushes.Go(func() { service.Hub.Close(ctx) })
+	flushes.Go(func() { service.Conversations.FoldSent(ctx) })
 	if service.Quota != nil {
 		flushes.Go(func() { service.Quota.Flush(ctx) })
 	}

@@ -60,6 +60,7 @@ type Appended struct {
 	Update
 	Cursor        *protocol.Cursor
 	CheckSnapshot bool // the topic has a snapshot, and it is time for [Store.CheckSnapshot]
+	HasCheckpoint bool // the stream's conversations have been folded before, and no fold is due
 }
 
 // Append stores a message at the end of its stream, unless one with the same digest was stored there within
@@ -94,6 +95,7 @@ func decodeStored(m Message, tag uint32, text string, now int64) Appended {
 	epoch, rest, _ := strings.Cut(text[tagBytes:], "\n")
 	number, routes, _ := strings.Cut(rest, "\n")
 	number, due := strings.CutSuffix(number, "!")
+	number, checkpoint := strings.CutSuffix(number, "?")
 	seq, _ := strconv.ParseUint(number, 10, 64)
 	cursor := &protocol.Cursor{Stream: m.Stream, Epoch: epoch, Seq: seq, Tag: tag}
 	entry := &Entry{Cursor: cursor, PreviousTag: DecodeTag(text), Time: m.Time, Type: protocol.CommandType_MESSAGE, Data: m.Data}
@@ -108,7 +110,10 @@ func decodeStored(m Message, tag uint32, text string, now int64) Appended {
 		}
 	}
 	topic := kindOf(m.Stream) == protocol.KindTopic
-	return Appended{Cursor: cursor, CheckSnapshot: due && topic, Update: Update{Entry: entry, Gateways: gateways, FoldDue: due && !topic}}
+	return Appended{
+		Cursor: cursor, CheckSnapshot: due && topic, HasCheckpoint: checkpoint,
+		Update: Update{Entry: entry, Gateways: gateways, FoldDue: due && !topic},
+	}
 }
 
 // DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways, 1 if a fold is due}. If it has no

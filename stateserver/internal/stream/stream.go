@@ -28,6 +28,8 @@ const (
 	DedupeWindow = 10 * time.Minute
 	// DedupePeriod is for how long a record must be kept so that it lasts the window by every process's clock.
 	DedupePeriod = DedupeWindow + redisx.ClockSkew
+	// maxReferredBytes is the largest message that an amendment's event is given when it is read.
+	maxReferredBytes = 4 << 10
 	// idleTTL is how much longer than its entries an unused stream keeps its epoch and head.
 	idleTTL = 90 * 24 * time.Hour
 )
@@ -94,6 +96,7 @@ func New(db *redisx.DB, limits Limits) *Store {
 	lua := db.Lua().With("stream", files, redisx.Settings{
 		"MAX_COUNT": limits.HistorySize, "MAX_BYTES": limits.HistoryBytes, "MAX_AGE": limits.HistoryTTL,
 		"SPARE_COUNT": limits.SpareSize, "SPARE_BYTES": limits.SpareBytes, "FOLD_STEP": limits.FoldStep(),
+		"MAX_REFERRED":  maxReferredBytes,
 		"DEDUPE_PERIOD": DedupePeriod, "RENEW_TTL": state.RenewTTL, "NO_TAG": `'\000\000\000\000'`,
 		"SMALL_REPLY": SmallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),
 		// The log's TTL is set only once a period, so it must last a period longer than an entry.

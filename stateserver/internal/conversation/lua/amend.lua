@@ -22,8 +22,13 @@ if not old or string.sub(old, 1, 4) ~= ARGV[4] or redis.sha1hex(string.sub(old, 
   return { 'conflict' }
 end
 
-local changed, blocked = unpack(redis.call('HMGET', META, 'changed', sender))
-local refusal = changed and sender_refusal(RANGES, true, sender) or not changed and blocked and 'blocked'
+local changed = redis.call('HGET', META, 'changed') -- Every group has this, and no inbox.
+local refusal
+if changed then
+  refusal = sender_refusal(RANGES, true, sender)
+else
+  refusal = redis.call('HEXISTS', META, sender) == 1 and 'blocked'
+end
 if refusal then
   return { refusal }
 elseif force == '1' then

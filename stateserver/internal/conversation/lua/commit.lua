@@ -3,18 +3,25 @@
 -- KEYS as in lib/checkpoint.lua
 -- ARGV: the epoch, seq and tag of the new checkpoint, the header that was read, the new header, '1' if the stream must
 --   not expire, the event's tag and record or '' twice, the header to use if the event comes right after the new
---   checkpoint, and then writes, each of which is a name in the table below and two arguments
+--   checkpoint, '1' to fail if Redis is full, and then writes, each of which is a name in the table below and two
+--   arguments
 -- Reply: {'ok'}, with an event {'ok', epoch, seq, tag, entry, gateways, 1 if a fold is due}, or {'conflict'}
 -- Repeated: 'conflict'.
 
-local seq, old_header, header, pinned, tag, record = tonumber(ARGV[3]), ARGV[5], ARGV[6], ARGV[7] == '1', ARGV[8], ARGV[9]
+local epoch, seq, seq_tag, old_header, header, pinned, tag, record, header_at_event, needs_room = unpack(ARGV, 2, 11)
+local FIRST_WRITE = 12
+seq, pinned = tonumber(seq), pinned == '1'
 
+if needs_room == '1' then
+  redis.call('HSET', META, '\n', '') -- A full Redis refuses this, and otherwise the next line undoes it.
+end
 even_if_full()
-local s = load_if_it_holds(ARGV[2], seq, ARGV[4])
+local s = load_if_it_holds(epoch, seq, seq_tag)
 if not s or read_header(s) ~= old_header then
   return { 'conflict' }
 elseif old_header == '' then -- What is there is of another epoch.
   redis.call('UNLINK', ROWS, ORDER, INDEX, SAVED, MARKS)
+  redis.call('HSETNX', META, 'safe', '0') -- This tells appends that there is a checkpoint.
 end
 
 local function set(key, field, value)
@@ -42,13 +49,17 @@ local writes = {
       replace_saved(0, entry, nil)
     end
   end,
-  member = raise_member,
+  member = function(user, value)
+    if redis.call('HEXISTS', RANGES, user) == 1 then -- The application may send in anyone's name.
+      raise_member(user, value)
+    end
+  end,
   unmember = function(user) redis.call('HDEL', MARKS, user, user .. '\n') end,
 }
-for i = 11, #ARGV, 3 do
+for i = FIRST_WRITE, #ARGV, 3 do
   writes[ARGV[i]](ARGV[i + 1], ARGV[i + 2])
 end
-redis.call('HSET', ROWS, '\n', record ~= '' and seq == s.head and ARGV[10] or header)
+redis.call('HSET', ROWS, '\n', record ~= '' and seq == s.head and header_at_event or header)
 trim_saved()
 
 if pinned and not s.pinned then

@@ -3,8 +3,8 @@
 -- KEYS as in lib/checkpoint.lua
 -- ARGV: epoch for a new inbox or '' to create none, a user of the group or '', the most bytes of entries (0: read
 --   none), '1' for a small reply only, overhead, the fields of rows...
--- Reply: {'ok', epoch, head, tag, floor, bytes, safe, header, the seq before the entries, entries, rows, the user's
---   joining, removal and its version, their record}, {'large'}, {'none'} or {'no member'}
+-- Reply: {'ok', {epoch, head, tag, floor, bytes, safe}, header, rows, entries, {the user's joining, removal and its
+--   version, their record, '1' if they mute the group}}, {'large'}, {'none'} or {'no member'}
 -- Repeated: harmless.
 
 local new_epoch, user, budget, small, overhead = ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1', tonumber(ARGV[6])
@@ -15,6 +15,7 @@ if not s then
   return { 'none' }
 end
 trim_expired(s)
+s.unfilled = true
 
 local joined, removed, version = 0, 0, 0
 if user ~= '' then
@@ -32,11 +33,9 @@ if budget > 0 then
     return { 'large' }
   end
 end
-local rows, record = {}, ''
+local rows, marks = {}, {}
 if header ~= '' then
-  rows, record = get_all(ROWS, ARGV, 7), user ~= '' and redis.call('HGET', MARKS, user) or ''
+  rows, marks = get_all(ROWS, ARGV, 7), get_all(MARKS, user ~= '' and { user, user .. '\n' } or {}, 1)
 end
-return {
-  'ok', s.epoch, s.head, s.tag, s.floor, s.bytes, tonumber(s.safe), header, after, entries, rows,
-  joined, removed, version, record,
-}
+local log = { s.epoch, s.head, s.tag, s.floor, s.bytes, tonumber(s.safe) }
+return { 'ok', log, header, rows, entries, { joined, removed, version, unpack(marks) } }

@@ -1,4 +1,4 @@
--- Records that the sender's copy of a direct message may be owed an amendment.
+-- Records that the other copy of a direct message may be owed an amendment.
 --
 -- KEYS[1] owed, a sorted set of such records by the time at which any StateServer is to finish them
 -- ARGV: record

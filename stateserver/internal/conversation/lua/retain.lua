@@ -1,7 +1,8 @@
 -- Lets the log be trimmed up to a seq that the checkpoint covers, after saving the last messages of conversations from it.
 --
 -- KEYS as in lib/checkpoint.lua
--- ARGV: the epoch, seq and tag of the checkpoint, the new value of safe, the seqs to save...
+-- ARGV: the epoch, seq and tag of the checkpoint, the new value of safe, and for each message to save its seq, and its
+--   member of order or '' in a group
 -- Reply: {}
 -- Repeated: harmless.
 
@@ -11,9 +12,10 @@ local safe = tonumber(ARGV[5])
 if not s or safe <= tonumber(s.safe) then
   return {}
 end
-for i = 6, #ARGV do
-  local seq = tonumber(ARGV[i])
-  if seq > s.floor and not saved_at(seq) then
+for i = 6, #ARGV, 2 do
+  -- A message that is no longer the last must not be saved: a recall by the peer would not look for it.
+  local seq, member = tonumber(ARGV[i]), ARGV[i + 1]
+  if seq > s.floor and not saved_at(seq) and (member == '' or redis.call('ZSCORE', ORDER, member)) then
     replace_saved(seq, nil, entry_at(s, seq))
     redis.call('PEXPIRE', SAVED, LOG_TTL)
   end

@@ -40,4 +40,5 @@ local s = load_stream() or create_stream(new_epoch)
 local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe)
 redis.call('PEXPIRE', LOG, LOG_TTL)
 prolong(s)
+fold = fold or (s.pinned and member ~= '1') -- The removal drops any settings of the group, and must not expire unfolded.
 return { 'ok', s.epoch, s.head + 1, tag, entry, followers(), fold and 1 or 0 }

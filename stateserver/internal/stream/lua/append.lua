@@ -7,8 +7,9 @@
 --   'repeat': store nothing new) and, unless it is a topic, the sender: in a group the user who must be a member, in an
 --   inbox the field of meta that would block them, or ''
 -- Reply: if stored, a string of the previous tag (4 bytes) and then lines: epoch, seq, and each route's gateway and
---   expiry. The seq ends in '!' if it is time to check a topic's snapshot, or to fold any other stream. Otherwise {'new'},
---   {'no group'}, {'no member'}, {'blocked'} or {'repeat', epoch, seq, tag, the entry or '' if trimmed, gateways}
+--   expiry. The seq ends in '!' if it is time to check a topic's snapshot, or to fold any other stream; or else in '?' if
+--   the stream has a checkpoint. Otherwise {'new'}, {'no group'}, {'no member'}, {'blocked'} or
+--   {'repeat', epoch, seq, tag, the entry or '' if trimmed, gateways}
 -- Repeated: 'repeat', for at least DEDUPE_PERIOD.
 --
 -- This is the hottest script, and each table or function that it makes costs about 1% of its time. So it keeps meta
@@ -32,6 +33,6 @@ local check_snapshot = meta[6] and not sender and (rotate or seq % SNAPSHOT_STEP
 local first = not rotate and string.byte(turned, -2) ~= 46 and redis.call('HGET', OLDER, digest) -- 46 is '.'
 if not (rotate or first or refusal) and redis.pcall('HSETNX', CURRENT, digest, tag .. seq) == 1 then
   local _, _, fold = push(seq, tag, previous_tag, record, bytes, safe, CURRENT, digest)
-  local after_seq = (fold or check_snapshot) and '!\n' or '\n'
+  local after_seq = (fold or check_snapshot) and '!\n' or sender and meta[6] and '?\n' or '\n'
   return previous_tag .. epoch .. '\n' .. seq .. after_seq .. table.concat(redis.call('HGETALL', ROUTES), '\n')
 end
