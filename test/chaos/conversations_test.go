@@ -164,7 +164,7 @@ func (w *workload) judgeConversations() {
 			}
 			return w.extendLogs(w.t.Context())
 		})
-		if len(check.CheckConversations(&end).Violations) == 0 || time.Now().After(deadline) {
+		if len(check.JudgeConversations(&end).Violations) == 0 || time.Now().After(deadline) {
 			break
 		}
 	}
@@ -173,7 +173,7 @@ func (w *workload) judgeConversations() {
 	}
 	run.Lists, run.Stored = append(run.Lists, end.Lists...), end.Stored
 
-	r := check.CheckConversations(&run)
+	r := check.JudgeConversations(&run)
 	w.t.Logf("%d writes by messengers; %d rows of %d lists and %d marks recounted, %d rows skipped as undone",
 		len(run.Writes), r.Rows, len(run.Lists), r.Marks, r.Skipped)
 	w.t.Logf("%d direct messages compared in both copies, %d recalls; a released StateServer was started %d times",

@@ -5,7 +5,7 @@
 // predecessor. The path from the stream's final head is what the store kept; a branch is what it lost in going back in
 // time. Sends are judged against that path, and each reader against the tree.
 //
-// Conversation lists are judged apart from that, by [CheckConversations], against a replay of the streams.
+// Conversation lists are judged apart from that, by [JudgeConversations], against a replay of the streams.
 package check
 
 import (

@@ -109,7 +109,7 @@ type Content struct {
 	Message Message
 	Change  *Change
 	// Other names an entry whose content may change: an event, or a messenger's message. Readers must agree on the
-	// name, and the content is left to [CheckConversations].
+	// name, and the content is left to [JudgeConversations].
 	Other string
 }
 

@@ -75,8 +75,8 @@ type listChecker struct {
 	ConversationReport
 }
 
-// CheckConversations judges the lists and the stored messages of a finished run.
-func CheckConversations(h *Conversations) ConversationReport {
+// JudgeConversations judges the lists and the stored messages of a finished run.
+func JudgeConversations(h *Conversations) ConversationReport {
 	c := &listChecker{Conversations: h}
 	for _, list := range h.Lists {
 		c.checkList(list)

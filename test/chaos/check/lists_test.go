@@ -132,7 +132,7 @@ func (c *chat) check() ConversationReport {
 		c.Logs[stream] = new(Log)
 		c.Logs[stream].Add(entries)
 	}
-	return CheckConversations(&c.Conversations)
+	return JudgeConversations(&c.Conversations)
 }
 
 func TestConversationRules(t *testing.T) {
@@ -230,11 +230,11 @@ func TestLogKeepsBothSidesOfARewind(t *testing.T) {
 	}
 	for at, want := range map[*protocol.Cursor]string{before[2].GetCursor(): "bcd", log.Head(): "be"} {
 		replayed, _ := log.upTo(at)
-		got := ""
+		var got []byte
 		for _, e := range replayed {
-			got += e.GetMessage().GetUuid()
+			got = append(got, e.GetMessage().GetUuid()...)
 		}
-		if got != want {
+		if string(got) != want {
 			t.Errorf("up to %v the log has %q, want %q", at, got, want)
 		}
 	}
