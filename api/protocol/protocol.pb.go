@@ -2645,8 +2645,9 @@ type Amendment struct {
 	// This change is the recall, which a message has at most one of. When counting unread messages, count each message
 	// that is delivered, even one that is already recalled, and subtract at this event.
 	Recall bool `protobuf:"varint,3,opt,name=recall,proto3" json:"recall,omitempty"`
-	// The message as it stands now, so perhaps at a later revision. It is absent if the message has left history, or if the
-	// group's members have changed since it was sent, as some may have no right to it. MESSAGES then reads it.
+	// The message as it stands now, so perhaps at a later revision. It is absent if the group's members have changed since it
+	// was sent, as some may have no right to it. In a replay it is also absent if it has left history or is over 4 KiB.
+	// MESSAGES then reads it.
 	Message       *MessageCommand `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

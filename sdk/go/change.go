@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -28,6 +29,9 @@ func (c *Client) MarkRead(ctx context.Context, conversation Stream, at Cursor) e
 //
 // The amendments and settings of one conversation take turns, in the order of the calls.
 func (c *Client) Edit(ctx context.Context, conversation Stream, at Cursor, content string, extra []byte) error {
+	if !utf8.ValidString(content) {
+		return invalid("the edit's content is not valid UTF-8; put other bytes in extra")
+	}
 	change := &protocol.AmendCommand_Edit{Edit: &protocol.Edit{Content: content, Extra: extra}}
 	return c.amend(ctx, conversation, at, &protocol.AmendCommand{Change: change})
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/sdk/go/internal/gate"
 	"github.com/holdfast-im/holdfast/sdk/go/internal/live"
 )
 
@@ -228,10 +229,13 @@ func (c *Client) feedViewsLocked(in live.Input) {
 // adoptCursorsLocked calls adopt, which gives the gate the Store's cursors, and tells the views of each stream that
 // this has moved. A commit that was in doubt had then succeeded, and they never got its entry.
 func (c *Client) adoptCursorsLocked(adopt func()) {
-	before := c.gate.Cursors()
+	before := make(map[string]gate.Cursor)
+	for _, cursor := range c.gate.Cursors() {
+		before[cursor.Stream] = cursor
+	}
 	adopt()
-	for _, cursor := range before {
-		if c.gate.Cursor(cursor.Stream) != cursor {
+	for _, cursor := range c.gate.Cursors() {
+		if before[cursor.Stream] != cursor {
 			c.feedViewsLocked(live.Begin(cursorToWire(cursor), protocol.BeginReason_TRIMMED))
 		}
 	}

@@ -176,6 +176,14 @@ test("if the login offered the feature, 12 is retried 8 times", async (t) => {
   await Promise.all([assert.rejects(fake.client.markRead(message), LACKS), refuse(9)]);
 });
 
+test("a change that fails halfway has an unknown outcome", async (t) => {
+  const fake = await setup(t);
+  const peer = await fake.online(OFFER);
+  const recalled = assert.rejects(fake.client.recall(message), { name: "OutcomeUnknownError" });
+  peer.reply(await peer.expect(Type.AMEND), { code: Code.Internal });
+  await recalled;
+});
+
 test("a reply is sent only once a REFRESH has found the feature", async (t) => {
   const fake = await setup(t);
   const peer = await fake.online();

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
@@ -136,22 +137,9 @@ func (s *Store) TotalUnread(ctx context.Context, user string) (uint32, error) {
 // their last messages.
 func (s *Store) candidates(ctx context.Context, request listRequest) (*protocol.ConversationsReply, error) {
 	// The inbox is read before the groups. So a group's row has every mark whose event is up to inbox_as_of.
-	inbox := protocol.KindUser.Stream(request.user)
-	v, err := s.current(ctx, query{stream: inbox})
+	h, r, err := s.readInbox(ctx, request)
 	if err != nil {
 		return nil, err
-	}
-	expected := (request.limit + 2*len(request.except)) * rowBytes
-	if request.hidden { // Those without a message all have one score, and so are read together.
-		expected += int(v.configured) * rowBytes
-	}
-	r, err := runRead(ctx, expected, s.list, s.keys(inbox), request.args())
-	if err != nil {
-		return nil, err
-	}
-	h := decodeHeader(inbox, v.asOf.GetEpoch(), r.Str(0))
-	if h.asOf.GetSeq() < v.asOf.GetSeq() {
-		return nil, stream.ErrReplaced
 	}
 
 	reply, total := &protocol.ConversationsReply{InboxAsOf: h.asOf}, h.unread
@@ -189,6 +177,31 @@ func (s *Store) candidates(ctx context.Context, request listRequest) (*protocol.
 	}
 	reply.TotalUnread = clamp(total)
 	return reply, err
+}
+
+// readInbox returns the reply of list.lua and its header, at a position at which the rows hold exactly.
+func (s *Store) readInbox(ctx context.Context, request listRequest) (header, redisx.Reply, error) {
+	inbox := protocol.KindUser.Stream(request.user)
+	for range maxConflicts {
+		v, err := s.current(ctx, query{stream: inbox})
+		if err != nil {
+			return header{}, nil, err
+		}
+		expected := (request.limit + 2*len(request.except)) * rowBytes
+		if request.hidden { // Those without a message all have one score, and so are read together.
+			expected += int(v.configured) * rowBytes
+		}
+		r, err := runRead(ctx, expected, s.list, s.keys(inbox), request.args())
+		if err != nil {
+			return header{}, nil, err
+		} else if r.Str(0) == "ahead" {
+			continue
+		}
+		if h := decodeHeader(inbox, v.asOf.GetEpoch(), r.Str(0)); h.asOf.GetSeq() >= v.asOf.GetSeq() {
+			return h, r, nil
+		}
+	}
+	return header{}, nil, errConflicts
 }
 
 // groupConversations reads the rows of a user's groups. It leaves out those that the user's index has yet to drop.

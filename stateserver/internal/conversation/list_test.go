@@ -28,6 +28,7 @@ func TestConversations(t *testing.T) {
 		"bad marks":                  on(testBadMarks),
 		"receipts":                   on(testReceipts),
 		"concurrent marks and sends": on(testConcurrentMarks),
+		"a row holds at its as_of":   on(testRowHoldsAtItsPosition),
 		"settings":                   on(testSettings),
 		"earlier history":            on(testShowHistory),
 		"recalled means gone":        on(testRecall),
@@ -251,6 +252,7 @@ func testBadMarks(c *chat) {
 	c.send("carol", "user:bob", "2")
 	before := c.list("bob", nil)
 
+	c.Fails(c.mark("bob", "user:alice", 0), codes.InvalidArgument, "missing")
 	c.Fails(c.mark("bob", "user:alice", 3), codes.NotFound, "no message at seq 3")
 	c.Fails(c.mark("bob", "user:alice", 1<<63), codes.OutOfRange, "future")
 	c.Fails(c.mark("bob", "user:nobody", 2), codes.NotFound, "no message")
@@ -301,6 +303,36 @@ func testConcurrentMarks(c *chat) {
 	c.Equal("the group's entries", len(c.pushed["group:g"]), 11)
 	_, err = c.service.Members(c.T.Context(), c.ref("stranger", "group:g"), 0, "")
 	c.Fails(err, codes.PermissionDenied, "not a member")
+}
+
+func testRowHoldsAtItsPosition(c *chat) {
+	c.send("alice", "user:bob", "first")
+	var writers sync.WaitGroup
+	writers.Go(func() {
+		for n := range 60 {
+			_, err := c.trySend("alice", "user:bob", fmt.Sprint(n))
+			c.Equal("a send", err, nil)
+		}
+	})
+	writers.Go(func() {
+		for n := range 30 {
+			c.Equal("a setting", c.configure("bob", "user:alice", &protocol.ConfigureCommand{Pinned: new(n%2 == 0)}), nil)
+		}
+	})
+	var rows []*protocol.Conversation
+	for range 60 {
+		rows = append(rows, c.list("bob", nil).GetConversations()...)
+	}
+	writers.Wait()
+	for _, row := range rows {
+		events := uint64(0)
+		for _, e := range c.pushed["user:bob"] {
+			if e.Type == protocol.CommandType_EVENT && e.Cursor.GetSeq() <= row.GetAsOf().GetSeq() {
+				events++
+			}
+		}
+		c.Equal("pinned and unread", []any{row.GetPinned(), uint64(row.GetUnread())}, []any{events%2 == 1, row.GetAsOf().GetSeq() - events})
+	}
 }
 
 func testSettings(c *chat) {

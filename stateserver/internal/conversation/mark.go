@@ -14,7 +14,9 @@ import (
 // Mark moves a user's read mark up to a seq, and tells their devices and the peer. at is as in protocol.MarkCommand. A mark
 // takes writes in two slots, and repeating it completes both.
 func (s *Store) Mark(ctx context.Context, ref Ref, seq uint64, at *protocol.Cursor) error {
-	if ref.isGroup() {
+	if seq == 0 {
+		return status.Error(codes.InvalidArgument, "read_seq is missing: give the seq of the newest message that has been read")
+	} else if ref.isGroup() {
 		return s.markGroup(ctx, ref, seq, at)
 	}
 	var seen *view
@@ -37,7 +39,7 @@ func (s *Store) Mark(ctx context.Context, ref Ref, seq uint64, at *protocol.Curs
 func (s *Store) markAt(ctx context.Context, v *view, ref Ref, from mark, seq uint64, at *protocol.Cursor) (mark, error) {
 	if err := s.checkAt(ctx, v, at); err != nil {
 		return mark{}, err
-	} else if err := checkSeq(v, "read_seq", seq); err != nil || seq == 0 {
+	} else if err := checkSeq(v, "read_seq", seq); err != nil {
 		return mark{}, err
 	}
 	if ref.isGroup() && seq <= from.start {

@@ -51,15 +51,16 @@ type chat struct {
 	to     holdfast.Stream
 	more   func(context.Context) error // shows the page after the last one shown; nil if there is none
 	topics map[holdfast.Stream]bool    // those that are followed
-	sent   map[holdfast.Stream]uint64  // the seq of our last message in each stream
+	sent   map[holdfast.Stream]uint64  // the seq of our last message or change in each stream
 
 	// Used only by the client's callbacks.
 	loggedIn, online bool
 	failedTries      int
 
-	changed  *sync.Cond                 // its lock guards the two below, and it is signalled after a change to them
+	changed  *sync.Cond                 // its lock guards the three below, and it is signalled after a change to them
 	shown    map[holdfast.Stream]uint64 // the seq of the last entry printed
 	replayed map[holdfast.Stream]bool   // whether the stream has caught up or ended
+	watched  map[string]bool            // whether the user's presence has been printed
 }
 
 // Run chats until the input or ctx ends, or the client stops for good, as when the user is kicked.
@@ -71,6 +72,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 		changed:  sync.NewCond(new(sync.Mutex)),
 		shown:    make(map[holdfast.Stream]uint64),
 		replayed: make(map[holdfast.Stream]bool),
+		watched:  make(map[string]bool),
 	}
 	token, err := opts.token()
 	if err != nil {
@@ -100,7 +102,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 		FromHead:    opts.FromHead,
 		Events:      true,
 		OnUpdate:    c.onUpdate,
-		OnPresence:  c.print.presence,
+		OnPresence:  c.onPresence,
 		OnEphemeral: c.onEphemeral,
 		OnState:     c.onState,
 		OnStream:    c.onStream,

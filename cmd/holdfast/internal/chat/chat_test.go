@@ -162,11 +162,11 @@ func TestAgainstDev(t *testing.T) {
 		pipe(t, as("ken", "judy"), "/pin\n/react 3 +1\n/react 3 no\n/unreact 3 no\n/mute lena\n")
 		list := pipe(t, now("ken", ""), "/list\n/show judy\n")
 		list.printed(
-			"user:judy (2 unread, pinned) #3 judy -> ken ([+1] x1): three",
+			`user:judy (2 unread, pinned) #3 judy -> ken ("+1" x1): three`,
 			"user:lena (1 unread, muted) #6 lena -> ken: hi",
 			`[user:ken #1] judy -> ken (edited): \x1b[2Juno`,
 			"[user:ken #2] judy -> ken (recalled)",
-			"[user:ken #3] judy -> ken ([+1] x1): three")
+			`[user:ken #3] judy -> ken ("+1" x1): three`)
 		list.await(&list.stderr, "2 unread in all")
 
 		replay := pipe(t, as("ken", "lena"), "/read judy\n/unpin judy\n/hide judy\n/block judy\n/reply 6 hello\n")
@@ -177,16 +177,17 @@ func TestAgainstDev(t *testing.T) {
 		if got := pipe(t, now("ken", ""), "/list\n").stdout.String(); strings.Contains(got, "judy") {
 			t.Errorf("the hidden conversation is listed:\n%s", got)
 		}
-		all := pipe(t, now("ken", ""), "/list all\n")
+		all := pipe(t, now("ken", ""), "/list hidden\n")
 		all.await(&all.stdout, "user:judy (0 unread, hidden, blocked)")
 
-		r := start(t.Context(), t, as("judy", "ken"), strings.NewReader("again\n/edit 99 x\n/edit 1\n/leave none\n/members none\n"))
+		r := start(t.Context(), t, as("judy", "ken"), strings.NewReader("again\n/edit 99 x\n/edit 1\n/leave none\n/members none\n/read team\n/to system\nhi\n"))
 		if err := <-r.result; err == nil {
 			t.Error("no line failed")
 		}
 		for _, want := range []string{
 			"user:ken has read up to #3", "line 1: send to user:ken: permission denied", "line 2: user:ken has no message #99",
 			"line 3: usage: /edit SEQ TEXT", "line 5: members of group:none: ",
+			"line 6: user:team has no messages; a group is written group:team", "line 8: system takes no messages",
 		} {
 			r.await(&r.stderr, want)
 		}
@@ -209,6 +210,7 @@ func TestAgainstDev(t *testing.T) {
 		r := start(ctx, t, opts, strings.NewReader("/watch mia\n/wait\n"))
 		pipe(t, as("mia", ""), "")
 		r.await(&r.stdout, "[user:mia] online")
+		pipe(t, opts, "/watch mia\n").printed("[user:mia] online")
 		pipe(t, as("mia", ""), "/block nina\n")
 		r.await(&r.stderr, "no longer watching user:mia: permission denied")
 		interrupt()

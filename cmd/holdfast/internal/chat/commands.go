@@ -42,7 +42,7 @@ func commands() []command {
 		{"/sub", "TOPIC [replay|snapshot|latest]", "follow a topic", (*chat).subscribe},
 		{"/unsub", "TOPIC", "stop following it", (*chat).unsubscribe},
 		{"/history", "[WHERE]", "show the newest entries; for a user, your inbox", (*chat).history},
-		{"/list", "[all]", "list your conversations; with all, the hidden too", (*chat).list},
+		{"/list", "[hidden]", "list your conversations, or the hidden ones", (*chat).list},
 		{"/show", "[WHERE]", "show the newest messages of a conversation", (*chat).show},
 		{"/members", "[GROUP]", "list a group's members", (*chat).members},
 		{"/more", "", "show the next page of any of those four", (*chat).showMore},
@@ -61,8 +61,8 @@ func commands() []command {
 		{"/block", "[USER]", "refuse a user's messages; /unblock undoes it", setting(settings{Blocked: new(true)})},
 		{"/unblock", "[USER]", "", setting(settings{Blocked: new(false)})},
 		{"/leave", "GROUP", "leave a group", (*chat).leave},
-		{"/watch", "USER", "be told when a user is online, until /unwatch", watching((*holdfast.Client).Watch)},
-		{"/unwatch", "USER", "", watching((*holdfast.Client).Unwatch)},
+		{"/watch", "USER", "be told when a user is online, until /unwatch", (*chat).watch},
+		{"/unwatch", "USER", "", (*chat).unwatch},
 		{"/call", "TYPE [DATA]", "run an application command, type 1000 or more", (*chat).call},
 		{"/wait", "[DURATION]", "in a pipe, keep receiving: for 5s, say, or until interrupted", (*chat).wait},
 		{"/help", "", "show this", (*chat).help},
@@ -159,8 +159,10 @@ func (c *chat) setRecipient(_ context.Context, rest string) error {
 	if err != nil {
 		return err
 	}
-	to, err := parseAddress(word)
-	if err != nil {
+	to, err := c.conversation(rest)
+	if word == "" {
+		return errUsage
+	} else if err != nil {
 		return err
 	}
 	c.to = to
@@ -191,6 +193,8 @@ func (c *chat) typing(ctx context.Context, rest string) error {
 func (c *chat) send(ctx context.Context, m holdfast.Message) error {
 	if m.To == "" {
 		return errNoRecipient
+	} else if m.To == holdfast.System {
+		return errors.New("system takes no messages; a user of that name is user:system")
 	}
 	at, err := c.client.Send(ctx, m)
 	switch {

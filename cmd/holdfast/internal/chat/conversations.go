@@ -36,10 +36,10 @@ func parseGroup(rest string) (holdfast.Stream, error) {
 
 func (c *chat) list(ctx context.Context, rest string) error {
 	word, err := onlyWord(rest)
-	if err != nil || (word != "" && word != "all") {
+	if err != nil || (word != "" && word != "hidden") {
 		return errUsage
 	}
-	return c.listPage(ctx, holdfast.ConversationQuery{Limit: historyPage, Hidden: word == "all"})
+	return c.listPage(ctx, holdfast.ConversationQuery{Limit: historyPage, Hidden: word == "hidden"})
 }
 
 func (c *chat) listPage(ctx context.Context, query holdfast.ConversationQuery) error {
@@ -80,6 +80,8 @@ func (c *chat) showMessages(ctx context.Context, conversation holdfast.Stream, b
 		oldest := page.Messages[len(page.Messages)-1].Cursor.Seq
 		c.more = func(ctx context.Context) error { return c.showMessages(ctx, conversation, oldest) }
 		c.print.notice("/more shows older messages of %s", conversation)
+	} else if before == 0 && len(page.Messages) == 0 {
+		c.print.notice("%v", noMessages(conversation))
 	} else {
 		c.print.notice("%s has nothing older", conversation)
 	}
@@ -119,10 +121,35 @@ func (c *chat) markRead(ctx context.Context, rest string) error {
 		return err
 	}
 	page, err := c.client.Messages(ctx, conversation, holdfast.MessageQuery{Limit: 1})
-	if err == nil && len(page.Messages) > 0 {
+	if err == nil && len(page.Messages) == 0 {
+		return noMessages(conversation)
+	} else if err == nil {
 		err = c.client.MarkRead(ctx, conversation, page.Messages[0].Cursor)
 	}
-	return failure(err, "mark %s as read", conversation)
+	return failure(c.expectEvent(ctx, "", err), "mark %s as read", conversation)
+}
+
+func noMessages(conversation holdfast.Stream) error {
+	if conversation == holdfast.User(conversation.ID()) {
+		return fmt.Errorf("%s has no messages; a group is written %s", conversation, holdfast.Group(conversation.ID()))
+	}
+	return fmt.Errorf("%s has no messages", conversation)
+}
+
+// expectEvent has the event of a change printed before exit, unless the change has failed with err, which it returns. The
+// event is in the conversation if that is a group, and otherwise in the inbox.
+func (c *chat) expectEvent(ctx context.Context, conversation holdfast.Stream, err error) error {
+	if err != nil {
+		return err
+	}
+	stream := holdfast.User(c.client.UserID())
+	if conversation == holdfast.Group(conversation.ID()) {
+		stream = conversation
+	}
+	if page, err := c.client.History(ctx, stream, 0, 1); err == nil && len(page.Entries) > 0 {
+		c.sent[stream] = page.Entries[0].Cursor.Seq
+	}
+	return nil
 }
 
 // findMessage reads "SEQ", followed by text if withText, and fetches that message of the current conversation.
@@ -158,7 +185,7 @@ func (c *chat) edit(ctx context.Context, rest string) error {
 	if err != nil {
 		return err
 	}
-	return failure(c.client.Edit(ctx, c.to, m.Cursor, text, m.Extra), "edit #%d", m.Cursor.Seq)
+	return failure(c.expectEvent(ctx, c.to, c.client.Edit(ctx, c.to, m.Cursor, text, m.Extra)), "edit #%d", m.Cursor.Seq)
 }
 
 func (c *chat) recall(ctx context.Context, rest string) error {
@@ -166,7 +193,7 @@ func (c *chat) recall(ctx context.Context, rest string) error {
 	if err != nil {
 		return err
 	}
-	return failure(c.client.Recall(ctx, c.to, m.Cursor), "recall #%d", m.Cursor.Seq)
+	return failure(c.expectEvent(ctx, c.to, c.client.Recall(ctx, c.to, m.Cursor)), "recall #%d", m.Cursor.Seq)
 }
 
 // reaction returns the action of /react or /unreact.
@@ -176,7 +203,8 @@ func reaction(call func(*holdfast.Client, context.Context, holdfast.Stream, hold
 		if err != nil {
 			return err
 		}
-		return failure(call(c.client, ctx, c.to, m.Cursor, strings.TrimSpace(key)), "change the reaction to #%d", m.Cursor.Seq)
+		err = call(c.client, ctx, c.to, m.Cursor, strings.TrimSpace(key))
+		return failure(c.expectEvent(ctx, c.to, err), "change the reaction to #%d", m.Cursor.Seq)
 	}
 }
 
@@ -187,7 +215,8 @@ func setting(change settings) action {
 		if err != nil {
 			return err
 		}
-		return failure(c.client.Configure(ctx, conversation, change), "change the settings of %s", conversation)
+		err = c.client.Configure(ctx, conversation, change)
+		return failure(c.expectEvent(ctx, "", err), "change the settings of %s", conversation)
 	}
 }
 
@@ -199,16 +228,42 @@ func (c *chat) leave(ctx context.Context, rest string) error {
 	return failure(c.client.Leave(ctx, group), "leave %s", group)
 }
 
-// watching returns the action of /watch or /unwatch.
-func watching(call func(*holdfast.Client, context.Context, ...string) error) action {
-	return func(c *chat, ctx context.Context, rest string) error {
-		word, err := onlyWord(rest)
-		if word == "" || err != nil {
-			return errUsage
-		}
-		user := strings.TrimPrefix(word, "user:")
-		return failure(call(c.client, ctx, user), "change the watch of %s", user)
+// parseUser reads "USER", with or without its prefix.
+func parseUser(rest string) (string, error) {
+	word, err := onlyWord(rest)
+	if word == "" || err != nil {
+		return "", errUsage
 	}
+	return strings.TrimPrefix(word, "user:"), nil
+}
+
+// watch waits until the user's presence has been printed, so that a pipe gets it.
+func (c *chat) watch(ctx context.Context, rest string) error {
+	user, err := parseUser(rest)
+	if err != nil {
+		return err
+	}
+	if err := c.client.Watch(ctx, user); err != nil {
+		return failure(err, "watch %s", user)
+	}
+	ctx, cancel := context.WithTimeout(ctx, echoWait)
+	defer cancel()
+	c.await(ctx, func() bool { return c.watched[user] })
+	return nil
+}
+
+func (c *chat) unwatch(ctx context.Context, rest string) error {
+	user, err := parseUser(rest)
+	if err != nil {
+		return err
+	}
+	defer c.change(func() { delete(c.watched, user) })
+	return failure(c.client.Unwatch(ctx, user), "stop watching %s", user)
+}
+
+func (c *chat) onPresence(p holdfast.Presence) {
+	c.print.presence(p)
+	c.change(func() { c.watched[p.User] = p.Err == nil })
 }
 
 // failure wraps an error with the action that failed. It returns nil if err is nil.

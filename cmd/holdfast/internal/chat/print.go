@@ -126,7 +126,7 @@ func (p *printer) ephemeral(m holdfast.Message) {
 // describe gives a message's sender and text. What has happened to it goes before the text, where the text cannot
 // imitate it.
 func describe(m *holdfast.Message) string {
-	who := m.From
+	who := cmp.Or(m.From, string(holdfast.System))
 	if m.To == holdfast.User(m.To.ID()) {
 		who += " -> " + m.To.ID()
 	}
@@ -141,7 +141,7 @@ func describe(m *holdfast.Message) string {
 		notes = append(notes, "edited")
 	}
 	for _, r := range m.Reactions {
-		notes = append(notes, fmt.Sprintf("[%s] x%d", r.Key, len(r.Users)))
+		notes = append(notes, fmt.Sprintf("%q x%d", r.Key, len(r.Users)))
 	}
 	if len(notes) > 0 {
 		who += " (" + strings.Join(notes, ", ") + ")"

@@ -119,6 +119,9 @@ func (t *Timeline) deliver(in Input) (changed bool) {
 	switch amendment := in.event.GetAmendment(); {
 	case in.typeZero, inRun && in.at.GetStream() == t.stream && reusesSeq(in.at, t.run[i].At):
 		t.reload = true
+	case in.membership != nil:
+		joined := in.at.GetStream() == t.inbox && len(in.membership.GetRemoved()) == 0
+		t.reload = t.reload || joined && protocol.KindGroup.Stream(in.membership.GetGroupId()) == t.conversation
 	case in.conversation(t.user) != t.conversation:
 	case in.event.GetHistoryShown() != nil:
 		changed = len(t.run) > 0 && !t.has[Older]

@@ -1,5 +1,5 @@
 import type { Connection } from "../connection.js";
-import { Code, hasCode, invalid, lacksConversations } from "../errors.js";
+import { Code, hasCode, invalid, lacksConversations, OutcomeUnknownError } from "../errors.js";
 import { CommandType } from "../gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Manager } from "../manager.js";
 import { Turns } from "../turns.js";
@@ -48,7 +48,7 @@ export class Commands {
   }
 
   async mark(message: MessagePosition, signal?: AbortSignal): Promise<void> {
-    await this.#call(CommandType.MARK, wire.encodeMark(message), signal);
+    await this.#write(CommandType.MARK, wire.encodeMark(message), signal);
   }
 
   async edit(message: MessagePosition, edit: Edit, signal?: AbortSignal): Promise<void> {
@@ -71,11 +71,12 @@ export class Commands {
 
   async configure(conversation: ConversationId, settings: ConversationSettings, signal?: AbortSignal): Promise<void> {
     const data = wire.encodeConfigure(conversation, settings);
-    await this.#turns.run(conversation, () => this.#call(CommandType.CONFIGURE, data, signal), signal);
+    await this.#turns.run(conversation, () => this.#write(CommandType.CONFIGURE, data, signal), signal);
   }
 
   async leave(group: ConversationId, signal?: AbortSignal): Promise<void> {
-    await this.#call(CommandType.LEAVE, wire.encodeLeave(group), signal);
+    const data = wire.encodeLeave(group);
+    await this.#turns.run(group, () => this.#write(CommandType.LEAVE, data, signal), signal);
   }
 
   /**
@@ -99,7 +100,22 @@ export class Commands {
 
   async #amend(message: MessagePosition, change: wire.Amendment, signal?: AbortSignal): Promise<void> {
     const data = wire.encodeAmend(message, change);
-    await this.#turns.run(message.conversation, () => this.#call(CommandType.AMEND, data, signal), signal);
+    await this.#turns.run(message.conversation, () => this.#write(CommandType.AMEND, data, signal), signal);
+  }
+
+  /** Runs a command that changes something. It fails with an unknown outcome if any attempt may have taken effect. */
+  async #write(type: CommandType, data: Uint8Array, signal?: AbortSignal): Promise<void> {
+    const failures: { inDoubt: boolean } = { inDoubt: false };
+    const attempt = (connection: Connection) =>
+      connection.call(type, data, signal).catch((error: unknown) => {
+        failures.inDoubt ||= hasCode(error, Code.Internal) || error instanceof OutcomeUnknownError;
+        throw error;
+      });
+    try {
+      await this.retry(attempt, signal);
+    } catch (error) {
+      throw failures.inDoubt && !(error instanceof OutcomeUnknownError) ? new OutcomeUnknownError(error) : error;
+    }
   }
 
   async #call(type: CommandType, data: Uint8Array, signal?: AbortSignal): Promise<Uint8Array> {

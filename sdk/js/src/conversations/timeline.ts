@@ -127,6 +127,8 @@ export class TimelineMachine extends Machine<TimelineRequest, MessagesPage> {
     const known = isOwn ? this.#find(cursor.seq) : undefined;
     if (isUntyped(entry) || (known && isReused(cursor, known.cursor))) {
       this.#reload = true;
+    } else if (entry.kind === "membership") {
+      if (!isOwn && entry.removed.length === 0 && `group:${entry.group}` === conversation) this.#reload = true;
     } else if (entry.kind === "message" && conversationOf(entry.message, cursor) === conversation) {
       this.#addMessage(withPosition(entry.message, { conversation, cursor }));
     } else if (entry.kind === "event" && entry.event.conversation === conversation) {

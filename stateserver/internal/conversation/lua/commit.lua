@@ -59,7 +59,12 @@ local writes = {
 for i = FIRST_WRITE, #ARGV, 3 do
   writes[ARGV[i]](ARGV[i + 1], ARGV[i + 2])
 end
-redis.call('HSET', ROWS, '\n', record ~= '' and seq == s.head and header_at_event or header)
+if record ~= '' and seq < s.head then
+  redis.call('HSET', ROWS, '\n\n', int(s.head + 1))
+elseif record ~= '' then
+  header = header_at_event
+end
+redis.call('HSET', ROWS, '\n', header)
 trim_saved()
 
 if pinned and not s.pinned then

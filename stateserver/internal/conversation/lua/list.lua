@@ -3,13 +3,16 @@
 -- KEYS as in lib/checkpoint.lua
 -- ARGV: the lowest and the highest score in order, how many to read beyond those with the lowest (0: no page), the
 --   fields of further rows...
--- Reply: {header, fields, their rows}
+-- Reply: {header, fields, their rows}, or {'ahead'} if a row has an event that is after the checkpoint
 -- Repeated: harmless.
 
 local GROUPS, from, to, count = RANGES, ARGV[2], ARGV[3], ARGV[4]
 
-local s = load_stream()
-local header = s and read_header(s) or ''
+local s = load_stream() or { epoch = '' }
+local header, folded = read_header(s)
+if header ~= '' and folded < tonumber(redis.call('HGET', ROWS, '\n\n') or '0') then
+  return { 'ahead' }
+end
 local fields = {}
 for i, group in ipairs(redis.call('HKEYS', GROUPS)) do
   fields[i] = '\n' .. group

@@ -2,7 +2,8 @@
 --
 -- KEYS[1..3] as in stream/lua/lib/stream.lua
 -- KEYS[4] rows, a hash from a conversation's field to its row, which row.go describes. The field '\n' has the header:
---   "epoch seq ...", the position up to which the log is folded, and then what fold.go keeps.
+--   "epoch seq ...", the position up to which the log is folded, and then what fold.go keeps. The field
+--   '\n\n' has the seq of the last event that was written to its row before the entries ahead of it were folded.
 -- KEYS[5] order, only for an inbox: its direct conversations, as a sorted set that order.go describes
 -- KEYS[6] index, a sorted set with all scores 0 of the older parts of each conversation's index; see index.go
 -- KEYS[7] saved; see saved.lua

@@ -153,7 +153,7 @@ public final class Conversations {
   /** Removes the user from a group. */
   public CompletableFuture<Void> leave(ConversationId group) {
     Command command = Wire.command(CommandType.LEAVE, LeaveCommand.newBuilder().setConversation(checkGroup(group)));
-    return client.start(call -> FeatureCommand.write(call, command));
+    return writeInTurn(group, command);
   }
 
   private static AmendCommand.Builder reaction(String key, boolean remove) {

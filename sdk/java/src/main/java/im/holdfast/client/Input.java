@@ -15,17 +15,23 @@ sealed interface Input {
    *
    * @param event null unless it is a message or an event that this client knows
    * @param group the group of a membership change, and otherwise null
+   * @param joins it is a membership change that removes nobody
    * @param unreadable the server or this client could not read it, so it may have changed any conversation
    */
-  record Deliver(Cursor at, Event event, ConversationId group, boolean unreadable, int size) implements Input {
+  record Deliver(Cursor at, Event event, ConversationId group, boolean joins, boolean unreadable, int size)
+      implements Input {
     static Deliver of(Cursor at, Command frame) {
       int size = frame.getData().size();
       try {
-        ConversationId group = frame.getType() != CommandType.MEMBERSHIP ? null : ConversationWire.id(
-            "group:" + Wire.parse(im.holdfast.protocol.Membership.parser(), frame.getData()).getGroupId());
-        return new Deliver(at, ConversationWire.event(frame), group, frame.getType() == CommandType.UNKNOWN, size);
+        if (frame.getType() == CommandType.MEMBERSHIP) {
+          var change = Wire.parse(im.holdfast.protocol.Membership.parser(), frame.getData());
+          ConversationId group = ConversationWire.id("group:" + change.getGroupId());
+          return new Deliver(at, null, group, change.getRemovedCount() == 0, false, size);
+        }
+        boolean unreadable = frame.getType() == CommandType.UNKNOWN;
+        return new Deliver(at, ConversationWire.event(frame), null, false, unreadable, size);
       } catch (Wire.Malformed e) {
-        return new Deliver(at, null, null, true, size);
+        return new Deliver(at, null, null, false, true, size);
       }
     }
   }

@@ -87,7 +87,9 @@ final class LiveView<S> {
     Load<S> load = new Load<>(call, direction);
     loads.add(load);
     call.whenOver(() -> loads.remove(load));
-    machine.want(direction);
+    if (!machine.isLoading(direction)) { // Calls that overlap share a page.
+      machine.want(direction);
+    }
     advance();
   }
 

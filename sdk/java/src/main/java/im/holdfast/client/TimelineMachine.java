@@ -171,7 +171,8 @@ final class TimelineMachine extends Machine<Timeline.State> {
       return false;
     }
     ChatMessage known = ownStream ? run.get(at.seq()) : null;
-    if (entry.unreadable() || known != null && Cursors.conflict(at, known.cursor())) {
+    boolean joins = !ownStream && entry.joins() && conversation.equals(entry.group());
+    if (entry.unreadable() || joins || known != null && Cursors.conflict(at, known.cursor())) {
       reload = true;
       return false;
     }
