@@ -2,6 +2,7 @@ package conversation_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -383,6 +384,20 @@ func testShowHistory(c *chat) {
 	c.Fails(err, codes.OutOfRange, "ends at seq 4")
 	c.join("g", "bob")
 	c.Equal("after joining again", c.page("bob", "group:g", nil), "")
+}
+
+func TestABacklogIsFoldedInLargePages(t *testing.T) {
+	t.Parallel()
+	f, _ := storetest.OnRedis(t, limitsOf(10_000))
+	c := newChat(f)
+	for n := range 900 {
+		c.send("", "user:bob", fmt.Sprint(n, strings.Repeat("x", 100)))
+	}
+	c.OK(c.Client.ConfigResetStat(t.Context()).Err())
+	c.Equal("unread", c.list("bob", nil).GetTotalUnread(), uint32(900))
+	if stats := c.Client.Info(t.Context(), "commandstats").Val(); !regexp.MustCompile(`cmdstat_evalsha:calls=\d,`).MatchString(stats) {
+		t.Errorf("it took ten scripts or more: %s", stats)
+	}
 }
 
 func TestRowsAreBounded(t *testing.T) {

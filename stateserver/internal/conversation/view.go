@@ -146,7 +146,7 @@ func (s *Store) loadView(ctx context.Context, q query, small bool) (*view, error
 	if small {
 		bytes = stream.SmallReplyBytes
 	}
-	r, err := runRead(ctx, bytes, s.load, s.keys(q.stream), q.args(bytes, small))
+	r, err := runRead(ctx, bytes, s.load, s.keys(q.stream), q.args(stream.MaxPageBytes, small))
 	return decodeView(q, r, err)
 }
 

@@ -28,7 +28,7 @@ end
 local header, folded = read_header(s)
 local after, entries = math.max(folded, s.floor), {}
 if budget > 0 then
-  entries = page_after(s, after, math.min(s.head, after + FOLD_PAGE), budget, overhead, small and budget)
+  entries = page_after(s, after, math.min(s.head, after + FOLD_PAGE), budget, overhead, small and SMALL_REPLY)
   if not entries then
     return { 'large' }
   end
