@@ -250,7 +250,7 @@ func (s *Store) save(ctx context.Context, v *view, e *pendingEvent) error {
 	// A full Redis takes all but a setting for a conversation that the user does not have yet, since anyone can name those.
 	script, needsRoom := s.commit, e != nil && e.event.GetSettings() != nil && v.addsPeer(e.event.GetConversation())
 	writes := v.takeWrites()
-	next := v.header.encode()
+	next := v.encode()
 	args := append(stream.Position(v.asOf), v.storedHeader, next, v.owner == "" || v.configured > 0)
 	if e == nil {
 		args = append(args, "", "", "", false)

@@ -191,9 +191,10 @@ func (c *chat) typing(ctx context.Context, rest string) error {
 }
 
 func (c *chat) send(ctx context.Context, m holdfast.Message) error {
-	if m.To == "" {
+	switch m.To {
+	case "":
 		return errNoRecipient
-	} else if m.To == holdfast.System {
+	case holdfast.System:
 		return errors.New("system takes no messages; a user of that name is user:system")
 	}
 	at, err := c.client.Send(ctx, m)
