@@ -878,6 +878,135 @@ func (x *ReadStreamResponse) GetTruncated() bool {
 	return false
 }
 
+// ReadFeedRequest asks for what was archived after a page.
+type ReadFeedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// next_page_token of the page before. Empty: from the oldest that the archive has.
+	PageToken string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most entries wanted: 500 if 0, and never more than 5,000.
+	Limit         uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadFeedRequest) Reset() {
+	*x = ReadFeedRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadFeedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadFeedRequest) ProtoMessage() {}
+
+func (x *ReadFeedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadFeedRequest.ProtoReflect.Descriptor instead.
+func (*ReadFeedRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ReadFeedRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ReadFeedRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// ReadFeedResponse is a page of the feed. One that has neither entries nor deleted means that the reader has caught up.
+type ReadFeedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Messages are as they stand now, so one that has since been recalled has no text. An amendment is an event that has its
+	// message. A direct message comes twice, once for each inbox.
+	Entries []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Never empty. Store it together with the effects of the page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The groups that were deleted and the inboxes of users who were erased, each with its epoch. They come after the entries.
+	Deleted []*protocol.Cursor `protobuf:"bytes,3,rep,name=deleted,proto3" json:"deleted,omitempty"`
+	// Some entries after page_token passed the archive's retention before they were read.
+	Truncated     bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadFeedResponse) Reset() {
+	*x = ReadFeedResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadFeedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadFeedResponse) ProtoMessage() {}
+
+func (x *ReadFeedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadFeedResponse.ProtoReflect.Descriptor instead.
+func (*ReadFeedResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ReadFeedResponse) GetEntries() []*HistoryEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ReadFeedResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ReadFeedResponse) GetDeleted() []*protocol.Cursor {
+	if x != nil {
+		return x.Deleted
+	}
+	return nil
+}
+
+func (x *ReadFeedResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
 // ListConversationsRequest is a user's ConversationsCommand, which describes the fields.
 type ListConversationsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -892,7 +1021,7 @@ type ListConversationsRequest struct {
 
 func (x *ListConversationsRequest) Reset() {
 	*x = ListConversationsRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1033,7 @@ func (x *ListConversationsRequest) String() string {
 func (*ListConversationsRequest) ProtoMessage() {}
 
 func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1046,7 @@ func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
 func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListConversationsRequest) GetUserId() string {
@@ -969,7 +1098,7 @@ type ListConversationsResponse struct {
 
 func (x *ListConversationsResponse) Reset() {
 	*x = ListConversationsResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1110,7 @@ func (x *ListConversationsResponse) String() string {
 func (*ListConversationsResponse) ProtoMessage() {}
 
 func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1123,7 @@ func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
 func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListConversationsResponse) GetConversations() []*protocol.Conversation {
@@ -1035,7 +1164,7 @@ type GetMessagesRequest struct {
 
 func (x *GetMessagesRequest) Reset() {
 	*x = GetMessagesRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1176,7 @@ func (x *GetMessagesRequest) String() string {
 func (*GetMessagesRequest) ProtoMessage() {}
 
 func (x *GetMessagesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1189,7 @@ func (x *GetMessagesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMessagesRequest.ProtoReflect.Descriptor instead.
 func (*GetMessagesRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetMessagesRequest) GetUserId() string {
@@ -1120,7 +1249,7 @@ type GetMessagesResponse struct {
 
 func (x *GetMessagesResponse) Reset() {
 	*x = GetMessagesResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1261,7 @@ func (x *GetMessagesResponse) String() string {
 func (*GetMessagesResponse) ProtoMessage() {}
 
 func (x *GetMessagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1274,7 @@ func (x *GetMessagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMessagesResponse.ProtoReflect.Descriptor instead.
 func (*GetMessagesResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetMessagesResponse) GetEntries() []*HistoryEntry {
@@ -1191,7 +1320,7 @@ type AmendRequest struct {
 
 func (x *AmendRequest) Reset() {
 	*x = AmendRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1332,7 @@ func (x *AmendRequest) String() string {
 func (*AmendRequest) ProtoMessage() {}
 
 func (x *AmendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[18]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1345,7 @@ func (x *AmendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendRequest.ProtoReflect.Descriptor instead.
 func (*AmendRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AmendRequest) GetUserId() string {
@@ -1319,7 +1448,7 @@ type AmendResponse struct {
 
 func (x *AmendResponse) Reset() {
 	*x = AmendResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1460,7 @@ func (x *AmendResponse) String() string {
 func (*AmendResponse) ProtoMessage() {}
 
 func (x *AmendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[19]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1473,7 @@ func (x *AmendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendResponse.ProtoReflect.Descriptor instead.
 func (*AmendResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{21}
 }
 
 // MarkReadRequest is a user's MarkCommand, which describes the fields.
@@ -1361,7 +1490,7 @@ type MarkReadRequest struct {
 
 func (x *MarkReadRequest) Reset() {
 	*x = MarkReadRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1502,7 @@ func (x *MarkReadRequest) String() string {
 func (*MarkReadRequest) ProtoMessage() {}
 
 func (x *MarkReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[20]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1515,7 @@ func (x *MarkReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkReadRequest.ProtoReflect.Descriptor instead.
 func (*MarkReadRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *MarkReadRequest) GetUserId() string {
@@ -1426,7 +1555,7 @@ type MarkReadResponse struct {
 
 func (x *MarkReadResponse) Reset() {
 	*x = MarkReadResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1567,7 @@ func (x *MarkReadResponse) String() string {
 func (*MarkReadResponse) ProtoMessage() {}
 
 func (x *MarkReadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[21]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1580,7 @@ func (x *MarkReadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkReadResponse.ProtoReflect.Descriptor instead.
 func (*MarkReadResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{23}
 }
 
 // ConfigureRequest is a user's ConfigureCommand, which describes the fields. An absent one stays as it is.
@@ -1470,7 +1599,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1611,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[22]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1624,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ConfigureRequest) GetUserId() string {
@@ -1549,7 +1678,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1690,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[23]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1703,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{25}
 }
 
 // AddMembersRequest names 1 to 1,000 users. If one of them is in 900 groups
@@ -1589,7 +1718,7 @@ type AddMembersRequest struct {
 
 func (x *AddMembersRequest) Reset() {
 	*x = AddMembersRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1730,7 @@ func (x *AddMembersRequest) String() string {
 func (*AddMembersRequest) ProtoMessage() {}
 
 func (x *AddMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[24]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1743,7 @@ func (x *AddMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddMembersRequest.ProtoReflect.Descriptor instead.
 func (*AddMembersRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AddMembersRequest) GetGroupId() string {
@@ -1640,7 +1769,7 @@ type AddMembersResponse struct {
 
 func (x *AddMembersResponse) Reset() {
 	*x = AddMembersResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +1781,7 @@ func (x *AddMembersResponse) String() string {
 func (*AddMembersResponse) ProtoMessage() {}
 
 func (x *AddMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[25]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +1794,7 @@ func (x *AddMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddMembersResponse.ProtoReflect.Descriptor instead.
 func (*AddMembersResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{27}
 }
 
 // RemoveMembersRequest names 1 to 1,000 users.
@@ -1679,7 +1808,7 @@ type RemoveMembersRequest struct {
 
 func (x *RemoveMembersRequest) Reset() {
 	*x = RemoveMembersRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +1820,7 @@ func (x *RemoveMembersRequest) String() string {
 func (*RemoveMembersRequest) ProtoMessage() {}
 
 func (x *RemoveMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[26]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +1833,7 @@ func (x *RemoveMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMembersRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMembersRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RemoveMembersRequest) GetGroupId() string {
@@ -1730,7 +1859,7 @@ type RemoveMembersResponse struct {
 
 func (x *RemoveMembersResponse) Reset() {
 	*x = RemoveMembersResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[27]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1871,7 @@ func (x *RemoveMembersResponse) String() string {
 func (*RemoveMembersResponse) ProtoMessage() {}
 
 func (x *RemoveMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[27]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1884,7 @@ func (x *RemoveMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMembersResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMembersResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{27}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{29}
 }
 
 // ListMembersRequest asks for a page of members.
@@ -1772,7 +1901,7 @@ type ListMembersRequest struct {
 
 func (x *ListMembersRequest) Reset() {
 	*x = ListMembersRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[28]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +1913,7 @@ func (x *ListMembersRequest) String() string {
 func (*ListMembersRequest) ProtoMessage() {}
 
 func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[28]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +1926,7 @@ func (x *ListMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersRequest.ProtoReflect.Descriptor instead.
 func (*ListMembersRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{28}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListMembersRequest) GetGroupId() string {
@@ -1838,7 +1967,7 @@ type ListMembersResponse struct {
 
 func (x *ListMembersResponse) Reset() {
 	*x = ListMembersResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[29]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1979,7 @@ func (x *ListMembersResponse) String() string {
 func (*ListMembersResponse) ProtoMessage() {}
 
 func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[29]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1992,7 @@ func (x *ListMembersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListMembersResponse.ProtoReflect.Descriptor instead.
 func (*ListMembersResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{29}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListMembersResponse) GetUserIds() []string {
@@ -1905,7 +2034,7 @@ type ShowHistoryRequest struct {
 
 func (x *ShowHistoryRequest) Reset() {
 	*x = ShowHistoryRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[30]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +2046,7 @@ func (x *ShowHistoryRequest) String() string {
 func (*ShowHistoryRequest) ProtoMessage() {}
 
 func (x *ShowHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[30]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2059,7 @@ func (x *ShowHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ShowHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{30}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ShowHistoryRequest) GetGroupId() string {
@@ -1956,7 +2085,7 @@ type ShowHistoryResponse struct {
 
 func (x *ShowHistoryResponse) Reset() {
 	*x = ShowHistoryResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[31]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2097,7 @@ func (x *ShowHistoryResponse) String() string {
 func (*ShowHistoryResponse) ProtoMessage() {}
 
 func (x *ShowHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[31]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2110,7 @@ func (x *ShowHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShowHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ShowHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{31}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{33}
 }
 
 // DeleteGroupRequest names a group.
@@ -1994,7 +2123,7 @@ type DeleteGroupRequest struct {
 
 func (x *DeleteGroupRequest) Reset() {
 	*x = DeleteGroupRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[32]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2135,7 @@ func (x *DeleteGroupRequest) String() string {
 func (*DeleteGroupRequest) ProtoMessage() {}
 
 func (x *DeleteGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[32]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2148,7 @@ func (x *DeleteGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGroupRequest.ProtoReflect.Descriptor instead.
 func (*DeleteGroupRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{32}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeleteGroupRequest) GetGroupId() string {
@@ -2038,7 +2167,7 @@ type DeleteGroupResponse struct {
 
 func (x *DeleteGroupResponse) Reset() {
 	*x = DeleteGroupResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[33]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +2179,7 @@ func (x *DeleteGroupResponse) String() string {
 func (*DeleteGroupResponse) ProtoMessage() {}
 
 func (x *DeleteGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[33]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2192,7 @@ func (x *DeleteGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteGroupResponse.ProtoReflect.Descriptor instead.
 func (*DeleteGroupResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{33}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{35}
 }
 
 // GetPresenceRequest names 1 to 1,000 users.
@@ -2076,7 +2205,7 @@ type GetPresenceRequest struct {
 
 func (x *GetPresenceRequest) Reset() {
 	*x = GetPresenceRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[34]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2217,7 @@ func (x *GetPresenceRequest) String() string {
 func (*GetPresenceRequest) ProtoMessage() {}
 
 func (x *GetPresenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[34]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2230,7 @@ func (x *GetPresenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPresenceRequest.ProtoReflect.Descriptor instead.
 func (*GetPresenceRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{34}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetPresenceRequest) GetUserIds() []string {
@@ -2121,7 +2250,7 @@ type GetPresenceResponse struct {
 
 func (x *GetPresenceResponse) Reset() {
 	*x = GetPresenceResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[35]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2133,7 +2262,7 @@ func (x *GetPresenceResponse) String() string {
 func (*GetPresenceResponse) ProtoMessage() {}
 
 func (x *GetPresenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[35]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2146,7 +2275,7 @@ func (x *GetPresenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPresenceResponse.ProtoReflect.Descriptor instead.
 func (*GetPresenceResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{35}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetPresenceResponse) GetUsers() []*Presence {
@@ -2171,7 +2300,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[36]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2183,7 +2312,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[36]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2196,7 +2325,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{36}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Presence) GetUserId() string {
@@ -2242,7 +2371,7 @@ type KickRequest struct {
 
 func (x *KickRequest) Reset() {
 	*x = KickRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[37]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2383,7 @@ func (x *KickRequest) String() string {
 func (*KickRequest) ProtoMessage() {}
 
 func (x *KickRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[37]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2396,7 @@ func (x *KickRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KickRequest.ProtoReflect.Descriptor instead.
 func (*KickRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{37}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *KickRequest) GetUserId() string {
@@ -2300,7 +2429,7 @@ type KickResponse struct {
 
 func (x *KickResponse) Reset() {
 	*x = KickResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[38]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2441,7 @@ func (x *KickResponse) String() string {
 func (*KickResponse) ProtoMessage() {}
 
 func (x *KickResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[38]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2454,7 @@ func (x *KickResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KickResponse.ProtoReflect.Descriptor instead.
 func (*KickResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{38}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{40}
 }
 
 // UnbanRequest names a ban.
@@ -2340,7 +2469,7 @@ type UnbanRequest struct {
 
 func (x *UnbanRequest) Reset() {
 	*x = UnbanRequest{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[39]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2352,7 +2481,7 @@ func (x *UnbanRequest) String() string {
 func (*UnbanRequest) ProtoMessage() {}
 
 func (x *UnbanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[39]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2365,7 +2494,7 @@ func (x *UnbanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnbanRequest.ProtoReflect.Descriptor instead.
 func (*UnbanRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{39}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *UnbanRequest) GetUserId() string {
@@ -2391,7 +2520,7 @@ type UnbanResponse struct {
 
 func (x *UnbanResponse) Reset() {
 	*x = UnbanResponse{}
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[40]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2403,7 +2532,7 @@ func (x *UnbanResponse) String() string {
 func (*UnbanResponse) ProtoMessage() {}
 
 func (x *UnbanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[40]
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2416,7 +2545,225 @@ func (x *UnbanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnbanResponse.ProtoReflect.Descriptor instead.
 func (*UnbanResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{40}
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{42}
+}
+
+// ExportUserRequest asks for a page of a user's data.
+type ExportUserRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// next_page_token of the page before; empty for the first.
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The most entries wanted: 500 if 0, and never more.
+	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportUserRequest) Reset() {
+	*x = ExportUserRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportUserRequest) ProtoMessage() {}
+
+func (x *ExportUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportUserRequest.ProtoReflect.Descriptor instead.
+func (*ExportUserRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ExportUserRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *ExportUserRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ExportUserRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// ExportUserResponse is a page of a user's data. Any page may be short or empty.
+type ExportUserResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user's inbox, oldest first, and then the messages elsewhere that they wrote in groups and topics.
+	Entries []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The user's groups and direct conversations, with their marks and settings. They come on the first pages.
+	Conversations []*protocol.Conversation `protobuf:"bytes,3,rep,name=conversations,proto3" json:"conversations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportUserResponse) Reset() {
+	*x = ExportUserResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportUserResponse) ProtoMessage() {}
+
+func (x *ExportUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportUserResponse.ProtoReflect.Descriptor instead.
+func (*ExportUserResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *ExportUserResponse) GetEntries() []*HistoryEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ExportUserResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ExportUserResponse) GetConversations() []*protocol.Conversation {
+	if x != nil {
+		return x.Conversations
+	}
+	return nil
+}
+
+// EraseUserRequest names a user.
+type EraseUserRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseUserRequest) Reset() {
+	*x = EraseUserRequest{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseUserRequest) ProtoMessage() {}
+
+func (x *EraseUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseUserRequest.ProtoReflect.Descriptor instead.
+func (*EraseUserRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *EraseUserRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+// EraseUserResponse says whether to call again.
+type EraseUserResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The erasure is complete, and archived if there is an archive. Until then the user cannot log in.
+	Done          bool `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseUserResponse) Reset() {
+	*x = EraseUserResponse{}
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseUserResponse) ProtoMessage() {}
+
+func (x *EraseUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_backend_v1_backend_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseUserResponse.ProtoReflect.Descriptor instead.
+func (*EraseUserResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_backend_v1_backend_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *EraseUserResponse) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
 }
 
 var File_holdfast_backend_v1_backend_proto protoreflect.FileDescriptor
@@ -2475,6 +2822,15 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\aentries\x18\x01 \x03(\v2!.holdfast.backend.v1.HistoryEntryR\aentries\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x120\n" +
 	"\x04head\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x04head\x12\x1c\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"F\n" +
+	"\x0fReadFeedRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\"\xcd\x01\n" +
+	"\x10ReadFeedResponse\x12;\n" +
+	"\aentries\x18\x01 \x03(\v2!.holdfast.backend.v1.HistoryEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x126\n" +
+	"\adeleted\x18\x03 \x03(\v2\x1c.holdfast.protocol.v1.CursorR\adeleted\x12\x1c\n" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncated\"\x94\x01\n" +
 	"\x18ListConversationsRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
@@ -2574,7 +2930,20 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\fUnbanRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x1b\n" +
 	"\tdevice_id\x18\x02 \x01(\tR\bdeviceId\"\x0f\n" +
-	"\rUnbanResponse2\xfb\r\n" +
+	"\rUnbanResponse\"a\n" +
+	"\x11ExportUserRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xc3\x01\n" +
+	"\x12ExportUserResponse\x12;\n" +
+	"\aentries\x18\x01 \x03(\v2!.holdfast.backend.v1.HistoryEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12H\n" +
+	"\rconversations\x18\x03 \x03(\v2\".holdfast.protocol.v1.ConversationR\rconversations\"+\n" +
+	"\x10EraseUserRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"'\n" +
+	"\x11EraseUserResponse\x12\x12\n" +
+	"\x04done\x18\x01 \x01(\bR\x04done2\x8f\x10\n" +
 	"\aBackend\x12K\n" +
 	"\x04Send\x12 .holdfast.backend.v1.SendRequest\x1a!.holdfast.backend.v1.SendResponse\x12Z\n" +
 	"\tBatchSend\x12%.holdfast.backend.v1.BatchSendRequest\x1a&.holdfast.backend.v1.BatchSendResponse\x12`\n" +
@@ -2583,7 +2952,8 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\n" +
 	"GetHistory\x12&.holdfast.backend.v1.GetHistoryRequest\x1a'.holdfast.backend.v1.GetHistoryResponse\x12]\n" +
 	"\n" +
-	"ReadStream\x12&.holdfast.backend.v1.ReadStreamRequest\x1a'.holdfast.backend.v1.ReadStreamResponse\x12r\n" +
+	"ReadStream\x12&.holdfast.backend.v1.ReadStreamRequest\x1a'.holdfast.backend.v1.ReadStreamResponse\x12W\n" +
+	"\bReadFeed\x12$.holdfast.backend.v1.ReadFeedRequest\x1a%.holdfast.backend.v1.ReadFeedResponse\x12r\n" +
 	"\x11ListConversations\x12-.holdfast.backend.v1.ListConversationsRequest\x1a..holdfast.backend.v1.ListConversationsResponse\x12`\n" +
 	"\vGetMessages\x12'.holdfast.backend.v1.GetMessagesRequest\x1a(.holdfast.backend.v1.GetMessagesResponse\x12N\n" +
 	"\x05Amend\x12!.holdfast.backend.v1.AmendRequest\x1a\".holdfast.backend.v1.AmendResponse\x12W\n" +
@@ -2597,7 +2967,10 @@ const file_holdfast_backend_v1_backend_proto_rawDesc = "" +
 	"\vDeleteGroup\x12'.holdfast.backend.v1.DeleteGroupRequest\x1a(.holdfast.backend.v1.DeleteGroupResponse\x12`\n" +
 	"\vGetPresence\x12'.holdfast.backend.v1.GetPresenceRequest\x1a(.holdfast.backend.v1.GetPresenceResponse\x12K\n" +
 	"\x04Kick\x12 .holdfast.backend.v1.KickRequest\x1a!.holdfast.backend.v1.KickResponse\x12N\n" +
-	"\x05Unban\x12!.holdfast.backend.v1.UnbanRequest\x1a\".holdfast.backend.v1.UnbanResponseBD\n" +
+	"\x05Unban\x12!.holdfast.backend.v1.UnbanRequest\x1a\".holdfast.backend.v1.UnbanResponse\x12]\n" +
+	"\n" +
+	"ExportUser\x12&.holdfast.backend.v1.ExportUserRequest\x1a'.holdfast.backend.v1.ExportUserResponse\x12Z\n" +
+	"\tEraseUser\x12%.holdfast.backend.v1.EraseUserRequest\x1a&.holdfast.backend.v1.EraseUserResponseBD\n" +
 	"\x13im.holdfast.backendP\x01Z+github.com/holdfast-im/holdfast/api/backendb\x06proto3"
 
 var (
@@ -2612,7 +2985,7 @@ func file_holdfast_backend_v1_backend_proto_rawDescGZIP() []byte {
 	return file_holdfast_backend_v1_backend_proto_rawDescData
 }
 
-var file_holdfast_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_holdfast_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_holdfast_backend_v1_backend_proto_goTypes = []any{
 	(*SendRequest)(nil),               // 0: holdfast.backend.v1.SendRequest
 	(*SendResponse)(nil),              // 1: holdfast.backend.v1.SendResponse
@@ -2628,114 +3001,130 @@ var file_holdfast_backend_v1_backend_proto_goTypes = []any{
 	(*HistoryEntry)(nil),              // 11: holdfast.backend.v1.HistoryEntry
 	(*ReadStreamRequest)(nil),         // 12: holdfast.backend.v1.ReadStreamRequest
 	(*ReadStreamResponse)(nil),        // 13: holdfast.backend.v1.ReadStreamResponse
-	(*ListConversationsRequest)(nil),  // 14: holdfast.backend.v1.ListConversationsRequest
-	(*ListConversationsResponse)(nil), // 15: holdfast.backend.v1.ListConversationsResponse
-	(*GetMessagesRequest)(nil),        // 16: holdfast.backend.v1.GetMessagesRequest
-	(*GetMessagesResponse)(nil),       // 17: holdfast.backend.v1.GetMessagesResponse
-	(*AmendRequest)(nil),              // 18: holdfast.backend.v1.AmendRequest
-	(*AmendResponse)(nil),             // 19: holdfast.backend.v1.AmendResponse
-	(*MarkReadRequest)(nil),           // 20: holdfast.backend.v1.MarkReadRequest
-	(*MarkReadResponse)(nil),          // 21: holdfast.backend.v1.MarkReadResponse
-	(*ConfigureRequest)(nil),          // 22: holdfast.backend.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),         // 23: holdfast.backend.v1.ConfigureResponse
-	(*AddMembersRequest)(nil),         // 24: holdfast.backend.v1.AddMembersRequest
-	(*AddMembersResponse)(nil),        // 25: holdfast.backend.v1.AddMembersResponse
-	(*RemoveMembersRequest)(nil),      // 26: holdfast.backend.v1.RemoveMembersRequest
-	(*RemoveMembersResponse)(nil),     // 27: holdfast.backend.v1.RemoveMembersResponse
-	(*ListMembersRequest)(nil),        // 28: holdfast.backend.v1.ListMembersRequest
-	(*ListMembersResponse)(nil),       // 29: holdfast.backend.v1.ListMembersResponse
-	(*ShowHistoryRequest)(nil),        // 30: holdfast.backend.v1.ShowHistoryRequest
-	(*ShowHistoryResponse)(nil),       // 31: holdfast.backend.v1.ShowHistoryResponse
-	(*DeleteGroupRequest)(nil),        // 32: holdfast.backend.v1.DeleteGroupRequest
-	(*DeleteGroupResponse)(nil),       // 33: holdfast.backend.v1.DeleteGroupResponse
-	(*GetPresenceRequest)(nil),        // 34: holdfast.backend.v1.GetPresenceRequest
-	(*GetPresenceResponse)(nil),       // 35: holdfast.backend.v1.GetPresenceResponse
-	(*Presence)(nil),                  // 36: holdfast.backend.v1.Presence
-	(*KickRequest)(nil),               // 37: holdfast.backend.v1.KickRequest
-	(*KickResponse)(nil),              // 38: holdfast.backend.v1.KickResponse
-	(*UnbanRequest)(nil),              // 39: holdfast.backend.v1.UnbanRequest
-	(*UnbanResponse)(nil),             // 40: holdfast.backend.v1.UnbanResponse
-	(*protocol.MessageCommand)(nil),   // 41: holdfast.protocol.v1.MessageCommand
-	(*protocol.Cursor)(nil),           // 42: holdfast.protocol.v1.Cursor
-	(*protocol.Membership)(nil),       // 43: holdfast.protocol.v1.Membership
-	(*protocol.Event)(nil),            // 44: holdfast.protocol.v1.Event
-	(*protocol.Conversation)(nil),     // 45: holdfast.protocol.v1.Conversation
-	(*protocol.MessageRef)(nil),       // 46: holdfast.protocol.v1.MessageRef
-	(*protocol.Edit)(nil),             // 47: holdfast.protocol.v1.Edit
-	(*protocol.React)(nil),            // 48: holdfast.protocol.v1.React
-	(*protocol.Member)(nil),           // 49: holdfast.protocol.v1.Member
-	(*durationpb.Duration)(nil),       // 50: google.protobuf.Duration
+	(*ReadFeedRequest)(nil),           // 14: holdfast.backend.v1.ReadFeedRequest
+	(*ReadFeedResponse)(nil),          // 15: holdfast.backend.v1.ReadFeedResponse
+	(*ListConversationsRequest)(nil),  // 16: holdfast.backend.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil), // 17: holdfast.backend.v1.ListConversationsResponse
+	(*GetMessagesRequest)(nil),        // 18: holdfast.backend.v1.GetMessagesRequest
+	(*GetMessagesResponse)(nil),       // 19: holdfast.backend.v1.GetMessagesResponse
+	(*AmendRequest)(nil),              // 20: holdfast.backend.v1.AmendRequest
+	(*AmendResponse)(nil),             // 21: holdfast.backend.v1.AmendResponse
+	(*MarkReadRequest)(nil),           // 22: holdfast.backend.v1.MarkReadRequest
+	(*MarkReadResponse)(nil),          // 23: holdfast.backend.v1.MarkReadResponse
+	(*ConfigureRequest)(nil),          // 24: holdfast.backend.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 25: holdfast.backend.v1.ConfigureResponse
+	(*AddMembersRequest)(nil),         // 26: holdfast.backend.v1.AddMembersRequest
+	(*AddMembersResponse)(nil),        // 27: holdfast.backend.v1.AddMembersResponse
+	(*RemoveMembersRequest)(nil),      // 28: holdfast.backend.v1.RemoveMembersRequest
+	(*RemoveMembersResponse)(nil),     // 29: holdfast.backend.v1.RemoveMembersResponse
+	(*ListMembersRequest)(nil),        // 30: holdfast.backend.v1.ListMembersRequest
+	(*ListMembersResponse)(nil),       // 31: holdfast.backend.v1.ListMembersResponse
+	(*ShowHistoryRequest)(nil),        // 32: holdfast.backend.v1.ShowHistoryRequest
+	(*ShowHistoryResponse)(nil),       // 33: holdfast.backend.v1.ShowHistoryResponse
+	(*DeleteGroupRequest)(nil),        // 34: holdfast.backend.v1.DeleteGroupRequest
+	(*DeleteGroupResponse)(nil),       // 35: holdfast.backend.v1.DeleteGroupResponse
+	(*GetPresenceRequest)(nil),        // 36: holdfast.backend.v1.GetPresenceRequest
+	(*GetPresenceResponse)(nil),       // 37: holdfast.backend.v1.GetPresenceResponse
+	(*Presence)(nil),                  // 38: holdfast.backend.v1.Presence
+	(*KickRequest)(nil),               // 39: holdfast.backend.v1.KickRequest
+	(*KickResponse)(nil),              // 40: holdfast.backend.v1.KickResponse
+	(*UnbanRequest)(nil),              // 41: holdfast.backend.v1.UnbanRequest
+	(*UnbanResponse)(nil),             // 42: holdfast.backend.v1.UnbanResponse
+	(*ExportUserRequest)(nil),         // 43: holdfast.backend.v1.ExportUserRequest
+	(*ExportUserResponse)(nil),        // 44: holdfast.backend.v1.ExportUserResponse
+	(*EraseUserRequest)(nil),          // 45: holdfast.backend.v1.EraseUserRequest
+	(*EraseUserResponse)(nil),         // 46: holdfast.backend.v1.EraseUserResponse
+	(*protocol.MessageCommand)(nil),   // 47: holdfast.protocol.v1.MessageCommand
+	(*protocol.Cursor)(nil),           // 48: holdfast.protocol.v1.Cursor
+	(*protocol.Membership)(nil),       // 49: holdfast.protocol.v1.Membership
+	(*protocol.Event)(nil),            // 50: holdfast.protocol.v1.Event
+	(*protocol.Conversation)(nil),     // 51: holdfast.protocol.v1.Conversation
+	(*protocol.MessageRef)(nil),       // 52: holdfast.protocol.v1.MessageRef
+	(*protocol.Edit)(nil),             // 53: holdfast.protocol.v1.Edit
+	(*protocol.React)(nil),            // 54: holdfast.protocol.v1.React
+	(*protocol.Member)(nil),           // 55: holdfast.protocol.v1.Member
+	(*durationpb.Duration)(nil),       // 56: google.protobuf.Duration
 }
 var file_holdfast_backend_v1_backend_proto_depIdxs = []int32{
-	41, // 0: holdfast.backend.v1.SendRequest.message:type_name -> holdfast.protocol.v1.MessageCommand
-	42, // 1: holdfast.backend.v1.SendResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
-	41, // 2: holdfast.backend.v1.BatchSendRequest.messages:type_name -> holdfast.protocol.v1.MessageCommand
+	47, // 0: holdfast.backend.v1.SendRequest.message:type_name -> holdfast.protocol.v1.MessageCommand
+	48, // 1: holdfast.backend.v1.SendResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
+	47, // 2: holdfast.backend.v1.BatchSendRequest.messages:type_name -> holdfast.protocol.v1.MessageCommand
 	4,  // 3: holdfast.backend.v1.BatchSendResponse.results:type_name -> holdfast.backend.v1.SendResult
-	42, // 4: holdfast.backend.v1.SendResult.cursor:type_name -> holdfast.protocol.v1.Cursor
-	42, // 5: holdfast.backend.v1.PutSnapshotRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
-	42, // 6: holdfast.backend.v1.GetSnapshotResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
-	42, // 7: holdfast.backend.v1.GetSnapshotResponse.head:type_name -> holdfast.protocol.v1.Cursor
+	48, // 4: holdfast.backend.v1.SendResult.cursor:type_name -> holdfast.protocol.v1.Cursor
+	48, // 5: holdfast.backend.v1.PutSnapshotRequest.cursor:type_name -> holdfast.protocol.v1.Cursor
+	48, // 6: holdfast.backend.v1.GetSnapshotResponse.cursor:type_name -> holdfast.protocol.v1.Cursor
+	48, // 7: holdfast.backend.v1.GetSnapshotResponse.head:type_name -> holdfast.protocol.v1.Cursor
 	11, // 8: holdfast.backend.v1.GetHistoryResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
-	42, // 9: holdfast.backend.v1.GetHistoryResponse.head:type_name -> holdfast.protocol.v1.Cursor
-	42, // 10: holdfast.backend.v1.HistoryEntry.cursor:type_name -> holdfast.protocol.v1.Cursor
-	41, // 11: holdfast.backend.v1.HistoryEntry.message:type_name -> holdfast.protocol.v1.MessageCommand
-	43, // 12: holdfast.backend.v1.HistoryEntry.membership:type_name -> holdfast.protocol.v1.Membership
-	44, // 13: holdfast.backend.v1.HistoryEntry.event:type_name -> holdfast.protocol.v1.Event
+	48, // 9: holdfast.backend.v1.GetHistoryResponse.head:type_name -> holdfast.protocol.v1.Cursor
+	48, // 10: holdfast.backend.v1.HistoryEntry.cursor:type_name -> holdfast.protocol.v1.Cursor
+	47, // 11: holdfast.backend.v1.HistoryEntry.message:type_name -> holdfast.protocol.v1.MessageCommand
+	49, // 12: holdfast.backend.v1.HistoryEntry.membership:type_name -> holdfast.protocol.v1.Membership
+	50, // 13: holdfast.backend.v1.HistoryEntry.event:type_name -> holdfast.protocol.v1.Event
 	11, // 14: holdfast.backend.v1.ReadStreamResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
-	42, // 15: holdfast.backend.v1.ReadStreamResponse.head:type_name -> holdfast.protocol.v1.Cursor
-	45, // 16: holdfast.backend.v1.ListConversationsResponse.conversations:type_name -> holdfast.protocol.v1.Conversation
-	46, // 17: holdfast.backend.v1.GetMessagesRequest.around:type_name -> holdfast.protocol.v1.MessageRef
-	11, // 18: holdfast.backend.v1.GetMessagesResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
-	47, // 19: holdfast.backend.v1.AmendRequest.edit:type_name -> holdfast.protocol.v1.Edit
-	48, // 20: holdfast.backend.v1.AmendRequest.react:type_name -> holdfast.protocol.v1.React
-	42, // 21: holdfast.backend.v1.AmendRequest.at:type_name -> holdfast.protocol.v1.Cursor
-	42, // 22: holdfast.backend.v1.MarkReadRequest.at:type_name -> holdfast.protocol.v1.Cursor
-	49, // 23: holdfast.backend.v1.ListMembersResponse.members:type_name -> holdfast.protocol.v1.Member
-	36, // 24: holdfast.backend.v1.GetPresenceResponse.users:type_name -> holdfast.backend.v1.Presence
-	50, // 25: holdfast.backend.v1.KickRequest.ban:type_name -> google.protobuf.Duration
-	0,  // 26: holdfast.backend.v1.Backend.Send:input_type -> holdfast.backend.v1.SendRequest
-	2,  // 27: holdfast.backend.v1.Backend.BatchSend:input_type -> holdfast.backend.v1.BatchSendRequest
-	5,  // 28: holdfast.backend.v1.Backend.PutSnapshot:input_type -> holdfast.backend.v1.PutSnapshotRequest
-	7,  // 29: holdfast.backend.v1.Backend.GetSnapshot:input_type -> holdfast.backend.v1.GetSnapshotRequest
-	9,  // 30: holdfast.backend.v1.Backend.GetHistory:input_type -> holdfast.backend.v1.GetHistoryRequest
-	12, // 31: holdfast.backend.v1.Backend.ReadStream:input_type -> holdfast.backend.v1.ReadStreamRequest
-	14, // 32: holdfast.backend.v1.Backend.ListConversations:input_type -> holdfast.backend.v1.ListConversationsRequest
-	16, // 33: holdfast.backend.v1.Backend.GetMessages:input_type -> holdfast.backend.v1.GetMessagesRequest
-	18, // 34: holdfast.backend.v1.Backend.Amend:input_type -> holdfast.backend.v1.AmendRequest
-	20, // 35: holdfast.backend.v1.Backend.MarkRead:input_type -> holdfast.backend.v1.MarkReadRequest
-	22, // 36: holdfast.backend.v1.Backend.Configure:input_type -> holdfast.backend.v1.ConfigureRequest
-	24, // 37: holdfast.backend.v1.Backend.AddMembers:input_type -> holdfast.backend.v1.AddMembersRequest
-	26, // 38: holdfast.backend.v1.Backend.RemoveMembers:input_type -> holdfast.backend.v1.RemoveMembersRequest
-	28, // 39: holdfast.backend.v1.Backend.ListMembers:input_type -> holdfast.backend.v1.ListMembersRequest
-	30, // 40: holdfast.backend.v1.Backend.ShowHistory:input_type -> holdfast.backend.v1.ShowHistoryRequest
-	32, // 41: holdfast.backend.v1.Backend.DeleteGroup:input_type -> holdfast.backend.v1.DeleteGroupRequest
-	34, // 42: holdfast.backend.v1.Backend.GetPresence:input_type -> holdfast.backend.v1.GetPresenceRequest
-	37, // 43: holdfast.backend.v1.Backend.Kick:input_type -> holdfast.backend.v1.KickRequest
-	39, // 44: holdfast.backend.v1.Backend.Unban:input_type -> holdfast.backend.v1.UnbanRequest
-	1,  // 45: holdfast.backend.v1.Backend.Send:output_type -> holdfast.backend.v1.SendResponse
-	3,  // 46: holdfast.backend.v1.Backend.BatchSend:output_type -> holdfast.backend.v1.BatchSendResponse
-	6,  // 47: holdfast.backend.v1.Backend.PutSnapshot:output_type -> holdfast.backend.v1.PutSnapshotResponse
-	8,  // 48: holdfast.backend.v1.Backend.GetSnapshot:output_type -> holdfast.backend.v1.GetSnapshotResponse
-	10, // 49: holdfast.backend.v1.Backend.GetHistory:output_type -> holdfast.backend.v1.GetHistoryResponse
-	13, // 50: holdfast.backend.v1.Backend.ReadStream:output_type -> holdfast.backend.v1.ReadStreamResponse
-	15, // 51: holdfast.backend.v1.Backend.ListConversations:output_type -> holdfast.backend.v1.ListConversationsResponse
-	17, // 52: holdfast.backend.v1.Backend.GetMessages:output_type -> holdfast.backend.v1.GetMessagesResponse
-	19, // 53: holdfast.backend.v1.Backend.Amend:output_type -> holdfast.backend.v1.AmendResponse
-	21, // 54: holdfast.backend.v1.Backend.MarkRead:output_type -> holdfast.backend.v1.MarkReadResponse
-	23, // 55: holdfast.backend.v1.Backend.Configure:output_type -> holdfast.backend.v1.ConfigureResponse
-	25, // 56: holdfast.backend.v1.Backend.AddMembers:output_type -> holdfast.backend.v1.AddMembersResponse
-	27, // 57: holdfast.backend.v1.Backend.RemoveMembers:output_type -> holdfast.backend.v1.RemoveMembersResponse
-	29, // 58: holdfast.backend.v1.Backend.ListMembers:output_type -> holdfast.backend.v1.ListMembersResponse
-	31, // 59: holdfast.backend.v1.Backend.ShowHistory:output_type -> holdfast.backend.v1.ShowHistoryResponse
-	33, // 60: holdfast.backend.v1.Backend.DeleteGroup:output_type -> holdfast.backend.v1.DeleteGroupResponse
-	35, // 61: holdfast.backend.v1.Backend.GetPresence:output_type -> holdfast.backend.v1.GetPresenceResponse
-	38, // 62: holdfast.backend.v1.Backend.Kick:output_type -> holdfast.backend.v1.KickResponse
-	40, // 63: holdfast.backend.v1.Backend.Unban:output_type -> holdfast.backend.v1.UnbanResponse
-	45, // [45:64] is the sub-list for method output_type
-	26, // [26:45] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	48, // 15: holdfast.backend.v1.ReadStreamResponse.head:type_name -> holdfast.protocol.v1.Cursor
+	11, // 16: holdfast.backend.v1.ReadFeedResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
+	48, // 17: holdfast.backend.v1.ReadFeedResponse.deleted:type_name -> holdfast.protocol.v1.Cursor
+	51, // 18: holdfast.backend.v1.ListConversationsResponse.conversations:type_name -> holdfast.protocol.v1.Conversation
+	52, // 19: holdfast.backend.v1.GetMessagesRequest.around:type_name -> holdfast.protocol.v1.MessageRef
+	11, // 20: holdfast.backend.v1.GetMessagesResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
+	53, // 21: holdfast.backend.v1.AmendRequest.edit:type_name -> holdfast.protocol.v1.Edit
+	54, // 22: holdfast.backend.v1.AmendRequest.react:type_name -> holdfast.protocol.v1.React
+	48, // 23: holdfast.backend.v1.AmendRequest.at:type_name -> holdfast.protocol.v1.Cursor
+	48, // 24: holdfast.backend.v1.MarkReadRequest.at:type_name -> holdfast.protocol.v1.Cursor
+	55, // 25: holdfast.backend.v1.ListMembersResponse.members:type_name -> holdfast.protocol.v1.Member
+	38, // 26: holdfast.backend.v1.GetPresenceResponse.users:type_name -> holdfast.backend.v1.Presence
+	56, // 27: holdfast.backend.v1.KickRequest.ban:type_name -> google.protobuf.Duration
+	11, // 28: holdfast.backend.v1.ExportUserResponse.entries:type_name -> holdfast.backend.v1.HistoryEntry
+	51, // 29: holdfast.backend.v1.ExportUserResponse.conversations:type_name -> holdfast.protocol.v1.Conversation
+	0,  // 30: holdfast.backend.v1.Backend.Send:input_type -> holdfast.backend.v1.SendRequest
+	2,  // 31: holdfast.backend.v1.Backend.BatchSend:input_type -> holdfast.backend.v1.BatchSendRequest
+	5,  // 32: holdfast.backend.v1.Backend.PutSnapshot:input_type -> holdfast.backend.v1.PutSnapshotRequest
+	7,  // 33: holdfast.backend.v1.Backend.GetSnapshot:input_type -> holdfast.backend.v1.GetSnapshotRequest
+	9,  // 34: holdfast.backend.v1.Backend.GetHistory:input_type -> holdfast.backend.v1.GetHistoryRequest
+	12, // 35: holdfast.backend.v1.Backend.ReadStream:input_type -> holdfast.backend.v1.ReadStreamRequest
+	14, // 36: holdfast.backend.v1.Backend.ReadFeed:input_type -> holdfast.backend.v1.ReadFeedRequest
+	16, // 37: holdfast.backend.v1.Backend.ListConversations:input_type -> holdfast.backend.v1.ListConversationsRequest
+	18, // 38: holdfast.backend.v1.Backend.GetMessages:input_type -> holdfast.backend.v1.GetMessagesRequest
+	20, // 39: holdfast.backend.v1.Backend.Amend:input_type -> holdfast.backend.v1.AmendRequest
+	22, // 40: holdfast.backend.v1.Backend.MarkRead:input_type -> holdfast.backend.v1.MarkReadRequest
+	24, // 41: holdfast.backend.v1.Backend.Configure:input_type -> holdfast.backend.v1.ConfigureRequest
+	26, // 42: holdfast.backend.v1.Backend.AddMembers:input_type -> holdfast.backend.v1.AddMembersRequest
+	28, // 43: holdfast.backend.v1.Backend.RemoveMembers:input_type -> holdfast.backend.v1.RemoveMembersRequest
+	30, // 44: holdfast.backend.v1.Backend.ListMembers:input_type -> holdfast.backend.v1.ListMembersRequest
+	32, // 45: holdfast.backend.v1.Backend.ShowHistory:input_type -> holdfast.backend.v1.ShowHistoryRequest
+	34, // 46: holdfast.backend.v1.Backend.DeleteGroup:input_type -> holdfast.backend.v1.DeleteGroupRequest
+	36, // 47: holdfast.backend.v1.Backend.GetPresence:input_type -> holdfast.backend.v1.GetPresenceRequest
+	39, // 48: holdfast.backend.v1.Backend.Kick:input_type -> holdfast.backend.v1.KickRequest
+	41, // 49: holdfast.backend.v1.Backend.Unban:input_type -> holdfast.backend.v1.UnbanRequest
+	43, // 50: holdfast.backend.v1.Backend.ExportUser:input_type -> holdfast.backend.v1.ExportUserRequest
+	45, // 51: holdfast.backend.v1.Backend.EraseUser:input_type -> holdfast.backend.v1.EraseUserRequest
+	1,  // 52: holdfast.backend.v1.Backend.Send:output_type -> holdfast.backend.v1.SendResponse
+	3,  // 53: holdfast.backend.v1.Backend.BatchSend:output_type -> holdfast.backend.v1.BatchSendResponse
+	6,  // 54: holdfast.backend.v1.Backend.PutSnapshot:output_type -> holdfast.backend.v1.PutSnapshotResponse
+	8,  // 55: holdfast.backend.v1.Backend.GetSnapshot:output_type -> holdfast.backend.v1.GetSnapshotResponse
+	10, // 56: holdfast.backend.v1.Backend.GetHistory:output_type -> holdfast.backend.v1.GetHistoryResponse
+	13, // 57: holdfast.backend.v1.Backend.ReadStream:output_type -> holdfast.backend.v1.ReadStreamResponse
+	15, // 58: holdfast.backend.v1.Backend.ReadFeed:output_type -> holdfast.backend.v1.ReadFeedResponse
+	17, // 59: holdfast.backend.v1.Backend.ListConversations:output_type -> holdfast.backend.v1.ListConversationsResponse
+	19, // 60: holdfast.backend.v1.Backend.GetMessages:output_type -> holdfast.backend.v1.GetMessagesResponse
+	21, // 61: holdfast.backend.v1.Backend.Amend:output_type -> holdfast.backend.v1.AmendResponse
+	23, // 62: holdfast.backend.v1.Backend.MarkRead:output_type -> holdfast.backend.v1.MarkReadResponse
+	25, // 63: holdfast.backend.v1.Backend.Configure:output_type -> holdfast.backend.v1.ConfigureResponse
+	27, // 64: holdfast.backend.v1.Backend.AddMembers:output_type -> holdfast.backend.v1.AddMembersResponse
+	29, // 65: holdfast.backend.v1.Backend.RemoveMembers:output_type -> holdfast.backend.v1.RemoveMembersResponse
+	31, // 66: holdfast.backend.v1.Backend.ListMembers:output_type -> holdfast.backend.v1.ListMembersResponse
+	33, // 67: holdfast.backend.v1.Backend.ShowHistory:output_type -> holdfast.backend.v1.ShowHistoryResponse
+	35, // 68: holdfast.backend.v1.Backend.DeleteGroup:output_type -> holdfast.backend.v1.DeleteGroupResponse
+	37, // 69: holdfast.backend.v1.Backend.GetPresence:output_type -> holdfast.backend.v1.GetPresenceResponse
+	40, // 70: holdfast.backend.v1.Backend.Kick:output_type -> holdfast.backend.v1.KickResponse
+	42, // 71: holdfast.backend.v1.Backend.Unban:output_type -> holdfast.backend.v1.UnbanResponse
+	44, // 72: holdfast.backend.v1.Backend.ExportUser:output_type -> holdfast.backend.v1.ExportUserResponse
+	46, // 73: holdfast.backend.v1.Backend.EraseUser:output_type -> holdfast.backend.v1.EraseUserResponse
+	52, // [52:74] is the sub-list for method output_type
+	30, // [30:52] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_backend_v1_backend_proto_init() }
@@ -2748,20 +3137,20 @@ func file_holdfast_backend_v1_backend_proto_init() {
 		(*HistoryEntry_Membership)(nil),
 		(*HistoryEntry_Event)(nil),
 	}
-	file_holdfast_backend_v1_backend_proto_msgTypes[16].OneofWrappers = []any{}
-	file_holdfast_backend_v1_backend_proto_msgTypes[18].OneofWrappers = []any{
+	file_holdfast_backend_v1_backend_proto_msgTypes[18].OneofWrappers = []any{}
+	file_holdfast_backend_v1_backend_proto_msgTypes[20].OneofWrappers = []any{
 		(*AmendRequest_Edit)(nil),
 		(*AmendRequest_Recall)(nil),
 		(*AmendRequest_React)(nil),
 	}
-	file_holdfast_backend_v1_backend_proto_msgTypes[22].OneofWrappers = []any{}
+	file_holdfast_backend_v1_backend_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_backend_v1_backend_proto_rawDesc), len(file_holdfast_backend_v1_backend_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   41,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,6 +28,7 @@ const (
 	Backend_GetSnapshot_FullMethodName       = "/holdfast.backend.v1.Backend/GetSnapshot"
 	Backend_GetHistory_FullMethodName        = "/holdfast.backend.v1.Backend/GetHistory"
 	Backend_ReadStream_FullMethodName        = "/holdfast.backend.v1.Backend/ReadStream"
+	Backend_ReadFeed_FullMethodName          = "/holdfast.backend.v1.Backend/ReadFeed"
 	Backend_ListConversations_FullMethodName = "/holdfast.backend.v1.Backend/ListConversations"
 	Backend_GetMessages_FullMethodName       = "/holdfast.backend.v1.Backend/GetMessages"
 	Backend_Amend_FullMethodName             = "/holdfast.backend.v1.Backend/Amend"
@@ -41,6 +42,8 @@ const (
 	Backend_GetPresence_FullMethodName       = "/holdfast.backend.v1.Backend/GetPresence"
 	Backend_Kick_FullMethodName              = "/holdfast.backend.v1.Backend/Kick"
 	Backend_Unban_FullMethodName             = "/holdfast.backend.v1.Backend/Unban"
+	Backend_ExportUser_FullMethodName        = "/holdfast.backend.v1.Backend/ExportUser"
+	Backend_EraseUser_FullMethodName         = "/holdfast.backend.v1.Backend/EraseUser"
 )
 
 // BackendClient is the client API for Backend service.
@@ -66,6 +69,9 @@ type BackendClient interface {
 	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
 	// ReadStream reads a page of any stream, forwards.
 	ReadStream(ctx context.Context, in *ReadStreamRequest, opts ...grpc.CallOption) (*ReadStreamResponse, error)
+	// ReadFeed reads every archived entry once, in the order of its stream. It fails with FAILED_PRECONDITION if there is no
+	// archive.
+	ReadFeed(ctx context.Context, in *ReadFeedRequest, opts ...grpc.CallOption) (*ReadFeedResponse, error)
 	// ListConversations reads a page of a user's conversations, and the number for their badge.
 	ListConversations(ctx context.Context, in *ListConversationsRequest, opts ...grpc.CallOption) (*ListConversationsResponse, error)
 	// GetMessages reads a page of one conversation's messages, as they stand now.
@@ -94,6 +100,11 @@ type BackendClient interface {
 	Kick(ctx context.Context, in *KickRequest, opts ...grpc.CallOption) (*KickResponse, error)
 	// Unban lifts a ban.
 	Unban(ctx context.Context, in *UnbanRequest, opts ...grpc.CallOption) (*UnbanResponse, error)
+	// ExportUser reads a page of all that is stored of a user.
+	ExportUser(ctx context.Context, in *ExportUserRequest, opts ...grpc.CallOption) (*ExportUserResponse, error)
+	// EraseUser disconnects a user, removes them from their groups, recalls all that they wrote, takes back their reactions, and
+	// deletes their inbox and settings. Each call does a few seconds of the work: repeat it until done is true.
+	EraseUser(ctx context.Context, in *EraseUserRequest, opts ...grpc.CallOption) (*EraseUserResponse, error)
 }
 
 type backendClient struct {
@@ -158,6 +169,16 @@ func (c *backendClient) ReadStream(ctx context.Context, in *ReadStreamRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadStreamResponse)
 	err := c.cc.Invoke(ctx, Backend_ReadStream_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) ReadFeed(ctx context.Context, in *ReadFeedRequest, opts ...grpc.CallOption) (*ReadFeedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadFeedResponse)
+	err := c.cc.Invoke(ctx, Backend_ReadFeed_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -294,6 +315,26 @@ func (c *backendClient) Unban(ctx context.Context, in *UnbanRequest, opts ...grp
 	return out, nil
 }
 
+func (c *backendClient) ExportUser(ctx context.Context, in *ExportUserRequest, opts ...grpc.CallOption) (*ExportUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportUserResponse)
+	err := c.cc.Invoke(ctx, Backend_ExportUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) EraseUser(ctx context.Context, in *EraseUserRequest, opts ...grpc.CallOption) (*EraseUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseUserResponse)
+	err := c.cc.Invoke(ctx, Backend_EraseUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BackendServer is the server API for Backend service.
 // All implementations must embed UnimplementedBackendServer
 // for forward compatibility.
@@ -317,6 +358,9 @@ type BackendServer interface {
 	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
 	// ReadStream reads a page of any stream, forwards.
 	ReadStream(context.Context, *ReadStreamRequest) (*ReadStreamResponse, error)
+	// ReadFeed reads every archived entry once, in the order of its stream. It fails with FAILED_PRECONDITION if there is no
+	// archive.
+	ReadFeed(context.Context, *ReadFeedRequest) (*ReadFeedResponse, error)
 	// ListConversations reads a page of a user's conversations, and the number for their badge.
 	ListConversations(context.Context, *ListConversationsRequest) (*ListConversationsResponse, error)
 	// GetMessages reads a page of one conversation's messages, as they stand now.
@@ -345,6 +389,11 @@ type BackendServer interface {
 	Kick(context.Context, *KickRequest) (*KickResponse, error)
 	// Unban lifts a ban.
 	Unban(context.Context, *UnbanRequest) (*UnbanResponse, error)
+	// ExportUser reads a page of all that is stored of a user.
+	ExportUser(context.Context, *ExportUserRequest) (*ExportUserResponse, error)
+	// EraseUser disconnects a user, removes them from their groups, recalls all that they wrote, takes back their reactions, and
+	// deletes their inbox and settings. Each call does a few seconds of the work: repeat it until done is true.
+	EraseUser(context.Context, *EraseUserRequest) (*EraseUserResponse, error)
 	mustEmbedUnimplementedBackendServer()
 }
 
@@ -372,6 +421,9 @@ func (UnimplementedBackendServer) GetHistory(context.Context, *GetHistoryRequest
 }
 func (UnimplementedBackendServer) ReadStream(context.Context, *ReadStreamRequest) (*ReadStreamResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadStream not implemented")
+}
+func (UnimplementedBackendServer) ReadFeed(context.Context, *ReadFeedRequest) (*ReadFeedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadFeed not implemented")
 }
 func (UnimplementedBackendServer) ListConversations(context.Context, *ListConversationsRequest) (*ListConversationsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListConversations not implemented")
@@ -411,6 +463,12 @@ func (UnimplementedBackendServer) Kick(context.Context, *KickRequest) (*KickResp
 }
 func (UnimplementedBackendServer) Unban(context.Context, *UnbanRequest) (*UnbanResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Unban not implemented")
+}
+func (UnimplementedBackendServer) ExportUser(context.Context, *ExportUserRequest) (*ExportUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExportUser not implemented")
+}
+func (UnimplementedBackendServer) EraseUser(context.Context, *EraseUserRequest) (*EraseUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EraseUser not implemented")
 }
 func (UnimplementedBackendServer) mustEmbedUnimplementedBackendServer() {}
 func (UnimplementedBackendServer) testEmbeddedByValue()                 {}
@@ -537,6 +595,24 @@ func _Backend_ReadStream_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BackendServer).ReadStream(ctx, req.(*ReadStreamRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_ReadFeed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadFeedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).ReadFeed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_ReadFeed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).ReadFeed(ctx, req.(*ReadFeedRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -775,6 +851,42 @@ func _Backend_Unban_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Backend_ExportUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).ExportUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_ExportUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).ExportUser(ctx, req.(*ExportUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_EraseUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).EraseUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_EraseUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).EraseUser(ctx, req.(*EraseUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Backend_ServiceDesc is the grpc.ServiceDesc for Backend service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -805,6 +917,10 @@ var Backend_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadStream",
 			Handler:    _Backend_ReadStream_Handler,
+		},
+		{
+			MethodName: "ReadFeed",
+			Handler:    _Backend_ReadFeed_Handler,
 		},
 		{
 			MethodName: "ListConversations",
@@ -857,6 +973,14 @@ var Backend_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Unban",
 			Handler:    _Backend_Unban_Handler,
+		},
+		{
+			MethodName: "ExportUser",
+			Handler:    _Backend_ExportUser_Handler,
+		},
+		{
+			MethodName: "EraseUser",
+			Handler:    _Backend_EraseUser_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -48,6 +48,8 @@ const (
 	BackendGetHistoryProcedure = "/holdfast.backend.v1.Backend/GetHistory"
 	// BackendReadStreamProcedure is the fully-qualified name of the Backend's ReadStream RPC.
 	BackendReadStreamProcedure = "/holdfast.backend.v1.Backend/ReadStream"
+	// BackendReadFeedProcedure is the fully-qualified name of the Backend's ReadFeed RPC.
+	BackendReadFeedProcedure = "/holdfast.backend.v1.Backend/ReadFeed"
 	// BackendListConversationsProcedure is the fully-qualified name of the Backend's ListConversations
 	// RPC.
 	BackendListConversationsProcedure = "/holdfast.backend.v1.Backend/ListConversations"
@@ -75,6 +77,10 @@ const (
 	BackendKickProcedure = "/holdfast.backend.v1.Backend/Kick"
 	// BackendUnbanProcedure is the fully-qualified name of the Backend's Unban RPC.
 	BackendUnbanProcedure = "/holdfast.backend.v1.Backend/Unban"
+	// BackendExportUserProcedure is the fully-qualified name of the Backend's ExportUser RPC.
+	BackendExportUserProcedure = "/holdfast.backend.v1.Backend/ExportUser"
+	// BackendEraseUserProcedure is the fully-qualified name of the Backend's EraseUser RPC.
+	BackendEraseUserProcedure = "/holdfast.backend.v1.Backend/EraseUser"
 )
 
 // BackendClient is a client for the holdfast.backend.v1.Backend service.
@@ -95,6 +101,9 @@ type BackendClient interface {
 	GetHistory(context.Context, *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error)
 	// ReadStream reads a page of any stream, forwards.
 	ReadStream(context.Context, *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error)
+	// ReadFeed reads every archived entry once, in the order of its stream. It fails with FAILED_PRECONDITION if there is no
+	// archive.
+	ReadFeed(context.Context, *connect.Request[backend.ReadFeedRequest]) (*connect.Response[backend.ReadFeedResponse], error)
 	// ListConversations reads a page of a user's conversations, and the number for their badge.
 	ListConversations(context.Context, *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error)
 	// GetMessages reads a page of one conversation's messages, as they stand now.
@@ -123,6 +132,11 @@ type BackendClient interface {
 	Kick(context.Context, *connect.Request[backend.KickRequest]) (*connect.Response[backend.KickResponse], error)
 	// Unban lifts a ban.
 	Unban(context.Context, *connect.Request[backend.UnbanRequest]) (*connect.Response[backend.UnbanResponse], error)
+	// ExportUser reads a page of all that is stored of a user.
+	ExportUser(context.Context, *connect.Request[backend.ExportUserRequest]) (*connect.Response[backend.ExportUserResponse], error)
+	// EraseUser disconnects a user, removes them from their groups, recalls all that they wrote, takes back their reactions, and
+	// deletes their inbox and settings. Each call does a few seconds of the work: repeat it until done is true.
+	EraseUser(context.Context, *connect.Request[backend.EraseUserRequest]) (*connect.Response[backend.EraseUserResponse], error)
 }
 
 // NewBackendClient constructs a client for the holdfast.backend.v1.Backend service. By default, it
@@ -170,6 +184,12 @@ func NewBackendClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			httpClient,
 			baseURL+BackendReadStreamProcedure,
 			connect.WithSchema(backendMethods.ByName("ReadStream")),
+			connect.WithClientOptions(opts...),
+		),
+		readFeed: connect.NewClient[backend.ReadFeedRequest, backend.ReadFeedResponse](
+			httpClient,
+			baseURL+BackendReadFeedProcedure,
+			connect.WithSchema(backendMethods.ByName("ReadFeed")),
 			connect.WithClientOptions(opts...),
 		),
 		listConversations: connect.NewClient[backend.ListConversationsRequest, backend.ListConversationsResponse](
@@ -250,6 +270,18 @@ func NewBackendClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(backendMethods.ByName("Unban")),
 			connect.WithClientOptions(opts...),
 		),
+		exportUser: connect.NewClient[backend.ExportUserRequest, backend.ExportUserResponse](
+			httpClient,
+			baseURL+BackendExportUserProcedure,
+			connect.WithSchema(backendMethods.ByName("ExportUser")),
+			connect.WithClientOptions(opts...),
+		),
+		eraseUser: connect.NewClient[backend.EraseUserRequest, backend.EraseUserResponse](
+			httpClient,
+			baseURL+BackendEraseUserProcedure,
+			connect.WithSchema(backendMethods.ByName("EraseUser")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -261,6 +293,7 @@ type backendClient struct {
 	getSnapshot       *connect.Client[backend.GetSnapshotRequest, backend.GetSnapshotResponse]
 	getHistory        *connect.Client[backend.GetHistoryRequest, backend.GetHistoryResponse]
 	readStream        *connect.Client[backend.ReadStreamRequest, backend.ReadStreamResponse]
+	readFeed          *connect.Client[backend.ReadFeedRequest, backend.ReadFeedResponse]
 	listConversations *connect.Client[backend.ListConversationsRequest, backend.ListConversationsResponse]
 	getMessages       *connect.Client[backend.GetMessagesRequest, backend.GetMessagesResponse]
 	amend             *connect.Client[backend.AmendRequest, backend.AmendResponse]
@@ -274,6 +307,8 @@ type backendClient struct {
 	getPresence       *connect.Client[backend.GetPresenceRequest, backend.GetPresenceResponse]
 	kick              *connect.Client[backend.KickRequest, backend.KickResponse]
 	unban             *connect.Client[backend.UnbanRequest, backend.UnbanResponse]
+	exportUser        *connect.Client[backend.ExportUserRequest, backend.ExportUserResponse]
+	eraseUser         *connect.Client[backend.EraseUserRequest, backend.EraseUserResponse]
 }
 
 // Send calls holdfast.backend.v1.Backend.Send.
@@ -304,6 +339,11 @@ func (c *backendClient) GetHistory(ctx context.Context, req *connect.Request[bac
 // ReadStream calls holdfast.backend.v1.Backend.ReadStream.
 func (c *backendClient) ReadStream(ctx context.Context, req *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error) {
 	return c.readStream.CallUnary(ctx, req)
+}
+
+// ReadFeed calls holdfast.backend.v1.Backend.ReadFeed.
+func (c *backendClient) ReadFeed(ctx context.Context, req *connect.Request[backend.ReadFeedRequest]) (*connect.Response[backend.ReadFeedResponse], error) {
+	return c.readFeed.CallUnary(ctx, req)
 }
 
 // ListConversations calls holdfast.backend.v1.Backend.ListConversations.
@@ -371,6 +411,16 @@ func (c *backendClient) Unban(ctx context.Context, req *connect.Request[backend.
 	return c.unban.CallUnary(ctx, req)
 }
 
+// ExportUser calls holdfast.backend.v1.Backend.ExportUser.
+func (c *backendClient) ExportUser(ctx context.Context, req *connect.Request[backend.ExportUserRequest]) (*connect.Response[backend.ExportUserResponse], error) {
+	return c.exportUser.CallUnary(ctx, req)
+}
+
+// EraseUser calls holdfast.backend.v1.Backend.EraseUser.
+func (c *backendClient) EraseUser(ctx context.Context, req *connect.Request[backend.EraseUserRequest]) (*connect.Response[backend.EraseUserResponse], error) {
+	return c.eraseUser.CallUnary(ctx, req)
+}
+
 // BackendHandler is an implementation of the holdfast.backend.v1.Backend service.
 type BackendHandler interface {
 	// Send stores a message and delivers it. It needs no rights, and bypasses
@@ -389,6 +439,9 @@ type BackendHandler interface {
 	GetHistory(context.Context, *connect.Request[backend.GetHistoryRequest]) (*connect.Response[backend.GetHistoryResponse], error)
 	// ReadStream reads a page of any stream, forwards.
 	ReadStream(context.Context, *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error)
+	// ReadFeed reads every archived entry once, in the order of its stream. It fails with FAILED_PRECONDITION if there is no
+	// archive.
+	ReadFeed(context.Context, *connect.Request[backend.ReadFeedRequest]) (*connect.Response[backend.ReadFeedResponse], error)
 	// ListConversations reads a page of a user's conversations, and the number for their badge.
 	ListConversations(context.Context, *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error)
 	// GetMessages reads a page of one conversation's messages, as they stand now.
@@ -417,6 +470,11 @@ type BackendHandler interface {
 	Kick(context.Context, *connect.Request[backend.KickRequest]) (*connect.Response[backend.KickResponse], error)
 	// Unban lifts a ban.
 	Unban(context.Context, *connect.Request[backend.UnbanRequest]) (*connect.Response[backend.UnbanResponse], error)
+	// ExportUser reads a page of all that is stored of a user.
+	ExportUser(context.Context, *connect.Request[backend.ExportUserRequest]) (*connect.Response[backend.ExportUserResponse], error)
+	// EraseUser disconnects a user, removes them from their groups, recalls all that they wrote, takes back their reactions, and
+	// deletes their inbox and settings. Each call does a few seconds of the work: repeat it until done is true.
+	EraseUser(context.Context, *connect.Request[backend.EraseUserRequest]) (*connect.Response[backend.EraseUserResponse], error)
 }
 
 // NewBackendHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -460,6 +518,12 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 		BackendReadStreamProcedure,
 		svc.ReadStream,
 		connect.WithSchema(backendMethods.ByName("ReadStream")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendReadFeedHandler := connect.NewUnaryHandler(
+		BackendReadFeedProcedure,
+		svc.ReadFeed,
+		connect.WithSchema(backendMethods.ByName("ReadFeed")),
 		connect.WithHandlerOptions(opts...),
 	)
 	backendListConversationsHandler := connect.NewUnaryHandler(
@@ -540,6 +604,18 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(backendMethods.ByName("Unban")),
 		connect.WithHandlerOptions(opts...),
 	)
+	backendExportUserHandler := connect.NewUnaryHandler(
+		BackendExportUserProcedure,
+		svc.ExportUser,
+		connect.WithSchema(backendMethods.ByName("ExportUser")),
+		connect.WithHandlerOptions(opts...),
+	)
+	backendEraseUserHandler := connect.NewUnaryHandler(
+		BackendEraseUserProcedure,
+		svc.EraseUser,
+		connect.WithSchema(backendMethods.ByName("EraseUser")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/holdfast.backend.v1.Backend/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case BackendSendProcedure:
@@ -554,6 +630,8 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 			backendGetHistoryHandler.ServeHTTP(w, r)
 		case BackendReadStreamProcedure:
 			backendReadStreamHandler.ServeHTTP(w, r)
+		case BackendReadFeedProcedure:
+			backendReadFeedHandler.ServeHTTP(w, r)
 		case BackendListConversationsProcedure:
 			backendListConversationsHandler.ServeHTTP(w, r)
 		case BackendGetMessagesProcedure:
@@ -580,6 +658,10 @@ func NewBackendHandler(svc BackendHandler, opts ...connect.HandlerOption) (strin
 			backendKickHandler.ServeHTTP(w, r)
 		case BackendUnbanProcedure:
 			backendUnbanHandler.ServeHTTP(w, r)
+		case BackendExportUserProcedure:
+			backendExportUserHandler.ServeHTTP(w, r)
+		case BackendEraseUserProcedure:
+			backendEraseUserHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -611,6 +693,10 @@ func (UnimplementedBackendHandler) GetHistory(context.Context, *connect.Request[
 
 func (UnimplementedBackendHandler) ReadStream(context.Context, *connect.Request[backend.ReadStreamRequest]) (*connect.Response[backend.ReadStreamResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ReadStream is not implemented"))
+}
+
+func (UnimplementedBackendHandler) ReadFeed(context.Context, *connect.Request[backend.ReadFeedRequest]) (*connect.Response[backend.ReadFeedResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ReadFeed is not implemented"))
 }
 
 func (UnimplementedBackendHandler) ListConversations(context.Context, *connect.Request[backend.ListConversationsRequest]) (*connect.Response[backend.ListConversationsResponse], error) {
@@ -663,4 +749,12 @@ func (UnimplementedBackendHandler) Kick(context.Context, *connect.Request[backen
 
 func (UnimplementedBackendHandler) Unban(context.Context, *connect.Request[backend.UnbanRequest]) (*connect.Response[backend.UnbanResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.Unban is not implemented"))
+}
+
+func (UnimplementedBackendHandler) ExportUser(context.Context, *connect.Request[backend.ExportUserRequest]) (*connect.Response[backend.ExportUserResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.ExportUser is not implemented"))
+}
+
+func (UnimplementedBackendHandler) EraseUser(context.Context, *connect.Request[backend.EraseUserRequest]) (*connect.Response[backend.EraseUserResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("holdfast.backend.v1.Backend.EraseUser is not implemented"))
 }
