@@ -61,10 +61,10 @@ JOBS ?= $(shell echo $$(($$(nproc 2>/dev/null || echo 2) + 2)))
 GO_TEST = $(if $(filter 1,$(RACE)),CGO_ENABLED=1 GORACE="atexit_sleep_ms=0 $$GORACE" go test -race,go test) \
 	$(TEST_FLAGS) -p $(JOBS)
 
-FIRST_TIER_PROGRAMS := redis-server valkey-server
+FIRST_TIER_PROGRAMS := redis-server valkey-server postgres
 KUBE_PROGRAMS       := etcd kube-apiserver kubectl helm promtool
 
-test: ## Run the tests that need only Go; obtains Redis without root (PACKAGES, ARGS, RACE)
+test: ## Run the tests that need only Go; obtains Redis and PostgreSQL without root (PACKAGES, ARGS, RACE)
 	hack/obtain.sh $(FIRST_TIER_PROGRAMS)
 	$(if $(filter 1,$(RACE)),,@echo 'Testing without the race detector: RACE is 0, or there is no C compiler.')
 	$(GO_TEST) $(ARGS) $(PACKAGES)
@@ -124,7 +124,7 @@ test-clients: sdks released-sdks
 
 # test-client-faults is the first tier's fault test with all three clients in it.
 test-client-faults: sdks
-	hack/obtain.sh redis-server
+	hack/obtain.sh redis-server postgres
 	go test $(TEST_FLAGS) ./test/chaos -run GuaranteesHold -chaos.sdks go,js,java
 
 test-tools: ## Test the programs in hack/tools
@@ -159,7 +159,7 @@ chaos: SEED ?= 1
 chaos: RATE ?= 800
 chaos: REDIS ?= single,sentinel,cluster
 chaos: sdks ## Run the fault test at length (DURATION, SEED, RATE in messages a second, REDIS)
-	hack/obtain.sh redis-server
+	hack/obtain.sh redis-server postgres
 	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.sdks go,js,java -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE) \
 		-chaos.redis $(REDIS)
 
@@ -167,7 +167,7 @@ e2e: bin/mkimage ## Test on real nodes: a local lab, or CLUSTER=current REGISTRY
 	hack/e2e.sh $(ARGS)
 
 bench: ## Measure Holdfast, beside Centrifugo if PEER is the path to its binary, and beside the commit BASE (ARGS)
-	hack/obtain.sh redis-server
+	hack/obtain.sh redis-server postgres
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/holdfast ./test/bench
 	$(if $(BASE),source=$$(hack/release.sh '$(BASE)') && go build -C "$$source" -buildvcs=false \
 		-ldflags "-s -w -X $(MODULE)/internal/version.version=$${source##*/}" -o '$(CURDIR)/bin/holdfast-base' ./cmd/holdfast)

@@ -8,6 +8,9 @@ set -euo pipefail
 
 KUBERNETES=1.34 HELM=4.2.0 BUF=1.66.0 GOLANGCI_LINT=2.12.2 SELENE=0.29.0 SETUP_ENVTEST=release-0.25
 
+# POSTGRES_TOOLS are put in bin/ together with postgres.
+POSTGRES_TOOLS="initdb psql createdb dropdb pg_dump pg_restore pg_basebackup"
+
 bin=$(cd "$(dirname "$0")/.." && pwd)/bin
 PATH=$bin:$PATH
 mkdir -p "$bin"
@@ -31,6 +34,7 @@ usable() {
     buf) [[ $(buf --version 2>/dev/null) == "$BUF" ]] ;;
     # The tests of Redis Cluster's failover and TLS fail on Redis 7.0.
     redis-server | valkey-server) at_least "$1" 7 2 ;;
+    postgres) [[ $(postgres --version 2>/dev/null) =~ \)\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 14)) && have initdb ;;
     node) at_least node 20 10 ;;
     java) [[ $(java --list-modules 2>/dev/null) =~ jdk\.compiler@([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)) ;;
     chromium) have "${CHROMIUM:-chromium}" ;;
@@ -63,15 +67,37 @@ from_deb() {
   have apt-get && apt_index && rm -rf "$dir" && mkdir -p "$dir/partial" || return
   own_apt -o "Dir::Cache::archives=$dir" install --download-only --reinstall --no-install-recommends "$@" || return
   for archive in "$dir"/*.deb; do dpkg-deb -x "$archive" "$dir" && rm "$archive" || return; done
-  [[ -x $dir/usr/bin/$program ]] && rm -f "$bin/$program" || return
-  cat >"$bin/$program" <<END && chmod +x "$bin/$program"
+  wrap_deb "$program"
+}
+
+# wrap_deb NAME makes bin/NAME run a program that from_deb has unpacked. As with conda, it is a link into a directory
+# that works wherever it is copied, which test/testenv relies on to run a server as another user.
+wrap_deb() {
+  local dir=$bin/.deb/$program path
+  for path in "$dir"/usr/lib/postgresql/*/bin/"$1" "$dir"/usr/{bin,sbin}/"$1" ""; do [[ -x $path ]] && break; done
+  [[ $path ]] && mkdir -p "$dir/wrappers" || return
+  cat >"$dir/wrappers/$1" <<END && chmod +x "$dir/wrappers/$1" && ln -sf ".deb/$program/wrappers/$1" "$bin/$1"
 #!/bin/sh
-dir=\${0%/*}/.deb/$program
+dir=\$(readlink -f "\$0") && dir=\${dir%/*/*}
 for libraries in "\$dir"/lib/*-linux-* "\$dir"/usr/lib/*-linux-*; do
   export LD_LIBRARY_PATH="\$libraries\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
 done
-exec "\$dir/usr/bin/$program" "\$@"
+exec "\$dir/${path#"$dir/"}" "\$@"
 END
+}
+
+postgres_from_conda() {
+  local tool
+  from_conda postgresql || return
+  for tool in $POSTGRES_TOOLS; do ln -sf ".conda/postgres/bin/$tool" "$bin/$tool" || return; done
+}
+
+# The names of Debian's packages have the major version in them, which is read from the empty package postgresql.
+postgres_from_deb() {
+  local tool
+  have apt-get && apt_index && [[ $(own_apt download --print-uris postgresql) =~ postgresql_([0-9]+) ]] &&
+    from_deb postgresql{,-client}-"${BASH_REMATCH[1]}" || return
+  for tool in $POSTGRES_TOOLS; do wrap_deb "$tool" || return; done
 }
 
 # from_valkey makes redis-server a link to valkey-server, for systems whose Redis is too old, such as Debian 12.
@@ -130,7 +156,9 @@ obtain() {
     redis-server)
       from_conda redis-server || { from_deb redis-server redis-tools && usable redis-server; } || from_valkey ;;
     valkey-server) from_conda valkey-server || from_deb valkey-server valkey-tools ;;
+    postgres) postgres_from_conda || postgres_from_deb ;;
 
+    pgbouncer) from_deb pgbouncer || from_system pgbouncer pgbouncer ;; # conda-forge lacks it.
     etcd) from_conda etcd || from_envtest || from_deb etcd-server ;;
     kube-apiserver) from_conda "kubernetes-server=$KUBERNETES" || from_envtest ;;
     kubectl) from_conda "kubernetes-client=$KUBERNETES" || from_envtest ;;
@@ -156,6 +184,10 @@ advice() {
     redis-server | valkey-server)
       echo "Install micromamba, which needs no root, and try again. Or put version 7.2 or later on PATH or in $bin:" \
         "Homebrew, dnf, apk and pacman call its package ${program%-server}, as in: brew install ${program%-server}" ;;
+    postgres)
+      echo "Install micromamba, which needs no root, and try again. Or put the directory of PostgreSQL's programs," \
+        "version 14 or later, on PATH." ;;
+    pgbouncer) echo "Put it on PATH or in $bin." ;;
     java) echo "Put a JDK of version 17 or later on PATH, or install micromamba and try again." ;;
     chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
     cc) echo "Install gcc, which the race detector needs, or do without the race detector: RACE=0" ;;

@@ -44,6 +44,8 @@ type Cluster struct {
 	APIKey                                    string
 	// Signer makes tokens with the secret in JWTSecretFile.
 	Signer load.Signer
+	// ArchiveFlags are given to the StateServers that start from now on. [Cluster.Archive] sets them.
+	ArchiveFlags []string
 
 	t          testing.TB
 	redisFlags []string
@@ -117,12 +119,20 @@ type StateServer struct {
 // StateServer starts one in the first free slot, and waits until it is ready.
 func (c *Cluster) StateServer(flags ...string) *StateServer {
 	c.t.Helper()
+	s := c.LaunchStateServer(flags...)
+	s.AwaitReady()
+	return s
+}
+
+// LaunchStateServer starts one in the first free slot, and does not wait.
+func (c *Cluster) LaunchStateServer(flags ...string) *StateServer {
+	c.t.Helper()
 	slot := slices.IndexFunc(c.servers, func(s *StateServer) bool { return s == nil || s.Exited() })
 	if slot < 0 {
 		c.t.Fatalf("a cluster has room for %d StateServers", slots)
 	}
 	s := &StateServer{Addr: c.addrs[slot], APIAddr: testenv.FreeAddr(c.t)}
-	s.Node = c.start("stateserver", c.redisFlags, []string{
+	s.Node = c.start("stateserver", c.redisFlags, c.ArchiveFlags, []string{
 		"--listen", s.Addr, "--api-listen", s.APIAddr, "--jwt-secret-file", c.JWTSecretFile, "--api-key-file", c.APIKeyFile,
 	}, flags)
 	c.servers[slot] = s
@@ -134,7 +144,6 @@ func (c *Cluster) StateServer(flags ...string) *StateServer {
 	testenv.Check(c.t, err)
 	c.t.Cleanup(func() { _ = conn.Close() })
 	s.API = backend.NewBackendClient(conn)
-	s.AwaitReady()
 	return s
 }
 

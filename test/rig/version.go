@@ -34,10 +34,13 @@ func (v Version) Build(t testing.TB, pkg string) string {
 }
 
 // Of returns the same cluster, but what is started through it has the given version, as in
-// cluster.Of(rig.Released).Gateway().
+// cluster.Of(rig.Released).Gateway(). The release has no archive, so its StateServers are given none.
 func (c *Cluster) Of(v Version) *Cluster {
 	c.t.Helper()
 	view := *c
 	view.Binary = v.Build(c.t, "./cmd/holdfast")
+	if v == Released {
+		view.ArchiveFlags = nil
+	}
 	return &view
 }

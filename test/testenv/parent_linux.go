@@ -2,5 +2,5 @@ package testenv
 
 import "syscall"
 
-// dieWithParent has the kernel kill a child when the test process dies without cleaning up, as on a panic or a timeout.
-func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }
+// dieWithParent has the kernel signal a child when the test process dies without cleaning up, as on a panic or timeout.
+func dieWithParent(attr *syscall.SysProcAttr, signal syscall.Signal) { attr.Pdeathsig = signal }

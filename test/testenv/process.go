@@ -35,6 +35,12 @@ func Start(t testing.TB, path string, args ...string) *Process {
 // redirected goes to the process's log.
 func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
+	return startCmd(t, cmd, syscall.SIGKILL)
+}
+
+// startCmd is StartCmd with the signal that the child gets if the test process dies.
+func startCmd(t testing.TB, cmd *exec.Cmd, deathSignal syscall.Signal) *Process {
+	t.Helper()
 	p := &Process{t: t, cmd: cmd, done: make(chan struct{})}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.log
@@ -44,7 +50,7 @@ func StartCmd(t testing.TB, cmd *exec.Cmd) *Process {
 	}
 	cmd.WaitDelay = 5 * time.Second // a grandchild may hold the pipes open
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
-	dieWithParent(cmd.SysProcAttr)
+	dieWithParent(cmd.SysProcAttr, deathSignal)
 
 	started := make(chan error)
 	go func() {

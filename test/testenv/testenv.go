@@ -1,5 +1,5 @@
-// Package testenv gives tests the real things that they run against: Redis, the programs behind envtest, and Holdfast's
-// own binaries as child processes.
+// Package testenv gives tests the real things that they run against: Redis, PostgreSQL, the programs behind envtest,
+// and Holdfast's own binaries as child processes.
 //
 // What a function starts ends with the test that asked for it, and on Linux also when the test process is killed. A
 // missing program fails the test and never skips it. Parallel tests may call everything here, but as with
