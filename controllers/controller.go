@@ -72,7 +72,7 @@ type Options struct {
 }
 
 // pollIntervals are the times between passes. Polling finds what no watch reports: a gateway's role and connections,
-// Redis's health, and Secrets.
+// the health of Redis and the archive, and Secrets.
 type pollIntervals struct {
 	ready, reconciling, otherwise time.Duration
 }
@@ -157,6 +157,8 @@ type pass struct {
 	warnings []string
 	// draining counts the clients of gateways that are to drain.
 	draining int64
+	// archive is what the StateServers have said of the archive.
+	archive archiveReport
 	// secrets holds the data of the Secrets that the pass has read.
 	secrets objects.Secrets
 }

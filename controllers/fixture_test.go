@@ -30,11 +30,14 @@ type fixture struct {
 	operator  *operator
 	namespace string
 	nodes     []*corev1.Node
+	// stateServersHeld keeps new StateServers from becoming ready, and so their Deployment from rolling out.
+	stateServersHeld bool
 
 	mu           sync.Mutex
 	gateways     map[string]*fakeGateway // by pod name; only the test's goroutine adds and deletes
 	health       stateServerHealth
-	olderServers bool // what the StateServers report as older_servers
+	olderServers bool           // what the StateServers report as older_servers
+	archive      map[string]any // what those with an archive report of it
 	drainsHeld   bool
 	// reconnects counts the clients that a drain moved. dropped counts those whose pod was deleted under them.
 	reconnects, dropped int

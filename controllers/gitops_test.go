@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	lua "github.com/yuin/gopher-lua"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -40,6 +41,9 @@ func health(t *testing.T, c *v1alpha1.IMCluster) string {
 	lua.OpenBase(vm)
 	vm.SetGlobal("obj", toLua(vm, fields))
 	check(t, vm.DoString(script))
+	if ready := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == c.Generation {
+		check(t, expect(vm.GetField(vm.Get(-1), "message").String(), ready.Message))
+	}
 	return fmt.Sprint(flux.Status, " ", vm.GetField(vm.Get(-1), "status"))
 }
 

@@ -59,7 +59,7 @@ func (f *fixture) step() {
 	}
 	for _, d := range deployments.Items {
 		ensure(&d, "Deployment", objects.Digest(d.Spec.Template), f.nodes[0].Name, d.Spec.Template)
-		if n := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation && d.Spec.Template.Spec.Containers[0].Image != brokenImage {
+		if n := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation && d.Spec.Template.Spec.Containers[0].Image != brokenImage && !f.stateServersHeld {
 			d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
 			f.updateStatus(&d)
 		}
@@ -110,8 +110,13 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 		server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 			f.mu.Lock()
 			defer f.mu.Unlock()
+			var archive map[string]any
+			if slices.Contains(container.Args, "--archive-url-file=/etc/holdfast/archive-url") {
+				archive = map[string]any{"problem": ""}
+				maps.Copy(archive, f.archive)
+			}
 			_ = json.NewEncoder(rw).Encode(map[string]any{
-				"redis": f.health.Redis, "warnings": f.health.Warnings, "older_servers": f.olderServers,
+				"redis": f.health.Redis, "warnings": f.health.Warnings, "older_servers": f.olderServers, "archive": archive,
 			})
 		}))
 		f.t.Cleanup(server.Close)
@@ -121,7 +126,7 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 
 	before := pod.DeepCopy()
 	pod.Status.PodIP, pod.Status.ContainerStatuses = "127.0.0.1", []corev1.ContainerStatus{status}
-	setReady(pod, status.State.Running != nil)
+	setReady(pod, status.State.Running != nil && (container.Name != objects.StateServer || !f.stateServersHeld))
 	check(f.t, f.Status().Patch(f.ctx, pod, client.MergeFrom(before)))
 }
 

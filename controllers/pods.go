@@ -21,6 +21,16 @@ func podReady(pod *corev1.Pod) bool {
 	})
 }
 
+// livePods counts the pods that may still run. One that is being deleted counts, and one that was evicted does not.
+func livePods(pods []corev1.Pod) (n int) {
+	for i := range pods {
+		if phase := pods[i].Status.Phase; phase != corev1.PodFailed && phase != corev1.PodSucceeded {
+			n++
+		}
+	}
+	return n
+}
+
 // containerStatus returns the status of the named container, or a zero one. The operator names each container after
 // its component, which tells it from an injected sidecar.
 func containerStatus(pod *corev1.Pod, name string) corev1.ContainerStatus {

@@ -27,8 +27,8 @@ import (
 )
 
 const (
-	// callTimeout bounds one call to a pod, and roundTimeout the probing of all gateways in one pass. A gateway that
-	// has not answered by then has no status in that pass.
+	// callTimeout bounds one call to a pod, and roundTimeout the probing of one tier in one pass. A pod that has not
+	// answered by then has no status in that pass.
 	callTimeout  = 3 * time.Second
 	roundTimeout = 10 * time.Second
 	parallelism  = 64
@@ -117,6 +117,8 @@ type stateServerHealth struct {
 	// OlderServers says whether a gateway has lately reported a StateServer that lacks conversations. Such a
 	// StateServer leaves the field out. In a merged result it is nil if none answered.
 	OlderServers *bool `json:"older_servers"`
+	// Archive is nil if the StateServer has none.
+	Archive *archiveHealth `json:"archive"`
 }
 
 // podClient uses no proxy, follows no redirect, and keeps no connection to an address that may be another pod's by the
@@ -127,33 +129,46 @@ var podClient = &http.Client{
 	Timeout:       callTimeout,
 }
 
-// probeStateServers merges the /statusz of the newest StateServers, since those have the newest settings. One that does
-// not answer adds no problem and no warning.
-func probeStateServers(ctx context.Context, pods []corev1.Pod) stateServerHealth {
+// stateServerAnswer is one pod's /statusz.
+type stateServerAnswer struct {
+	stateServerHealth
+	pod *corev1.Pod
+}
+
+// probeStateServers asks at most limit StateServers for their /statusz, and returns the answers that come, newest pod
+// first. It asks the newest, since those have the newest settings.
+func probeStateServers(ctx context.Context, pods []corev1.Pod, limit int) []stateServerAnswer {
 	var asked []*corev1.Pod
 	for i := range slices.Backward(pods) {
 		pod := &pods[i]
 		running := containerStatus(pod, objects.StateServer).State.Running
 		started := running != nil && pod.Status.PodIP != "" && (podReady(pod) || time.Since(running.StartedAt.Time) > startupTime)
-		if started && pod.DeletionTimestamp.IsZero() && len(asked) < stateServersProbed {
+		if started && pod.DeletionTimestamp.IsZero() && len(asked) < limit {
 			asked = append(asked, pod)
 		}
 	}
-	answers := make([]stateServerHealth, len(asked))
+	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
+	defer cancel()
+	answers := make([]stateServerAnswer, len(asked))
 	inParallel(asked, func(i int, pod *corev1.Pod) {
-		if err := getStatusz(ctx, pod, &answers[i]); err != nil {
+		if err := getStatusz(ctx, pod, &answers[i].stateServerHealth); err != nil {
 			log.FromContext(ctx).V(1).Info("StateServer did not answer", "pod", pod.Name, "error", err.Error())
-		} else if answers[i].OlderServers == nil {
-			answers[i].OlderServers = new(true) // It is older itself.
+		} else {
+			answers[i].pod = pod
 		}
 	})
+	return slices.DeleteFunc(answers, func(a stateServerAnswer) bool { return a.pod == nil })
+}
 
+// mergeHealth merges what the first few answers say of all but the archive.
+func mergeHealth(answers []stateServerAnswer) stateServerHealth {
 	var health stateServerHealth
-	for _, answer := range answers {
+	for _, answer := range answers[:min(len(answers), stateServersProbed)] {
 		health.Redis = cmp.Or(health.Redis, answer.Redis)
 		health.Warnings = append(health.Warnings, answer.Warnings...)
-		if answer.OlderServers != nil && (health.OlderServers == nil || *answer.OlderServers) {
-			health.OlderServers = answer.OlderServers
+		// A StateServer that leaves the field out is older itself.
+		if older := cmp.Or(answer.OlderServers, new(true)); health.OlderServers == nil || *older {
+			health.OlderServers = older
 		}
 	}
 	slices.Sort(health.Warnings)

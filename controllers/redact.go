@@ -22,13 +22,19 @@ const (
 var (
 	urlUserinfo = regexp.MustCompile(`(://)[^\s"]*@`)
 	urlQuery    = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`)
+
+	// These find the password in a PostgreSQL URL, which url.Parse refuses if it has several hosts, and in a string of
+	// keywords and values.
+	userinfoPassword = regexp.MustCompile(`://[^:@/]*:(.*)@`)
+	keywordPassword  = regexp.MustCompile(`password\s*=\s*(?:'((?:\\.|[^'\\])*)'|(\S+))`)
 )
 
-// redact removes secrets from the problem and the warnings, before they go into the status and its events.
+// redact removes secrets from the messages of a pass, before they go into the status and its events.
 func (p *pass) redact(worst *problem) {
 	if worst != nil {
 		worst.message = redact(worst.message, p.cluster, p.secrets)
 	}
+	p.archive.message = redact(p.archive.message, p.cluster, p.secrets)
 	for i, warning := range p.warnings {
 		p.warnings[i] = redact(warning, p.cluster, p.secrets)
 	}
@@ -68,6 +74,23 @@ func secretValues(c *v1alpha1.IMCluster, secrets objects.Secrets) []string {
 			}
 		}
 	}
+	if archive := c.Spec.Archive; archive != nil {
+		values = append(values, postgresPasswords(string(secrets[archive.URLSecret.Name][archive.URLSecret.Key]))...)
+	}
 	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	return slices.DeleteFunc(values, func(v string) bool { return len(v) < shortestSecret })
+}
+
+// postgresPasswords returns the passwords in a connection string, both as they are written and as they are sent.
+func postgresPasswords(connection string) (passwords []string) {
+	for _, match := range userinfoPassword.FindAllStringSubmatch(connection, -1) {
+		sent, _ := url.PathUnescape(match[1])
+		passwords = append(passwords, match[1], sent)
+	}
+	unescape := strings.NewReplacer(`\\`, `\`, `\'`, `'`)
+	for _, match := range keywordPassword.FindAllStringSubmatch(connection, -1) {
+		written := cmp.Or(match[1], match[2])
+		passwords = append(passwords, written, unescape.Replace(written))
+	}
+	return passwords
 }

@@ -32,3 +32,18 @@ func TestRedact(t *testing.T) {
 		check(t, expect(redact("AUTH hunter2", c, secrets), "AUTH [redacted]"))
 	}
 }
+
+func TestRedactArchivePassword(t *testing.T) {
+	c := &v1alpha1.IMCluster{}
+	c.Spec.Archive = &v1alpha1.ArchiveSpec{URLSecret: v1alpha1.SecretKeyRef{Name: "db", Key: "uri"}}
+	for connection, password := range map[string]string{
+		"postgresql://app:hunter%402@db-rw.prod:5432/app": "hunter@2",
+		"postgres://app:hunter%402@[::1]:5432,db/app":     "hunter@2",
+		"postgres://db/app?password=hunter2&user=app":     "hunter2",
+		"host=db password=hunter2 user=app":               "hunter2",
+		`host=db password = 'it\'s hunter 2' user=app`:    "it's hunter 2",
+	} {
+		secrets := objects.Secrets{"db": {"uri": []byte(connection + "\n")}}
+		check(t, expect(redact("app at db sent "+password+" from "+connection, c, secrets), "app at db sent [redacted] from [redacted]"))
+	}
+}

@@ -38,6 +38,7 @@ func testSchema(t *testing.T, server *apiServer) {
 		overlay(obj.Object, fields)
 		return obj
 	}
+	archive := func(fields string) string { return `spec: {archive: {urlSecret: {name: a, key: b}, ` + fields + `}}` }
 
 	for _, tt := range []struct{ name, patch, want string }{
 		{"no image", `spec: {gateway: {image: null}}`, "spec.gateway.image: Required"},
@@ -83,6 +84,15 @@ func testSchema(t *testing.T, server *apiServer) {
 		{"two kinds of key", `spec: {auth: {jwksURL: "https://example.com", jwtSecret: {name: a, key: b}}}`, "spec.auth.jwksURL"},
 		{"hook and JWT", `spec: {auth: {issuer: x}, hooks: {authenticate: {url: "https://example.com"}}}`, "spec.hooks.authenticate"},
 		{"Redis without URL", `spec: {redis: {external: {}}}`, "spec.redis.external.urlSecret"},
+		{"archive without URL", `spec: {archive: {}}`, "spec.archive.urlSecret"},
+		{"negative archive TTL", archive(`ttl: -1h`), "must be 0s, which is for ever"},
+		{"archive TTL in days", archive(`ttl: 365d`), "spec.archive.ttl"},
+		{"instant eviction", archive(`evictAfter: 1ms`), "must be 0s, which is never"},
+		{"empty topic", archive(`topics: [""]`), "spec.archive.topics[0]"},
+		{"two topics in one", archive(`topics: [a, "b,c"]`), "spec.archive.topics[1]"},
+		{"star in the middle", archive(`topics: ["a.*.b"]`), "a final *"},
+		{"quote in a topic", archive(`topics: ['a"b']`), "spec.archive.topics[0]"},
+		{"newline in a topic", archive(`topics: ["a\n"]`), "spec.archive.topics[0]"},
 		{"path as a Secret's name", `spec: {auth: {apiKey: {name: a/b, key: c}}}`, "spec.auth.apiKey.name"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -103,9 +113,22 @@ func testSchema(t *testing.T, server *apiServer) {
 			}
 		}
 	})
+	t.Run("archive", func(t *testing.T) {
+		for _, fields := range []string{`ttl: 0s, evictAfter: "0"`, `ttl: 1s, evictAfter: 1s`, `topics: ["*", "orders.*", "café menu"]`} {
+			check(t, f.Create(t.Context(), minimal(t, archive(fields)), client.DryRunAll))
+		}
+	})
 	t.Run("samples", func(t *testing.T) {
-		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml"} {
-			f.run(t, "kubectl", "apply", "--dry-run=server", "-n", f.namespace, "-f", filepath.Join("config/samples", name))
+		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml", "archive.yaml", "archive-pooler.yaml"} {
+			all := documents(t, readFile(t, filepath.Join("../config/samples", name)))
+			check(t, expect(all["IMCluster chat"] != nil, true))
+			for _, fields := range all {
+				// This API server has no CRDs of CloudNativePG.
+				if obj := (&unstructured.Unstructured{Object: fields}); obj.GetAPIVersion() != "postgresql.cnpg.io/v1" {
+					obj.SetNamespace(f.namespace)
+					check(t, f.Create(t.Context(), obj, client.DryRunAll, client.FieldValidation("Strict")))
+				}
+			}
 		}
 	})
 

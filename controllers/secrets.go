@@ -110,7 +110,7 @@ func (p *pass) readSecrets(ctx context.Context, files []objects.SecretFile) erro
 		if len(plaintext.Trim(value)) == 0 {
 			return stalled(reasonSecretMissing, "Secret %s has no value for the key %s: add it, or correct %s", f.Name, f.Key, f.Field)
 		}
-		if err := secretfile.CheckKeys(value); err != nil && !f.ReadOnce {
+		if err := secretfile.CheckKeys(value); err != nil && f.Keys {
 			return stalled(reasonSecretInvalid, "Correct %s in Secret %s: %v", f.Key, f.Name, err)
 		}
 		if f.Verbatim && !bytes.Equal(value, plaintext.Decode(value)) {

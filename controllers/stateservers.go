@@ -37,18 +37,38 @@ func (p *pass) reconcileStateServers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	health := probeStateServers(ctx, pods)
-	p.warnings = append(p.warnings, health.Warnings...)
+	health := p.observeStateServers(ctx, deployment, pods)
 	next.OlderServers = olderServers(next.OlderServers, health.OlderServers, deployment, pods)
 	switch {
 	case health.Redis != "":
 		return waiting(reasonRedisUnreachable, "StateServers cannot use Redis: %s. %s", health.Redis, redisAdvice(p.cluster))
+	case p.archive.reason == reasonArchiveRefused && !rolledOut(deployment):
+		return waiting(reasonArchiveRefused, "%s", p.archive.message)
 	case *deployment.Spec.Replicas == 0:
 		return stalled(reasonStateServersNotReady, "No StateServer runs, so no command succeeds: raise spec.stateServer.replicas")
 	case !rolledOut(deployment):
 		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(deployment, pods))
 	}
 	return p.removeUnusedRedis(ctx) // This waits for the rollout, as old StateServers may still use it.
+}
+
+// observeStateServers probes the StateServers, and notes their warnings and what they say of the archive.
+func (p *pass) observeStateServers(ctx context.Context, d *appsv1.Deployment, pods []corev1.Pod) stateServerHealth {
+	archive, limit := p.cluster.Spec.Archive, stateServersProbed
+	if archive != nil {
+		limit = len(pods) // Each knows only of its own backlog.
+	}
+	answers := probeStateServers(ctx, pods, limit)
+	health := mergeHealth(answers)
+	p.warnings = append(p.warnings, health.Warnings...)
+	if archive != nil {
+		p.archive = judgeArchive(archive, answers, rolledOut(d) && len(answers) == livePods(pods))
+		// Chat goes on without the archive, and no rollout would cure its trouble, so the IMCluster stays Ready.
+		if p.archive.failed() && rolledOut(d) {
+			p.warnings = append(p.warnings, "the condition ArchiveReady is false, with the reason "+p.archive.reason)
+		}
+	}
+	return health
 }
 
 // olderServers returns status.stateServer.olderServers from its last value and from what the StateServers report, which

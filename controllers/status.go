@@ -106,6 +106,7 @@ func (p *pass) buildStatus(worst *problem, now time.Time) v1alpha1.IMClusterStat
 		}
 		meta.SetStatusCondition(&next.Conditions, condition)
 	}
+	p.setArchiveStatus(&next, now)
 	return next
 }
 
@@ -178,12 +179,17 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus)
 		}
 		p.event(nil, kind, is.Reason, "%s", is.Message)
 	}
+	p.recordArchiveEvent(before, status)
 	return nil
 }
 
-// activeCondition returns the condition that is true. If none is, the result has only their shared reason and message.
+// activeCondition returns whichever of Ready, Reconciling and Stalled is true. If none is, the result has only their
+// shared reason and message.
 func activeCondition(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
 	for _, c := range status.Conditions {
+		if c.Type == v1alpha1.ConditionArchiveReady {
+			continue
+		}
 		if c.Status == metav1.ConditionTrue {
 			return c
 		}

@@ -136,7 +136,7 @@ func TestStartingStateServerIsNoVerdictOnRedis(t *testing.T) {
 			Name:  objects.StateServer,
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-age))}},
 		}}}
-		check(t, expect(probeStateServers(t.Context(), []corev1.Pod{pod}).Redis, want))
+		check(t, expect(mergeHealth(probeStateServers(t.Context(), []corev1.Pod{pod}, 1)).Redis, want))
 	}
 }
 
@@ -177,7 +177,7 @@ func TestOlderServers(t *testing.T) {
 			if tt.rollingOut {
 				deployment.Status.Replicas++
 			}
-			reported := probeStateServers(t.Context(), pods).OlderServers
+			reported := mergeHealth(probeStateServers(t.Context(), pods, stateServersProbed)).OlderServers
 			check(t, expect(olderServers(tt.before, reported, deployment, pods), tt.want))
 		})
 	}

@@ -18,6 +18,7 @@ import (
 // +kubebuilder:printcolumn:name="Connections",type=integer,JSONPath=`.status.connections`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Revision",type=string,priority=1,JSONPath=`.status.gateway.revision`
+// +kubebuilder:printcolumn:name="Archive",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="ArchiveReady")].reason`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')",message="metadata.name starts the names of Services, so it must be at most 40 lower-case letters, digits and dashes, and begin with a letter"
 type IMCluster struct {
@@ -61,6 +62,12 @@ type IMClusterSpec struct {
 	// +kubebuilder:default={}
 	// +optional
 	Redis RedisSpec `json:"redis,omitzero"`
+
+	// Archive is a PostgreSQL that keeps history beyond Redis, and from which a lost
+	// Redis is restored. By default there is none. Before you remove it, set its
+	// evictAfter to 0s and wait for status.archive.allInRedis.
+	// +optional
+	Archive *ArchiveSpec `json:"archive,omitempty"`
 
 	// Auth says how clients and backends prove who they are. By default clients
 	// bring tokens signed with jwt-secret from the Secret NAME-keys.

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// The conditions of an IMCluster. They follow the kstatus conventions, share
+// The conditions that every IMCluster has. They follow the kstatus conventions, share
 // one reason and message, and at most one of them is true.
 const (
 	// ConditionReady is true once the observed generation is fully rolled out.
@@ -13,6 +13,10 @@ const (
 	ConditionStalled = "Stalled"
 )
 
+// ConditionArchiveReady is true while the archive works and keeps up. It is absent without spec.archive. It has its own
+// reason and message, and can be false while the IMCluster is Ready.
+const ConditionArchiveReady = "ArchiveReady"
+
 // IMClusterStatus is what the operator last saw.
 type IMClusterStatus struct {
 	// ObservedGeneration is the generation that this status describes, or -1
@@ -21,7 +25,7 @@ type IMClusterStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions are Ready, Reconciling and Stalled.
+	// Conditions are Ready, Reconciling and Stalled, and with an archive also ArchiveReady.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -38,6 +42,10 @@ type IMClusterStatus struct {
 	// StateServer describes the StateServers.
 	// +optional
 	StateServer StateServerStatus `json:"stateServer"`
+
+	// Archive describes the archive. It is absent without spec.archive.
+	// +optional
+	Archive *ArchiveStatus `json:"archive,omitempty"`
 
 	// Progress records when the IMCluster last came closer to Ready, for the progress deadline. It is absent while the
 	// IMCluster is Ready.

@@ -39,6 +39,10 @@ spec:
       name: Revision
       priority: 1
       type: string
+    - jsonPath: .status.conditions[?(@.type=="ArchiveReady")].reason
+      name: Archive
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -69,6 +73,92 @@ spec:
           spec:
             description: Spec is what should run. The operator never writes it.
             properties:
+              archive:
+                description: |-
+                  Archive is a PostgreSQL that keeps history beyond Redis, and from which a lost
+                  Redis is restored. By default there is none. Before you remove it, set its
+                  evictAfter to 0s and wait for status.archive.allInRedis.
+                properties:
+                  caSecret:
+                    description: |-
+                      CASecret holds PEM certificates, which are then the only authorities that
+                      are trusted for PostgreSQL. It also requires TLS and a certificate for the
+                      URL's host, unless the URL has an sslmode. A new value rolls the StateServers.
+                    properties:
+                      key:
+                        description: Key is the key in the Secret.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: Name is the Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  evictAfter:
+                    description: |-
+                      EvictAfter is how long an archived stream stays in Redis while nobody uses
+                      it. The StateServer's default is 24h. With 0s none leaves, and all come back:
+                      see status.archive.allInRedis.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be 0s, which is never, or a duration of at least
+                        1s
+                      rule: duration(self) == duration('0s') || duration(self) >=
+                        duration('1s')
+                  topics:
+                    description: |-
+                      Topics are the IDs of the topics to archive, where a final * matches any
+                      ending. By default only inboxes and groups are archived.
+                    items:
+                      maxLength: 129
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one topic's ID, or its beginning and a final
+                          *, without commas or double quotes
+                        rule: self.matches('^[^*,"[:cntrl:]]*[*]?$') && size(self)
+                          > 0
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  ttl:
+                    description: |-
+                      TTL is how long the archive keeps an entry, such as 8760h. By default, and
+                      with 0s, it is kept for ever.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be 0s, which is for ever, or a duration of at
+                        least 1s
+                      rule: duration(self) == duration('0s') || duration(self) >=
+                        duration('1s')
+                  urlSecret:
+                    description: |-
+                      URLSecret holds the URL, such as postgres://USER:PASSWORD@HOST/DATABASE. It is
+                      reread for each new connection, so a new password replaces no pod.
+                    properties:
+                      key:
+                        description: Key is the key in the Secret.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: Name is the Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - urlSecret
+                type: object
               auth:
                 description: |-
                   Auth says how clients and backends prove who they are. By default clients
@@ -5060,8 +5150,24 @@ spec:
               observedGeneration: -1
             description: Status is what the operator last saw.
             properties:
+              archive:
+                description: Archive describes the archive. It is absent without spec.archive.
+                properties:
+                  allInRedis:
+                    description: |-
+                      AllInRedis is true once evictAfter is 0s on every StateServer and every
+                      archived stream is back in Redis. Wait for it before you remove spec.archive,
+                      or revert to an image without an archive.
+                    type: boolean
+                  sweeping:
+                    description: |-
+                      Sweeping is true while a StateServer has yet to search Redis for entries that
+                      are not archived, as after the archive is turned on.
+                    type: boolean
+                type: object
               conditions:
-                description: Conditions are Ready, Reconciling and Stalled.
+                description: Conditions are Ready, Reconciling and Stalled, and with
+                  an archive also ArchiveReady.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

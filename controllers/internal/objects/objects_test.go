@@ -66,6 +66,7 @@ func TestRevision(t *testing.T) {
 		`gateway: {service: {type: LoadBalancer, port: 80}}`:     false,
 		`stateServer: {image: "holdfast:2"}`:                     false,
 		`redis: {external: {urlSecret: {name: a, key: b}}}`:      false,
+		`archive: {urlSecret: {name: a, key: b}}`:                false,
 		`auth: {issuer: x}`:                                      false,
 		`hooks: {offline: {url: "https://example.com/offline"}}`: false,
 	} {

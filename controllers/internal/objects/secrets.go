@@ -43,6 +43,8 @@ type SecretFile struct {
 	Field string
 	// ReadOnce means that a process has to be restarted to see a new value. It rereads the other files as it runs.
 	ReadOnce bool
+	// Keys means that each line of the file is a key, which has a least length.
+	Keys bool
 	// Verbatim means that crypto/x509 reads the file directly, so a byte order mark is not stripped.
 	Verbatim bool
 
@@ -56,6 +58,7 @@ func (f SecretFile) path() string { return path.Join(secretsDir, f.file) }
 func generated(c *v1alpha1.IMCluster, key string) SecretFile {
 	return SecretFile{
 		SecretKeyRef: v1alpha1.SecretKeyRef{Name: Name(c, "keys"), Key: key},
+		Keys:         key != redisPassword,
 		file:         key,
 		flag:         key + "-file",
 	}
@@ -74,7 +77,10 @@ func (f SecretFile) readOnce() SecretFile {
 	return f
 }
 
-const caDir = "ca"
+const (
+	caDir         = "ca"
+	archiveCAFile = "archive-ca"
+)
 
 // StateServerSecrets returns every secret value that StateServers need.
 func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
@@ -91,6 +97,12 @@ func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 	}
 	if ca := c.Spec.StateServer.TrustedCA; ca != nil {
 		files = append(files, SecretFile{file: caDir + "/ca.crt", Verbatim: true}.or(ca, "spec.stateServer.trustedCA").readOnce())
+	}
+	if archive := c.Spec.Archive; archive != nil {
+		files = append(files, SecretFile{file: "archive-url", flag: "archive-url-file"}.or(&archive.URLSecret, "spec.archive.urlSecret"))
+		if ca := archive.CASecret; ca != nil {
+			files = append(files, SecretFile{file: archiveCAFile, Verbatim: true}.or(ca, "spec.archive.caSecret").readOnce())
+		}
 	}
 
 	external := c.Spec.Redis.External

@@ -56,6 +56,7 @@ func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deplo
 		Name:  StateServer,
 		Image: string(spec.Image),
 		Args:  stateServerArgs(c, files),
+		Env:   stateServerEnv(c),
 		Ports: []corev1.ContainerPort{
 			containerPort("commands", commandPort),
 			containerPort("api", apiPort),
@@ -66,9 +67,6 @@ func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deplo
 		// Services go on sending to a pod for a moment after it is deleted.
 		Lifecycle:                &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 5}}},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-	}
-	if spec.TrustedCA != nil {
-		container.Env = []corev1.EnvVar{{Name: "SSL_CERT_DIR", Value: "/etc/ssl/certs:" + path.Join(secretsDir, caDir)}}
 	}
 
 	template := podTemplate(c, spec.PodSettings, holdfastUser, files, container)
@@ -104,6 +102,19 @@ func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deplo
 	}
 }
 
+func stateServerEnv(c *v1alpha1.IMCluster) (env []corev1.EnvVar) {
+	if c.Spec.StateServer.TrustedCA != nil {
+		env = append(env, corev1.EnvVar{Name: "SSL_CERT_DIR", Value: "/etc/ssl/certs:" + path.Join(secretsDir, caDir)})
+	}
+	if archive := c.Spec.Archive; archive != nil && archive.CASecret != nil {
+		// The default mode would ignore the CA, and generated URLs such as CloudNativePG's name no mode. One in the URL wins.
+		env = append(env,
+			corev1.EnvVar{Name: "PGSSLROOTCERT", Value: path.Join(secretsDir, archiveCAFile)},
+			corev1.EnvVar{Name: "PGSSLMODE", Value: "verify-full"})
+	}
+	return env
+}
+
 func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 	spec := c.Spec
 	a := args{StateServer}
@@ -123,6 +134,11 @@ func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 		if f.flag != "" {
 			a.add(f.flag, f.path())
 		}
+	}
+	if archive := spec.Archive; archive != nil {
+		a.duration("archive-ttl", archive.TTL)
+		a.add("archive-topics", strings.Join(archive.Topics, ","))
+		a.duration("archive-evict-after", archive.EvictAfter)
 	}
 
 	a.add("jwks-url", spec.Auth.JWKSURL)

@@ -7,7 +7,9 @@ data:
       return health
     end
     for _, condition in ipairs(obj.status.conditions or {}) do
-      health.message = condition.message
+      if condition.type == "Ready" then
+        health.message = condition.message
+      end
       if condition.type == "Ready" and condition.status == "True" then
         health.status = "Healthy"
       elseif condition.type == "Stalled" and condition.status == "True" then
