@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, kube, sdk]
+  build-tags: [e2e, kube, pgbouncer, sdk]
 
 linters:
   default: standard

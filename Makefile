@@ -30,11 +30,11 @@ HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
 GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-connect-go \
 	protoc-gen-openapiv2 controller-gen)
 
-.PHONY: help run build holdfast test test-all programs test-kube test-sdk test-js test-java test-clients test-tools \
+.PHONY: help run build holdfast test test-all programs test-kube test-pgbouncer test-sdk test-js test-java test-clients test-tools \
 	test-client-faults breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 run: holdfast ## Start a development server; needs only Go (ARGS: more flags)
 	bin/holdfast dev $(ARGS)
@@ -61,7 +61,7 @@ JOBS ?= $(shell echo $$(($$(nproc 2>/dev/null || echo 2) + 2)))
 GO_TEST = $(if $(filter 1,$(RACE)),CGO_ENABLED=1 GORACE="atexit_sleep_ms=0 $$GORACE" go test -race,go test) \
 	$(TEST_FLAGS) -p $(JOBS)
 
-FIRST_TIER_PROGRAMS := redis-server valkey-server postgres
+FIRST_TIER_PROGRAMS := redis-server valkey-server redis-cli postgres
 KUBE_PROGRAMS       := etcd kube-apiserver kubectl helm promtool
 
 test: ## Run the tests that need only Go; obtains Redis and PostgreSQL without root (PACKAGES, ARGS, RACE)
@@ -75,7 +75,7 @@ TWO_AT_ONCE := --jobs=2 --keep-going --output-sync=recurse
 # The lab leaves about one core idle, so it takes one job slot while other suites take turns in the second. The
 # clients' tests come afterwards and one at a time, because they time their faults.
 test-all: test programs ## Run all tests: also the SDKs, the browser, the API server and the lab; needs root
-	$(MAKE) $(TWO_AT_ONCE) $(addprefix timed-,e2e test-js test-java test-kube test-tools breaking)
+	$(MAKE) $(TWO_AT_ONCE) $(addprefix timed-,e2e test-js test-java test-kube test-pgbouncer test-tools breaking)
 	$(MAKE) timed-test-clients timed-test-client-faults
 
 # `make breaking` reads what these two write.
@@ -88,7 +88,7 @@ timed-%:
 
 # test-all obtains its programs beforehand, since suites that run side by side would contend for the package managers.
 programs:
-	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) buf node java mvn chromium
+	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) pgbouncer buf node java mvn chromium
 	hack/e2e.sh --install
 
 # The tests with the build tag kube are picked by name, so that the others in their packages do not run a second time.
@@ -98,6 +98,10 @@ KUBE_TESTS = $(shell sed -n 's/^func \(Test[[:alnum:]_]*\).*/\1/p' $(KUBE_FILES)
 test-kube: ## Test the operator against an API server, and the chart and alerts with their tools (ARGS, RACE)
 	hack/obtain.sh $(KUBE_PROGRAMS)
 	$(GO_TEST) -parallel $(JOBS) -tags kube -run '^($(KUBE_TESTS))$$' $(ARGS) $(addprefix ./,$(sort $(dir $(KUBE_FILES))))
+
+test-pgbouncer: ## Test the archive through PgBouncer (ARGS, RACE)
+	hack/obtain.sh redis-server postgres pgbouncer
+	$(GO_TEST) -tags pgbouncer -run PgBouncer $(ARGS) ./test/system
 
 test-sdk: test-js test-java ## Lint and test the JavaScript and Java clients; run all three through a cutting proxy
 	$(MAKE) test-clients test-client-faults
@@ -201,7 +205,7 @@ lint: ## Run golangci-lint, buf's checks, and selene on the Lua
 	env selene --quiet --config stateserver/selene.toml bin/lua
 
 vet: ## Run go vet alone, also on tests behind build tags; lint includes it
-	go vet -tags e2e,kube,sdk ./...
+	go vet -tags e2e,kube,pgbouncer,sdk ./...
 	go -C hack/tools vet ./...
 
 # ---- Images ----

@@ -92,6 +92,21 @@ postgres_from_conda() {
   for tool in $POSTGRES_TOOLS; do ln -sf ".conda/postgres/bin/$tool" "$bin/$tool" || return; done
 }
 
+# Under root the tests run PostgreSQL as another user, who may be unable to enter the checkout. They then copy the
+# installation, which only Debian's build allows. conda-forge's has to be installed where that user can reach it.
+postgres_out_of_reach() {
+  local dir=$bin
+  ((EUID == 0)) || return
+  while [[ $dir && $(ls -Ldn "$dir") == ?????????[xt]* ]]; do dir=${dir%/*}; done
+  [[ $dir ]]
+}
+
+postgres_from_conda_outside() {
+  local outside
+  have micromamba && outside=$(mktemp -d /var/tmp/holdfast-postgres.XXXXXX) && chmod 755 "$outside" &&
+    (umask 022 && bin=$outside && postgres_from_conda) && ln -sf "$outside"/* "$bin"
+}
+
 # The names of Debian's packages have the major version in them, which is read from the empty package postgresql.
 postgres_from_deb() {
   local tool
@@ -156,7 +171,11 @@ obtain() {
     redis-server)
       from_conda redis-server || { from_deb redis-server redis-tools && usable redis-server; } || from_valkey ;;
     valkey-server) from_conda valkey-server || from_deb valkey-server valkey-tools ;;
-    postgres) postgres_from_conda || postgres_from_deb ;;
+    redis-cli) from_conda redis-server || from_deb redis-tools ;;
+    postgres)
+      if postgres_out_of_reach; then postgres_from_deb || postgres_from_conda_outside
+      else postgres_from_conda || postgres_from_deb
+      fi ;;
 
     pgbouncer) from_deb pgbouncer || from_system pgbouncer pgbouncer ;; # conda-forge lacks it.
     etcd) from_conda etcd || from_envtest || from_deb etcd-server ;;
@@ -184,6 +203,7 @@ advice() {
     redis-server | valkey-server)
       echo "Install micromamba, which needs no root, and try again. Or put version 7.2 or later on PATH or in $bin:" \
         "Homebrew, dnf, apk and pacman call its package ${program%-server}, as in: brew install ${program%-server}" ;;
+    redis-cli) echo "It comes with Redis. Put it on PATH or in $bin, or install micromamba and try again." ;;
     postgres)
       echo "Install micromamba, which needs no root, and try again. Or put the directory of PostgreSQL's programs," \
         "version 14 or later, on PATH." ;;
