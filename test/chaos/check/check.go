@@ -6,6 +6,9 @@
 // time. Sends are judged against that path, and each reader against the tree.
 //
 // Conversation lists are judged apart from that, by [JudgeConversations], against a replay of the streams.
+//
+// With an [Archive], Redis is made to lose data. Sends are then judged against the feed, and the times of the faults
+// decide what may be missing from it.
 package check
 
 import (
@@ -34,6 +37,7 @@ const (
 	Dropped    Rule = "disconnected" // a connection was closed without an excuse
 	Garbled    Rule = "garbled"      // a frame made no sense
 	Miscounted Rule = "miscounted"   // a list of conversations, or a mark's count, differs from a recount
+	Reverted   Rule = "reverted"     // an acknowledged removal, deletion, block, ban or recall, or a lifting, does not hold
 )
 
 const (
@@ -69,6 +73,8 @@ type Report struct {
 	Connections            int
 	Begins                 map[protocol.BeginReason]int
 	Closes                 map[int]int // by code, without those that clients chose
+
+	Archive *ArchiveReport // nil without an archive
 }
 
 type checker struct {
@@ -76,6 +82,10 @@ type checker struct {
 	report  Report
 	streams map[string]*stream
 	senders map[string]*Client
+
+	// These are empty without an archive.
+	fed     map[string]*fedStream
+	rewinds []uncheckedRewind
 }
 
 // Check judges a finished run.
@@ -94,7 +104,11 @@ func Check(h *History) Report {
 		c.trace(s)
 		c.checkEntries(s)
 	}
-	c.checkChanges()
+	if h.Archive == nil {
+		c.checkChanges()
+	} else {
+		c.checkArchive()
+	}
 	for _, client := range h.Clients {
 		c.checkSends(client)
 		c.checkReader(client)

@@ -20,6 +20,8 @@ type History struct {
 	Retained uint64
 	// LostData says that the store was made to lose what it had acknowledged. Readers must then still be told.
 	LostData bool
+	// Archive is nil for a run without one. With one, nothing is trimmed, whatever Retained says.
+	Archive *Archive
 }
 
 // Client is one device. It has one connection at a time, and on each it resumes every stream from the last position
@@ -50,7 +52,11 @@ type Send struct {
 	Acked   int           // the write that was acknowledged, or 0
 	At      Position      // from the acknowledgement
 	Refusal int32         // the code of a final refusal, or 0
+	// Answered is the time of the acknowledgement or the refusal.
+	Answered time.Duration
 }
+
+func (s *Send) span() Span { return Span{s.Time, s.Answered} }
 
 // Conn is one WebSocket connection.
 type Conn struct {

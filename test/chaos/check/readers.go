@@ -32,13 +32,14 @@ func (c *checker) checkReader(client *Client) {
 			switch p := placeIn(e.Stream); e.Kind {
 			case Begin:
 				c.report.Begins[e.Reason]++
-				if !c.beginIsTrue(p, e) {
-					c.violate(Misled, "%s was at %s %v, and got BEGIN %v at %v", p.user, p.name, p.at, e.Reason, e.At)
+				isTrue := c.beginIsTrue(p, e) && (c.Archive == nil || c.beginFitsArchive(p, e))
+				if !isTrue && !(goesBack(e.Reason) && c.readerIsRewound(e.Time)) {
+					c.violate(Misled, "%s was at %s %v, and at %v got BEGIN %v at %v", p.user, p.name, p.at, e.Time, e.Reason, e.At)
 				}
 				p.at = e.At
 			case End:
-				if !c.endIsTrue(p, e.Time) {
-					c.violate(Misled, "%s was at %s %v, and got END", p.user, p.name, p.at)
+				if !c.endIsTrue(p, e.Time) && !(isGroup(p.name) && c.readerIsRewound(e.Time)) {
+					c.violate(Misled, "%s was at %s %v, and at %v got END", p.user, p.name, p.at, e.Time)
 				}
 			case Delivery:
 				c.checkRight(client, p, e, p.joined)
@@ -94,6 +95,11 @@ func (c *checker) beginIsTrue(p *place, begin Event) bool {
 	}
 }
 
+// goesBack reports whether a reason says that the store lacks the reader's last entry.
+func goesBack(reason protocol.BeginReason) bool {
+	return reason == protocol.BeginReason_DIVERGED || reason == protocol.BeginReason_NEW_EPOCH
+}
+
 // joinsAfter reports whether the next entry, kept or lost, adds the reader to a group.
 func (p *place) joinsAfter(after Position) bool {
 	if !isGroup(p.name) {
@@ -119,13 +125,16 @@ func (c *checker) endIsTrue(p *place, when time.Duration) bool {
 	if e := p.entries[p.at]; e != nil && (e.removes(p.user) || !e.kept) {
 		return true
 	}
+	if e := p.entries[p.at]; e != nil && c.Archive != nil && e.members != nil && !e.members[p.user] {
+		return true // The stream began before a joining, which Redis then lost.
+	}
 	return slices.ContainsFunc(p.keptAfter(p.at.Seq), func(e *entry) bool {
 		return e.removes(p.user) && c.mayBeTrimmed(p.stream, e.at.Seq, when)
 	})
 }
 
 func (c *checker) mayBeTrimmed(s *stream, seq uint64, when time.Duration) bool {
-	return c.LostData || seq+c.Retained <= min(c.Heads[s.name].Seq, s.mostAt(when))
+	return c.LostData || c.Archive == nil && seq+c.Retained <= min(c.Heads[s.name].Seq, s.mostAt(when))
 }
 
 // checkRight checks that the reader may see an entry: in a group, one from its latest joining up to and including its
@@ -135,9 +144,10 @@ func (c *checker) checkRight(client *Client, p *place, e Event, joined uint64) {
 	if isGroup(p.name) {
 		// The members are unknown if nobody saw the earlier entries. If the store kept those, trace has reported it.
 		known := p.entries[e.At]
-		allowed = e.At.Seq >= joined && (known == nil || known.members == nil || known.members[p.user] || known.removes(p.user))
+		allowed = (known == nil || known.members == nil || known.members[p.user] || known.removes(p.user)) &&
+			(e.At.Seq >= joined || c.readerIsRewound(e.Time))
 	}
 	if !allowed {
-		c.violate(Leaked, "%s was shown %s %v", p.user, p.name, e.At)
+		c.violate(Leaked, "%s was shown %s %v at %v", p.user, p.name, e.At, e.Time)
 	}
 }

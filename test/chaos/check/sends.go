@@ -1,6 +1,7 @@
 package check
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func (c *checker) checkEntries(s *stream) {
 			continue
 		}
 		s.stored[m] = e
-		if send.Acked > 0 && send.Acked < latest[m.Sender] && !c.LostData {
+		if send.Acked > 0 && send.Acked < latest[m.Sender] && !c.mayBeLost(send) {
 			c.violate(Reordered, "%v is in %s at %v, behind one that was sent later", m, s.name, e.at)
 		}
 		latest[m.Sender] = max(latest[m.Sender], send.First)
@@ -39,6 +40,13 @@ func (c *checker) checkEntries(s *stream) {
 			c.violate(Leaked, "%v is in %s at %v, where its sender is no member", m, s.name, e.at)
 		}
 	}
+}
+
+// mayBeLost reports whether the store may have lost a message after acknowledging it. An attempt that was given up can
+// then store it again, out of turn.
+func (c *checker) mayBeLost(send *Send) bool {
+	return c.LostData || c.Archive != nil &&
+		(c.Archive.mayLose(send.span()) != "" || c.rewoundBetween(send.span(), Span{0, math.MaxInt64}))
 }
 
 // sendOf returns the send that accounts for a message in a stream, or nil.
@@ -70,8 +78,7 @@ func (c *checker) checkSends(client *Client) {
 		switch {
 		case send.Refusal != 0:
 			c.report.Refused++
-			removed := func(e *entry) bool { return e.removes(user) }
-			if send.Refusal != int32(codes.PermissionDenied) || !isGroup(to.name) || !slices.ContainsFunc(to.kept, removed) {
+			if send.Refusal != int32(codes.PermissionDenied) || !isGroup(to.name) || !c.wasRemoved(user, to) {
 				c.violate(Unserved, "%v to %s was refused with code %d", m, to.name, send.Refusal)
 			}
 			continue
@@ -84,7 +91,10 @@ func (c *checker) checkSends(client *Client) {
 		if send.Acked != send.First {
 			c.report.Resent++
 		}
-		if c.LostData {
+		if c.Archive != nil {
+			c.checkArchived(m, &send)
+		}
+		if c.LostData || c.Archive != nil {
 			continue
 		}
 		own := c.stream(send.replyStream(user))
@@ -94,6 +104,11 @@ func (c *checker) checkSends(client *Client) {
 			c.violate(Lost, "%v was acknowledged, and is not in %s", m, to.name)
 		}
 	}
+}
+
+func (c *checker) wasRemoved(user string, group *stream) bool {
+	return slices.ContainsFunc(group.kept, func(e *entry) bool { return e.removes(user) }) ||
+		c.Archive != nil && c.Archive.wasRemoved(user, group.name)
 }
 
 // checkChanges checks that a group's stream has each acknowledged change. It may have more, as a call that was given up
