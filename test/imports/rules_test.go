@@ -38,6 +38,7 @@ var rules = []rule{
 	{pkg: "cmd/holdfast/internal/demo", imports: "api/backend api/backend/backendconnect api/protocol"},
 	{pkg: "cmd/holdfast-operator", imports: "controllers internal/cli internal/version"},
 	{pkg: "examples/custom-command", imports: "stateserver"},
+	{pkg: "examples/feed", imports: "api/backend api/backend/backendconnect api/protocol", testImports: "test/rig"},
 	{pkg: "examples/stock", imports: "api/backend api/backend/backendconnect api/protocol sdk/go"},
 
 	// The gateway wires its packages together.
