@@ -129,7 +129,7 @@ test-clients: sdks released-sdks
 # test-client-faults is the first tier's fault test with all three clients in it.
 test-client-faults: sdks
 	hack/obtain.sh redis-server postgres
-	go test $(TEST_FLAGS) ./test/chaos -run GuaranteesHold -chaos.sdks go,js,java
+	go test $(TEST_FLAGS) ./test/chaos -run GuaranteesHold -chaos.redis sentinel -chaos.sdks go,js,java
 
 test-tools: ## Test the programs in hack/tools
 	$(HOST_GO) test -vet=off ./...
@@ -161,7 +161,7 @@ released-sdks:
 chaos: DURATION ?= 30m
 chaos: SEED ?= 1
 chaos: RATE ?= 800
-chaos: REDIS ?= single,sentinel,cluster
+chaos: REDIS ?= single,sentinel,cluster,archive
 chaos: sdks ## Run the fault test at length (DURATION, SEED, RATE in messages a second, REDIS)
 	hack/obtain.sh redis-server postgres
 	go test -count=1 -vet=off -v -timeout 0 -parallel 3 ./test/chaos -chaos.sdks go,js,java -chaos.duration $(DURATION) -chaos.seed $(SEED) -chaos.rate $(RATE) \

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -15,16 +16,19 @@ import (
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
+// runs are the Redis topologies, and the two runs with an archive.
+const runs = "single,sentinel,cluster,archive,archive-cluster"
+
 var (
-	duration    = flag.Duration("chaos.duration", 25*time.Second, "for how long to inject faults, on all Redis topologies together")
+	duration    = flag.Duration("chaos.duration", 25*time.Second, "for how long to inject faults, in all runs together")
 	seed        = flag.Uint64("chaos.seed", 1, "decides the faults, their order and their lengths")
 	rate        = flag.Float64("chaos.rate", 200, "messages a second, from all clients together")
-	historySize = flag.Uint64("chaos.history", 1500, "how many entries a stream keeps")
-	redisModes  = flag.String("chaos.redis", "sentinel", "the Redis topologies to run on in turn, of single,sentinel,cluster")
+	historySize = flag.Uint64("chaos.history", 1500, "how many entries a stream keeps in a run without an archive")
+	redisModes  = flag.String("chaos.redis", "", "the runs to make in turn, of "+runs+"; by default sentinel and archive side by side")
 	sdks        = flag.String("chaos.sdks", "go", "the SDKs that take part, of go,js,java; the last two must have been built")
 )
 
-// runDuration is each Redis topology's share of the time.
+// runDuration is each run's share of the time.
 func runDuration() time.Duration { return *duration / time.Duration(1+strings.Count(*redisModes, ",")) }
 
 // long reports whether a run has time for faults that outlast leases and retries, and for waiting until idle links
@@ -35,59 +39,86 @@ func TestMain(m *testing.M) { testenv.Main(m, 3) }
 
 func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	t.Parallel()
-	for mode := range strings.SplitSeq(*redisModes, ",") {
-		t.Run(mode, func(t *testing.T) { runFaults(t, newStore(t, mode)) })
+	for mode := range strings.SplitSeq(cmp.Or(*redisModes, "sentinel,archive"), ",") {
+		t.Run(mode, func(t *testing.T) {
+			if *redisModes == "" {
+				t.Parallel()
+			}
+			if mode == "archive" || mode == "archive-cluster" {
+				runArchiveFaults(t, mode == "archive-cluster")
+			} else {
+				runFaults(t, newStore(t, mode))
+			}
+		})
 	}
 }
 
 func runFaults(t *testing.T, redis *store) {
 	top := newTopology(t, *historySize, redis.flags...)
-	top.rest()
-	gatewayIsBack, serverIsBack := watchResources(t, "gateway", top.stable.Node), watchResources(t, "StateServer", top.stableServer.Node)
+	awaitResourcesBack := top.watchStableProcesses(redis.extra)
 
-	// A connection's commands run one after another, so a higher rate takes more of them.
-	senders := max(int(*rate)/40, 4) * 8
-	work := newWorkload(top, *seed, workloadConfig{
-		senders: senders, idleReaders: 100, groups: senders / 2, topics: senders/4 + 1, rate: *rate, longestAbsence: runDuration() / 6,
-		messengers: 4, sdks: strings.Split(*sdks, ","),
-	})
+	config := mainWorkload(*rate)
+	config.messengers = 4
+	work := newWorkload(top, *seed, config)
 	stop := work.start()
 	top.mixVersions()
-	injectFaults(top, redis, work)
+	r := rand.New(rand.NewPCG(*seed, 0))
+	injectFaults(top, r, work, []*layer{
+		{faults: top.linkFaults(r, "client", &top.clientLinks)}, {faults: top.innerLinkFaults(r)}, {faults: top.linkFaults(r, "Redis", redis.links)},
+		{faults: redis.faults}, {faults: top.serverFaults()}, {faults: top.gatewayFaults(r)},
+	})
 	top.retireReleased()
 	if redis.cutOffReplica != nil {
 		undoEchoes(top, redis, work)
 	}
 	stop()
 	work.judgeConversations()
-	report := judge(t, work.finish())
-	for _, c := range work.sdks {
-		t.Logf("the %s SDK: %d messages acknowledged, %d commits", c.sdk, acknowledged(c), len(c.record.Conns[0].Events))
-	}
-	if report.Resent == 0 || report.Recalled == 0 || top.halfway == 0 {
-		t.Errorf("the run proves too little: %d resends, %d entries from history, %d handovers caught halfway", report.Resent, report.Recalled, top.halfway)
-	}
+	work.requireCoverage(judge(t, work.finish()))
+	awaitResourcesBack()
+}
 
-	top.rest()
-	// A StateServer keeps its connection to a gateway, live or dead, for two minutes after the last push. A short run
-	// allows for those, and a long one waits. What then remains is Redis's connection pool, and tables that have grown.
-	slack, deadline := usage{goroutines: 40, descriptors: 14, heap: 8}, time.Now().Add(time.Minute)
-	if long() {
-		slack, deadline = usage{goroutines: 2, descriptors: 8, heap: 4}, deadline.Add(state.RenewTTL)
+// mainWorkload is the size of a run at a rate.
+func mainWorkload(rate float64) workloadConfig {
+	// A connection's commands run one after another, so a higher rate takes more of them.
+	senders := max(int(rate)/40, 4) * 8
+	return workloadConfig{
+		senders: senders, idleReaders: 100, groups: senders / 2, topics: senders/4 + 1, rate: rate, longestAbsence: runDuration() / 6,
+		sdks: strings.Split(*sdks, ","),
 	}
-	gatewayIsBack(slack, deadline)
-	serverIsBack(slack.plus(redis.extra), deadline)
+}
+
+// requireCoverage fails a run whose faults have missed the clients.
+func (w *workload) requireCoverage(report check.Report) {
+	w.t.Helper()
+	for _, c := range w.sdks {
+		w.t.Logf("the %s SDK: %d messages acknowledged, %d commits", c.sdk, acknowledged(c), len(c.record.Conns[0].Events))
+	}
+	if halfway := w.topology.halfway; report.Resent == 0 || report.Recalled == 0 || halfway == 0 {
+		w.t.Errorf("the run proves too little: %d resends, %d entries from history, %d handovers caught halfway", report.Resent, report.Recalled, halfway)
+	}
+}
+
+// watchStableProcesses notes what the stable gateway and StateServer hold before any client has come. The function that
+// it returns waits until they are back there. The StateServer may hold extra for its stores.
+func (top *topology) watchStableProcesses(extra usage) (awaitBack func()) {
+	top.rest()
+	gatewayIsBack, serverIsBack := watchResources(top.t, "gateway", top.stable.Node), watchResources(top.t, "StateServer", top.stableServer.Node)
+	return func() {
+		top.rest()
+		// A StateServer keeps its connection to a gateway, live or dead, for two minutes after the last push. A short run
+		// allows for those, and a long one waits. What then remains is Redis's connection pool, and tables that have grown.
+		slack, deadline := usage{goroutines: 40, descriptors: 14, heap: 8}, time.Now().Add(time.Minute)
+		if long() {
+			slack, deadline = usage{goroutines: 2, descriptors: 8, heap: 4}, deadline.Add(state.RenewTTL)
+		}
+		gatewayIsBack(slack, deadline)
+		serverIsBack(slack.plus(extra), deadline)
+	}
 }
 
 // injectFaults breaks things in rounds. A round injects faults in some of the layers, lets them last, and repairs them
-// from the bottom up. The first rounds take one from every layer, until each fault of a process has come up.
-func injectFaults(top *topology, redis *store, work *workload) {
-	r := rand.New(rand.NewPCG(*seed, 0))
-	inner := slices.Concat(top.linkFaults(r, "command", &top.commandLinks), top.linkFaults(r, "push", &top.pushLinks))
-	layers := []*layer{
-		{faults: top.linkFaults(r, "client", &top.clientLinks)}, {faults: inner}, {faults: top.linkFaults(r, "Redis", redis.links)},
-		{faults: redis.faults}, {faults: top.serverFaults()}, {faults: top.gatewayFaults(r)},
-	}
+// in the order given. The first rounds take one from every layer, until each fault of the last has come up.
+func injectFaults(top *topology, r *rand.Rand, work *workload, layers []*layer) {
 	fullRounds := len(layers[len(layers)-1].faults)
 
 	counts, total, overlapped, began := map[string]int{}, 0, 0, time.Now()
@@ -108,7 +139,10 @@ func injectFaults(top *topology, redis *store, work *workload) {
 		if round >= fullRounds {
 			faulted = []int{1, 1, 1, 2, 2, 3}[r.IntN(6)]
 		}
-		for _, i := range r.Perm(len(layers))[:faulted] {
+		for place, i := range r.Perm(len(layers)) {
+			if every := layers[i].every; place >= faulted && (every == 0 || round%every > 0) {
+				continue
+			}
 			f := layers[i].next(r)
 			time.Sleep(between(r, 0, tick))
 			repairs[i], names = f.inject(hold), append(names, f.name)

@@ -191,9 +191,13 @@ func worthRetry(reply *protocol.Command) bool { return reply.GetCode() == int32(
 func (s *session) request(kind protocol.CommandType, data proto.Message, answered func(*protocol.Command)) {
 	s.lastID++
 	s.requests[s.lastID] = answered
+	s.unsent = appendCommand(s.unsent, kind, data, s.lastID)
+}
+
+func appendCommand(frames []byte, kind protocol.CommandType, data proto.Message, id uint32) []byte {
 	inner, _ := proto.Marshal(data) // every string here is ASCII
-	outer, _ := proto.Marshal(&protocol.Command{Type: kind, Data: inner, RequestId: s.lastID})
-	s.unsent = load.AppendFrame(s.unsent, ws.OpBinary, outer)
+	outer, _ := proto.Marshal(&protocol.Command{Type: kind, Data: inner, RequestId: id})
+	return load.AppendFrame(frames, ws.OpBinary, outer)
 }
 
 func (s *session) garbage(format string, args ...any) {
@@ -261,20 +265,32 @@ func (s *session) content(delivery *protocol.Command) check.Content {
 	var change protocol.Membership
 	switch kind, data := delivery.GetType(), delivery.GetData(); {
 	case kind == protocol.CommandType_EVENT || kind == protocol.CommandType_UNKNOWN:
-		return check.Content{Other: "an event"} // A released StateServer gives it as UNKNOWN, without its data.
+		return anEvent // A released StateServer gives it as UNKNOWN, without its data.
 	case kind == protocol.CommandType_MESSAGE && proto.Unmarshal(data, &m) == nil:
-		if strings.HasPrefix(m.GetSenderId(), messengerPrefix) {
-			return check.Content{Other: m.GetUuid()}
-		}
-		if n, err := strconv.Atoi(m.GetUuid()); err == nil {
-			return check.Content{Message: check.Message{Sender: intern(m.GetSenderId()), N: n, Sum: checksum(&m)}}
+		if content, ok := messageContent(&m); ok {
+			return content
 		}
 	case kind == protocol.CommandType_MEMBERSHIP && proto.Unmarshal(data, &change) == nil:
-		stream := protocol.KindGroup.Stream(change.GetGroupId())
-		return check.Content{Change: &check.Change{Stream: stream, Added: change.GetAdded(), Removed: change.GetRemoved()}}
+		return changeContent(&change)
 	}
 	s.garbage("the delivery %v", delivery)
 	return check.Content{}
+}
+
+var anEvent = check.Content{Other: "an event"}
+
+// messageContent reports false for a message that no client of the test can have sent.
+func messageContent(m *protocol.MessageCommand) (check.Content, bool) {
+	if sender := m.GetSenderId(); strings.HasPrefix(sender, messengerPrefix) || strings.HasPrefix(sender, trialPrefix) {
+		return check.Content{Other: m.GetUuid()}, true
+	}
+	n, err := strconv.Atoi(m.GetUuid())
+	return check.Content{Message: check.Message{Sender: intern(m.GetSenderId()), N: n, Sum: checksum(m)}}, err == nil
+}
+
+func changeContent(change *protocol.Membership) check.Content {
+	stream := protocol.KindGroup.Stream(change.GetGroupId())
+	return check.Content{Change: &check.Change{Stream: stream, Added: change.GetAdded(), Removed: change.GetRemoved()}}
 }
 
 func checksum(m *protocol.MessageCommand) uint32 {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"time"
 
@@ -140,6 +141,11 @@ func (top *topology) killInHandover(victim *gateway) {
 	victim.Kill()
 }
 
+// innerLinkFaults are those of the links between gateways and StateServers.
+func (top *topology) innerLinkFaults(r *rand.Rand) []fault {
+	return slices.Concat(top.linkFaults(r, "command", &top.commandLinks), top.linkFaults(r, "push", &top.pushLinks))
+}
+
 // linkFaults are the faults of one kind of link. Only those of client links excuse a close.
 func (top *topology) linkFaults(r *rand.Rand, links string, n *proxy.Proxy) []fault {
 	name := func(what string) string { return links + " links " + what }
@@ -184,6 +190,7 @@ func (top *topology) linkFaults(r *rand.Rand, links string, n *proxy.Proxy) []fa
 // A layer is the faults of one part of the cluster. It gives them out in random order, each once before any twice.
 type layer struct {
 	faults    []fault
+	every     int // unless 0, it also takes part in one of so many rounds, whether or not it is drawn
 	remaining []fault
 }
 

@@ -92,7 +92,7 @@ func (c *client) settle(n, write int, refusal int32, at check.Position) bool {
 	}
 	c.outbox.unsettled = slices.Delete(c.outbox.unsettled, i, i+1)
 	send := &c.record.Sends[n]
-	if send.Refusal = refusal; refusal == 0 {
+	if send.Refusal, send.Answered = refusal, time.Since(c.began); refusal == 0 {
 		send.Acked, send.At = write, at
 	}
 	c.user.Acknowledge()
@@ -148,8 +148,9 @@ func (c *client) askHistory(s *session) {
 			s.garbage("the reply %v", reply)
 		}
 		for _, entry := range page.GetEntries() {
-			s.record.Events = append(s.record.Events,
-				check.Event{Kind: check.Recalled, Stream: stream, At: position(entry.GetCursor()), Content: s.content(entry)})
+			s.record.Events = append(s.record.Events, check.Event{
+				Kind: check.Recalled, Time: time.Since(c.began), Stream: stream, At: position(entry.GetCursor()), Content: s.content(entry),
+			})
 		}
 	})
 }

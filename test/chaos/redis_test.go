@@ -29,7 +29,7 @@ func newStore(t testing.TB, mode string) *store {
 	case "cluster":
 		return clusterStore(t, links)
 	default:
-		t.Fatalf("-chaos.redis has %q, which is not single, sentinel or cluster", mode)
+		t.Fatalf("-chaos.redis has %q, which is none of %s", mode, runs)
 		return nil
 	}
 }
@@ -86,12 +86,19 @@ func cutOff(replica *testenv.RedisServer) {
 	replica.Do("CLIENT", "KILL", "TYPE", "master")
 }
 
+// announceProxy has the servers of a cluster give clients the address of their proxy. They reach one another directly.
+var announceProxy = []string{"--cluster-announce-hostname", proxyHost, "--cluster-preferred-endpoint-type", "hostname"}
+
+// furtherServers is what a StateServer may hold for n more Redis servers, to each of which it opens pipelines and a
+// pool of connections once it has used it.
+func furtherServers(n float64) usage {
+	return usage{goroutines: n * 5, descriptors: n * 4, heap: n * 2}
+}
+
 // clusterStore has three shards, each like the master and replica of sentinelStore. Faults hit the shards in turn, so
 // one copy of a direct message, or a group, can go back in time while the rest goes on.
 func clusterStore(t testing.TB, links *proxy.Proxy) *store {
-	// The servers give clients the address of their proxy, and reach one another directly.
-	cluster := testenv.RedisCluster(t,
-		"--cluster-announce-hostname", proxyHost, "--cluster-preferred-endpoint-type", "hostname")
+	cluster := testenv.RedisCluster(t, announceProxy...)
 	for _, shard := range cluster.Shards {
 		for _, r := range []*testenv.RedisServer{shard.Master, shard.Replica} {
 			links.Forward(t, proxied(r.Addr), r.Addr, nil)
@@ -110,9 +117,7 @@ func clusterStore(t testing.TB, links *proxy.Proxy) *store {
 		}
 	}
 	flags := []string{"--redis", proxied(cluster.URL), "--redis-mode", "cluster", "--redis-wait-replicas", "1"}
-	// A StateServer opens pipelines and a pool of connections to each of the other five servers once it has used it.
-	extra := usage{goroutines: 5 * 5, descriptors: 5 * 4, heap: 5 * 2}
-	return &store{links: links, flags: flags, extra: extra, faults: []fault{
+	return &store{links: links, flags: flags, extra: furtherServers(5), faults: []fault{
 		{"Redis shard failed over", func(time.Duration) func() {
 			shard := next()
 			shard.Master.Stop()

@@ -56,9 +56,9 @@ type gateway struct {
 	stopProxy func()
 }
 
-// newTopology starts everything but Redis. Streams keep the given number of entries.
-func newTopology(t testing.TB, retained uint64, redisFlags ...string) *topology {
-	top := &topology{t: t, cluster: rig.New(t, redisFlags...), began: time.Now(), retained: retained}
+// newTopology starts everything but the stores, which the flags name. Redis keeps the given number of a stream's entries.
+func newTopology(t testing.TB, retained uint64, storeFlags ...string) *topology {
+	top := &topology{t: t, cluster: rig.New(t, storeFlags...), began: time.Now(), retained: retained}
 	if long() { // A private copy keeps the run on one build, even if other tests rebuild theirs meanwhile.
 		content, err := os.ReadFile(top.cluster.Binary)
 		testenv.Check(t, err)
@@ -110,6 +110,9 @@ func (top *topology) retireReleased() {
 		top.startActiveServer()
 	}
 }
+
+// now is the time since the run began. Any goroutine may call it.
+func (top *topology) now() time.Duration { return time.Since(top.began) }
 
 // anyAPI may be called from any goroutine.
 func (top *topology) anyAPI() backend.BackendClient {

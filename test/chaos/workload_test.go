@@ -23,6 +23,9 @@ const (
 	// settleLimit is how long a client may make no progress once nothing is broken. It is the bound on a lost push, and
 	// as much again for a busy machine.
 	settleLimit = 2 * lostPushBound
+
+	// longestSleep is for how long a sleeper may stay offline. It stays for at least half of that.
+	longestSleep = 10 * time.Second
 )
 
 // workloadConfig is the size of a workload.
@@ -30,6 +33,7 @@ type workloadConfig struct {
 	senders, idleReaders int
 	groups, topics       int
 	messengers           int           // users, with two devices each
+	sleepers             int           // further senders, who are mostly offline
 	rate                 float64       // of all senders together
 	longestAbsence       time.Duration // of the one reader who keeps leaving
 	sdks                 []string      // each plays one of the senders
@@ -50,6 +54,8 @@ type workload struct {
 	flows            [][]*load.Flow // by sender; the first is to news
 	memberships      []*membership
 	changes          []check.Change
+	// decide repeats a change of membership until it is acknowledged, or ctx ends.
+	decide func(ctx context.Context, right check.Right, grants bool, attempt func(context.Context) error)
 
 	messengers []*client             // devices
 	liveLists  []*liveList           // one for each
@@ -67,6 +73,10 @@ type membership struct {
 func newWorkload(top *topology, seed uint64, config workloadConfig) *workload {
 	w := &workload{t: top.t, topology: top, rand: rand.New(rand.NewPCG(seed, 1)), rate: config.rate}
 	w.gen = w.newGenerator()
+	w.decide = func(ctx context.Context, _ check.Right, _ bool, attempt func(context.Context) error) {
+		for attempt(ctx) != nil && testenv.Sleep(ctx, tick) {
+		}
+	}
 	stable, active := []string{top.stable.Addr}, []string{top.active.Addr}
 
 	sender := func(i int) string { return fmt.Sprint("sender", i%config.senders) }
@@ -88,12 +98,14 @@ func newWorkload(top *topology, seed uint64, config workloadConfig) *workload {
 			m := &membership{group: fmt.Sprint("group", (i*config.groups/config.senders+j)%config.groups), user: sender(i), fixed: j == 0}
 			w.memberships, c.outbox.groups = append(w.memberships, m), append(c.outbox.groups, protocol.KindGroup.Stream(m.group))
 		}
-		var flows []*load.Flow
-		for _, stream := range append(streams, c.outbox.groups...) {
-			kind, id, _ := protocol.ParseStream(stream)
-			flows = append(flows, w.gen.AddFlow(c.user, int32(slices.Index(streamKinds, kind)), id))
-		}
-		w.senders, w.flows = append(w.senders, c), append(w.flows, flows)
+		w.addSender(c, append(streams, c.outbox.groups...)...)
+	}
+	// Nobody else uses a sleeper's inbox or topic, so both are idle while it is offline.
+	for i := range config.sleepers {
+		own := protocol.KindTopic.Stream(fmt.Sprint("topic-of-sleeper", i))
+		c := w.add(w.gen, fmt.Sprint("sleeper", i), stable, own)
+		c.outbox.sends, c.longestAbsence = true, longestSleep
+		w.addSender(c, news, own, protocol.KindUser.Stream(sender(i)))
 	}
 	for i := range config.idleReaders {
 		w.add(w.gen, fmt.Sprint("idle", i), active, news)
@@ -108,6 +120,16 @@ func newWorkload(top *topology, seed uint64, config workloadConfig) *workload {
 	}
 	w.connect(w.gen)
 	return w
+}
+
+// addSender has a client send to the given streams, of which the first is news.
+func (w *workload) addSender(c *client, streams ...string) {
+	var flows []*load.Flow
+	for _, stream := range streams {
+		kind, id, _ := protocol.ParseStream(stream)
+		flows = append(flows, w.gen.AddFlow(c.user, int32(slices.Index(streamKinds, kind)), id))
+	}
+	w.senders, w.flows = append(w.senders, c), append(w.flows, flows)
 }
 
 func (w *workload) newGenerator() *load.Generator {
@@ -196,8 +218,8 @@ func (w *workload) start() (stop func()) {
 			if m.joined && changes.IntN(2) == 0 {
 				continue // so that two in three are joined
 			}
-			for w.change(ctx, m, !m.joined) != nil && testenv.Sleep(ctx, tick) {
-			}
+			right, join := check.Right{Kind: check.Removal, User: m.user, Object: protocol.KindGroup.Stream(m.group)}, !m.joined
+			w.decide(ctx, right, join, func(ctx context.Context) error { return w.change(ctx, m, join) })
 		}
 	})
 	w.t.Cleanup(func() { // for a test that fails before stop; ctx has ended by then
