@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -60,10 +61,13 @@ several, one on each line, and is read again when it changes.`,
 			}
 		}
 		defer f.CloseListeners()
+		for i, pattern := range f.archiveTopics {
+			f.archiveTopics[i] = strings.TrimSpace(pattern)
+		}
 		if err := f.validate(); err != nil {
 			return err
 		}
-		f.AllowOnHookFailure = f.onFailure == "allow"
+		f.AllowOnHookFailure, f.Archive.Topics = f.onFailure == "allow", auth.Patterns(f.archiveTopics).Match
 		if err := f.readSecrets(); err != nil {
 			return err
 		}
@@ -85,6 +89,8 @@ type flags struct {
 	address, apiAddress, adminAddress string
 	redisURLFile, redisPasswordFile   string
 	sentinelPasswordFile, redisCAFile string
+	archiveURL, archiveURLFile        string
+	archiveTopics                     []string
 	clusterKeyFile, apiKeyFile        string
 	jwtSecretFile, jwksURL            string
 	jwt                               auth.JWT
@@ -108,6 +114,13 @@ func (f *flags) register(fs *pflag.FlagSet) {
 	fs.StringVar(&f.redisCAFile, "redis-ca-file", "", "PEM file with the authorities to trust for rediss://, instead of the system's")
 	fs.IntVar(&f.WaitReplicas, "redis-wait-replicas", 0, "acknowledge a write only once this many replicas have it")
 	fs.StringVar(&f.Name, "name", f.Name, "name of the cluster, which prefixes its keys in Redis")
+
+	fs.StringVar(&f.archiveURL, "archive", "", "URL of a PostgreSQL database to keep all history in, such as postgres://user@host/holdfast")
+	fs.StringVar(&f.archiveURLFile, "archive-url-file", "", "file with the URL of the archive, instead of --archive")
+	fs.DurationVar(&f.Archive.TTL, "archive-ttl", 0, "how long an archived entry is kept; 0 is for ever")
+	fs.StringSliceVar(&f.archiveTopics, "archive-topics", nil, "topics to archive beside inboxes and groups; a final * matches any ending")
+	fs.DurationVar(&f.Archive.EvictAfter, "archive-evict-after", f.Archive.EvictAfter,
+		"how long an archived stream stays in Redis unused; 0 is for ever, and brings back those that have left")
 
 	fs.IntVar(&f.HistorySize, "history-size", f.HistorySize, "most entries kept of a stream")
 	fs.Var((*cli.Size)(&f.HistoryBytes), "history-bytes", "most bytes kept of a stream")
@@ -165,6 +178,16 @@ func (f *flags) validate() error {
 	require(f.HistorySize > 0, "--history-size must be at least 1")
 	require(f.HistoryBytes > 0, "--history-bytes must be at least 1")
 	require(f.HistoryTTL >= time.Millisecond, "--history-ttl must be at least 1ms")
+	archive := given(f.archiveURL, f.archiveURLFile)
+	require(archive < 2, "give at most one of --archive and --archive-url-file")
+	require(f.Archive.TTL == 0 || f.Archive.TTL >= time.Millisecond, "--archive-ttl must be 0 or at least 1ms")
+	require(f.Archive.EvictAfter >= 0, "--archive-evict-after must not be negative")
+	require(archive > 0 || f.Archive.TTL == 0 && len(f.archiveTopics) == 0 && f.Archive.EvictAfter == server.Defaults().Archive.EvictAfter,
+		"--archive-ttl, --archive-topics and --archive-evict-after need --archive or --archive-url-file")
+	for _, pattern := range f.archiveTopics {
+		require(!strings.Contains(strings.TrimSuffix(pattern, "*"), "*"), "--archive-topics has %q, but a * may only end a pattern", pattern)
+		require(!strings.HasPrefix(pattern, "topic:"), "--archive-topics has %q, but takes IDs without topic:", pattern)
+	}
 	require(f.MaxDevices > 0, "--max-devices must be at least 1")
 	require(f.AmendWindow >= 0, "--amend-window must not be negative")
 	require(f.UnreadAfter >= 0 && f.UnreadAfter <= offline.MaxUnreadAfter, "--offline-hook-unread-after must be from 0 to %v", offline.MaxUnreadAfter)
@@ -214,6 +237,11 @@ func (f *flags) readSecrets() error {
 	readOnce("redis-url-file", f.redisURLFile, &f.Redis.URL)
 	readOnce("redis-password-file", f.redisPasswordFile, &f.Redis.Password)
 	readOnce("redis-sentinel-password-file", f.sentinelPasswordFile, &f.Redis.SentinelPassword)
+	if file := open(secretfile.Watch, "archive-url-file", f.archiveURLFile); file != nil {
+		f.ArchiveURL = func() string { return string(file.Value()) }
+	} else if f.archiveURL != "" {
+		f.ArchiveURL = func() string { return f.archiveURL }
+	}
 	if f.redisCAFile != "" {
 		var err error
 		if f.Redis.Authorities, err = readAuthorities(f.redisCAFile); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/holdfast-im/holdfast/api/backend"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const backendPath = "/holdfast.backend.v1.Backend/"
@@ -52,7 +53,7 @@ func (o openAPI) check(pointer, body string) {
 }
 
 func TestOpenAPIDescribesEveryMethod(t *testing.T) {
-	s, api := newCluster(t).server(nil), loadOpenAPI(t)
+	s, api := newCluster(t).server(nil, "--archive", testenv.Postgres(t).URL), loadOpenAPI(t)
 	uncalled := map[string]bool{}
 	for _, method := range backend.Backend_ServiceDesc.Methods {
 		uncalled[method.MethodName] = true
@@ -100,6 +101,9 @@ func TestOpenAPIDescribesEveryMethod(t *testing.T) {
 	call("Unban", `{"user_id": "bob"}`)
 	call("RemoveMembers", `{`+team+`, "user_ids": ["bob"]}`)
 	call("DeleteGroup", `{`+team+`}`)
+	call("ReadFeed", `{"limit": 100}`)
+	call("ExportUser", `{"user_id": "bob"}`)
+	call("EraseUser", `{"user_id": "bob"}`)
 	equal(t, "methods without a call in this test", slices.Sorted(maps.Keys(uncalled)), []string{})
 
 	const failure = "/components/responses/Error"

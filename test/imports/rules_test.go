@@ -80,13 +80,19 @@ var rules = []rule{
 	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh"},
 	{pkg: "stateserver/internal/link", imports: "../attempt ../batching ../budget ../command ../push api/protocol api/state internal/mesh"},
 	{pkg: "stateserver/internal/api", imports: `
-		../conversation ../group ../jsonobject ../messaging ../push ../session ../stream api/backend
+		../archive ../budget ../conversation ../group ../jsonobject ../messaging ../push ../session ../stream ../userdata api/backend
 		api/backend/backendconnect api/protocol internal/plaintext`},
 	{pkg: "stateserver/internal/command", imports: `
-		../attempt ../auth ../budget ../conversation ../lease ../messaging ../presence ../push ../redisx ../session ../stream
+		../archive ../attempt ../auth ../budget ../conversation ../lease ../messaging ../presence ../push ../redisx ../session ../stream
 		api/protocol api/state internal/envelope`, testImports: "../quota ../usage internal/clusterkey"},
+	{pkg: "stateserver/internal/storetest", imports: `
+		../archive ../archiver ../conversation ../group ../lease ../notice ../redisx ../session ../stream ../userdata api/protocol
+		test/testenv`, testImports: "../usage"},
+	{pkg: "stateserver/internal/userdata", imports: `
+		../archive ../archiver ../conversation ../group ../messaging ../redisx ../session ../stream api/protocol`, testImports: "../storetest"},
 	{pkg: "stateserver/internal/messaging", imports: `
-		../attempt ../auth ../conversation ../group ../hook ../offline ../presence ../push ../quota ../stream api/protocol api/state`},
+		../archiver ../attempt ../auth ../conversation ../group ../hook ../offline ../presence ../push ../quota ../stream api/backend
+		api/protocol api/state`},
 	{pkg: "stateserver/internal/presence", imports: "../auth ../conversation ../session ../stream api/protocol"},
 	{pkg: "stateserver/internal/offline", imports: "../conversation ../group ../hook ../notice ../session ../stream api/protocol"},
 	{pkg: "stateserver/internal/push", imports: `
@@ -95,9 +101,10 @@ var rules = []rule{
 	{pkg: "stateserver/internal/hook", imports: "../auth ../jsonobject api/protocol"},
 	{pkg: "stateserver/internal/auth", imports: "../jsonobject api/protocol"},
 
-	// The stored things, and Redis below them.
-	{pkg: "stateserver/internal/storetest", imports: `
-		../conversation ../group ../lease ../notice ../redisx ../session ../stream api/protocol test/testenv`, testImports: "../usage"},
+	// The stored things, and Redis and PostgreSQL below them.
+	{pkg: "stateserver/internal/archiver", imports: `
+		../archive ../conversation ../group ../lease ../redisx ../session ../stream api/protocol api/state`, testImports: "../storetest"},
+	{pkg: "stateserver/internal/archive", imports: "../redisx ../stream api/protocol"},
 	{pkg: "stateserver/internal/conversation", imports: "../attempt ../redisx ../stream api/protocol", testImports: "../messaging ../presence ../storetest"},
 	{pkg: "stateserver/internal/group", imports: "../redisx ../stream api/protocol", testImports: "../storetest"},
 	{pkg: "stateserver/internal/notice", imports: "../redisx ../stream api/protocol", testImports: "../storetest"},

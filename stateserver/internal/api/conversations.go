@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"connectrpc.com/connect"
@@ -32,21 +33,26 @@ func (s backendServer) ListConversations(ctx context.Context, r *connect.Request
 	list, err := s.Conversations.List(ctx, r.Msg.GetUserId(), &protocol.ConversationsCommand{
 		Limit: r.Msg.GetLimit(), PageToken: r.Msg.GetPageToken(), Only: r.Msg.GetOnly(), Hidden: r.Msg.GetHidden(),
 	})
-	if err != nil {
+	if err = cmp.Or(err, addLastMessages(list.GetConversations())); err != nil {
 		return nil, err
-	}
-	for _, c := range list.GetConversations() {
-		if c.GetLast() != nil {
-			last, err := historyEntry(c.GetLast())
-			if err != nil {
-				return nil, err
-			}
-			c.LastMessage = last.GetMessage()
-		}
 	}
 	return connect.NewResponse(&backend.ListConversationsResponse{
 		Conversations: list.GetConversations(), NextPageToken: list.GetNextPageToken(), TotalUnread: list.GetTotalUnread(),
 	}), nil
+}
+
+// addLastMessages gives rows their last messages in decoded form.
+func addLastMessages(rows []*protocol.Conversation) error {
+	for _, c := range rows {
+		if c.GetLast() != nil {
+			last, err := historyEntry(c.GetLast())
+			if err != nil {
+				return err
+			}
+			c.LastMessage = last.GetMessage()
+		}
+	}
+	return nil
 }
 
 func (s backendServer) GetMessages(ctx context.Context, r *connect.Request[backend.GetMessagesRequest]) (*connect.Response[backend.GetMessagesResponse], error) {

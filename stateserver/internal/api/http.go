@@ -16,12 +16,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/api/backend/backendconnect"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 	"github.com/holdfast-im/holdfast/stateserver/internal/push"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+	"github.com/holdfast-im/holdfast/stateserver/internal/userdata"
 )
 
 const maxRequestBytes = 8 << 20
@@ -34,6 +36,8 @@ type Deps struct {
 	Conversations *conversation.Store
 	Sessions      *session.Store
 	Hub           *push.Hub
+	Users         *userdata.Service
+	Archive       *archive.Store // may be nil
 }
 
 // NewHandler returns the API, which accepts each of the current keys. Other paths go to fallback, if that is not nil,

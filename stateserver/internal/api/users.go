@@ -56,7 +56,7 @@ func (s backendServer) RemoveMembers(ctx context.Context, r *connect.Request[bac
 	if err := cmp.Or(checkID("group_id", group), checkUsers(users)); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.Groups.RemoveMembers(ctx, group, users, s.Messages.Publisher(ctx))
+	return connect.NewResponse(&backend.RemoveMembersResponse{}), s.Messages.RemoveMembers(ctx, group, users)
 }
 
 func (s backendServer) ListMembers(ctx context.Context, r *connect.Request[backend.ListMembersRequest]) (*connect.Response[backend.ListMembersResponse], error) {
@@ -83,7 +83,7 @@ func (s backendServer) DeleteGroup(ctx context.Context, r *connect.Request[backe
 	if err := checkID("group_id", r.Msg.GetGroupId()); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.Groups.Delete(ctx, r.Msg.GetGroupId(), s.Messages.Publisher(ctx))
+	return connect.NewResponse(&backend.DeleteGroupResponse{}), s.Messages.DeleteGroup(ctx, r.Msg.GetGroupId())
 }
 
 func (s backendServer) GetPresence(ctx context.Context, r *connect.Request[backend.GetPresenceRequest]) (*connect.Response[backend.GetPresenceResponse], error) {
@@ -111,9 +111,12 @@ func (s backendServer) Kick(ctx context.Context, r *connect.Request[backend.Kick
 	if ban < 0 {
 		return nil, invalid("ban is negative")
 	}
-	evictions, err := s.Sessions.Kick(ctx, user, device, min(ban, maxBan))
-	s.Hub.Evict(evictions)
-	return connect.NewResponse(&backend.KickResponse{}), err
+	kick := func(ctx context.Context) error {
+		evictions, err := s.Sessions.Kick(ctx, user, device, min(ban, maxBan))
+		s.Hub.Evict(evictions)
+		return err
+	}
+	return connect.NewResponse(&backend.KickResponse{}), s.Messages.ConfirmIf(ctx, ban > 0, kick)
 }
 
 func (s backendServer) Unban(ctx context.Context, r *connect.Request[backend.UnbanRequest]) (*connect.Response[backend.UnbanResponse], error) {
@@ -121,5 +124,6 @@ func (s backendServer) Unban(ctx context.Context, r *connect.Request[backend.Unb
 	if err := checkDevice(user, device); err != nil {
 		return nil, err
 	}
-	return connect.NewResponse(&backend.UnbanResponse{}), s.Sessions.Unban(ctx, user, device)
+	unban := func(ctx context.Context) error { return s.Sessions.Unban(ctx, user, device) }
+	return connect.NewResponse(&backend.UnbanResponse{}), s.Messages.Archiver.Confirm(ctx, unban)
 }

@@ -43,7 +43,7 @@ func newRouter(b *testing.B) *command.Router {
 	log := slog.New(slog.DiscardHandler)
 	client := must(redisx.NewClient(redisx.Connection{URL: testenv.Redis(b).URL}))
 	db := must(redisx.New(client, redisx.Config{Logger: log}))
-	streams, leases := stream.New(db, stream.Limits{HistorySize: 100, HistoryBytes: 1 << 20, HistoryTTL: time.Hour}), lease.New(db)
+	streams, leases := stream.New(db, stream.Limits{HistorySize: 100, HistoryBytes: 1 << 20, HistoryTTL: time.Hour}, nil), lease.New(db)
 	hub := push.NewHub(leases, clusterkey.Random(), log, nil)
 	b.Cleanup(func() {
 		hub.Close(context.Background())
@@ -54,7 +54,7 @@ func newRouter(b *testing.B) *command.Router {
 	sessions, conversations := session.New(db, leases, 16), conversation.New(db, streams, hub.Publish)
 	return command.New(command.Deps{
 		Conversations: conversations, Presence: presence.New(sessions, conversations, hub.Publish),
-		Auth: auth.JWT{Keys: keys}, Streams: streams, Sessions: sessions, Leases: leases, Self: leases.NewSelf(), Hub: hub,
+		Auth: auth.JWT{Keys: keys}, Streams: streams, Sessions: sessions, Leases: leases, Self: leases.NewSelf(""), Hub: hub,
 		Messages: &messaging.Service{Streams: streams, Conversations: conversations, Hub: hub, Quota: quota.New(usage.SentBytes(db), 1<<40)},
 	}, log, nil)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/internal/envelope"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -108,7 +109,8 @@ func (r *Router) Receive(ctx context.Context, hello *state.Hello, request *state
 				reply = Reply{}
 			}
 		}
-		if retryable(err) {
+		// An outage of the archive is not waited out, or the client's next messages would wait behind this command.
+		if retryable(err) && (c.Type == protocol.CommandType_LOGIN || !errors.Is(err, archive.ErrUnavailable)) {
 			if i == 0 {
 				return nil, nil, err
 			}

@@ -73,6 +73,8 @@ func (r *Router) Release(ctx context.Context, gateway string, request *state.Rel
 func (r *Router) Lease(ctx context.Context, hello *state.Hello, request *state.LeaseRequest) (*state.LeaseResponse, error) {
 	if request.GetOlderServer() {
 		r.Self.NoteOlderServer()
+	} else if !hello.GetTakesPushes() {
+		r.Self.NoteOlderGateway()
 	}
 	held := lease.Lease{Address: hello.GetPushAddress(), VoidBefore: request.GetVoidBefore()}
 	if request.GetSurrender() {

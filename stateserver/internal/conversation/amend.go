@@ -43,7 +43,7 @@ func (s *Store) Find(ctx context.Context, ref Ref, seq uint64, at *protocol.Curs
 		return Target{}, notInConversation(seq)
 	}
 
-	e, _, err := s.readEntry(ctx, v.asOf, seq, nil)
+	e, err := s.readEntry(ctx, v.asOf, seq)
 	own := asMessage(e)
 	switch {
 	case err != nil:
@@ -125,12 +125,43 @@ func (s *Store) amendFirst(ctx context.Context, t Target, a Amendment) (first *s
 	return first, made && err == nil, err
 }
 
+// Rewrite changes one copy of a message, in any stream and whatever is full. change is as in [Amendment]. A topic gets no event, since
+// its subscribers know of none. A message that is gone is no error.
+func (s *Store) Rewrite(ctx context.Context, at *protocol.Cursor, change func(*protocol.MessageCommand)) error {
+	_, err := s.rewrite(ctx, rewrite{at: at, force: true, change: func(old *protocol.MessageCommand) (*protocol.MessageCommand, error) {
+		next := proto.CloneOf(old)
+		if change(next); !proto.Equal(next, old) {
+			next.Revision = max(next.GetRevision(), old.GetRevision()+1)
+		}
+		return next, nil
+	}})
+	return err
+}
+
+// Recall makes a message a tombstone.
+func Recall(m *protocol.MessageCommand) {
+	m.Recalled, m.Content, m.Extra, m.EditedAt, m.Reactions, m.ReplyTo = true, "", nil, 0, nil, nil
+}
+
+// RecallAgain recalls one copy of a message whose stream has lost the event of its recall. The message itself may still be a tombstone,
+// if it is in the archive.
+func (s *Store) RecallAgain(ctx context.Context, at *protocol.Cursor) error {
+	_, err := s.rewrite(ctx, rewrite{at: at, force: true, recall: true, change: func(old *protocol.MessageCommand) (*protocol.MessageCommand, error) {
+		next := proto.CloneOf(old)
+		Recall(next)
+		next.Revision++
+		return next, nil
+	}})
+	return err
+}
+
 // rewrite is a change to one copy of a message.
 type rewrite struct {
 	at     *protocol.Cursor
 	digest []byte // if the amendment with this one has been made, nothing changes; may be nil
 	sender string // as in [Amendment]
 	force  bool   // even if Redis is full, as a recall always is
+	recall bool   // its event is that of a recall, even if the message is a tombstone already
 	change func(*protocol.MessageCommand) (*protocol.MessageCommand, error)
 }
 
@@ -159,7 +190,7 @@ func (s *Store) rewrite(ctx context.Context, w rewrite) (*stored, error) {
 		return nil, err
 	}
 	s.Publish(ctx, appended)
-	if m != nil && m.message.GetRecalled() {
+	if m != nil && m.message.GetRecalled() && !isTopic(w.at.GetStream()) && !s.streams.Archived(w.at.GetStream()) {
 		// Fold the recall now. Were it to expire unfolded, the message would count as unread for good.
 		_, err = s.current(ctx, query{stream: w.at.GetStream()})
 	}
@@ -168,9 +199,10 @@ func (s *Store) rewrite(ctx context.Context, w rewrite) (*stored, error) {
 
 func (s *Store) tryRewrite(ctx context.Context, w rewrite) (_ *stored, appended stream.Update, _ error) {
 	at, digest := w.at, w.digest
-	e, repeat, err := s.readEntry(ctx, at, at.GetSeq(), digest)
+	read, err := s.readOne(ctx, at, at.GetSeq(), digest)
+	e := read.entry()
 	old := asMessage(e)
-	if old == nil || repeat {
+	if old == nil || read.made {
 		return old, appended, err
 	}
 	next, err := w.change(old.message)
@@ -187,15 +219,19 @@ func (s *Store) tryRewrite(ctx context.Context, w rewrite) (_ *stored, appended 
 		return old, appended, nil
 	}
 
-	name, recall := at.GetStream(), next.GetRecalled() && !old.message.GetRecalled()
+	name, recall := at.GetStream(), w.recall || next.GetRecalled() && !old.message.GetRecalled()
 	event := amendmentEvent(protocol.ConversationOf(next, old.owner()), at.GetSeq(), next, recall)
 	sum := sha1.Sum(old.Data) // It only tells whether the message has changed, and is the one hash that scripts have.
+	var record []byte
+	if !isTopic(name) {
+		record = stream.NewEventRecord(s.db.Now(), event, at.GetSeq())
+	}
 	args := append(stream.Position(e.Cursor), hex.EncodeToString(sum[:]), body, digest, stream.SenderArg(name, w.sender), recall || w.force,
-		stream.NewTag(), stream.NewEventRecord(s.db.Now(), event, at.GetSeq()), stream.NewEventRecord(s.db.Now(), event, 0))
-	r, err := stream.Refusal(s.amend.Run(ctx, s.keys(name, stream.KeyAmended), args...))
+		stream.NewTag(), record, stream.NewEventRecord(s.db.Now(), event, 0), e.MessageHeader(), read.copy)
+	r, err := stream.Refusal(s.amend.Run(ctx, s.keys(name, stream.KeyAmended, stream.KeyRewritten), args...))
 	if r.Str(0) != "ok" {
 		return nil, appended, cmp.Or(err, errConflict)
-	} else if body != nil {
+	} else if body != nil && record != nil {
 		appended = stream.DecodeUpdate(name, r)
 	}
 	return result, appended, nil

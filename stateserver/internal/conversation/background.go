@@ -63,9 +63,9 @@ func (set *streamSet) take() []string {
 }
 
 // NoteSent has a sender's own message folded before it expires, even if nobody asks. It moves their mark, so messages that the
-// checkpoint has already counted would otherwise stay unread.
+// checkpoint has already counted would otherwise stay unread. An archived stream needs none of this.
 func (s *Store) NoteSent(a stream.Appended) {
-	if a.HasCheckpoint {
+	if a.HasCheckpoint && !s.streams.Archived(a.Cursor.GetStream()) {
 		s.sentTo.add(a.Cursor.GetStream())
 	}
 }

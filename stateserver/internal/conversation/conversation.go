@@ -54,26 +54,26 @@ func New(db *redisx.DB, streams *stream.Store, push func(stream.Update)) *Store 
 	const (
 		base   = "int even_if_full stream checkpoint load age trim "
 		holds  = base + "entry tag discontinuity holds "
-		commit = holds + "header prolong push followers saved save trim_saved raise keep"
+		commit = holds + "journal header prolong push followers saved save trim_saved raise keep backlog"
 	)
 	return &Store{
 		db: db, streams: streams, push: push,
-		load:        lua.Script("load", base+"create entry estimate filled page page_after range header get_all"),
+		load:        lua.Script("load", base+"create entry estimate filled page page_after range header get_all history_floor"),
 		commit:      lua.Script("commit", commit),
 		commitEvent: lua.Durable("commit", commit),
 		repeat:      lua.Durable("repeat", "stream load followers"),
 		list:        lua.Script("list", "even_if_full stream checkpoint load header get_all keep"),
 		index:       lua.Script("index", "checkpoint"),
 		order:       lua.Script("order", "checkpoint"),
-		read:        lua.Script("read", holds+"saved entry_or_saved"),
+		read:        lua.Script("read", holds+"saved entry_or_saved history_floor"),
 		amend: lua.Durable("amend",
-			"int even_if_full stream checkpoint load age entry saved save entry_or_saved sender push followers"),
+			"int even_if_full journal stream checkpoint load age entry saved save entry_or_saved sender push followers backlog"),
 		retain:      lua.Script("retain", holds+"saved save trim_saved"),
-		member:      lua.Durable("member", holds+"range raise"),
+		member:      lua.Durable("member", holds+"journal range raise"),
 		marks:       lua.Script("marks", "checkpoint get_all"),
-		showHistory: lua.Durable("show_history", "int checkpoint range"),
-		owedAdd:     lua.Durable("owed_add", "int"),
-		owedClaim:   lua.Script("owed_claim", "int"),
+		showHistory: lua.Durable("show_history", "int journal checkpoint range"),
+		owedAdd:     lua.Backed(false).Durable("owed_add", "int"),
+		owedClaim:   lua.Backed(false).Script("owed_claim", "int"),
 	}
 }
 

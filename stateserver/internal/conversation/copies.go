@@ -46,11 +46,9 @@ func (s *Store) findCopy(ctx context.Context, ref Ref, m *protocol.MessageComman
 	}
 	wanted := fingerprintOf(m)
 	return s.find(ctx, v, search{
-		field:     ref.field(),
-		candidate: func(it item) bool { return it.fingerprint == wanted },
-		matches: func(other *protocol.MessageCommand) bool {
-			return other.GetSenderId() == m.GetSenderId() && other.GetUuid() == m.GetUuid() && other.GetSentAt() == m.GetSentAt()
-		},
+		ref: ref, sender: m.GetSenderId(), uuid: m.GetUuid(), last: v.end(),
+		candidate:  func(it item) bool { return it.fingerprint == wanted },
+		matches:    func(other *protocol.MessageCommand) bool { return other.GetSentAt() == m.GetSentAt() },
 		candidates: math.MaxInt, // A recall must find the copy, whatever its sender has done.
 	})
 }
@@ -143,7 +141,7 @@ func (s *Store) finishOwed(ctx context.Context, record string) error {
 	if _, err := fmt.Sscan(position, &at.Epoch, &at.Seq, &at.Tag); err != nil {
 		return err
 	}
-	e, _, err := s.readEntry(ctx, at, at.GetSeq(), nil)
+	e, err := s.readEntry(ctx, at, at.GetSeq())
 	if first := asMessage(e); first != nil {
 		return s.amendSecond(ctx, first, nil)
 	} else if errors.Is(err, stream.ErrReplaced) {

@@ -13,45 +13,60 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
-// readEntries reads the entries at some seqs, for as long as they fit in so many bytes. One that is gone is nil. The stream
-// must still have the position anchor.
-func (s *Store) readEntries(ctx context.Context, anchor *protocol.Cursor, seqs []uint64, bytes int) ([]*stream.Entry, error) {
-	entries, _, err := s.readWithDigest(ctx, anchor, seqs, bytes, nil)
-	return entries, err
+// reading is the outcome of a read of some entries.
+type reading struct {
+	entries []*stream.Entry // nil for one that is gone
+	made    bool            // the amendment with the read's digest has been made
+	// copy is set if an entry came from the archive. It is the number of the archive's last copy before that.
+	copy string
 }
 
-// readWithDigest is readEntries that also reports whether the amendment with a digest has been made.
-func (s *Store) readWithDigest(ctx context.Context, anchor *protocol.Cursor, seqs []uint64, bytes int, digest []byte) (
-	entries []*stream.Entry, made bool, err error) {
+// entry returns the first entry, or nil.
+func (r reading) entry() *stream.Entry {
+	if len(r.entries) == 0 {
+		return nil
+	}
+	return r.entries[0]
+}
+
+// readEntries reads the entries at some seqs, for as long as they fit in so many bytes. The stream must still have the position
+// anchor. digest may be nil.
+func (s *Store) readEntries(ctx context.Context, anchor *protocol.Cursor, seqs []uint64, bytes int, digest []byte) (reading, error) {
 	if len(seqs) == 0 {
-		return nil, false, nil
+		return reading{}, nil
 	}
 	name := anchor.GetStream()
 	args := slices.Concat(stream.Position(anchor), []any{bytes, stream.Overhead(name), digest}, arguments(seqs))
-	r, err := runRead(ctx, bytes, s.read, s.keys(name, stream.KeyAmended), args)
+	r, err := runRead(ctx, bytes, s.read, s.keys(name, stream.KeyAmended, stream.KeyRewritten), args)
 	if r.Str(0) != "ok" {
-		return nil, false, cmp.Or[error](err, stream.ErrReplaced)
+		return reading{}, cmp.Or[error](err, stream.ErrReplaced)
 	}
-	entries = make([]*stream.Entry, len(r.List(1)))
+	read := reading{entries: make([]*stream.Entry, len(r.List(1))), made: r.Int(2) == 1}
 	for i, stored := range r.Strings(1) {
 		if stored != "" {
-			entries[i] = stream.DecodeEntry(name, anchor.GetEpoch(), seqs[i], stored)
+			read.entries[i] = stream.DecodeEntry(name, anchor.GetEpoch(), seqs[i], stored)
 		}
 	}
-	return entries, r.Int(2) == 1, nil
+	if r.Str(3) != "" && slices.Contains(read.entries, nil) {
+		read.copy = r.Str(3)
+		read.entries, err = s.streams.FillFromArchive(ctx, anchor, seqs, read.entries, bytes)
+	}
+	return read, err
 }
 
-// readEntry reads one entry, which is nil if it is gone, as readWithDigest does. It first tries a small read.
-func (s *Store) readEntry(ctx context.Context, anchor *protocol.Cursor, seq uint64, digest []byte) (e *stream.Entry, made bool, err error) {
-	for _, bytes := range []int{stream.SmallReplyBytes, stream.MaxPageBytes} {
-		var entries []*stream.Entry
-		if entries, made, err = s.readWithDigest(ctx, anchor, []uint64{seq}, bytes, digest); len(entries) > 0 {
-			return entries[0], made, nil
-		} else if err != nil {
-			break
-		}
+// readOne is readEntries for one entry. It first tries a small read.
+func (s *Store) readOne(ctx context.Context, anchor *protocol.Cursor, seq uint64, digest []byte) (reading, error) {
+	read, err := s.readEntries(ctx, anchor, []uint64{seq}, stream.SmallReplyBytes, digest)
+	if err == nil && len(read.entries) == 0 {
+		return s.readEntries(ctx, anchor, []uint64{seq}, stream.MaxPageBytes, digest)
 	}
-	return nil, made, err
+	return read, err
+}
+
+// readEntry returns one entry, or nil if it is gone.
+func (s *Store) readEntry(ctx context.Context, anchor *protocol.Cursor, seq uint64) (*stream.Entry, error) {
+	read, err := s.readOne(ctx, anchor, seq, nil)
+	return read.entry(), err
 }
 
 // stored is one copy of a message.
@@ -62,29 +77,32 @@ type stored struct {
 
 // asMessage returns nil unless the entry, which may be nil, is a message.
 func asMessage(e *stream.Entry) *stored {
-	m := &protocol.MessageCommand{}
-	if e == nil || e.Type != protocol.CommandType_MESSAGE || m.UnmarshalVT(e.Data) != nil {
-		return nil
+	if m := e.Message(); m != nil {
+		return &stored{e, m}
 	}
-	return &stored{e, m}
+	return nil
 }
 
 // search is how to find a message in a conversation.
 type search struct {
-	field      string
-	candidate  func(item) bool
-	matches    func(*protocol.MessageCommand) bool
-	candidates int // the most that are read
+	ref          Ref
+	sender, uuid string
+	after, last  uint64 // the range of seqs
+	candidate    func(item) bool
+	matches      func(*protocol.MessageCommand) bool // of those with the sender and uuid
+	candidates   int                                 // the most that are read
 }
 
 // find returns the newest message that a search matches, or nil.
 func (s *Store) find(ctx context.Context, v *view, q search) (*stored, error) {
-	last := v.rows[q.field].lastSeq() // It may have been saved from trimming.
-	below := last + 1
-	wanted := func(it item) bool { return it.seq < below && (it.seq > v.floor || it.seq == last) && q.candidate(it) }
+	last := v.rows[q.ref.field()].lastSeq() // It may have been saved from trimming.
+	below := min(last, q.last) + 1
+	wanted := func(it item) bool {
+		return q.after < it.seq && it.seq < below && (it.seq > v.floor || it.seq == last) && q.candidate(it)
+	}
 	// The first candidate is nearly always the message, so the whole index is loaded only if it is not.
 	for _, whole := range []bool{false, true} {
-		x, err := s.indexOf(ctx, v, q.field, func(x index) bool { return x.reaches(v.floor) || !whole && x.has(wanted) })
+		x, err := s.indexOf(ctx, v, q.ref.field(), func(x index) bool { return x.reaches(v.floor) || !whole && x.has(wanted) })
 		if err != nil {
 			return nil, err
 		}
@@ -92,19 +110,26 @@ func (s *Store) find(ctx context.Context, v *view, q search) (*stored, error) {
 			if !wanted(it) {
 				continue
 			}
-			e, _, err := s.readEntry(ctx, v.asOf, it.seq, nil)
-			if m := asMessage(e); err != nil || m != nil && q.matches(m.message) {
+			e, err := s.readEntry(ctx, v.asOf, it.seq)
+			if m := asMessage(e); err != nil || q.finds(m) {
 				return m, err
 			}
 			if below, q.candidates = it.seq, q.candidates-1; q.candidates == 0 {
 				return nil, nil
 			}
 		}
-		if x.reaches(v.floor) {
+		if v.continuesInArchive(x, q.after) && (whole || x.reaches(v.floor)) {
+			return s.findInArchive(ctx, v, q)
+		} else if x.reaches(v.floor) {
 			break
 		}
 	}
 	return nil, nil
+}
+
+// finds reports whether a message, which may be nil, is the one that is searched for.
+func (q search) finds(m *stored) bool {
+	return m != nil && m.message.GetSenderId() == q.sender && m.message.GetUuid() == q.uuid && (q.matches == nil || q.matches(m.message))
 }
 
 // checkAt fails unless the view's stream still has the entry at a client's cursor, which may be nil.
@@ -120,7 +145,7 @@ func (s *Store) checkAt(ctx context.Context, v *view, at *protocol.Cursor) error
 	case holds(v.asOf):
 		return nil
 	case at.GetEpoch() == v.asOf.GetEpoch() && at.GetSeq() < v.asOf.GetSeq() && at.GetSeq() > 0:
-		if e, _, err := s.readEntry(ctx, v.asOf, at.GetSeq(), nil); err != nil || e != nil && holds(e.Cursor) {
+		if e, err := s.readEntry(ctx, v.asOf, at.GetSeq()); err != nil || e != nil && holds(e.Cursor) {
 			return err
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
@@ -18,6 +16,8 @@ import (
 const markableEntries = 100_000
 
 func isInbox(name string) bool { return strings.HasPrefix(name, string(protocol.KindUser)) }
+
+func isTopic(name string) bool { return strings.HasPrefix(name, string(protocol.KindTopic)) }
 
 // totals are sums over the rows of an inbox.
 type totals struct {
@@ -97,42 +97,29 @@ type step struct {
 // stepOf reads an entry. The step has no function if the entry changes nothing.
 func (c *checkpoint) stepOf(e *stream.Entry) step {
 	seq := e.Cursor.GetSeq()
-	switch e.Type {
-	case protocol.CommandType_MESSAGE:
-		if m := (&protocol.MessageCommand{}); m.UnmarshalVT(e.Data) == nil {
-			field := c.fieldOf(m)
-			return step{field, func(r *row) { c.addMessage(field, r, seq, m) }}
-		}
-	case protocol.CommandType_MEMBERSHIP:
-		if m := (&protocol.Membership{}); proto.Unmarshal(e.Data, m) == nil {
-			if c.owner == "" {
-				return step{groupField, func(r *row) { c.changeMembers(r, seq, m) }}
-			} else if len(m.GetRemoved()) > 0 {
-				return step{Group(c.owner, m.GetGroupId()).inboxField(), func(r *row) { *r = row{} }}
-			}
-		}
-	case protocol.CommandType_EVENT:
+	switch m, change, event := e.Message(), e.Membership(), e.Event(); {
+	case m != nil:
+		field := c.fieldOf(m)
+		return step{field, func(r *row) { c.addMessage(field, r, seq, m) }}
+	case change != nil && c.owner == "":
+		return step{groupField, func(r *row) { c.changeMembers(r, seq, change) }}
+	case len(change.GetRemoved()) > 0:
+		return step{Group(c.owner, change.GetGroupId()).inboxField(), func(r *row) { *r = row{} }}
+	case event.GetAmendment().GetRecall():
 		// A message counts even if it was recalled before it was read here, and stops counting at the recall's own entry. So a
 		// row is exact at any position, and a client that folds on from there subtracts the message once.
-		if event := (&protocol.Event{}); proto.Unmarshal(e.Data, event) == nil && event.GetAmendment().GetRecall() {
-			if ref, err := NewRef(c.owner, event.GetConversation()); err == nil {
-				return step{ref.field(), func(r *row) { r.recall(event.GetAmendment().GetSeq()) }}
-			}
+		if ref, err := NewRef(c.owner, event.GetConversation()); err == nil {
+			return step{ref.field(), func(r *row) { r.recall(event.GetAmendment().GetSeq()) }}
 		}
-	default:
 	}
 	return step{}
 }
 
 func (c *checkpoint) fieldOf(m *protocol.MessageCommand) string {
-	switch c.owner {
-	case "":
+	if c.owner == "" {
 		return groupField
-	case m.GetSenderId():
-		return m.GetReceiverId()
-	default:
-		return m.GetSenderId()
 	}
+	return stream.PartyOf(c.asOf.GetStream(), m)
 }
 
 func (c *checkpoint) addMessage(field string, r *row, seq uint64, m *protocol.MessageCommand) {
@@ -170,8 +157,7 @@ func (c *checkpoint) changeMembers(r *row, seq uint64, m *protocol.Membership) {
 func (c *checkpoint) write(name string, a, b any) { c.writes = append(c.writes, name, a, b) }
 
 // addsPeer reports whether a loaded conversation is a direct one that has no stored row.
-func (c *checkpoint) addsPeer(name string) bool {
-	ref, _ := NewRef(c.owner, name)
+func (c *checkpoint) addsPeer(ref Ref) bool {
 	return !ref.isGroup() && c.stored[ref.field()] == "" && c.rows[ref.field()].count == 0
 }
 
@@ -180,6 +166,7 @@ func (c *checkpoint) forget(field string) {
 	*c.rows[field] = row{flags: c.rows[field].flags & settings}
 	from, to := chunksUpTo(field, math.MaxUint64)
 	c.write("unindex", from, to)
+	c.write("meta", "forgot", "1")
 }
 
 // newTotals returns the totals with the changes to the rows.
@@ -232,7 +219,7 @@ func (c *checkpoint) writeRow(field string, before, after *row) {
 	}
 	if old, next := placeOf(field, before), placeOf(field, after); old != next {
 		if old != (place{}) {
-			c.write("unorder", old.member, "")
+			c.write("order", old.member, "")
 		}
 		if next != (place{}) {
 			c.write("order", next.member, next.score)

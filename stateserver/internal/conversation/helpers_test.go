@@ -42,6 +42,7 @@ func newChat(f *storetest.Fixture) *chat {
 	f.Conversations = conversation.New(f.DB, f.Streams, push)
 	c.service = &messaging.Service{
 		Streams: f.Streams, Groups: f.Groups, Conversations: f.Conversations, Presence: presence.New(f.Sessions, f.Conversations, push),
+		Archiver: f.Archiver,
 	}
 	return c
 }

@@ -263,8 +263,8 @@ func (s *Store) addLasts(ctx context.Context, inboxAsOf *protocol.Cursor, rows [
 		for _, i := range batches[n] {
 			seqs, anchor = append(seqs, rows[i].GetLastSeq()), rows[i].GetAsOf()
 		}
-		entries, err := s.readEntries(ctx, anchor, seqs, len(seqs)*lastBytes)
-		for j, e := range entries {
+		found, err := s.readEntries(ctx, anchor, seqs, len(seqs)*lastBytes, nil)
+		for j, e := range found.entries {
 			read[batches[n][j]], lasts[batches[n][j]] = true, e
 		}
 		return err
@@ -276,7 +276,7 @@ func (s *Store) addLasts(ctx context.Context, inboxAsOf *protocol.Cursor, rows [
 	bytes := 0
 	for i, c := range rows {
 		if !read[i] && c.GetLastSeq() > 0 {
-			if lasts[i], _, err = s.readEntry(ctx, c.GetAsOf(), c.GetLastSeq(), nil); err != nil {
+			if lasts[i], err = s.readEntry(ctx, c.GetAsOf(), c.GetLastSeq()); err != nil {
 				return 0, err
 			}
 		}

@@ -126,7 +126,7 @@ func (s *Store) sendReceipt(ctx context.Context, ref Ref, v *view) error {
 	}
 
 	// The receiver's copy is stored and pushed first, so it can be read before the sender's exists.
-	e, _, err := s.readEntry(ctx, v.asOf, newest.seq, nil)
+	e, err := s.readEntry(ctx, v.asOf, newest.seq)
 	if m := asMessage(e); m != nil && s.age(m) < lateCopyAge {
 		if err = s.storeSendersCopy(ctx, m); err == nil {
 			_, err = s.raisePeerRead(ctx, Direct(ref.Peer(), ref.User), newest.fingerprint)

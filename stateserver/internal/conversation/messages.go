@@ -55,6 +55,24 @@ func (s *Store) Messages(ctx context.Context, ref Ref, c *protocol.MessagesComma
 		return Page{}, err
 	}
 	older, newer := readable(x, v.floor, oldest, from, newest)
+	if v.continuesInArchive(x, oldest) {
+		// Each side needs one more than the page, which shows that there are more. The index may have given the last message,
+		// though it is below the log.
+		if !forwards && len(older) <= limit {
+			below := slices.Min(append(slices.Clone(older), from+1)) - 1
+			more, err := s.archivedSeqs(ctx, v, ref, stream.Query{After: oldest, Last: below, Backwards: true, Limit: limit + 1 - len(older)})
+			if older = append(older, more...); err != nil {
+				return Page{}, err
+			}
+		}
+		if forwards || c.GetAround() != nil {
+			below := slices.Min(append(slices.Clone(newer), newest+1)) - 1
+			more, err := s.archivedSeqs(ctx, v, ref, stream.Query{After: max(from, oldest), Last: below, Limit: limit + 1})
+			if newer = append(more, newer...); err != nil {
+				return Page{}, err
+			}
+		}
+	}
 	return s.readPage(ctx, v, older, newer, limit, c)
 }
 
@@ -77,11 +95,8 @@ func readable(x index, floor, oldest, from, newest uint64) (older, newer []uint6
 func (s *Store) seqOf(ctx context.Context, v *view, ref Ref, wanted *protocol.MessageRef, oldest, newest uint64) (uint64, error) {
 	wantedPrint := refFingerprint(wanted.GetSenderId(), wanted.GetUuid())
 	m, err := s.find(ctx, v, search{
-		field:     ref.field(),
-		candidate: func(it item) bool { return oldest < it.seq && it.seq <= newest && it.withoutTime() == wantedPrint },
-		matches: func(m *protocol.MessageCommand) bool {
-			return m.GetSenderId() == wanted.GetSenderId() && m.GetUuid() == wanted.GetUuid()
-		},
+		ref: ref, sender: wanted.GetSenderId(), uuid: wanted.GetUuid(), after: oldest, last: newest,
+		candidate:  func(it item) bool { return it.withoutTime() == wantedPrint },
 		candidates: 16, // There are more only if someone has chosen uuids that collide.
 	})
 	if m == nil {
@@ -113,17 +128,17 @@ func (s *Store) readPage(ctx context.Context, v *view, older, newer []uint64, li
 
 	average := v.bytes/int(max(1, v.head.GetSeq()-v.floor)) + stream.Overhead(v.name)
 	bytes := min(max(2*average*len(seqs), stream.SmallReplyBytes), stream.MaxPageBytes)
-	entries, err := s.readEntries(ctx, v.asOf, seqs, bytes)
-	if err == nil && len(entries) < len(seqs) && bytes < stream.MaxPageBytes {
-		entries, err = s.readEntries(ctx, v.asOf, seqs, stream.MaxPageBytes)
+	found, err := s.readEntries(ctx, v.asOf, seqs, bytes, nil)
+	if err == nil && len(found.entries) < len(seqs) && bytes < stream.MaxPageBytes {
+		found, err = s.readEntries(ctx, v.asOf, seqs, stream.MaxPageBytes, nil)
 	}
 	if err != nil {
 		return Page{}, err
 	}
 
-	read := seqs[:len(entries)]
+	read := seqs[:len(found.entries)]
 	continues := func(side []uint64) bool { return len(side) > 0 && !slices.Contains(read, side[len(side)-1]) }
-	page := Page{Entries: slices.DeleteFunc(entries, func(e *stream.Entry) bool { return e == nil })}
+	page := Page{Entries: slices.DeleteFunc(found.entries, func(e *stream.Entry) bool { return e == nil })}
 	if c.AfterSeq != nil {
 		page.More = continues(newer)
 		return page, nil

@@ -1,10 +1,12 @@
 package conversation_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var (
@@ -36,20 +39,40 @@ func TestListEqualsARecount(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			limits.HistoryTTL, limits.SpareSize, limits.SpareBytes = time.Hour, 100, 1<<20
-			m := &model{
-				chat: newChat(storetest.New(t, f.Client, limits)), random: rand.New(rand.NewPCG(uint64(seed), 0)),
-				sides: map[[2]string]*side{}, messages: map[string][]*copyOf{},
-			}
-			for step := range 1200 {
-				m.step()
-				if m.random.IntN(25) == 0 || step == 1199 {
-					m.compare()
-				}
-				if t.Failed() {
-					t.Fatalf("at step %d", step)
-				}
-			}
+			runModel(storetest.New(t, f.Client, limits), seed, 1200)
 		})
+	}
+}
+
+// With an archive every message stays readable, and Redis may lose a stream whenever it has been archived.
+func TestListEqualsARecountWithAnArchive(t *testing.T) {
+	t.Parallel()
+	f, _ := storetest.OnRedis(t, storetest.Limits)
+	postgres := testenv.Postgres(t)
+	for seed, limits := range []stream.Limits{{HistorySize: 1}, {HistorySize: 12, SpareSize: 100, SpareBytes: 1 << 20}} {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			limits.HistoryTTL, limits.HistoryBytes = time.Hour, 1<<20
+			runModel(storetest.Archived(t, f.Client, limits, postgres.NewDatabase(t).URL), seed, 800)
+		})
+	}
+}
+
+func runModel(f *storetest.Fixture, seed, steps int) {
+	m := &model{chat: newChat(f), random: rand.New(rand.NewPCG(uint64(seed), 0)), sides: map[[2]string]*side{}, messages: map[string][]*copyOf{}}
+	for step := range steps {
+		m.step()
+		if name := pick(m, names()); f.Archive != nil && name != "system" && m.random.IntN(2) == 0 {
+			if f.Flush(name); m.random.IntN(3) == 0 {
+				f.Lose(name)
+			}
+		}
+		if m.random.IntN(25) == 0 || step == steps-1 {
+			m.compare()
+		}
+		if f.T.Failed() {
+			f.T.Fatalf("at step %d", step)
+		}
 	}
 }
 
@@ -217,7 +240,10 @@ func (m *model) amendOne(user, name string) {
 	if len(list) == 0 {
 		return
 	}
-	c, text, remove := pick(m, list[max(0, len(list)-4):]), fmt.Sprint("e", m.random.Uint32()), m.random.IntN(3) == 0
+	if m.Archive == nil || m.random.IntN(2) == 0 {
+		list = list[max(0, len(list)-4):]
+	}
+	c, text, remove := pick(m, list), fmt.Sprint("e", m.random.Uint32()), m.random.IntN(3) == 0
 	command := pick(m, []*protocol.AmendCommand{recall, edit(text), react("+1", remove)})
 	blocked := !isGroup(name) && name != "system" && m.side(name[5:], "user:"+user).blocked
 	want := codes.OK
@@ -247,7 +273,9 @@ func (m *model) amendOne(user, name string) {
 // kept reports whether a message is certain to be readable: it is young, and in the log or the last of its conversation.
 func (m *model) kept(user, name string, c *copyOf) bool {
 	home := "user:" + user
-	if isGroup(name) {
+	if m.Archive != nil {
+		return true
+	} else if isGroup(name) {
 		home = name
 	}
 	history, err := m.Streams.After(m.T.Context(), home, 0, 1)
@@ -375,4 +403,30 @@ func (m *model) compareMessages(user string, row *protocol.Conversation) {
 	if len(page.Entries) > 0 {
 		m.Equal("the last message", row.GetLast(), page.Entries[0].Delivery())
 	}
+	if list := m.visible(user, row.GetId()); m.Archive != nil && len(list) > 0 {
+		m.comparePagesAt(user, row.GetId(), list, m.random.IntN(len(list)))
+	}
+}
+
+// comparePagesAt checks the pages before, after and around one of a conversation's messages.
+func (m *model) comparePagesAt(user, name string, list []*copyOf, i int) {
+	words := func(from, to int, before, after bool) []string {
+		var all []string
+		if before && from > 0 {
+			all = append(all, "...")
+		}
+		for _, c := range list[max(from, 0):min(to, len(list))] {
+			all = append(all, cmp.Or(c.content, "recalled"))
+		}
+		if after && to < len(list) {
+			all = append(all, "...")
+		}
+		return all
+	}
+	newestFirst := func(words []string) string { slices.Reverse(words); return strings.Join(words, " ") }
+	c := list[i]
+	m.Equal("the page before", m.page(user, name, &protocol.MessagesCommand{BeforeSeq: c.seq, Limit: 3}), newestFirst(words(i-3, i, true, false)))
+	m.Equal("the page after", m.page(user, name, &protocol.MessagesCommand{AfterSeq: &c.seq, Limit: 3}), strings.Join(words(i+1, i+4, false, true), " "))
+	around := &protocol.MessagesCommand{Around: &protocol.MessageRef{SenderId: c.from, Uuid: c.uuid}, Limit: 1}
+	m.Equal("the page around", m.page(user, name, around), newestFirst(words(i, i+1, true, true)))
 }

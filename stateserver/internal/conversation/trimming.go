@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -19,8 +20,14 @@ func (s *Store) prepareTrimming(ctx context.Context, name string) {
 		return
 	}
 	defer unlock()
-	v, err := s.current(ctx, query{stream: name, fields: []string{groupField}})
-	if err != nil {
+	v, err := s.current(ctx, query{stream: name, fields: []string{groupField}, redisOnly: true})
+	if errors.Is(err, errArchived) { // A send must not wait for the archive, which will also have whatever is trimmed.
+		s.sentTo.add(name)
+		if v, err = s.peek(ctx, query{stream: name}); err == nil {
+			_, _ = s.retain.Run(ctx, s.keys(name), append(stream.Position(v.head), v.head.GetSeq())...)
+		}
+		return
+	} else if err != nil {
 		return
 	}
 	lasts := map[uint64]string{v.rows[groupField].lastSeq(): ""}
@@ -68,7 +75,7 @@ func (s *Store) lastSeqs(ctx context.Context, v *view) (map[uint64]string, error
 		return lasts, nil
 	}
 
-	q := query{stream: v.name, fields: slices.Collect(maps.Keys(oldest))}
+	q := query{stream: v.name, fields: slices.Collect(maps.Keys(oldest)), redisOnly: true}
 	_, err = s.catchUp(ctx, q, false, func(v *view) error {
 		for field, seq := range oldest {
 			if v.rows[field].lastSeq() == seq {

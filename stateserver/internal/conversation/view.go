@@ -21,6 +21,8 @@ type query struct {
 	member string   // if not empty and the stream is a group's, who must be or have been in it
 	fields []string // of the rows
 	create bool     // an inbox that does not exist; otherwise it is loaded as empty, without an epoch
+	// redisOnly fails with errArchived rather than fold entries from the archive, for a caller that must not wait for that.
+	redisOnly bool
 }
 
 func (r Ref) query() query {
@@ -35,12 +37,14 @@ func (r Ref) query() query {
 type view struct {
 	checkpoint
 	name         string
-	storedHeader string   // empty if the stream has no checkpoint
-	unsaved      bool     // entries have been folded since
-	entries      []string // the next after the checkpoint, as they are stored
+	storedHeader string          // empty if the stream has no checkpoint
+	unsaved      bool            // entries have been folded since
+	entries      []*stream.Entry // the next after the checkpoint
 	head         *protocol.Cursor
 	bytes        int    // of the log
 	safe         uint64 // as in stream/lua/lib/stream.lua
+	oldest       uint64 // the seq before the oldest entry; it is below floor if the archive has older ones than Redis
+	forgot       bool   // some row has been dropped, so the archive may have messages that no index lists
 
 	// These are of the query's member.
 	joined, removed uint64 // the seqs of their joining, and of their removal or 0
@@ -147,16 +151,36 @@ func (s *Store) loadView(ctx context.Context, q query, small bool) (*view, error
 		bytes = stream.SmallReplyBytes
 	}
 	r, err := runRead(ctx, bytes, s.load, s.keys(q.stream), q.args(stream.MaxPageBytes, small))
-	return decodeView(q, r, err)
+	v, err := decodeView(q, r, err)
+	switch {
+	case err != nil || max(v.asOf.GetSeq(), v.oldest) >= v.floor:
+		return v, err
+	case q.redisOnly:
+		return nil, errArchived
+	case small:
+		return nil, errLarge
+	}
+	archived, err := s.streams.ReadArchive(ctx, v.archiveQuery(stream.Query{After: v.asOf.GetSeq(), Last: v.floor, Limit: foldPage, Bytes: bytes}))
+	if len(archived) > 0 {
+		v.entries = archived
+	}
+	return v, err
+}
+
+// errArchived means that what is to be folded begins in the archive.
+var errArchived = errors.New("the entries are in the archive")
+
+// archiveQuery returns a query with the view's stream and epoch.
+func (v *view) archiveQuery(q stream.Query) stream.Query {
+	q.Stream, q.Epoch = v.name, v.head.GetEpoch()
+	return q
 }
 
 // fold folds the entries that were loaded with a view. member is that of its query.
 func (s *Store) fold(ctx context.Context, v *view, member string) error {
 	var steps []step
 	var missing []string
-	after := max(v.asOf.GetSeq(), v.floor)
-	for i, stored := range v.entries {
-		e := stream.DecodeEntry(v.name, v.head.GetEpoch(), after+1+uint64(i), stored)
+	for _, e := range v.entries {
 		if st := v.stepOf(e); st.apply != nil {
 			if steps = append(steps, st); v.rows[st.field] == nil {
 				missing = append(missing, st.field)
@@ -164,7 +188,7 @@ func (s *Store) fold(ctx context.Context, v *view, member string) error {
 		}
 		v.asOf, v.unsaved = e.Cursor, true
 	}
-	if after == v.head.GetSeq() && v.asOf.GetSeq() < after { // All that was not folded has expired.
+	if len(v.entries) == 0 && v.asOf.GetSeq() < v.floor { // All that was not folded has expired.
 		v.asOf, v.unsaved = v.head, true
 	}
 	slices.Sort(missing)
@@ -227,11 +251,14 @@ func decodeView(q query, r redisx.Reply, err error) (*view, error) {
 	head := stream.DecodeCursor(q.stream, log, 0)
 	v := &view{
 		checkpoint: newCheckpoint(decodeHeader(q.stream, head.GetEpoch(), stored), log.Uint(3)),
-		name:       q.stream, storedHeader: stored, entries: r.Strings(4), head: head, bytes: int(log.Int(4)), safe: log.Uint(5),
+		name:       q.stream, storedHeader: stored, head: head, bytes: int(log.Int(4)), safe: log.Uint(5), oldest: log.Uint(6), forgot: log.Int(7) == 1,
 		joined: member.Uint(0), removed: member.Uint(1), joinedAt: member.Int(2), record: decodeMark(member.Str(3)), mutes: member.Str(4) != "",
 	}
 	for i, field := range q.fields {
 		v.addRow(field, rows.Str(i))
+	}
+	for i, entry := range r.Strings(4) {
+		v.entries = append(v.entries, stream.DecodeEntry(q.stream, head.GetEpoch(), max(v.asOf.GetSeq(), v.floor)+1+uint64(i), entry))
 	}
 	return v, nil
 }
@@ -242,28 +269,44 @@ type pendingEvent struct {
 	appended *stream.Update
 }
 
+// failAt returns the argument of lua/commit.lua that says which limits refuse an event. A full Redis takes all but a setting for a
+// conversation that the user does not have yet, since anyone can name those. A full backlog still takes a new block or a recall.
+func (v *view) failAt(event *protocol.Event) string {
+	ref, _ := NewRef(v.owner, event.GetConversation())
+	switch {
+	case event.GetSettings() != nil && v.addsPeer(ref):
+		return "full"
+	case event.GetAmendment() != nil, event.GetSettings().GetBlocked() && !decodeRow(v.stored[ref.field()]).has(blocked):
+		return ""
+	default:
+		return "backlog"
+	}
+}
+
 // save stores a view's changes if it has any, and appends the event if there is one.
 func (s *Store) save(ctx context.Context, v *view, e *pendingEvent) error {
 	if !v.unsaved && e == nil {
 		return nil
 	}
-	// A full Redis takes all but a setting for a conversation that the user does not have yet, since anyone can name those.
-	script, needsRoom := s.commit, e != nil && e.event.GetSettings() != nil && v.addsPeer(e.event.GetConversation())
+	script, failAt := s.commit, ""
+	if e != nil {
+		failAt = v.failAt(e.event)
+	}
 	writes := v.takeWrites()
 	next := v.encode()
 	args := append(stream.Position(v.asOf), v.storedHeader, next, v.owner == "" || v.configured > 0)
 	if e == nil {
-		args = append(args, "", "", "", false)
+		args = append(args, "", "", "", "")
 	} else {
 		tag, atEvent := stream.NewTag(), v.header
 		if e.event.GetAmendment() == nil { // An amendment takes effect when it is folded.
 			atEvent.asOf = &protocol.Cursor{Epoch: v.asOf.GetEpoch(), Seq: v.asOf.GetSeq() + 1, Tag: stream.DecodeTag(string(tag))}
 		}
-		args = append(args, tag, stream.NewEventRecord(s.db.Now(), e.event, 0), atEvent.encode(), needsRoom)
+		args = append(args, tag, stream.NewEventRecord(s.db.Now(), e.event, 0), atEvent.encode(), failAt)
 		script = s.commitEvent
 	}
 
-	switch r, err := script.Run(ctx, s.keys(v.name), append(args, writes...)...); {
+	switch r, err := stream.Refusal(script.Run(ctx, s.keys(v.name), append(args, writes...)...)); {
 	case err != nil:
 		return err
 	case r.Str(0) == "conflict":

@@ -25,11 +25,16 @@ import (
 //go:embed lua
 var files embed.FS
 
-// tombstoneTTL is for how long the version of a removal or a deletion is kept, to outrank a delayed addition.
-const tombstoneTTL = 24 * time.Hour
+// TombstoneTTL is for how long the version of a removal or a deletion is kept, to outrank a delayed addition.
+const TombstoneTTL = 24 * time.Hour
 
 // The last parts of keys. The scripts describe their contents.
-const keyMembers, keyFormer, keyLeft, keyReserved = "members", "former", "left", "reserved"
+const (
+	KeyMembers  = "members"
+	KeyFormer   = "former"
+	KeyLeft     = "left"
+	keyReserved = "reserved"
+)
 
 // Store holds the groups.
 type Store struct {
@@ -41,15 +46,15 @@ type Store struct {
 
 // New returns the groups in db, whose changes are entries in streams.
 func New(db *redisx.DB, streams *stream.Store) *Store {
-	lua := streams.Lua.With("group", files, redisx.Settings{"TOMBSTONE_TTL": tombstoneTTL})
+	lua := streams.Lua.With("group", files, redisx.Settings{"TOMBSTONE_TTL": TombstoneTTL})
 	return &Store{
 		db: db, streams: streams,
-		membersChange: lua.Durable("members_change", "int even_if_full stream load create push age trim range followers"),
+		membersChange: lua.Durable("members_change", "int even_if_full journal stream load create push age trim range followers backlog history_floor"),
 		membersList:   lua.Script("members_list", "stream load range"),
-		delete:        lua.Durable("delete", "int even_if_full stream load followers"),
-		indexUpdate:   lua.Durable("index_update", "int even_if_full stream load create prolong push followers"),
+		delete:        lua.Durable("delete", "int even_if_full journal stream load followers end_epoch"),
+		indexUpdate:   lua.Durable("index_update", "int even_if_full journal stream load create prolong push followers"),
 		indexReserve:  lua.Script("index_reserve", "int even_if_full"),
-		indexRelease:  lua.Script("index_release", ""),
+		indexRelease:  lua.Backed(false).Script("index_release", ""),
 	}
 }
 
@@ -104,9 +109,12 @@ func (s *Store) changeMembers(ctx context.Context, group string, users []string,
 	for _, user := range users {
 		args = append(args, user)
 	}
-	r, err := s.membersChange.Run(ctx, s.streams.Keys(name, stream.KeyRanges, keyMembers, keyFormer), args...)
+	r, err := s.membersChange.Run(ctx, s.streams.Keys(name, stream.KeyRanges, KeyMembers, KeyFormer), args...)
 	switch {
 	case err != nil:
+		return err
+	case r.Str(0) == "backlog":
+		_, err = stream.Refusal(r, nil)
 		return err
 	case r.Str(0) == "deleting":
 		return status.Error(codes.FailedPrecondition, "the group is being deleted; repeat DeleteGroup to finish that")
@@ -124,7 +132,7 @@ func (s *Store) changeMembers(ctx context.Context, group string, users []string,
 func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, users []string, version func(i int) int64, publish func(stream.Update)) error {
 	record := stream.NewRecord(s.db.Now(), kind, []byte(group))
 	replies, err := redisx.RunEach(users, func(i int, user string) *redisx.Call {
-		return s.indexUpdate.Start(ctx, s.streams.Keys(protocol.KindUser.Stream(user), stream.KeyGroups, keyLeft, keyReserved),
+		return s.indexUpdate.Start(ctx, s.streams.Keys(protocol.KindUser.Stream(user), stream.KeyGroups, KeyLeft, keyReserved),
 			stream.NewEpoch(), stream.NewTag(), record, kind == stream.KindAdded, group, version(i))
 	})
 	for i, r := range replies {
@@ -135,12 +143,21 @@ func (s *Store) updateIndexes(ctx context.Context, group string, kind byte, user
 	return err
 }
 
+// MendIndex brings a user's index of groups up to a version of one group, after Redis has lost that change.
+func (s *Store) MendIndex(ctx context.Context, user, group string, member bool, version int64, publish func(stream.Update)) error {
+	kind := byte(stream.KindRemoved)
+	if member {
+		kind = stream.KindAdded
+	}
+	return s.updateIndexes(ctx, group, kind, []string{user}, func(int) int64 { return version }, publish)
+}
+
 // Delete ends a group's stream, publishes a head without an epoch to its followers, and then records the removal in
 // each member's inbox. A group that does not exist is no error.
 func (s *Store) Delete(ctx context.Context, group string, publish func(stream.Update)) error {
 	name := protocol.KindGroup.Stream(group)
-	keys := s.streams.Keys(name, stream.KeyRanges, keyMembers, keyFormer, stream.KeyDedupe, stream.KeyDedupeOlder,
-		stream.KeyRows, stream.KeyIndex, stream.KeySaved, stream.KeyMarks, stream.KeyAmended)
+	keys := s.streams.Keys(name, stream.KeyRanges, KeyMembers, KeyFormer, stream.KeyDedupe, stream.KeyDedupeOlder,
+		stream.KeyRows, stream.KeyIndex, stream.KeySaved, stream.KeyMarks, stream.KeyAmended, stream.KeyRewritten)
 	args := []any{0}
 	for first := true; ; first = false {
 		r, err := s.delete.Run(ctx, keys, args...)
@@ -175,6 +192,6 @@ type Members struct {
 // joined after it.
 func (s *Store) Members(ctx context.Context, group, after string, limit int, seq uint64) (Members, error) {
 	r, err := stream.Refusal(s.membersList.Run(ctx,
-		s.streams.Keys(protocol.KindGroup.Stream(group), stream.KeyRanges, keyMembers), after, limit, seq))
+		s.streams.Keys(protocol.KindGroup.Stream(group), stream.KeyRanges, KeyMembers), after, limit, seq))
 	return Members{Total: int(r.Int(1)), Next: r.Str(2), Users: r.Strings(3)}, err
 }

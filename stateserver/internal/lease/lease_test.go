@@ -85,7 +85,7 @@ func TestAddressIsKnownWhileTheFirstRenewalHangs(t *testing.T) {
 func TestConfidence(t *testing.T) {
 	t.Parallel()
 	f, server := storetest.OnRedis(t, storetest.Limits)
-	self, other := f.Leases.NewSelf(), f.Leases.NewSelf()
+	self, other := f.Leases.NewSelf(""), f.Leases.NewSelf("")
 	checkIn := func(s *lease.Self) { s.CheckIn(t.Context(), f.DB.Check(t.Context())) }
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -12,6 +12,8 @@ import (
 )
 
 const (
+	// Servers is the slot and the part of the key that lua/check_in.lua describes.
+	Servers = "servers"
 	// CheckInInterval is how often [Self.CheckIn] must be called.
 	CheckInInterval = 5 * time.Second
 	// doubtTTL is for how long a doubt is reported. Gateways hear of it within a pulse, and remember it themselves.
@@ -31,16 +33,17 @@ type Self struct {
 	checkedInAt time.Time
 	doubtedAt   time.Time
 	olderAt     time.Time // when a gateway last reported an older StateServer
+	blindAt     time.Time // when a gateway last renewed its lease that is too old to report one
 }
 
-// NewSelf returns a StateServer that is in doubt until it has checked in.
-func (s *Store) NewSelf() *Self { return &Self{ID: rand.Text(), store: s} }
+// NewSelf returns a StateServer that is in doubt until it has checked in. Its ID ends in the suffix.
+func (s *Store) NewSelf(suffix string) *Self { return &Self{ID: rand.Text() + suffix, store: s} }
 
 // CheckIn records this StateServer in Redis, reads the others, and takes note of what a health check has just found.
 func (s *Self) CheckIn(ctx context.Context, health redisx.Health) {
 	var r redisx.Reply
 	if health.Reached {
-		r, _ = s.store.checkIn.Run(ctx, s.store.db.Keys("servers", "servers"), s.ID)
+		r, _ = s.store.checkIn.Run(ctx, s.store.db.Keys(Servers, Servers), s.ID)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -81,6 +84,21 @@ func (s *Self) OlderServers() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.store.db.Now().Sub(s.olderAt) < state.RenewInterval
+}
+
+// NoteOlderGateway reports that a gateway of the first release is linked. It would not say if it met an older StateServer.
+func (s *Self) NoteOlderGateway() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blindAt = s.store.db.Now()
+}
+
+// MayHaveOlderServers is [Self.OlderServers] that is also true while a gateway is too old to tell.
+func (s *Self) MayHaveOlderServers() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.store.db.Now()
+	return min(now.Sub(s.olderAt), now.Sub(s.blindAt)) < state.RenewInterval
 }
 
 // Confidence returns what to tell gateways now.

@@ -26,8 +26,16 @@ func (s *Service) Amend(ctx context.Context, ref conversation.Ref, c *protocol.A
 	if err != nil {
 		return err
 	}
-	_, err = s.Conversations.Amend(ctx, target, s.amendment("", ref.User, c, nil))
+	_, err = s.amend(ctx, target, s.amendment("", ref.User, c, nil), c.GetRecall())
 	return err
+}
+
+func (s *Service) amend(ctx context.Context, target conversation.Target, a conversation.Amendment, recall bool) (made bool, err error) {
+	err = s.ConfirmIf(ctx, recall, func(ctx context.Context) (err error) {
+		made, err = s.Conversations.Amend(ctx, target, a)
+		return err
+	})
+	return made, err
 }
 
 // AmendFrom makes a client's amendment.
@@ -54,7 +62,7 @@ func (s *Service) AmendFrom(ctx context.Context, from Client, ref conversation.R
 			return refusal
 		}
 	}
-	made, err := s.Conversations.Amend(ctx, target, a)
+	made, err := s.amend(ctx, target, a, c.GetRecall())
 	if made && s.Quota != nil && !c.GetRecall() {
 		s.Quota.Add(ctx, from.User, amendmentCost(target.Message(), c))
 	}
@@ -137,7 +145,7 @@ func (s *Service) amendment(by, reactor string, c *protocol.AmendCommand, messag
 	a.Change = func(m *protocol.MessageCommand) error {
 		switch {
 		case c.GetRecall():
-			recall(m)
+			conversation.Recall(m)
 			return nil
 		case c.GetReact() != nil:
 			return react(m, reactor, c.GetReact())
@@ -151,8 +159,14 @@ func (s *Service) amendment(by, reactor string, c *protocol.AmendCommand, messag
 
 var errRecalled = status.Error(codes.FailedPrecondition, "the message has been recalled")
 
-func recall(m *protocol.MessageCommand) {
-	m.Recalled, m.Content, m.Extra, m.EditedAt, m.Reactions, m.ReplyTo = true, "", nil, 0, nil, nil
+// Erase takes out of a message whatever a user has written of it.
+func Erase(m *protocol.MessageCommand, user string) {
+	if m.GetSenderId() == user {
+		conversation.Recall(m)
+	}
+	for _, reaction := range slices.Clone(m.GetReactions()) {
+		_ = react(m, user, &protocol.React{Key: reaction.GetKey(), Remove: true}) // A removal passes no limit.
+	}
 }
 
 func edit(m *protocol.MessageCommand, e *protocol.Edit, now time.Time) error {

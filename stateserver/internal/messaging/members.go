@@ -8,13 +8,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
-
-// maxMembersPage is the most members in a page.
-const maxMembersPage = 1000
 
 var errNotGroup = status.Error(codes.InvalidArgument, `conversation must be a group: "group:ID"`)
 
@@ -31,7 +29,26 @@ func (s *Service) Leave(ctx context.Context, ref conversation.Ref) error {
 	if _, err := s.Streams.Peek(ctx, ref.User, ref.Name); err != nil {
 		return err
 	}
-	return s.Groups.RemoveMembers(ctx, ref.GroupID(), []string{ref.User}, s.Publisher(ctx))
+	return s.RemoveMembers(ctx, ref.GroupID(), []string{ref.User})
+}
+
+// ConfirmIf makes a change. If that changes a right, it succeeds only once it is archived.
+func (s *Service) ConfirmIf(ctx context.Context, changesRight bool, change func(context.Context) error) error {
+	if changesRight {
+		return s.Archiver.Confirm(ctx, change)
+	}
+	return change(ctx)
+}
+
+// RemoveMembers removes users from a group.
+func (s *Service) RemoveMembers(ctx context.Context, group string, users []string) error {
+	return s.Archiver.Confirm(ctx, func(ctx context.Context) error { return s.Groups.RemoveMembers(ctx, group, users, s.Publisher(ctx)) })
+}
+
+// DeleteGroup deletes a group.
+func (s *Service) DeleteGroup(ctx context.Context, group string) error {
+	_ = s.Archiver.Flush(ctx, protocol.KindGroup.Stream(group)) // The feed should have its last entries, but that must not hold up the deletion.
+	return s.Archiver.Confirm(ctx, func(ctx context.Context) error { return s.Groups.Delete(ctx, group, s.Publisher(ctx)) })
 }
 
 // Members reads a page of a group's members, with how far each has read. The conversation's user, unless empty, must be one.
@@ -42,7 +59,7 @@ func (s *Service) Members(ctx context.Context, ref conversation.Ref, limit uint3
 	} else if ref.GroupID() == "" {
 		return nil, errNotGroup
 	}
-	page, err := s.Groups.Members(ctx, ref.GroupID(), string(after), int(min(cmp.Or(limit, maxMembersPage), maxMembersPage)), 0)
+	page, err := s.Groups.Members(ctx, ref.GroupID(), string(after), int(min(cmp.Or(limit, backend.MaxBatch), backend.MaxBatch)), 0)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +76,10 @@ func (s *Service) Members(ctx context.Context, ref conversation.Ref, limit uint3
 
 // Configure changes a user's settings of a conversation. A block also ends the peer's watching of the user.
 func (s *Service) Configure(ctx context.Context, ref conversation.Ref, c *protocol.ConfigureCommand) error {
-	if err := s.Conversations.Configure(ctx, ref, c); err != nil || !c.GetBlocked() {
-		return err
-	}
-	return s.Presence.Recheck(ctx, ref.User)
+	return s.ConfirmIf(ctx, c.Blocked != nil, func(ctx context.Context) error {
+		if err := s.Conversations.Configure(ctx, ref, c); err != nil || !c.GetBlocked() {
+			return err
+		}
+		return s.Presence.Recheck(ctx, ref.User)
+	})
 }

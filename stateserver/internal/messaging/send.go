@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
@@ -32,7 +33,7 @@ import (
 // user who has no inbox yet.
 const messageOverhead = 720
 
-// Service sends messages. Its last three parts are nil when they are not in use.
+// Service sends messages. Its last four parts are nil when they are not in use.
 type Service struct {
 	Streams       *stream.Store
 	Groups        *group.Store
@@ -44,6 +45,7 @@ type Service struct {
 	Quota      *quota.Meter
 	BeforeSend *hook.BeforeSend
 	Offline    *offline.Notifier
+	Archiver   *archiver.Archiver
 }
 
 // Client is a sender whose rights, quota and messages are checked.
@@ -224,7 +226,7 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 		Sender: m.sender,
 		Mode:   mode,
 	}
-	first, err := s.Streams.Append(ctx, message)
+	first, err := s.appendFirst(ctx, m, message)
 	if err != nil {
 		return Sent{}, 0, err
 	}
@@ -261,6 +263,23 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 	s.Conversations.Publish(ctx, second.Update)
 	s.Conversations.NoteSent(second)
 	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
+}
+
+// appendFirst appends a message to its receiver's stream, unless it is new and its sender's inbox can take no more.
+func (s *Service) appendFirst(ctx context.Context, m outgoing, message stream.Message) (stream.Appended, error) {
+	if s.Archiver == nil || !isDirect(m.MessageCommand) {
+		return s.Streams.Append(ctx, message)
+	}
+	full := s.Streams.CheckBacklog(ctx, protocol.KindUser.Stream(m.GetSenderId()))
+	if full == nil {
+		return s.Streams.Append(ctx, message)
+	}
+	message.Mode = stream.OnlyRepeat
+	first, err := s.Streams.Append(ctx, message)
+	if errors.Is(err, stream.ErrNoRepeat) {
+		err = full
+	}
+	return first, err
 }
 
 func (s *Service) broadcast(ctx context.Context, m outgoing) error {

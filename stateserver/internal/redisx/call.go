@@ -17,6 +17,9 @@ type Call struct {
 	large   bool // it is a read with a large reply
 	queued  time.Time
 
+	backedSlot string // its slot, if it runs a backed variant
+	restores   int
+
 	done  chan struct{}
 	reply Reply
 	err   error
@@ -29,12 +32,12 @@ func (s *Script) Run(ctx context.Context, keys []string, args ...any) (Reply, er
 
 // RunLarge is [Script.Run] for a read whose reply has about so many bytes. It goes in the pipeline for large reads.
 func (s *Script) RunLarge(ctx context.Context, bytes int, keys []string, args ...any) (Reply, error) {
-	return s.start(ctx, &Call{key: keys[0], command: s.command(keys, args), bytes: bytes, large: true}).Wait()
+	return s.prepare(ctx, &Call{bytes: bytes, large: true}, keys, args).Wait()
 }
 
 // Start queues the script, and does not wait for it.
 func (s *Script) Start(ctx context.Context, keys []string, args ...any) *Call {
-	return s.start(ctx, &Call{key: keys[0], command: s.command(keys, args), bytes: Reply(args).Size()})
+	return s.prepare(ctx, &Call{bytes: Reply(args).Size()}, keys, args)
 }
 
 // StartCommand queues a plain Redis command whose only argument is a key.
@@ -52,12 +55,16 @@ func (s *Script) command(keys []string, args []any) []any {
 
 func (s *Script) start(ctx context.Context, c *Call) *Call {
 	c.ctx, c.script, c.queued, c.done = ctx, s, time.Now(), make(chan struct{})
-	if s.db.single != nil {
-		s.db.single.pipelineFor(c).enqueue(c)
-	} else {
-		s.db.shards.route(c)
-	}
+	s.db.send(c)
 	return c
+}
+
+func (db *DB) send(c *Call) {
+	if db.single != nil {
+		db.single.pipelineFor(c).enqueue(c)
+	} else {
+		db.shards.route(c)
+	}
 }
 
 // Wait returns the call's reply. It gives up when the call's context ends or the DB is closed.

@@ -39,6 +39,7 @@ type Connection struct {
 	URL                        string         // in any form that [redisurl.Parse] reads
 	Password, SentinelPassword string         // if not empty, they replace the URL's
 	Authorities                *x509.CertPool // nil: the system's
+	Gate                       Gate           // may be nil
 }
 
 // NewClient returns a client, without connecting. Its errors quote no part of the URL, since a password that was not
@@ -75,7 +76,7 @@ func (c Connection) single(rawURL string) (redis.UniversalClient, error) {
 	}
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2) // nothing here needs RESP3's pushes
-	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	o.ContextTimeoutEnabled, o.DisableIdentity, o.OnConnect = true, true, c.Gate.onConnect()
 	// One retry is enough to replace a stale connection. Any further retry is up to the caller.
 	o.MaxRetries = cmp.Or(o.MaxRetries, 1)
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
@@ -90,7 +91,7 @@ func (c Connection) sentinel(rawURL string) (redis.UniversalClient, error) {
 	}
 	o.Password, o.SentinelPassword = cmp.Or(c.Password, o.Password), cmp.Or(c.SentinelPassword, o.SentinelPassword)
 	o.Protocol = cmp.Or(o.Protocol, 2)
-	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	o.ContextTimeoutEnabled, o.DisableIdentity, o.OnConnect = true, true, c.Gate.onConnect()
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	// A dial includes asking the sentinels for the master. go-redis moves on from a silent sentinel only after two
 	// reads have timed out, so the dial as a whole must be allowed longer than that.
@@ -108,7 +109,7 @@ func (c Connection) cluster(rawURL string) (redis.UniversalClient, error) {
 	}
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2)
-	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	o.ContextTimeoutEnabled, o.DisableIdentity, o.OnConnect = true, true, c.Gate.onConnect()
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	o.ReadTimeout, o.ClusterStateReloadInterval = cmp.Or(o.ReadTimeout, lookupTimeout), mapMaxAge
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}

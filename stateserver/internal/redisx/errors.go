@@ -25,6 +25,8 @@ var (
 	ErrScript      = status.Error(codes.Internal, "the message store could not run the command; the StateServer's log has the cause")
 )
 
+var errNoScan = status.Error(codes.Internal, "Redis does not let this user run SCAN; add +scan to its access rules")
+
 // UnavailableError is an error that matches [ErrUnavailable], and has a message of its own.
 type UnavailableError string
 
@@ -83,6 +85,9 @@ func (f *failures) fail(c *Call, cause error) {
 	}
 	if reason != "full" {
 		f.noteUncertain()
+	}
+	if c.backedSlot != "" && c.script.durable {
+		c.script.db.Backing.Written(c.backedSlot)
 	}
 	f.count.WithLabelValues(reason).Inc()
 	if reason != "script" {

@@ -85,18 +85,27 @@ func (db *DB) checkMaster(ctx context.Context, name string, client *redis.Client
 	}
 
 	// Settings are read from INFO, because managed services forbid CONFIG. If INFO fails too, there are no warnings.
-	info := map[string]string{}
-	for line := range strings.Lines(client.Info(ctx).Val() + client.Info(ctx, "commandstats").Val()) {
-		field, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		info[field] = value
-	}
+	info := parseInfo(client.Info(ctx).Val() + client.Info(ctx, "commandstats").Val())
 	switch {
-	case cmp.Or(info["redis_mode"], info["server_mode"]) == Sentinel:
+	case isSentinel(info):
 		return Health{Problem: name + " is a sentinel; set --redis-mode sentinel"}
 	case info["role"] == "slave":
 		return Health{Problem: name + " is a replica, and takes no writes"}
 	}
 	return Health{Reached: true, Warnings: db.warnings(name, info), Fingerprint: fingerprint(info)}
+}
+
+func parseInfo(text string) map[string]string {
+	info := map[string]string{}
+	for line := range strings.Lines(text) {
+		field, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		info[field] = value
+	}
+	return info
+}
+
+func isSentinel(info map[string]string) bool {
+	return cmp.Or(info["redis_mode"], info["server_mode"]) == Sentinel
 }
 
 func fingerprint(info map[string]string) string {

@@ -83,6 +83,7 @@ type pipeline struct {
 	gathering    sync.Mutex
 	sending      atomic.Int32 // batches in flight
 	unresponsive atomic.Bool  // the last batch got no answer
+	passed       atomic.Bool  // its master has passed the gate, and has refused no call since
 }
 
 func (p *pipeline) enqueue(c *Call) {
@@ -176,6 +177,13 @@ func (p *pipeline) exchange(ctx context.Context, batch []*Call) (commands []*red
 		commands[i] = redis.NewCmd(ctx, c.command...)
 		_ = request.Process(ctx, commands[i]) // only queues it
 	}
+	// A new connection passes the gate by itself. But a node of a Cluster keeps its connections when it becomes a master.
+	if p.db.shards != nil && !p.passed.Load() {
+		if failure = p.db.Gate.pass(ctx, p.client); failure != nil {
+			return commands, nil, failure
+		}
+		p.passed.Store(true)
+	}
 	if p.replicas > 0 {
 		// WAIT covers the writes of its own connection, so it must be in the same batch as they are.
 		wait = request.Do(ctx, "wait", p.replicas, replicaTimeout.Milliseconds())
@@ -206,13 +214,15 @@ func (p *pipeline) exec(ctx context.Context, batch []*Call) (missed []*Call) {
 		}
 		switch {
 		case err == nil:
-			if c.reply, _ = value.([]any); c.reply == nil {
-				c.reply = Reply{value}
+			reply, _ := value.([]any)
+			if reply == nil {
+				reply = Reply{value}
 			}
-			close(c.done)
+			p.db.succeed(c, reply)
 		case redis.HasErrorPrefix(err, "NOSCRIPT") && c.command[0] == "evalsha":
 			missed = append(missed, c)
 		case p.db.shards != nil:
+			p.passed.Store(false)
 			p.db.shards.retryOrFail(c, err)
 		default:
 			p.db.failures.fail(c, err)

@@ -27,6 +27,8 @@ type Config struct {
 	Logger       *slog.Logger
 	Metrics      prometheus.Registerer // may be nil
 	Now          func() time.Time      // nil: time.Now
+	Backing      Backing               // may be nil
+	Gate         Gate                  // that of the client's [Connection]
 }
 
 // DB is the keys of one Holdfast cluster, and the pipelines that reach them.
@@ -35,6 +37,7 @@ type DB struct {
 	prefix   string
 	scripts  []*Script
 	failures *failures
+	redeem   *Script
 
 	single *master // nil in a Cluster
 	shards *shards // nil otherwise
@@ -52,6 +55,7 @@ func New(client redis.UniversalClient, cfg Config) (*DB, error) {
 		cfg.Now = time.Now
 	}
 	db := &DB{Config: cfg, prefix: "hf1:" + cmp.Or(cfg.Name, "holdfast") + ":", failures: newFailures(cfg), closed: make(chan struct{})}
+	db.redeem = db.Lua().Script("redeem", "")
 	switch client := client.(type) {
 	case *redis.ClusterClient:
 		db.shards = &shards{db: db, client: client, masters: map[*redis.Client]*master{}}

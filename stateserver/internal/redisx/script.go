@@ -19,7 +19,9 @@ type Script struct {
 
 	db      *DB
 	hash    string
-	durable bool // as for [Lua.Durable]
+	durable bool    // as for [Lua.Durable]
+	backed  *Script // the variant for backed slots, if it has one
+	wrapped bool    // it is such a variant, between lua/lib/backed_before.lua and backed_after.lua
 }
 
 // Settings are the constants of scripts, named in capitals. Their values replace their names in the source, so that no
@@ -32,10 +34,28 @@ type Lua struct {
 	pkg      string // which the log gives with the name of a script
 	files    []embed.FS
 	settings []string // names and values in turn
+	backed   bool     // as from [Lua.Backed]
+	bare     bool     // as from [Lua.Bare]
 }
 
 // Lua returns the libraries and settings that every script may use.
-func (db *DB) Lua() Lua { return Lua{db: db}.With("redisx", files, Settings{"CLOCK_SKEW": ClockSkew}) }
+func (db *DB) Lua() Lua {
+	return Lua{db: db}.With("redisx", files, Settings{"CLOCK_SKEW": ClockSkew, "RECEIPT_TTL": 10 * time.Minute, "UNCOPIED_TTL": 30 * 24 * time.Hour})
+}
+
+// Backed gives the scripts a second variant, for the slots of the DB's [Backing]. In it the setting BACKED is true, a slot that
+// Redis lacks is restored first, and the backing hears of each [Lua.Durable] call. Without it, scripts take Redis as it is.
+func (l Lua) Backed(backed bool) Lua {
+	l.backed = backed
+	return l
+}
+
+// Bare leaves the wrapping out of the backed variant, for a script that is too hot for it. That must itself find out whether its
+// slot is present, and can keep no journal.
+func (l Lua) Bare() Lua {
+	l.bare = true
+	return l
+}
 
 // With adds a package's files, which are operations in lua/ and libraries in lua/lib/, and its settings.
 func (l Lua) With(pkg string, files embed.FS, settings Settings) Lua {
@@ -75,9 +95,20 @@ func (l Lua) Join(name, libs string) (source string) {
 }
 
 func (l Lua) newScript(name, body string, durable bool) *Script {
-	source := strings.NewReplacer(l.settings...).Replace(l.read("lib/now") + body)
-	s := &Script{Name: l.pkg + "_" + name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), durable: durable}
-	l.db.scripts = append(l.db.scripts, s)
+	variant := func(body string, settings ...string) *Script {
+		source := strings.NewReplacer(settings...).Replace(strings.NewReplacer(l.settings...).Replace(l.read("lib/now") + body))
+		s := &Script{Name: l.pkg + "_" + name, Source: source, db: l.db, hash: redis.NewScript(source).Hash(), durable: durable}
+		l.db.scripts = append(l.db.scripts, s)
+		return s
+	}
+	s := variant(body, "BACKED", "false", "JOURNAL_KEY", "''")
+	if l.backed {
+		if !l.bare {
+			body = l.read("lib/backed_before") + "local function run_backed()\n" + body + "end\n" + l.read("lib/backed_after")
+		}
+		s.backed = variant(body, "BACKED", "true", "JOURNAL_KEY", "journal_key")
+		s.backed.wrapped = !l.bare
+	}
 	return s
 }
 

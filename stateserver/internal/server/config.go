@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
@@ -26,6 +27,8 @@ type Config struct {
 	Redis        redisx.Connection
 	WaitReplicas int
 	stream.Limits
+	ArchiveURL  func() string // nil: no archive
+	Archive     archiver.Policy
 	MaxDevices  int           // sessions of a user
 	SenderQuota int64         // bytes a day; 0: none
 	AmendWindow time.Duration // 0: no limit
@@ -54,6 +57,7 @@ func Defaults() Config {
 			SpareSize:    1000,
 			SpareBytes:   8 << 20,
 		},
+		Archive:        archiver.Policy{EvictAfter: 24 * time.Hour},
 		MaxDevices:     16,
 		SenderQuota:    256 << 20,
 		AmendWindow:    48 * time.Hour,

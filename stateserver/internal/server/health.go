@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 )
@@ -21,14 +22,15 @@ const recheckInterval = 250 * time.Millisecond
 type health struct {
 	db       *redisx.DB
 	self     *lease.Self
+	archiver *archiver.Archiver // may be nil
 	log      *slog.Logger
 	stopping <-chan struct{}
 	reached  atomic.Bool
 	latest   atomic.Pointer[redisx.Health]
 }
 
-func newHealth(db *redisx.DB, self *lease.Self, log *slog.Logger, stopping <-chan struct{}) *health {
-	h := &health{db: db, self: self, log: log, stopping: stopping}
+func newHealth(db *redisx.DB, self *lease.Self, a *archiver.Archiver, log *slog.Logger, stopping <-chan struct{}) *health {
+	h := &health{db: db, self: self, archiver: a, log: log, stopping: stopping}
 	h.latest.Store(&redisx.Health{Problem: "Redis has not answered yet"})
 	return h
 }
@@ -84,6 +86,8 @@ func (h *health) ready() error {
 	}
 	if !h.reached.Load() {
 		return errors.New(h.latest.Load().Problem)
+	} else if h.archiver != nil && h.archiver.Misconfigured() { // This stops a rollout with a wrong password at its first pod.
+		return errors.New(h.archiver.Status().Problem)
 	}
 	return nil
 }
@@ -91,10 +95,15 @@ func (h *health) ready() error {
 // ServeHTTP serves /statusz.
 func (h *health) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	latest := h.latest.Load()
+	var archive *archiver.Status
+	if h.archiver != nil {
+		archive = new(h.archiver.Status())
+	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(struct { // fails if the caller has gone
-		Redis        string   `json:"redis"`
-		Warnings     []string `json:"warnings"`
-		OlderServers bool     `json:"older_servers"`
-	}{latest.Problem, append([]string{}, latest.Warnings...), h.self.OlderServers()})
+		Redis        string           `json:"redis"`
+		Warnings     []string         `json:"warnings"`
+		OlderServers bool             `json:"older_servers"`
+		Archive      *archiver.Status `json:"archive,omitempty"`
+	}{latest.Problem, append([]string{}, latest.Warnings...), h.self.OlderServers(), archive})
 }

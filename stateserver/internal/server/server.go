@@ -18,6 +18,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/admin"
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/stateserver/internal/api"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
@@ -35,9 +36,10 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 	"github.com/holdfast-im/holdfast/stateserver/internal/usage"
+	"github.com/holdfast-im/holdfast/stateserver/internal/userdata"
 )
 
-// These bound the stages of stopping. With the last batch to Redis, they add up to less than 20 s.
+// These bound the stages of stopping. With archiveTimeout and the last batch to Redis, they add up to about 20 s.
 const (
 	finishTimeout = 11 * time.Second // for the calls that have begun
 	flushTimeout  = 3 * time.Second  // for pushes, quotas and folds
@@ -54,18 +56,25 @@ func Run(ctx context.Context, cfg Config) error {
 	defer cfg.CloseListeners()
 	metrics := admin.NewRegistry()
 
-	client, err := redisx.NewClient(cfg.Redis)
+	archiving, err := openArchive(cfg, metrics)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	db, err := redisx.New(client, redisx.Config{Name: cfg.Name, WaitReplicas: cfg.WaitReplicas, Logger: cfg.Logger, Metrics: metrics})
+	settings, suffix := redisx.Config{Name: cfg.Name, WaitReplicas: cfg.WaitReplicas, Logger: cfg.Logger, Metrics: metrics}, ""
+	if archiving.store != nil {
+		defer archiving.store.Close()
+		settings.Backing, settings.Gate, suffix = archiving.archiver, archiving.archiver.Gate, archiver.IDSuffix
+		if cfg.Archive.TTL > 0 { // What the archive may not keep, Redis may not either.
+			cfg.HistoryTTL = min(cfg.HistoryTTL, cfg.Archive.TTL)
+		}
+	}
+	db, closeDB, err := openRedis(cfg.Redis, settings)
 	if err != nil {
 		return err
 	}
-	defer db.Close()
-	streams, leases := stream.New(db, cfg.Limits), lease.New(db)
-	groups, sessions := group.New(db, streams), session.New(db, leases, cfg.MaxDevices)
+	defer closeDB()
+	streams, leases := stream.New(db, cfg.Limits, archiving.archiver), lease.New(db)
+	groups, sessions, self := group.New(db, streams), session.New(db, leases, cfg.MaxDevices), leases.NewSelf(suffix)
 
 	hooks := hook.NewCaller(cfg.HookSecrets, cfg.Logger, metrics)
 	defer hooks.Close()
@@ -74,6 +83,14 @@ func Run(ctx context.Context, cfg Config) error {
 	watches := presence.New(sessions, conversations, hub.Publish)
 	service := &messaging.Service{
 		Streams: streams, Groups: groups, Conversations: conversations, Presence: watches, Hub: hub, AmendWindow: cfg.AmendWindow,
+		Archiver: archiving.archiver,
+	}
+	if archiving.store != nil {
+		stop, err := archiving.start(ctx, cfg, db, self, hub, metrics)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	defer flush(ctx, service)
 	if cfg.SenderQuota > 0 {
@@ -92,7 +109,7 @@ func Run(ctx context.Context, cfg Config) error {
 
 	deps := command.Deps{
 		Auth: cfg.Auth, Messages: service, Streams: streams, Conversations: conversations, Presence: watches,
-		Sessions: sessions, Leases: leases, Self: leases.NewSelf(), Hub: hub,
+		Sessions: sessions, Leases: leases, Self: self, Hub: hub,
 	}
 	commands := command.New(deps, cfg.Logger, metrics)
 	for _, extend := range cfg.Extensions {
@@ -100,8 +117,31 @@ func Run(ctx context.Context, cfg Config) error {
 			return err
 		}
 	}
-	backend := api.Deps{Messages: service, Streams: streams, Groups: groups, Conversations: conversations, Sessions: sessions, Hub: hub}
+	users := userdata.New(userdata.Deps{
+		DB: db, Streams: streams, Groups: groups, Conversations: conversations, Sessions: sessions, Evict: hub.Evict,
+		Archive: archiving.store, Archiver: archiving.archiver,
+	})
+	backend := api.Deps{
+		Messages: service, Streams: streams, Groups: groups, Conversations: conversations, Sessions: sessions, Hub: hub,
+		Users: users, Archive: archiving.store,
+	}
 	return serve(ctx, cfg, db, commands, api.NewHandler(backend, cfg.APIKeys, cfg.APIFallback), metrics)
+}
+
+func openRedis(connection redisx.Connection, settings redisx.Config) (_ *redisx.DB, closeDB func(), _ error) {
+	connection.Gate = settings.Gate
+	client, err := redisx.NewClient(connection)
+	if err != nil {
+		return nil, nil, err
+	}
+	db, err := redisx.New(client, settings)
+	if err != nil {
+		return nil, nil, errors.Join(err, client.Close())
+	}
+	return db, func() {
+		db.Close()
+		_ = client.Close() // Nothing is left to lose.
+	}, nil
 }
 
 func flush(ctx context.Context, service *messaging.Service) {
@@ -127,7 +167,7 @@ func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Rou
 		context.AfterFunc(work, func() { deadline.Stop() })
 	})
 
-	health := newHealth(db, commands.Self, cfg.Logger, ctx.Done())
+	health := newHealth(db, commands.Self, commands.Messages.Archiver, cfg.Logger, ctx.Done())
 	tasks.Go(func() error { health.watch(ctx); return nil })
 	tasks.Go(func() error { commands.Presence.Run(ctx); return nil })
 	tasks.Go(func() error { commands.Conversations.Run(ctx); return nil })

@@ -8,6 +8,8 @@ package session
 import (
 	"context"
 	"embed"
+	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,6 +28,31 @@ var files embed.FS
 // kickTTL is for how long a kick is remembered, so that no renewal restores a session from before it.
 const kickTTL = 24 * time.Hour
 
+// The last parts of keys that other packages name. lua/lib/session.lua describes them.
+const (
+	KeySessions = "sessions"
+	KeyKicks    = "kicks"
+)
+
+// Erasure stands for a device in [Store.Kick] and [Store.Unban]. Its ban refuses every login of the user, and is independent of
+// the application's bans. No real ID has a control character.
+const Erasure = "\n"
+
+// Kicked is the record of a device's last kick, as it is stored.
+type Kicked struct{ At, BannedUntil time.Time }
+
+// ParseKicked reads a field of the key kicks. The empty text gives times that are long past.
+func ParseKicked(text string) Kicked {
+	var at, until int64
+	_, _ = fmt.Sscan(text, &at, &until) // kick.lua wrote it.
+	return Kicked{time.UnixMilli(at), time.UnixMilli(until)}
+}
+
+// NeededUntil returns when the record may be forgotten.
+func (k Kicked) NeededUntil() time.Time {
+	return slices.MaxFunc([]time.Time{k.At.Add(kickTTL), k.BannedUntil}, time.Time.Compare)
+}
+
 // ErrLateLogin refuses a login that arrives after a later one that it would replace, or after its own release.
 var ErrLateLogin = status.Error(codes.Unavailable, "a later login has overtaken this one; try again")
 
@@ -39,18 +66,18 @@ type Store struct {
 
 // New returns the sessions in db, of which a user may have maxDevices. Those that no lease covers do not count.
 func New(db *redisx.DB, leases *lease.Store, maxDevices int) *Store {
-	lua := db.Lua().With("session", files, redisx.Settings{
+	lua := db.Lua().Backed(true).With("session", files, redisx.Settings{
 		"MAX_DEVICES": maxDevices, "RENEW_TTL": state.RenewTTL, "LONG_TTL": state.LongRenewTTL, "KICK_TTL": kickTTL,
 		"GRACE_TTL": Grace,
 	})
 	return &Store{
 		db: db, leases: leases,
 		admit:    lua.Script("admit", "session seen", lua.Join("admit_rest", "even_if_full load save evict parse_kick watchers")),
-		release:  lua.Script("release", "session save seen"),
+		release:  lua.Backed(false).Script("release", "session save seen"),
 		presence: lua.Script("presence", "session load watchers"),
-		list:     lua.Script("list", "session load"),
-		kick:     lua.Durable("kick", "int even_if_full session load save evict parse_kick"),
-		unban:    lua.Durable("unban", "int even_if_full session parse_kick"),
+		list:     lua.Backed(false).Script("list", "session load"),
+		kick:     lua.Durable("kick", "int even_if_full journal session load save evict parse_kick"),
+		unban:    lua.Durable("unban", "int even_if_full journal session parse_kick"),
 	}
 }
 
@@ -274,7 +301,7 @@ func (s *Store) Unban(ctx context.Context, user, device string) error {
 }
 
 func (s *Store) keys(user string) []string {
-	return s.db.Keys(protocol.KindUser.Stream(user), "sessions", "kicks", "meta", "watchers")
+	return s.db.Keys(protocol.KindUser.Stream(user), KeySessions, KeyKicks, redisx.KeyMeta, "watchers")
 }
 
 func connectionField(id uint64) string { return strconv.FormatUint(id, 16) }

@@ -20,6 +20,8 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
@@ -27,6 +29,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+	"github.com/holdfast-im/holdfast/stateserver/internal/userdata"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
@@ -39,6 +42,10 @@ const LongTimeouts = "&read_timeout=1m&dial_timeout=1m"
 // Run runs every test on each kind of Redis. The single one grants only the documented access rules, which shows that
 // they are enough. "holdfast dev" embeds miniredis.
 func Run(t *testing.T, tests map[string]func(*Fixture)) {
+	run(t, tests, func(t *testing.T, client redis.UniversalClient) *Fixture { return New(t, client, Limits) })
+}
+
+func run(t *testing.T, tests map[string]func(*Fixture), fixture func(*testing.T, redis.UniversalClient) *Fixture) {
 	t.Parallel()
 	for kind, start := range map[string]func(*testing.T) (mode, url string){
 		"single":    func(t *testing.T) (_, _ string) { return "", testenv.RestrictedRedis(t).URL },
@@ -52,7 +59,7 @@ func Run(t *testing.T, tests map[string]func(*Fixture)) {
 			mode, url := start(t)
 			client := Dial(t, redisx.Connection{Mode: mode, URL: url})
 			for name, test := range tests {
-				t.Run(name, func(t *testing.T) { test(New(t, client, Limits)) })
+				t.Run(name, func(t *testing.T) { test(fixture(t, client)) })
 			}
 		})
 	}
@@ -77,12 +84,22 @@ type Fixture struct {
 	Sessions      *session.Store
 	Notices       *notice.Store
 	Conversations *conversation.Store
-	Clock         atomic.Int64 // Unix ms
+	Users         *userdata.Service
+	Archive       *archive.Store     // nil unless the Fixture is from [Archived]
+	Archiver      *archiver.Archiver // likewise
+	Clock         atomic.Int64       // Unix ms
 }
 
 // New returns a Fixture that ends with the test.
 func New(t *testing.T, client redis.UniversalClient, limits stream.Limits, configure ...func(*redisx.Config)) *Fixture {
 	f := &Fixture{T: t, Client: client}
+	f.makeStores(limits, configure)
+	f.attach(archiver.New(nil, archiver.Policy{}, f.DB.Logger)) // It only declares its scripts, for the linter.
+	return f
+}
+
+func (f *Fixture) makeStores(limits stream.Limits, configure []func(*redisx.Config)) {
+	t, client := f.T, f.Client
 	f.Clock.Store(time.Now().UnixMilli())
 	cfg := redisx.Config{Name: t.Name(), Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), Now: f.Now}
 	for _, change := range configure {
@@ -91,10 +108,13 @@ func New(t *testing.T, client redis.UniversalClient, limits stream.Limits, confi
 	db, err := redisx.New(client, cfg)
 	f.OK(err)
 	t.Cleanup(db.Close)
-	f.DB, f.Streams, f.Leases, f.Notices = db, stream.New(db, limits), lease.New(db), notice.New(db)
+	f.DB, f.Streams, f.Leases, f.Notices = db, stream.New(db, limits, f.Archiver), lease.New(db), notice.New(db)
 	f.Groups, f.Sessions = group.New(db, f.Streams), session.New(db, f.Leases, 3)
 	f.Conversations = conversation.New(db, f.Streams, Ignore)
-	return f
+	f.Users = userdata.New(userdata.Deps{
+		DB: db, Streams: f.Streams, Groups: f.Groups, Conversations: f.Conversations, Sessions: f.Sessions, Evict: func([]session.Eviction) {},
+		Archive: f.Archive, Archiver: f.Archiver,
+	})
 }
 
 // OnRedis is [New] on a Redis of the test's own, started with args.

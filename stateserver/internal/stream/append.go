@@ -32,7 +32,7 @@ type Mode string
 // The modes.
 const (
 	Normal     Mode = ""
-	Force      Mode = "force"  // store it even if Redis is full
+	Force      Mode = "force"  // store it even if Redis or the backlog is full
 	OnlyRepeat Mode = "repeat" // store nothing, and find it if it is stored
 )
 
@@ -86,15 +86,20 @@ func (s *Store) Append(ctx context.Context, m Message) (Appended, error) {
 		u := DecodeUpdate(m.Stream, r)
 		return Appended{Cursor: DecodeCursor(m.Stream, r, 1), Update: Update{Entry: u.Entry, Repeat: true, Gateways: u.Gateways}}, nil
 	default:
-		return decodeStored(m, binary.BigEndian.Uint32(tag), r.Str(0), s.db.Now().UnixMilli()), nil
+		appended, backlog := decodeStored(m, binary.BigEndian.Uint32(tag), r.Str(0), s.db.Now().UnixMilli())
+		if backlog {
+			s.backlogged.Store(m.Stream, true)
+		}
+		return appended, nil
 	}
 }
 
-// decodeStored reads the reply of append.lua for a message that was new.
-func decodeStored(m Message, tag uint32, text string, now int64) Appended {
+// decodeStored reads the reply of append.lua for a message that was new. backlog says that it was forced past a full one.
+func decodeStored(m Message, tag uint32, text string, now int64) (_ Appended, backlog bool) {
 	epoch, rest, _ := strings.Cut(text[tagBytes:], "\n")
 	number, routes, _ := strings.Cut(rest, "\n")
 	number, due := strings.CutSuffix(number, "!")
+	number, backlog = strings.CutSuffix(number, "#")
 	number, checkpoint := strings.CutSuffix(number, "?")
 	seq, _ := strconv.ParseUint(number, 10, 64)
 	cursor := &protocol.Cursor{Stream: m.Stream, Epoch: epoch, Seq: seq, Tag: tag}
@@ -113,7 +118,20 @@ func decodeStored(m Message, tag uint32, text string, now int64) Appended {
 	return Appended{
 		Cursor: cursor, CheckSnapshot: due && topic, HasCheckpoint: checkpoint,
 		Update: Update{Entry: entry, Gateways: gateways, FoldDue: due && !topic},
+	}, backlog
+}
+
+// CheckBacklog fails with [ErrBacklog] if a forced append has found a stream's backlog full, and it still is. It is how a sender's
+// own inbox, whose copy of a message must be stored once the receiver's is, keeps to its bound.
+func (s *Store) CheckBacklog(ctx context.Context, stream string) error {
+	if _, full := s.backlogged.Load(stream); !full {
+		return nil
 	}
+	_, err := Refusal(s.backlog.Run(ctx, s.Keys(stream)))
+	if err == nil {
+		s.backlogged.Delete(stream)
+	}
+	return err
 }
 
 // DecodeUpdate reads a reply that starts {outcome, epoch, seq, tag, entry, gateways, 1 if a fold is due}. If it has no

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,6 +90,58 @@ func decodeTyped(body string) (protocol.CommandType, []byte) {
 		data, _ = proto.Marshal(event) // What was decoded can be encoded.
 	}
 	return protocol.CommandType(kind), data
+}
+
+// Referred returns the seq of the entry that a stored one is to be followed by when it is read, or 0.
+func Referred(stored string) (seq uint64) {
+	if len(stored) > entryHeader && stored[entryHeader-1] == kindTyped {
+		var kind int
+		_, _ = fmt.Sscan(stored[entryHeader:], &kind, &seq) // NewEventRecord wrote it.
+	}
+	return seq
+}
+
+// AmendedSeq returns the seq of the message whose amendment a stored entry is, or 0. Unlike [Referred], it ignores who may see that.
+func AmendedSeq(stored string) uint64 {
+	if len(stored) <= entryHeader || stored[entryHeader-1] != kindTyped {
+		return 0
+	}
+	return DecodeEntry("", "", 0, stored).Event().GetAmendment().GetSeq()
+}
+
+// MessageHeader returns what comes before the data when the entry, which must be a message, is stored.
+func (e *Entry) MessageHeader() []byte {
+	return slices.Concat(encodeTag(e.Cursor.GetTag()), encodeTag(e.PreviousTag), NewRecord(e.Time, kindMessage, nil))
+}
+
+// Message decodes the entry, which may be nil, if it is a message. Otherwise it returns nil.
+func (e *Entry) Message() *protocol.MessageCommand {
+	if e != nil && e.Type == protocol.CommandType_MESSAGE {
+		if m := (&protocol.MessageCommand{}); m.UnmarshalVT(e.Data) == nil {
+			return m
+		}
+	}
+	return nil
+}
+
+// Event decodes the entry if it is an event. Otherwise it returns nil.
+func (e *Entry) Event() *protocol.Event {
+	if e.Type == protocol.CommandType_EVENT {
+		if event := (&protocol.Event{}); proto.Unmarshal(e.Data, event) == nil {
+			return event
+		}
+	}
+	return nil
+}
+
+// Membership decodes the entry if it is a change of members. Otherwise it returns nil.
+func (e *Entry) Membership() *protocol.Membership {
+	if e.Type == protocol.CommandType_MEMBERSHIP {
+		if change := (&protocol.Membership{}); proto.Unmarshal(e.Data, change) == nil {
+			return change
+		}
+	}
+	return nil
 }
 
 // DecodeEntry decodes an entry that a script has read.

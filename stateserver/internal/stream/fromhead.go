@@ -44,6 +44,12 @@ func (s *Store) Heads(ctx context.Context, user string, has func(stream string) 
 	return heads, nil
 }
 
+// GroupsOf returns the IDs in a user's index of groups.
+func (s *Store) GroupsOf(ctx context.Context, user string) ([]string, error) {
+	r, err := s.head.Run(ctx, s.Keys(protocol.KindUser.Stream(user), KeyGroups))
+	return r.Strings(3), err
+}
+
 // openFromHead opens a stream at a cursor from [Store.Heads], whose real epoch is given.
 func (s *Store) openFromHead(ctx context.Context, user string, request Read, epoch string) (Opened, error) {
 	head := request.Cursor

@@ -28,6 +28,7 @@ type Range struct {
 	Removal uint64 // the seq at which the user was removed from the group, or 0
 
 	floor      uint64 // the seq before the oldest entry
+	logFloor   uint64 // the seq before the oldest that Redis has
 	entryBytes int    // on average
 }
 
@@ -42,7 +43,7 @@ func (s *Store) findRange(ctx context.Context, newEpoch, user, stream string) (R
 		return Range{}, err
 	}
 	return Range{
-		Head: DecodeCursor(stream, r, 1), Removal: r.Uint(4), floor: r.Uint(5), entryBytes: int(r.Int(6)),
+		Head: DecodeCursor(stream, r, 1), Removal: r.Uint(4), floor: r.Uint(5), entryBytes: int(r.Int(6)), logFloor: r.Uint(7),
 	}, nil
 }
 
@@ -103,6 +104,9 @@ func (s *Store) History(ctx context.Context, user, stream string, before uint64,
 		floor: newest - min(count+1, newest-visible.floor),
 	}
 	page, err := s.readHistory(ctx, read, 2*visible.entryBytes*int(count))
+	if err == nil && !page.More && s.Archived(stream) {
+		page, err = s.addOlder(ctx, visible, page, newest, int(count))
+	}
 	return History{visible, page}, err
 }
 
@@ -120,7 +124,13 @@ func (s *Store) After(ctx context.Context, stream string, after uint64, limit ui
 	}
 	count := min(PageSize(limit), head-max(after, visible.floor))
 	read := historyRead{anchor: positionOf(visible.Head), newest: head, floor: after, count: count, forwards: true}
-	page, err := s.readHistory(ctx, read, 2*visible.entryBytes*int(count))
+	page := newHistoryPage(nil, true)
+	if after+count > visible.logFloor || !s.Archived(stream) || visible.floor == visible.logFloor {
+		page, err = s.readHistory(ctx, read, 2*visible.entryBytes*int(count))
+	}
+	if err == nil && s.Archived(stream) {
+		page, err = s.putOlderFirst(ctx, visible, page, read)
+	}
 	return History{visible, page}, err
 }
 
@@ -135,9 +145,11 @@ func (s *Store) EntryAt(ctx context.Context, c *protocol.Cursor) (*Entry, error)
 	if len(page.Entries) > 0 {
 		return page.Entries[0], nil
 	} else if errors.Is(err, ErrReplaced) {
-		err = nil
+		return nil, nil
+	} else if err != nil || !s.Archived(c.GetStream()) {
+		return nil, err
 	}
-	return nil, err
+	return s.archivedEntry(ctx, c, c.GetSeq())
 }
 
 // historyRead is the arguments of history_page.lua, and the key under which the read is shared.

@@ -34,8 +34,8 @@ const (
 var errUnwrittenTopics = status.Error(codes.ResourceExhausted,
 	"the user has lately subscribed to too many topics that have no messages; try again in 2 minutes")
 
-// routeTTL returns for how many ms a route lasts. A topic's is short, because any client can name a topic.
-func routeTTL(stream string) int64 {
+// RouteTTL returns for how many ms a route lasts. A topic's is short, because any client can name a topic.
+func RouteTTL(stream string) int64 {
 	if kindOf(stream) == protocol.KindTopic {
 		return state.RenewTTL.Milliseconds()
 	}
@@ -69,6 +69,7 @@ type pageRead struct {
 	position
 	latestOnly bool
 	maxBytes   uint32
+	lacking    uint64 // the seq up to which the archive has turned out to lack entries
 }
 
 func newPageRead(sc *redisx.Script, r Read) pageRead {
@@ -81,7 +82,7 @@ func newPageRead(sc *redisx.Script, r Read) pageRead {
 
 // args returns a script's first arguments, and then those that open.lua and fetch.lua have in common.
 func (read pageRead) args(first ...any) []any {
-	return append(first, read.gateway, routeTTL(read.stream), read.epoch, encodeSeq(read.seq), encodeTag(read.tag), read.latestOnly, read.maxBytes, Overhead(read.stream))
+	return append(first, read.gateway, RouteTTL(read.stream), read.epoch, encodeSeq(read.seq), encodeTag(read.tag), read.latestOnly, read.maxBytes, Overhead(read.stream))
 }
 
 // Opened is the start of a subscription. Identical opens share it, so it must not be modified.
@@ -92,6 +93,10 @@ type Opened struct {
 	Page       *state.Page
 	CheckedSeq uint64   // as in state.OpenResponse
 	Groups     []string // of an inbox's user
+
+	// ArchivedTo is 0 once [Store.Open] returns. Until then it says up to which seq the page, and with it the cursor's tag, are to be read
+	// from the archive.
+	ArchivedTo uint64
 }
 
 // Open decides where a user follows a stream from. It enforces a group's membership; the rights to inboxes and topics
@@ -101,23 +106,34 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 		return s.openFromHead(ctx, user, request, epoch)
 	}
 	read := newPageRead(s.open, request)
-	kind := kindOf(read.stream)
-	if kind != protocol.KindTopic && read.epoch != "" {
+	if kindOf(read.stream) != protocol.KindTopic && read.epoch != "" {
 		if opened, ok, err := s.tryResume(ctx, user, read); ok || err != nil {
 			return opened, err
 		}
 	}
-	extra := KeyGroups
+	opened, err := s.openInRedis(ctx, user, read, request.OnlySmall)
+	switch {
+	case err != nil || opened.ArchivedTo == 0:
+		return opened, err
+	case request.OnlySmall:
+		return Opened{}, budget.ErrBusy
+	default:
+		return s.openInArchive(ctx, user, read, opened)
+	}
+}
+
+func (s *Store) openInRedis(ctx context.Context, user string, read pageRead, onlySmall bool) (Opened, error) {
+	kind, extra := kindOf(read.stream), KeyGroups
 	switch kind {
 	case protocol.KindGroup:
 		extra, read.user = KeyRanges, user
 	case protocol.KindTopic:
-		extra = keySnapshot
+		extra = KeySnapshot
 	case protocol.KindUser:
 	}
 	keys := s.Keys(read.stream, extra)
 	args := func(small bool, createTopic string) []any {
-		return read.args(small, NewEpoch(), createTopic, string(kind), read.user)
+		return append(read.args(small, NewEpoch(), createTopic, string(kind), read.user), read.lacking)
 	}
 
 	r, err := ReadSmall(ctx, s.open, keys, args(true, ""))
@@ -130,7 +146,7 @@ func (s *Store) Open(ctx context.Context, user string, request Read) (Opened, er
 	switch {
 	case err != nil:
 		return Opened{}, err
-	case r.Str(0) == "large" && request.OnlySmall:
+	case r.Str(0) == "large" && onlySmall:
 		return Opened{}, budget.ErrBusy
 	case r.Str(0) == "large":
 		return ReadLarge(ctx, read, int(r.Int(1)), s.open, keys, args(false, "always"), read.opened)
@@ -165,7 +181,7 @@ func (read pageRead) opened(r redisx.Reply) (Opened, error) {
 		Begin:      &protocol.Begin{Reason: protocol.BeginReason(protocol.BeginReason_value[r.Str(1)])},
 		Cursor:     DecodeCursor(read.stream, r, 2),
 		Page:       &state.Page{HeadSeq: r.Uint(5), Entries: decodePage(read.stream, r.Str(2), r.Uint(3), r.List(7))},
-		CheckedSeq: r.Uint(6),
+		CheckedSeq: r.Uint(6), ArchivedTo: r.Uint(9),
 	}
 	if kindOf(read.stream) == protocol.KindUser {
 		o.Groups = r.Strings(8)
@@ -186,6 +202,8 @@ func (s *Store) Fetch(ctx context.Context, request Read) (*state.Page, error) {
 	switch r, err := ReadSmall(ctx, s.fetch, keys, read.args(true)); {
 	case err != nil:
 		return nil, err
+	case r.Str(0) == "archived":
+		return s.fetchFromArchive(ctx, read, r.Uint(1), r.Uint(2), r.Uint(3))
 	case r.Str(0) == "large":
 		return ReadLarge(ctx, read, int(r.Int(1)), s.fetch, keys, read.args(false), read.fetched)
 	default:
@@ -195,7 +213,7 @@ func (s *Store) Fetch(ctx context.Context, request Read) (*state.Page, error) {
 
 // fetched decodes the reply of fetch.lua.
 func (read pageRead) fetched(r redisx.Reply) (*state.Page, error) {
-	if r.Str(0) == "broken" {
+	if r.Str(0) != "ok" { // The page may also have moved to the archive since the first try.
 		return &state.Page{Broken: true}, nil
 	}
 	return &state.Page{HeadSeq: r.Uint(2), Entries: decodePage(read.stream, read.epoch, r.Uint(1), r.List(3))}, nil
@@ -206,7 +224,7 @@ func (read pageRead) fetched(r redisx.Reply) (*state.Page, error) {
 // If Redis cannot serve some streams, Follow returns an error and the heads of the rest.
 func (s *Store) Follow(ctx context.Context, gateway string, streams []string) ([]*protocol.Cursor, error) {
 	replies, err := redisx.RunEach(streams, func(_ int, stream string) *redisx.Call {
-		return s.follow.Start(ctx, s.Keys(stream), gateway, routeTTL(stream))
+		return s.follow.Start(ctx, s.Keys(stream), gateway, RouteTTL(stream))
 	})
 	if errors.Is(err, redisx.ErrScript) {
 		err = nil

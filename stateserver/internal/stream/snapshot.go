@@ -27,8 +27,23 @@ func snapshotStep(limits Limits) int64 {
 // PutSnapshot replaces a topic's snapshot with one that covers it up to a watermark.
 func (s *Store) PutSnapshot(ctx context.Context, watermark *protocol.Cursor, data []byte) error {
 	seq := watermark.GetSeq()
-	r, err := s.snapshotPut.Run(ctx, s.Keys(watermark.GetStream(), keySnapshot),
-		watermark.GetEpoch(), encodeSeq(seq), encodeTag(watermark.GetTag()), data)
+	put := func(confirmed bool) (redisx.Reply, error) {
+		return s.snapshotPut.Run(ctx, s.Keys(watermark.GetStream(), KeySnapshot), append(Position(watermark), data, confirmed)...)
+	}
+	r, err := put(false)
+	if r.Str(0) == "archived" {
+		var next *Entry
+		switch next, err = s.archivedEntry(ctx, watermark, seq+1); {
+		case err != nil:
+			return err
+		case next == nil:
+			r = redisx.Reply{"TRIMMED", int64(seq + 1)}
+		case watermark.GetTag() != 0 && watermark.GetTag() != next.PreviousTag:
+			r = redisx.Reply{"DIVERGED"}
+		default:
+			r, err = put(true)
+		}
+	}
 	switch r.Str(0) {
 	case "future":
 		return status.Errorf(codes.OutOfRange, "the watermark %d is in the future: the topic ends at seq %d", seq, r.Uint(1))
@@ -50,6 +65,8 @@ type Snapshot struct {
 	Data            []byte
 	Usable          bool
 	HistoryUsed     float64
+
+	archived bool // the entries after the watermark begin in the archive
 }
 
 // GetSnapshot reads a topic's snapshot, with or without its data.
@@ -58,32 +75,41 @@ func (s *Store) GetSnapshot(ctx context.Context, topic string, withData bool) (S
 	if withData {
 		expected = protocol.MaxSnapshotBytes
 	}
-	return ReadLarge(ctx, nil, expected, s.snapshotRead, s.Keys(topic, keySnapshot), []any{withData}, func(r redisx.Reply) (Snapshot, error) {
+	snapshot, err := ReadLarge(ctx, nil, expected, s.snapshotRead, s.Keys(topic, KeySnapshot), []any{withData}, func(r redisx.Reply) (Snapshot, error) {
 		if r.Str(0) != "ok" {
 			return Snapshot{}, status.Error(codes.NotFound, "the topic has no snapshot")
 		}
 		return decodeSnapshot(topic, r), nil
 	})
+	if err != nil || !snapshot.archived {
+		return snapshot, err
+	}
+	next, err := s.archivedEntry(ctx, snapshot.Watermark, snapshot.Watermark.GetSeq()+1)
+	if snapshot.Usable = next != nil; next != nil {
+		snapshot.Watermark.Tag = next.PreviousTag
+	}
+	return snapshot, err
 }
 
 // CheckSnapshot counts and logs those of the topics' snapshots that are about to leave history, or have left it.
 func (s *Store) CheckSnapshot(ctx context.Context, topics ...string) {
 	// redisx logs a failure, and the next check makes up for it.
 	replies, _ := redisx.RunEach(topics, func(_ int, topic string) *redisx.Call {
-		return s.snapshotRead.Start(ctx, s.Keys(topic, keySnapshot), false)
+		return s.snapshotRead.Start(ctx, s.Keys(topic, KeySnapshot), false)
 	})
 	for i, r := range replies {
-		if r.Str(0) == "ok" {
-			s.snapshotWarnings.observe(decodeSnapshot(topics[i], r))
+		// An archived topic's snapshot does not expire when Redis trims the entries after it.
+		if snapshot := decodeSnapshot(topics[i], r); r.Str(0) == "ok" && (!snapshot.Usable || !s.Archived(topics[i])) {
+			s.snapshotWarnings.observe(snapshot)
 		}
 	}
 }
 
 func decodeSnapshot(topic string, r redisx.Reply) Snapshot {
 	return Snapshot{
-		Head:        DecodeCursor(topic, r, 1),
-		Watermark:   &protocol.Cursor{Stream: topic, Epoch: r.Str(1), Seq: r.Uint(4), Tag: DecodeTag(r.Str(6))},
-		Usable:      r.Int(5) == 1,
+		Head:      DecodeCursor(topic, r, 1),
+		Watermark: &protocol.Cursor{Stream: topic, Epoch: r.Str(1), Seq: r.Uint(4), Tag: DecodeTag(r.Str(6))},
+		Usable:    r.Int(5) > 0, archived: r.Int(5) == 2,
 		HistoryUsed: float64(r.Int(7)) / 1e6,
 		Data:        []byte(r.Str(8)),
 	}

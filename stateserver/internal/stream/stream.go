@@ -9,6 +9,7 @@ package stream
 import (
 	"embed"
 	"fmt"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -28,17 +29,20 @@ const (
 	DedupeWindow = 10 * time.Minute
 	// DedupePeriod is for how long a record must be kept so that it lasts the window by every process's clock.
 	DedupePeriod = DedupeWindow + redisx.ClockSkew
-	// maxReferredBytes is the largest message that an amendment's event is given when it is read.
-	maxReferredBytes = 4 << 10
+	// MaxReferredBytes is the largest message that an amendment's event is given when it is read.
+	MaxReferredBytes = 4 << 10
+	// backlogEntries is how many entries beyond its history's size a stream may have waiting for the archive.
+	backlogEntries = 10_000
 	// idleTTL is how much longer than its entries an unused stream keeps its epoch and head.
 	idleTTL = 90 * 24 * time.Hour
 )
 
-// The last parts of keys beside those of [Store.Keys]. Deleting a group deletes all of its slot's.
+// The last parts of keys. Deleting a group deletes all of its slot's.
 const (
+	KeyLog         = "log"
 	KeyDedupe      = "dedupe"
 	KeyDedupeOlder = "dedupe-older"
-	keySnapshot    = "snapshot"
+	KeySnapshot    = "snapshot"
 
 	// Package group writes these.
 	KeyRanges = "ranges"
@@ -51,6 +55,8 @@ const (
 	KeySaved   = "saved"
 	KeyMarks   = "marks"
 	KeyAmended = "amended"
+	// KeyRewritten has the messages that have been amended since they were last archived.
+	KeyRewritten = "rewritten"
 )
 
 // The errors for a stream that a user may not use.
@@ -59,6 +65,9 @@ var (
 	ErrNoMember = status.Error(codes.PermissionDenied, "not a member of the group")
 	ErrBlocked  = status.Error(codes.PermissionDenied, "blocked by the other user")
 )
+
+// ErrBacklog refuses a write to a stream that has as many entries waiting for the archive as it may.
+var ErrBacklog = status.Error(codes.ResourceExhausted, "the archive is too far behind for the stream to take more; try again later")
 
 // Limits bound what is kept of a stream.
 type Limits struct {
@@ -76,51 +85,60 @@ type Limits struct {
 // without asking, so this is also how many appends in a row it may make.
 func (l Limits) FoldStep() int { return max(1, l.HistorySize/16, min(l.HistorySize/2, 500)) }
 
+// MetaTTL is for how long an unused stream keeps its epoch and head.
+func (l Limits) MetaTTL() time.Duration { return l.HistoryTTL + idleTTL }
+
 // Store holds the streams.
 type Store struct {
 	Limits
 	Lua redisx.Lua // for other packages whose scripts write to a stream
 
 	db               *redisx.DB
+	archive          Archive
+	backlogged       sync.Map // the inboxes that a forced append has found full, as keys
 	unwrittenTopics  *usage.Counter
 	snapshotWarnings *snapshotWarnings
 
 	append, audience, open, resume, fetch, follow, head  *redisx.Script
 	historyRange, historyPage, snapshotPut, snapshotRead *redisx.Script
+	backlog                                              *redisx.Script
 }
 
-// New returns the streams in db.
-func New(db *redisx.DB, limits Limits) *Store {
+// New returns the streams in db. archive has the older entries of the streams that db's backing backs, and is otherwise nil.
+func New(db *redisx.DB, limits Limits, archive Archive) *Store {
 	// Redis takes a quoted number as it is, where it might write a large one with an exponent.
 	quoted := func(d time.Duration) string { return fmt.Sprintf("'%d'", d.Milliseconds()) }
-	lua := db.Lua().With("stream", files, redisx.Settings{
+	entryTTL := quoted(limits.HistoryTTL + DedupePeriod)
+	lua := db.Lua().Backed(true).With("stream", files, redisx.Settings{
 		"MAX_COUNT": limits.HistorySize, "MAX_BYTES": limits.HistoryBytes, "MAX_AGE": limits.HistoryTTL,
 		"SPARE_COUNT": limits.SpareSize, "SPARE_BYTES": limits.SpareBytes, "FOLD_STEP": limits.FoldStep(),
-		"MAX_REFERRED":  maxReferredBytes,
+		"MAX_REFERRED": MaxReferredBytes, "MAX_BACKLOG": limits.HistorySize + backlogEntries,
 		"DEDUPE_PERIOD": DedupePeriod, "RENEW_TTL": state.RenewTTL, "NO_TAG": `'\000\000\000\000'`,
 		"SMALL_REPLY": SmallReplyBytes, "SNAPSHOT_LIMIT": protocol.MaxSnapshotBytes, "SNAPSHOT_STEP": snapshotStep(limits),
 		// The log's TTL is set only once a period, so it must last a period longer than an entry.
-		"LOG_TTL": quoted(limits.HistoryTTL + DedupePeriod), "META_TTL": quoted(limits.HistoryTTL + idleTTL),
-		"LONG_TTL": quoted(state.LongRenewTTL),
+		// One that may have entries waiting for the archive lasts as long as the stream.
+		"LOG_TTL": fmt.Sprintf("(BACKED and %s or %s)", quoted(limits.MetaTTL()), entryTTL), "ENTRY_TTL": entryTTL,
+		"META_TTL": quoted(limits.MetaTTL()), "LONG_TTL": quoted(state.LongRenewTTL),
 	})
 	return &Store{
-		Limits: limits, Lua: lua, db: db,
+		Limits: limits, Lua: lua, db: db, archive: archive,
 		unwrittenTopics:  usage.NewCounter(db, "unwritten", state.RenewTTL),
 		snapshotWarnings: newSnapshotWarnings(db.Config),
 
-		append: lua.Durable("append", "stream push sender",
+		append: lua.Bare().Durable("append", "stream push sender",
 			lua.Join("append_rest", "int even_if_full create followers load prolong age trim")),
 		resume: lua.Script("resume", "stream age route"),
 		open: lua.Script("open", "int even_if_full stream load create prolong unwritten age trim "+
-			"entry tag discontinuity estimate filled page page_after route range"),
-		fetch:        lua.Script("fetch", "int stream load age entry tag discontinuity estimate filled page page_after route"),
+			"entry tag discontinuity estimate filled page page_after route range replay_floor"),
+		fetch:        lua.Script("fetch", "int stream load age entry tag discontinuity estimate filled page page_after route replay_floor"),
 		follow:       lua.Script("follow", "stream unwritten route"),
 		head:         lua.Script("head", "stream"),
 		audience:     lua.Script("audience", "stream sender followers"),
-		historyRange: lua.Script("history_range", "int even_if_full stream load create prolong age trim estimate range"),
+		historyRange: lua.Script("history_range", "int even_if_full stream load create prolong age trim estimate range history_floor"),
 		historyPage:  lua.Script("history_page", "int even_if_full stream load age trim entry tag discontinuity filled page"),
-		snapshotPut:  lua.Durable("snapshot_put", "int stream load age trim entry tag discontinuity"),
-		snapshotRead: lua.Script("snapshot_read", "int even_if_full stream load age trim entry tag filled page"),
+		snapshotPut:  lua.Durable("snapshot_put", "int journal stream load age trim entry tag discontinuity replay_floor"),
+		snapshotRead: lua.Script("snapshot_read", "int even_if_full stream load age trim entry tag filled page replay_floor"),
+		backlog:      lua.Script("backlog", "stream load backlog"),
 	}
 }
 
@@ -129,7 +147,7 @@ func (s *Store) Now() time.Time { return s.db.Now() }
 
 // Keys returns the three keys that lua/lib/stream.lua expects, and then more of the same slot.
 func (s *Store) Keys(stream string, more ...string) []string {
-	return s.db.Keys(stream, append(append(make([]string, 0, 8), "meta", "log", "routes"), more...)...)
+	return s.db.Keys(stream, append(append(make([]string, 0, 8), redisx.KeyMeta, KeyLog, "routes"), more...)...)
 }
 
 // keysWithRanges is [Store.Keys] that ends with the ranges if the stream is a group's.
@@ -140,7 +158,7 @@ func (s *Store) keysWithRanges(stream string) []string {
 	return s.Keys(stream)
 }
 
-// Refusal passes on a script's outcome, with the replies 'no group', 'no member' and 'blocked' turned into their errors.
+// Refusal passes on a script's outcome, with the replies 'no group', 'no member', 'blocked' and 'backlog' turned into their errors.
 func Refusal(r redisx.Reply, err error) (redisx.Reply, error) {
 	switch r.Str(0) {
 	case "no group":
@@ -149,6 +167,9 @@ func Refusal(r redisx.Reply, err error) (redisx.Reply, error) {
 		return nil, ErrNoMember
 	case "blocked":
 		return nil, ErrBlocked
+	case "backlog":
+		backlogRefusals.Add(1)
+		return nil, ErrBacklog
 	}
 	return r, err
 }

@@ -24,6 +24,7 @@ const apiKey = "dev"
 type Config struct {
 	Listen, APIListen string
 	RedisURL          string // empty: in memory
+	ArchiveURL        string // empty: none
 	AllowRemote       bool
 	Log               *slog.Logger
 	Out               io.Writer // for the welcome
@@ -35,6 +36,9 @@ func Run(ctx context.Context, config Config) error {
 		if err := checkLoopback(addr, config.AllowRemote); err != nil {
 			return err
 		}
+	}
+	if err := devserver.CheckArchive(ctx, devserver.Config{ArchiveURL: config.ArchiveURL}); err != nil {
+		return fmt.Errorf("--archive: %w", err)
 	}
 	redisURL := config.RedisURL
 	if redisURL == "" {
@@ -80,7 +84,7 @@ func Run(ctx context.Context, config Config) error {
 	group.Go(func() error {
 		return devserver.Run(serverCtx, devserver.Config{
 			Listener: internal, APIListener: api, APIFallback: page,
-			Keys: keys, RedisURL: redisURL, APIKey: apiKey, Logger: settings.Log,
+			Keys: keys, RedisURL: redisURL, ArchiveURL: config.ArchiveURL, APIKey: apiKey, Logger: settings.Log,
 		})
 	})
 	group.Go(func() error {
@@ -95,7 +99,7 @@ func Run(ctx context.Context, config Config) error {
 			case <-time.After(10 * time.Millisecond):
 			}
 		}
-		return welcome(config.Out, g.Addr(), api.Addr().String(), config.RedisURL != "")
+		return welcome(config.Out, g.Addr(), api.Addr().String(), config)
 	})
 	return group.Wait()
 }

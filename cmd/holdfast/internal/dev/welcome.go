@@ -7,10 +7,15 @@ import (
 	"strings"
 )
 
-func welcome(out io.Writer, clients, api string, durable bool) error {
+func welcome(out io.Writer, clients, api string, config Config) error {
 	store := "in memory: nothing is kept unless --redis is given"
-	if durable {
+	switch {
+	case config.RedisURL != "" && config.ArchiveURL != "":
+		store = "the Redis given by --redis, and the archive"
+	case config.RedisURL != "":
 		store = "the Redis given by --redis"
+	case config.ArchiveURL != "":
+		store = "in memory, and the archive"
 	}
 	program := os.Args[0]
 	if strings.Contains(program, "go-build") {

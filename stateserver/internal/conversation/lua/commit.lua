@@ -3,28 +3,32 @@
 -- KEYS as in lib/checkpoint.lua
 -- ARGV: the epoch, seq and tag of the new checkpoint, the header that was read, the new header, '1' if the stream must
 --   not expire, the event's tag and record or '' twice, the header to use if the event comes right after the new
---   checkpoint, '1' to fail if Redis is full, and then writes, each of which is a name in the table below and two
---   arguments
--- Reply: {'ok'}, with an event {'ok', epoch, seq, tag, entry, gateways, 1 if a fold is due}, or {'conflict'}
+--   checkpoint, what to fail at ('full': a full Redis or backlog, 'backlog', or ''), and then writes, each of which is a
+--   name in the table below and two arguments
+-- Reply: {'ok'}, with an event {'ok', epoch, seq, tag, entry, gateways, 1 if a fold is due}, {'backlog'} or {'conflict'}
 -- Repeated: 'conflict'.
 
-local epoch, seq, seq_tag, old_header, header, pinned, tag, record, header_at_event, needs_room = unpack(ARGV, 2, 11)
+local epoch, seq, seq_tag, old_header, header, pinned, tag, record, header_at_event, fail_at = unpack(ARGV, 2, 11)
 local FIRST_WRITE = 12
 seq, pinned = tonumber(seq), pinned == '1'
 
-if needs_room == '1' then
+if fail_at == 'full' then
   redis.call('HSET', META, '\n', '') -- A full Redis refuses this, and otherwise the next line undoes it.
 end
 even_if_full()
 local s = load_if_it_holds(epoch, seq, seq_tag)
 if not s or read_header(s) ~= old_header then
   return { 'conflict' }
+elseif fail_at ~= '' and backlog_full(s.head, s.archived) then
+  return { 'backlog' }
 elseif old_header == '' then -- What is there is of another epoch.
   redis.call('UNLINK', ROWS, ORDER, INDEX, SAVED, MARKS)
   redis.call('HSETNX', META, 'safe', '0') -- This tells appends that there is a checkpoint.
+  journal('*', '')
 end
 
-local function set(key, field, value)
+local function set(key, part, field, value)
+  journal(part, field)
   if value == '' then
     redis.call('HDEL', key, field)
   else
@@ -32,15 +36,23 @@ local function set(key, field, value)
   end
 end
 
+local function set_score(key, part, member, score)
+  journal(part, member)
+  if score == '' then
+    redis.call('ZREM', key, member)
+  else
+    redis.call('ZADD', key, score, member)
+  end
+end
+
 local writes = {
-  row = function(field, value) set(ROWS, field, value) end,
-  meta = function(field, value) set(META, field, value) end,
-  order = function(member, score) redis.call('ZADD', ORDER, score, member) end,
-  unorder = function(member) redis.call('ZREM', ORDER, member) end,
-  index = function(member) redis.call('ZADD', INDEX, '0', member) end,
+  row = function(field, value) set(ROWS, 'rows', field, value) end,
+  meta = function(field, value) set(META, 'meta', field, value) end,
+  order = function(member, score) set_score(ORDER, 'order', member, score) end,
+  index = function(member) set_score(INDEX, 'index', member, '0') end,
   unindex = function(from, to)
     for _, member in ipairs(redis.call('ZRANGEBYLEX', INDEX, from, to)) do
-      redis.call('ZREM', INDEX, member)
+      set_score(INDEX, 'index', member, '')
     end
   end,
   unsave = function(at)
@@ -54,24 +66,27 @@ local writes = {
       raise_member(user, value)
     end
   end,
-  unmember = function(user) redis.call('HDEL', MARKS, user, user .. '\n') end,
+  unmember = function(user)
+    set(MARKS, 'marks', user, '')
+    set(MARKS, 'marks', user .. '\n', '')
+  end,
 }
 for i = FIRST_WRITE, #ARGV, 3 do
   writes[ARGV[i]](ARGV[i + 1], ARGV[i + 2])
 end
 if record ~= '' and seq < s.head then
-  redis.call('HSET', ROWS, '\n\n', int(s.head + 1))
+  set(ROWS, 'rows', '\n\n', int(s.head + 1))
 elseif record ~= '' then
   header = header_at_event
 end
-redis.call('HSET', ROWS, '\n', header)
+set(ROWS, 'rows', '\n', header)
 trim_saved()
 
 if pinned and not s.pinned then
-  redis.call('HSET', META, 'pinned', '1')
+  set(META, 'meta', 'pinned', '1')
   redis.call('PERSIST', META)
 elseif s.pinned and not pinned then
-  redis.call('HDEL', META, 'pinned')
+  set(META, 'meta', 'pinned', '')
 end
 s.pinned = pinned
 prolong(s)
@@ -80,6 +95,6 @@ if record == '' then
   return { 'ok' }
 end
 
-local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe)
+local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe, s.archived)
 redis.call('PEXPIRE', LOG, LOG_TTL)
 return { 'ok', s.epoch, s.head + 1, tag, entry, followers(), fold and 1 or 0 }

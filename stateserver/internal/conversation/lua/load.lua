@@ -3,8 +3,8 @@
 -- KEYS as in lib/checkpoint.lua
 -- ARGV: epoch for a new inbox or '' to create none, a user of the group or '', the most bytes of entries (0: read
 --   none), '1' for a small reply only, overhead, the fields of rows...
--- Reply: {'ok', {epoch, head, tag, floor, bytes, safe}, header, rows, entries, {the user's joining, removal and its
---   version, their record, '1' if they mute the group}}, {'large'}, {'none'} or {'no member'}
+-- Reply: {'ok', {epoch, head, tag, floor, bytes, safe, the floor with the archive, 1 if a conversation was dropped}, header,
+--   rows, entries, {the user's joining, removal and its version, their record, '1' if they mute the group}}, {'large'}, {'none'} or {'no member'}
 -- Repeated: harmless.
 
 local new_epoch, user, budget, small, overhead = ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1', tonumber(ARGV[6])
@@ -17,10 +17,10 @@ end
 trim_expired(s)
 s.unfilled = true
 
-local joined, removed, version = 0, 0, 0
+local oldest, joined, removed, version = history_floor(s), 0, 0, 0
 if user ~= '' then
   joined, removed, version = range_of(RANGES, user)
-  if not joined or (removed > 0 and removed <= s.floor) then
+  if not joined or (removed > 0 and removed <= oldest) then
     return { 'no member' }
   end
 end
@@ -37,5 +37,6 @@ local rows, marks = {}, {}
 if header ~= '' then
   rows, marks = get_all(ROWS, ARGV, 7), get_all(MARKS, user ~= '' and { user, user .. '\n' } or {}, 1)
 end
-local log = { s.epoch, s.head, s.tag, s.floor, s.bytes, tonumber(s.safe) }
+local log = { s.epoch, s.head, s.tag, s.floor, s.bytes, tonumber(s.safe), oldest }
+log[8] = oldest < s.floor and redis.call('HEXISTS', META, 'forgot') or 0
 return { 'ok', log, header, rows, entries, { joined, removed, version, unpack(marks) } }

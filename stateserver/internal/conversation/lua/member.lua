@@ -20,6 +20,7 @@ end
 if tonumber(string.match(redis.call('HGET', MARKS, user) or '0 0 ', ' (%d+) ')) < joined then
   redis.call('HDEL', MARKS, user, user .. '\n') -- They are from an earlier membership.
 end
+journal('marks', user .. '\n')
 if muted == '1' then
   redis.call('HSET', MARKS, user .. '\n', '1')
 elseif muted == '0' then

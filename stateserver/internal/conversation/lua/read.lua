@@ -1,9 +1,10 @@
 -- Reads the entries at some seqs, for as long as they fit a budget. It checks no rights.
 --
--- KEYS as in lib/checkpoint.lua; KEYS[10] as in amend.lua
+-- KEYS as in lib/checkpoint.lua; KEYS[10] and KEYS[11] as in amend.lua
 -- ARGV: the epoch, seq and tag of a position that the stream must still have, budget, overhead, the digest of an
 --   amendment or '', seqs...
--- Reply: {'ok', entries with '' for one that is gone, 1 if that amendment has been made} or {'broken'}
+-- Reply: {'ok', entries with '' for one that is gone, 1 if that amendment has been made, and if the archive may have
+--   those that are gone the number of its last copy} or {'broken'}
 -- Repeated: harmless.
 
 local room, overhead, digest = tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[7]
@@ -22,4 +23,5 @@ for i = 8, #ARGV do
   end
   entries[#entries + 1] = entry
 end
-return { 'ok', entries, digest ~= '' and redis.call('ZSCORE', KEYS[10], digest) and 1 or 0 }
+local made = digest ~= '' and redis.call('ZSCORE', KEYS[10], digest) and 1 or 0
+return { 'ok', entries, made, history_floor(s) < s.floor and redis.call('HGET', META, 'copy_done') or '' }

@@ -17,13 +17,14 @@ for i = 6, #ARGV, 2 do
   local seq, member = tonumber(ARGV[i]), ARGV[i + 1]
   if seq > s.floor and not saved_at(seq) and (member == '' or redis.call('ZSCORE', ORDER, member)) then
     replace_saved(seq, nil, entry_at(s, seq))
-    redis.call('PEXPIRE', SAVED, LOG_TTL)
+    redis.call('PEXPIRE', SAVED, ENTRY_TTL)
   end
 end
 trim_saved()
 
 -- Trim what push has held back.
-while s.floor < safe and (s.head - s.floor > MAX_COUNT or (s.bytes > MAX_BYTES and s.head - s.floor > 1)) do
+while s.floor < math.min(safe, s.archived or safe)
+  and (s.head - s.floor > MAX_COUNT or (s.bytes > MAX_BYTES and s.head - s.floor > 1)) do
   s.bytes, s.floor = s.bytes - #redis.call('LPOP', LOG), s.floor + 1
 end
 redis.call('HSET', META, 'safe', ARGV[5], 'bytes', int(s.bytes))

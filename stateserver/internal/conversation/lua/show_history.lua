@@ -15,5 +15,6 @@ for i = 2, #ARGV do
 end
 for i = 2, #ARGV do
   redis.call('HSET', RANGES, ARGV[i], '1 0 ' .. int(versions[i]))
+  journal('ranges', ARGV[i])
 end
 return { 'ok' }

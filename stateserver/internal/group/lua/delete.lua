@@ -13,7 +13,7 @@ local MEMBERS, FORMER, version = KEYS[5], KEYS[6], ARGV[2]
 even_if_full()
 if version == '0' and load_stream() then
   version = int(math.max(tonumber(redis.call('HGET', META, 'version') or '0') + 1, now))
-  redis.call('UNLINK', META, LOG, KEYS[4], unpack(KEYS, 7))
+  end_epoch(KEYS[4], unpack(KEYS, 7))
   redis.call('HSET', META, 'version', version, 'deleting', version)
 end
 
@@ -33,5 +33,6 @@ if #users == 0 then
   -- The version is kept for a while, so that a new group of the same name starts above it.
   redis.call('HDEL', META, 'deleting')
   redis.call('PEXPIRE', META, TOMBSTONE_TTL)
+  journal('*', '')
 end
 return { tonumber(deleting), followers(), users }

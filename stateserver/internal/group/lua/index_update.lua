@@ -23,6 +23,8 @@ if tonumber(listed or redis.call('ZSCORE', LEFT, group) or '0') >= tonumber(vers
 end
 
 even_if_full() -- The group has changed already, so the index must follow.
+journal('groups', group)
+journal('left', group)
 if member == '1' then
   redis.call('HSET', GROUPS, group, version)
   redis.call('ZREM', LEFT, group)
@@ -37,7 +39,7 @@ else
 end
 
 local s = load_stream() or create_stream(new_epoch)
-local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe)
+local entry, _, fold = push(int(s.head + 1), tag, s.tag, record, s.bytes, s.safe, s.archived)
 redis.call('PEXPIRE', LOG, LOG_TTL)
 prolong(s)
 fold = fold or (s.pinned and member ~= '1') -- The removal drops any settings of the group, and must not expire unfolded.

@@ -8,7 +8,7 @@
 -- KEYS[6] former members, a sorted set by the seq of their removal
 -- ARGV: epoch for a new group, tag, the record up to its body, '1' to add, sorted users...
 -- Reply: {'ok', epoch, head, tag, the new entry or '', gateways, 1 if a fold is due, for each user the version since
---   which they are in or out}, {'deleting'} or {'no group', the version of its deletion or 0}
+--   which they are in or out}, {'deleting'}, {'backlog'} or {'no group', the version of its deletion or 0}
 -- Repeated: no new entry, and the same versions.
 
 local RANGES, MEMBERS, FORMER = KEYS[4], KEYS[5], KEYS[6]
@@ -25,8 +25,17 @@ if not s then
   redis.call('HSET', META, 'pinned', '1')
   redis.call('PERSIST', META)
   redis.call('UNLINK', RANGES, MEMBERS, FORMER)
+  journal('*', '')
 elseif not adding then
   even_if_full()
+elseif backlog_full(s.head, s.archived) then
+  return { 'backlog' }
+end
+
+local function journal_user(user)
+  journal('ranges', user)
+  journal('members', user)
+  journal('former', user)
 end
 
 local latest = tonumber(redis.call('HGET', META, 'version') or '0')
@@ -46,6 +55,7 @@ for i = 6, #ARGV do
       redis.call('ZREM', MEMBERS, user)
       redis.call('ZADD', FORMER, seq, user)
     end
+    journal_user(user)
     changed[#changed + 1], since = user, version
   end
   versions[#versions + 1] = since or latest
@@ -53,16 +63,19 @@ end
 
 local entry, fold = '', false
 if #changed > 0 then
-  entry, s.bytes, fold = push(seq, tag, s.tag, record .. table.concat(changed, '\n'), s.bytes, s.safe)
+  entry, s.bytes, fold = push(seq, tag, s.tag, record .. table.concat(changed, '\n'), s.bytes, s.safe, s.archived)
   s.head, s.tag = s.head + 1, tag
   redis.call('HSET', META, 'changed', seq, 'version', int(version))
   redis.call('PEXPIRE', LOG, LOG_TTL)
+  journal('meta', 'changed')
+  journal('meta', 'version')
 
   -- Forget the users who left before the oldest entry, since they have nothing more to read.
   trim_expired(s)
-  for _, user in ipairs(redis.call('ZRANGEBYSCORE', FORMER, '-inf', int(s.floor), 'LIMIT', 0, 1000)) do
+  for _, user in ipairs(redis.call('ZRANGEBYSCORE', FORMER, '-inf', int(history_floor(s)), 'LIMIT', 0, 1000)) do
     redis.call('HDEL', RANGES, user)
     redis.call('ZREM', FORMER, user)
+    journal_user(user)
   end
 end
 return { 'ok', s.epoch, s.head, s.tag, entry, followers(), fold and 1 or 0, versions }

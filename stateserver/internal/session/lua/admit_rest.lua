@@ -20,8 +20,8 @@ if stored and stored.expires > now then
   end
 end
 
-local kicks = redis.call('HMGET', KICKS, '', own.device)
-for i = 1, 2 do
+local kicks = redis.call('HMGET', KICKS, '', own.device, '\n')
+for i = 1, 3 do
   local kicked_at, banned_until = parse_kick(kicks[i])
   if login and banned_until > now then
     return { 'banned', banned_until }

@@ -17,6 +17,7 @@ end
 
 local _, earlier_ban = parse_kick(redis.call('HGET', KICKS, device))
 redis.call('HSET', KICKS, device, string.format('%d %d', now, ban > 0 and now + ban or earlier_ban))
+journal('kicks', device)
 
 local kicks, longest = redis.call('HGETALL', KICKS), now
 for i = 1, #kicks, 2 do
@@ -24,6 +25,7 @@ for i = 1, #kicks, 2 do
   local needed_until = math.max(kicked_at + KICK_TTL, banned_until)
   if needed_until <= now then
     redis.call('HDEL', KICKS, kicks[i])
+    journal('kicks', kicks[i])
   end
   longest = math.max(longest, needed_until)
 end

@@ -12,8 +12,8 @@ elseif mode == 'force' then -- Without it, a full Redis refuses the next write, 
   even_if_full()
 end
 epoch = epoch or create_stream(ARGV[2]).epoch
-local _, _, fold = push(seq, tag, previous_tag, record, bytes, safe)
-local after_seq = (fold or check_snapshot) and '!\n' or sender and meta[6] and '?\n' or '\n'
+local _, _, fold = push(seq, tag, previous_tag, record, bytes, safe, archived)
+local after_seq = (fold or check_snapshot) and '!\n' or backlog and '#\n' or sender and meta[6] and '?\n' or '\n'
 
 if rotate then -- Start a new generation, and do the upkeep that can wait that long.
   if age < 2 * DEDUPE_PERIOD and redis.call('EXISTS', CURRENT) == 1 then

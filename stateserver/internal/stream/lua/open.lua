@@ -3,13 +3,14 @@
 -- KEYS[1..3] as in lib/stream.lua; KEYS[4] by kind: a group's ranges, a topic's snapshot, or a user's groups
 -- ARGV: '1' for a small reply only, epoch for a new stream, whether to create an unwritten topic ('' to ask, 'always'
 --   or 'if room'), kind, user, gateway, the route's TTL, the cursor's epoch, seq and tag, '1' for latest only,
---   budget, overhead
+--   budget, overhead, a seq up to which the archive has turned out to lack entries
 -- Reply: {'ok', reason, epoch, seq, tag, head, checked seq, entries, {snapshot} or the user's groups},
---   {'large', about how many bytes}, {'unwritten'}, {'no room'}, {'no group'} or {'no member'}
+--   {'large', about how many bytes}, {'unwritten'}, {'no room'}, {'no group'} or {'no member'}. If the page is in the
+--   archive, 'ok' has no tag and no entries, and ends with the seq up to which to read it there; the cursor's tag is unchecked.
 -- Repeated: harmless.
 
 local small, new_epoch, create_topic, kind, user, gateway, ttl = unpack(ARGV, 2)
-local epoch, seq, tag, latest, budget, overhead = unpack(ARGV, 9)
+local epoch, seq, tag, latest, budget, overhead, lacking = unpack(ARGV, 9)
 small, seq, budget, overhead = small == '1', tonumber(seq), tonumber(budget), tonumber(overhead)
 
 -- Reports whether Redis uses more than half of its maxmemory. A Redis that refuses INFO counts as having room.
@@ -41,7 +42,11 @@ end
 trim_expired(s)
 
 local reason = discontinuity(s, epoch, seq, tag)
-local start = reason and s.floor or seq
+local floor = math.min(s.floor, math.max(replay_floor(s), tonumber(lacking)))
+if reason == 'TRIMMED' and seq >= floor then
+  reason = nil
+end
+local start = reason and floor or seq
 local last, checked, extra = s.head, s.head, {}
 
 if kind == 'user' then
@@ -68,7 +73,7 @@ elseif latest == '1' then
   end
 elseif reason then
   local watermark, size = unpack(redis.call('HMGET', META, 'watermark', 'snapshot'))
-  if watermark and tonumber(watermark) >= s.floor then
+  if watermark and tonumber(watermark) >= floor then
     size = tonumber(size or SNAPSHOT_LIMIT)
     if small and size > SMALL_REPLY then
       return { 'large', size + budget }
@@ -81,6 +86,11 @@ elseif reason then
       end
     end
   end
+end
+
+if start < s.floor then
+  route(gateway, ttl)
+  return { 'ok', reason or 'RESUMED', s.epoch, start, NO_TAG, s.head, checked, {}, extra, math.min(last, s.floor) }
 end
 
 local extra_bytes = 0

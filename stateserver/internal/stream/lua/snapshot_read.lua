@@ -5,7 +5,7 @@
 --
 -- KEYS[1..3] as in lib/stream.lua; KEYS[4] snapshot
 -- ARGV: '1' for the data too
--- Reply: {'ok', epoch, head, tag, watermark, 1 if usable, the watermark's tag,
+-- Reply: {'ok', epoch, head, tag, watermark, 1 if usable or 2 if only with the archive, the watermark's tag,
 --   the millionths of history that the entries after it fill, data} or {'none'}
 -- Repeated: harmless.
 
@@ -21,7 +21,7 @@ local data = ARGV[2] == '1' and redis.call('GET', KEYS[4]) or ''
 local seq, bytes, since = string.match(uncovered or '', '^' .. watermark .. ' (%d+) (%d+) (%d+)$')
 watermark = tonumber(watermark)
 if watermark < s.floor then
-  return { 'ok', s.epoch, s.head, s.tag, watermark, 0, NO_TAG, 1000000, data }
+  return { 'ok', s.epoch, s.head, s.tag, watermark, watermark >= replay_floor(s) and 2 or 0, NO_TAG, 1000000, data }
 end
 local watermark_tag = tag_at(s, watermark)
 seq, bytes, since = tonumber(seq or watermark), tonumber(bytes or 0), tonumber(since or 0)

@@ -6,4 +6,5 @@ local function raise_member(user, record)
     start, count = old_start, old_count
   end
   redis.call('HSET', MARKS, user, int(math.max(tonumber(read), tonumber(old_read))) .. ' ' .. start .. ' ' .. count)
+  journal('marks', user)
 end

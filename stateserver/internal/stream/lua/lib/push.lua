@@ -3,8 +3,9 @@
 -- the record is removed if the entry cannot be stored.
 --
 -- The entries after the seq safe are still needed for the conversation list, and stay for as long as the spare room lasts.
+-- Those after the seq archived, unless that is false, always stay.
 -- It returns the entry, the log's new size, and whether trimming has come so near to safe that a fold is due.
-local function push(seq, tag, previous_tag, record, bytes, safe, dedupe, digest)
+local function push(seq, tag, previous_tag, record, bytes, safe, archived, dedupe, digest)
   local meta, log = KEYS[1], KEYS[2] -- Using META and LOG would make Lua allocate two upvalues on each call.
   local entry = tag .. previous_tag .. record
   local count = redis.pcall('RPUSH', log, entry)
@@ -20,7 +21,8 @@ local function push(seq, tag, previous_tag, record, bytes, safe, dedupe, digest)
   bytes = bytes + #entry
   local needed = seq - safe
   while count > MAX_COUNT or (bytes > MAX_BYTES and count > 1) do
-    if count <= needed and count <= MAX_COUNT + SPARE_COUNT and bytes <= MAX_BYTES + SPARE_BYTES then
+    if count <= needed and count <= MAX_COUNT + SPARE_COUNT and bytes <= MAX_BYTES + SPARE_BYTES
+      or archived and count <= seq - archived then
       break
     end
     bytes, count = bytes - #redis.call('LPOP', log), count - 1

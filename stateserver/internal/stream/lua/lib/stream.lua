@@ -13,6 +13,8 @@
 --   saved              the size of the messages that were saved from trimming; see conversation/lua/lib/saved.lua
 --   blocked:USER       set in an inbox whose user has blocked that one
 --   seen               when an inbox's user was last known to be connected
+--   forgot             set in an inbox whose list has dropped a conversation
+--   and with an archive, the fields in archiver/lua/lib/slot.lua
 -- KEYS[2] log, a list of the newest entries, of which the last has seq head. entry.go has their format.
 -- KEYS[3] routes, a hash from gateway ID to the time at which its route expires
 -- selene: allow(unused_variable)

@@ -1,0 +1,176 @@
+// Package archive stores streams in PostgreSQL: their entries, a copy of what Redis has beside each log, and the feed. It knows
+// nothing of Redis; package archiver decides what is copied, and when.
+//
+// It uses no state of a session, such as a named statement or a session's lock, so that it works through a pooler in transaction
+// mode. A Store is safe for concurrent use. Its methods fail with [ErrUnavailable] unless they say otherwise, and the cause is
+// logged and kept for [Store.Problem]. The schema is a released format; see docs/archive.md.
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// readTimeout is how long a client's read may take, its wait for a connection included.
+	readTimeout = 3 * time.Second
+	// workTimeout is how long a statement may take that no client waits for, or that writes.
+	workTimeout = 30 * time.Second
+
+	defaultConnections = 10
+	// reservedConnections are kept from readers: for the checks, the sweep, the queue, and two copies that a caller waits for.
+	reservedConnections = 6
+)
+
+// Config describes a Store.
+type Config struct {
+	URL     func() string // is asked for each new connection
+	Name    string        // of the cluster
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer // may be nil
+}
+
+// Store is the archive of one cluster.
+type Store struct {
+	name    string
+	pool    *pgxpool.Pool
+	readers *semaphore.Weighted
+
+	log        *slog.Logger
+	logFailure rate.Sometimes
+	failures   prometheus.Counter
+
+	migrated     atomic.Bool
+	checked      chan struct{} // closed by the first check
+	health       atomic.Pointer[health]
+	writeProblem atomic.Pointer[string] // why the last copy failed, if it did
+}
+
+// Open returns a Store, without connecting. It serves once [Store.Check] has succeeded.
+func Open(cfg Config) (*Store, error) {
+	pool, err := parseURL(cfg.URL())
+	if err != nil {
+		return nil, err
+	}
+	pool.BeforeConnect = func(_ context.Context, c *pgx.ConnConfig) error {
+		current, err := parseURL(cfg.URL())
+		if err == nil {
+			c.Config = current.ConnConfig.Config
+		}
+		return err
+	}
+	s := &Store{
+		name: cfg.Name, readers: semaphore.NewWeighted(int64(pool.MaxConns - reservedConnections)), checked: make(chan struct{}),
+		log: cfg.Logger, logFailure: rate.Sometimes{Interval: 10 * time.Second},
+		failures: promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
+			Name: "holdfast_stateserver_archive_errors_total", Help: "Calls to PostgreSQL that failed.",
+		}),
+	}
+	s.pool, err = pgxpool.NewWithConfig(context.Background(), pool)
+	return s, err
+}
+
+// Close ends the connections. It gives up on a server that does not answer.
+func (s *Store) Close() {
+	closed := make(chan struct{})
+	go func() { s.pool.Close(); close(closed) }()
+	select {
+	case <-closed:
+	case <-time.After(time.Second):
+	}
+}
+
+// parseURL reads a connection string. Its errors quote no part of it, since a password that was not percent-encoded may end up in
+// any part.
+func parseURL(url string) (*pgxpool.Config, error) {
+	const advice = "write it as postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=MODE, and percent-encode the password"
+	c, err := pgxpool.ParseConfig(strings.TrimSpace(url))
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("the archive's URL names a file that cannot be read: %w", file)
+	} else if err != nil && strings.Contains(err.Error(), "sslmode is invalid") {
+		return nil, errors.New("the archive's URL has an sslmode that is not disable, allow, prefer, require, verify-ca or verify-full")
+	} else if err != nil || strings.Contains(c.ConnConfig.Host+c.ConnConfig.Database, "@") || hasOtherScheme(c) {
+		return nil, errors.New("the archive's URL is malformed: " + advice)
+	}
+
+	if !strings.Contains(url, "pool_max_conns") {
+		c.MaxConns = defaultConnections
+	} else if c.MaxConns <= reservedConnections {
+		return nil, fmt.Errorf("the archive's URL has a pool_max_conns below %d", reservedConnections+1)
+	}
+	if c.ConnConfig.ConnectTimeout == 0 {
+		c.ConnConfig.ConnectTimeout = readTimeout
+	}
+	if c.ConnConfig.RuntimeParams["application_name"] == "" {
+		c.ConnConfig.RuntimeParams["application_name"] = "holdfast"
+	}
+	c.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // It names no statement.
+	return c, nil
+}
+
+// hasOtherScheme reports whether the string was a URL for something else, such as JDBC, which pgx reads as a keyword and a value.
+func hasOtherScheme(c *pgxpool.Config) bool {
+	for keyword := range c.ConnConfig.RuntimeParams {
+		if strings.Contains(keyword, "://") {
+			return true
+		}
+	}
+	return false
+}
+
+// read runs a client's queries, within the connections that readers share.
+func (s *Store) read(ctx context.Context, timeout time.Duration, do func(context.Context) error) error {
+	return s.run(ctx, timeout, func(ctx context.Context) error {
+		if err := s.readers.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer s.readers.Release(1)
+		return do(ctx)
+	})
+}
+
+// work runs queries for which a connection is reserved.
+func (s *Store) work(ctx context.Context, do func(context.Context) error) error {
+	return s.run(ctx, workTimeout, do)
+}
+
+// run runs queries unless the archive is down, and gives them up as soon as a check finds that it is.
+func (s *Store) run(ctx context.Context, timeout time.Duration, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	select {
+	case <-s.checked:
+	case <-ctx.Done():
+		return ErrUnavailable
+	}
+	up := s.health.Load().up
+	if up == nil {
+		return ErrUnavailable
+	}
+	defer context.AfterFunc(up, cancel)()
+	return s.failure(do(ctx))
+}
+
+// querier is a pool or a connection.
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// collect returns the rows of a query as structs, whose fields are in the order of the columns.
+func collect[T any](ctx context.Context, db querier, sql string, args ...any) ([]T, error) {
+	rows, _ := db.Query(ctx, sql, args...) // The rows have the error too.
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}

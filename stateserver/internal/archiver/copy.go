@@ -1,0 +1,181 @@
+package archiver
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+)
+
+const (
+	// batchStreams is how many streams one transaction copies.
+	batchStreams = 128
+	// A batch first reads this much of each stream, which is all that most have. It then reads whole pages, of so many streams at a time.
+	firstPageBytes, pagedStreams = 16 << 10, 16
+	// heldBytes is about how much of a batch's entries is held in memory before they are written.
+	heldBytes = 4 << 20
+)
+
+// copyDue copies the streams whose turn it is.
+func (a *Archiver) copyDue(ctx context.Context) {
+	if !a.archive.Up() {
+		return
+	}
+	for names := range slices.Chunk(a.queue.due(time.Now()), batchStreams) {
+		if _, err := a.copy(ctx, names, false); errors.Is(err, archive.ErrUnavailable) {
+			return
+		}
+	}
+}
+
+// copy archives all that some distinct streams have, and repairs those that are behind the archive. It returns the changes that
+// succeeded, and queues the others. Unless wait is true, a stream that another StateServer is copying fails.
+func (a *Archiver) copy(ctx context.Context, names []string, wait bool) (done []*change, failure error) {
+	began := a.queue.now()
+	changes, failure := a.copyBatch(ctx, names, wait)
+	outcomes := map[string]error{}
+	for _, c := range changes {
+		if errors.Is(c.err, errDiverged) {
+			c.err = a.adoptRedis(ctx, c.Name)
+		} else if errors.Is(c.err, errDropped) {
+			c.err = a.Restore(ctx, c.Name)
+		} else if c.err == nil {
+			done = append(done, c)
+		}
+		outcomes[c.Name] = c.err
+	}
+	for _, name := range names {
+		err, tried := outcomes[name]
+		if !tried {
+			err = errLocked
+		}
+		if err == nil || errors.Is(err, errAbsent) {
+			a.queue.copied(name, began)
+			continue
+		}
+		a.queue.failed(name)
+		if errors.Is(err, errBehind) {
+			err = stream.ErrReplaced
+		}
+		failure = redisx.PreferRetryable(failure, err)
+	}
+	return done, failure
+}
+
+// copyBatch is one transaction. If it fails as a whole, it returns no changes.
+func (a *Archiver) copyBatch(ctx context.Context, names []string, wait bool) ([]*change, error) {
+	tx, err := a.archive.Begin(ctx, names, wait)
+	if err != nil {
+		return nil, err
+	}
+	defer tx.Close(ctx)
+	changes := make([]*change, len(tx.Streams))
+	for i, row := range tx.Streams {
+		changes[i] = newChange(row)
+	}
+	if err := a.read(ctx, tx, changes); err != nil {
+		return nil, err
+	}
+	a.dropThoseBehind(ctx, changes)
+	if err := a.commit(ctx, tx, changes); err != nil {
+		return nil, err
+	}
+	return changes, nil
+}
+
+// readPage reads the next page of each change, and returns the size of their entries.
+func (a *Archiver) readPage(ctx context.Context, changes []*change, budget int, parts []string) (bytes int) {
+	calls := make([]*redisx.Call, len(changes))
+	for i, c := range changes {
+		calls[i] = a.scripts.copy.Start(ctx, a.keys(c.Name, parts), c.args(budget)...)
+	}
+	for i, c := range changes {
+		bytes += c.add(calls[i].Wait())
+	}
+	return bytes
+}
+
+// read reads changes until each is complete or has failed. A stream's backlog is in one transaction, however long it is, since its
+// fields are only right for its last entry.
+func (a *Archiver) read(ctx context.Context, tx *archive.Tx, changes []*change) error {
+	held := a.readPage(ctx, changes, firstPageBytes, nil)
+	for {
+		unfinished := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.complete || c.err != nil })
+		if len(unfinished) == 0 {
+			break
+		}
+		if held += a.readPage(ctx, unfinished[:min(len(unfinished), pagedStreams)], stream.MaxPageBytes, copiedParts); held < heldBytes {
+			continue
+		}
+		var partial []*archive.Change
+		for _, c := range changes {
+			if c.err == nil && len(c.Entries) > 0 {
+				c.written, partial = true, append(partial, &c.Change)
+			}
+		}
+		if err := tx.WriteEntries(ctx, partial); err != nil {
+			return err
+		}
+		held = 0
+	}
+
+	for _, c := range changes {
+		if c.err == nil {
+			c.err = a.readUnjournaled(ctx, c)
+		}
+		if c.err != nil && c.written {
+			return stream.ErrReplaced
+		}
+	}
+	return nil
+}
+
+// readUnjournaled adds the messages that a change's amendments refer to, if the journal has not given them.
+func (a *Archiver) readUnjournaled(ctx context.Context, c *change) error {
+	for _, seq := range c.unjournaled() {
+		e, err := a.stores.Streams.EntryAt(ctx, &protocol.Cursor{Stream: c.Name, Epoch: c.Epoch, Seq: seq})
+		if err != nil {
+			return err
+		} else if e.Message() != nil {
+			c.Rewritten = append(c.Rewritten, stream.Stored{Seq: seq, Entry: string(e.MessageHeader()) + string(e.Data)})
+		}
+	}
+	return nil
+}
+
+// commit writes the complete changes, and then tells Redis of them.
+func (a *Archiver) commit(ctx context.Context, tx *archive.Tx, changes []*change) error {
+	complete := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.err != nil })
+	var kept []*archive.Change
+	for _, c := range complete {
+		if c.worthKeeping() {
+			kept = append(kept, &c.Change)
+		}
+	}
+	if err := tx.Commit(ctx, kept); err != nil {
+		return err
+	}
+
+	calls := make([]*redisx.Call, len(complete))
+	for i, c := range complete {
+		calls[i] = a.scripts.copied.Start(ctx, a.keys(c.Name, []string{stream.KeyRewritten}),
+			c.Epoch, c.Head, c.Version, c.Floor, c.Gap, c.added > 0, c.forced, isTopic(c.Name))
+		a.metrics.entries.Add(float64(c.added))
+		if c.missed > 0 {
+			a.metrics.missed.Add(float64(c.missed))
+			a.log.Warn("entries left Redis before they were archived", "stream", c.Name, "count", c.missed)
+		}
+	}
+	for i, c := range complete {
+		var r redisx.Reply
+		if r, c.err = calls[i].Wait(); r.Str(0) == "behind" {
+			c.err = errBehind
+		}
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package archiver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+)
+
+// Each master of Redis has a marker: its incarnation, and a position in the feed up to which it has all that was archived. A dump or a
+// replica has the marker of its own time, under another incarnation. The feed after that position then lists the streams to repair.
+
+const (
+	// gateTimeout is how long a repair may keep a master from being used. It goes on afterwards.
+	gateTimeout = 20 * time.Second
+	// gatePause is the least time between the checks that a connection at the gate asks for.
+	gatePause = 20 * time.Millisecond
+)
+
+type marker struct {
+	incarnation string
+	archive.Mark
+}
+
+func (m marker) String() string { return fmt.Sprint(m.Position, m.Salt, " ", m.incarnation) }
+
+func parseMarker(text string) (m marker) {
+	_, _ = fmt.Sscan(text, &m.Position, &m.Salt, &m.incarnation) // String wrote it. The incarnation may be empty.
+	return m
+}
+
+// gate is the masters that may be used.
+type gate struct {
+	asked chan struct{}
+
+	mu      sync.Mutex
+	open    map[string]string // incarnations, by the master's slot
+	changed chan struct{}     // closed and replaced whenever open changes
+}
+
+func newGate() gate {
+	return gate{asked: make(chan struct{}, 1), open: map[string]string{}, changed: make(chan struct{})}
+}
+
+func (g *gate) admit(m redisx.Master) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if before, known := g.open[m.Slot]; !known || before != m.Incarnation {
+		g.open[m.Slot] = m.Incarnation
+		close(g.changed)
+		g.changed = make(chan struct{})
+	}
+}
+
+func (g *gate) admits(incarnation string) (_ bool, changed <-chan struct{}) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Contains(slices.Collect(maps.Values(g.open)), incarnation), g.changed
+}
+
+// Gate is a [redisx.Gate]. It holds up a master that may have gone back in time until it has been repaired, so that it gives no right
+// back. If the archive is down, chat goes on from the master as it is.
+func (a *Archiver) Gate(ctx context.Context, incarnation string) error {
+	for {
+		open, changed := a.gate.admits(incarnation)
+		if open {
+			return nil
+		}
+		select {
+		case a.gate.asked <- struct{}{}:
+		default:
+		}
+		select {
+		case <-changed:
+		case <-time.After(gatePause):
+		case <-ctx.Done():
+			return fmt.Errorf("it is being compared with the archive: %w", ctx.Err())
+		}
+	}
+}
+
+// rewindWatch keeps the markers, and repairs the masters that have gone back in time.
+type rewindWatch struct {
+	*Archiver
+	positions map[string]int64 // the last that each master's marker was seen to have, by its slot
+}
+
+func newRewindWatch(a *Archiver) *rewindWatch { return &rewindWatch{a, map[string]int64{}} }
+
+func (w *rewindWatch) check(ctx context.Context) {
+	// The others must know of this StateServer before it writes, or they would not notice its death.
+	if !w.peers.view().checkedIn {
+		return
+	}
+	// The feed's head is taken first. A master that is still the same afterwards has everything up to there.
+	head := w.feedHead.Load()
+	masters, _ := w.stores.DB.Masters(ctx) // One that does not answer stays as it is.
+	for _, m := range masters {
+		key := w.stores.DB.Keys(m.Slot, "marker")
+		r, err := w.scripts.marker.Run(ctx, key)
+		if err != nil {
+			continue
+		}
+		timeout := time.AfterFunc(gateTimeout, func() { w.gate.admit(m) })
+		next, err := w.advance(ctx, m, r.Str(0), head)
+		timeout.Stop()
+		if err == nil || !w.archive.Up() {
+			w.gate.admit(m)
+		}
+		if err == nil && next.String() != r.Str(0) {
+			// If the master has been replaced meanwhile, it has another marker than was read, and keeps that.
+			_, _ = w.scripts.marker.Run(ctx, key, r.Str(0), next.String())
+		}
+	}
+}
+
+// advance repairs a master if need be, and returns its next marker. head may be nil.
+func (w *rewindWatch) advance(ctx context.Context, m redisx.Master, stored string, head *archive.Mark) (marker, error) {
+	at := parseMarker(stored)
+	unchanged := stored != "" && at.incarnation == m.Incarnation && at.Position >= w.positions[m.Slot]
+	if unchanged {
+		w.gate.admit(m)
+	}
+	holds, err := w.archive.Holds(ctx, at.Mark)
+	switch {
+	case err != nil:
+		return marker{}, err
+	case stored == "":
+		// Redis is new or emptied, or its data is from before the archive. In the first cases this sweep takes no time.
+		w.peers.request(needWhole)
+		err = w.compareAll(ctx, head)
+	case !holds: // The archive has gone back in time, so the feed is no guide.
+		w.peers.request(needSweep)
+		if !unchanged {
+			err = w.compareAll(ctx, head)
+		}
+	case !unchanged:
+		w.peers.request(needSweep) // for what Redis had yet to archive at that time
+		err = w.repairAfter(ctx, at.Position)
+	}
+	if err != nil {
+		return marker{}, err
+	}
+	if head != nil && (head.Position > at.Position || !holds) {
+		at.Mark = *head
+	}
+	at.incarnation, w.positions[m.Slot] = m.Incarnation, min(at.Position, parseMarker(stored).Position)
+	return at, nil
+}
+
+// compareAll repairs as many streams as it can find in a short time. The sweep that has been requested finds the rest.
+func (w *rewindWatch) compareAll(ctx context.Context, head *archive.Mark) error {
+	if head != nil && head.Position == 0 { // Nothing has been archived.
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	if err := w.sweep(limited, sweepGoal{}); limited.Err() == nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// repairAfter compares Redis with the archive, in each stream that was archived after a position.
+func (w *rewindWatch) repairAfter(ctx context.Context, position int64) error {
+	// What is archived later than now was read from Redis as it is now, or its copy notices that it was not.
+	goal, err := w.archive.FeedHead(ctx)
+	for err == nil && position < goal {
+		var names []string
+		if names, position, err = w.archive.ChangedAfter(ctx, position); len(names) == 0 {
+			break
+		}
+		for batch := range slices.Chunk(slices.DeleteFunc(names, func(name string) bool { return !w.Backs(name) }), batchStreams) {
+			// A stream that fails for a reason of its own stays in the queue.
+			if _, err := w.copy(ctx, batch, true); errors.Is(err, redisx.ErrUnavailable) {
+				return err
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,193 @@
+package archiver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
+	"github.com/holdfast-im/holdfast/stateserver/internal/session"
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+)
+
+const (
+	// The shortest and the longest pause between sweeps that nobody has asked for, and between the rounds of retention.
+	minSweepPause, maxSweepPause = time.Second, 10 * time.Minute
+	// sweepRest is how many times as long as it took the sweeper rests after such a sweep.
+	sweepRest = 4
+	// expiryTurn is for how long retention may keep the sweeper from its other work.
+	expiryTurn = 10 * time.Second
+)
+
+// sweeper does the work that one StateServer does for all.
+type sweeper struct {
+	*Archiver
+	nextSweep, sweptAt, nextExpiry time.Time
+	sweptWhileDown                 string // the request that a sweep has served as far as it can without the archive
+	logFailure                     rate.Sometimes
+}
+
+func newSweeper(a *Archiver) *sweeper {
+	return &sweeper{Archiver: a, logFailure: rate.Sometimes{Interval: 10 * time.Second}}
+}
+
+// sweepGoal says what a sweep does beyond archiving what is new.
+type sweepGoal struct{ whole, evict bool }
+
+func (s *sweeper) step(ctx context.Context) {
+	v := s.peers.view()
+	if !v.sweeper {
+		return
+	}
+	pause := min(max(cmp.Or(s.policy.EvictAfter/4, maxSweepPause), minSweepPause), maxSweepPause)
+	if v.mixed || !v.settled { // A StateServer that does not archive tells nobody what it writes.
+		pause = minSweepPause
+	}
+	up, started := s.archive.Up(), time.Now()
+	if up && (v.sweepOwed() || started.After(s.nextSweep) && started.Sub(s.sweptAt) > pause) || !up && v.shared[needSweep] != s.sweptWhileDown {
+		goal := sweepGoal{whole: up && v.wholeOwed(), evict: up && s.policy.EvictAfter > 0}
+		switch err := s.sweep(ctx, goal); {
+		case err == nil:
+			s.peers.set(didSweep, v.shared[needSweep])
+			if goal.whole {
+				s.peers.set(didWhole, v.shared[needWhole])
+			}
+		case errors.Is(err, archive.ErrUnavailable):
+			s.sweptWhileDown = v.shared[needSweep]
+		default:
+			s.logFailure.Do(func() { s.log.Warn("a sweep of Redis has failed", "error", err) })
+		}
+		s.sweptAt, s.nextSweep = time.Now(), time.Now().Add(sweepRest*time.Since(started))
+	}
+
+	if up && s.policy.EvictAfter == 0 && !v.allInRedis() && s.restoreAll(ctx) == nil {
+		s.peers.set(didReturn, v.returnToken())
+	}
+	if up && time.Now().After(s.nextExpiry) && s.expire(ctx) {
+		s.nextExpiry = time.Now().Add(min(max(cmp.Or(s.policy.TTL/10, maxSweepPause), minSweepPause), time.Minute))
+	}
+}
+
+// sweep looks at every archived stream that Redis has, and copies or queues those that differ from the archive's. Without the archive
+// it still goes through them all, so that the lag is known, and then fails.
+func (a *Archiver) sweep(ctx context.Context, goal sweepGoal) (failure error) {
+	for position := ""; ; {
+		// A user can have bans and groups without an inbox.
+		slots, next, err := a.stores.DB.Scan(ctx, position, redisx.KeyMeta, session.KeyKicks, stream.KeyGroups)
+		if err != nil {
+			return err
+		}
+		for names := range slices.Chunk(slices.DeleteFunc(slots, func(slot string) bool { return !a.Backs(slot) }), batchStreams) {
+			if err := a.sweepBatch(ctx, names, goal); errors.Is(err, archive.ErrUnavailable) {
+				failure = err
+			} else if err != nil {
+				return err
+			}
+		}
+		if position = next; next == "" {
+			return failure
+		}
+	}
+}
+
+func (a *Archiver) sweepBatch(ctx context.Context, names []string, goal sweepGoal) error {
+	idleFor := time.Duration(0)
+	if goal.evict && a.mayEvict() {
+		idleFor = max(a.policy.EvictAfter, time.Millisecond)
+	}
+	replies, err := redisx.RunEach(names, func(_ int, name string) *redisx.Call {
+		return a.scripts.inspect.Start(ctx, a.keys(name, []string{session.KeySessions}, checkpointParts),
+			goal.whole, idleFor.Milliseconds(), stream.RouteTTL(name))
+	})
+	if err != nil && !errors.Is(err, redisx.ErrScript) { // A damaged slot must not keep the others from being swept.
+		return err
+	}
+	versions, failure := a.archive.Versions(ctx, names)
+
+	var differing []string
+	idle := map[string]bool{}
+	for i, r := range replies {
+		name, version, since := names[i], r.Int(1), r.Int(2)
+		switch {
+		case r.Str(0) == "absent" && failure == nil:
+			if _, known := versions[name]; !known {
+				failure = a.Restore(ctx, name)
+			}
+		case r.Str(0) == "ok" && (since > 0 || failure == nil && version != versions[name]):
+			if since > 0 {
+				a.queue.add(name, time.UnixMilli(since))
+			}
+			differing, idle[name] = append(differing, name), r.Int(3) == 1
+		}
+	}
+	if failure != nil || len(differing) == 0 {
+		return failure
+	}
+	copied, _ := a.copy(ctx, differing, false) // What fails is in the queue.
+	a.evict(ctx, slices.DeleteFunc(copied, func(c *change) bool { return !idle[c.Name] }), idleFor)
+	return nil
+}
+
+// mayEvict reports whether every StateServer would restore an evicted stream.
+func (a *Archiver) mayEvict() bool {
+	v := a.peers.view()
+	return v.settled && !v.mixed
+}
+
+// evict takes streams out of Redis that have just been copied, unless they have been used since.
+func (a *Archiver) evict(ctx context.Context, idle []*change, idleFor time.Duration) {
+	if !a.mayEvict() {
+		return
+	}
+	replies, _ := redisx.RunEach(idle, func(_ int, c *change) *redisx.Call { // The next sweep makes up for a failure.
+		return a.drop(ctx, c.head(), c.Version, idleFor.Milliseconds(), stream.RouteTTL(c.Name))
+	})
+	for _, r := range replies {
+		a.metrics.evictions.Add(float64(r.Int(0)))
+	}
+}
+
+// restoreAll brings every archived stream into Redis.
+func (s *sweeper) restoreAll(ctx context.Context) error {
+	for after := ""; ; {
+		names, err := s.archive.Names(ctx, after, batchStreams)
+		if len(names) == 0 {
+			return err
+		}
+		var calls errgroup.Group
+		calls.SetLimit(comparisons)
+		for _, name := range names {
+			if after = name; s.Backs(name) {
+				calls.Go(func() error { return s.Restore(ctx, name) })
+			}
+		}
+		if err := calls.Wait(); err != nil {
+			return err
+		}
+	}
+}
+
+// expire deletes what the archive is not to keep, for one turn, and reports whether it has finished.
+func (s *sweeper) expire(ctx context.Context) (finished bool) {
+	for end := time.Now().Add(expiryTurn); time.Now().Before(end); {
+		var names []string
+		var expired bool
+		purged, err := s.archive.Purge(ctx)
+		if err == nil && s.policy.TTL > 0 {
+			names, expired, err = s.archive.Expire(ctx, s.stores.DB.Now().Add(-s.policy.TTL))
+		}
+		for batch := range slices.Chunk(slices.DeleteFunc(names, func(name string) bool { return !s.Backs(name) }), batchStreams) {
+			_, _ = s.copy(ctx, batch, false) // This tells Redis of their floors. What fails is in the queue.
+		}
+		if err != nil || !purged && !expired {
+			return true
+		}
+	}
+	return false
+}
