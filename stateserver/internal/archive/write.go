@@ -113,12 +113,21 @@ func (tx *Tx) Close(ctx context.Context) {
 	tx.conn = nil
 }
 
-// WriteEntries writes the entries that some changes have so far, and takes them out. That bounds the memory for a long backlog. Each
-// change that had any must then be committed, or the transaction closed.
-func (tx *Tx) WriteEntries(ctx context.Context, changes []*Change) error {
+// Write writes what some changes have so far, and takes that out of them. That bounds the memory for a long backlog. Each of them must
+// then be committed, or the transaction closed.
+func (tx *Tx) Write(ctx context.Context, changes []*Change) error {
 	batch := &pgx.Batch{}
-	tx.queueEntries(batch, changes)
+	tx.queueContents(batch, changes)
 	return tx.do(ctx, func(ctx context.Context) error { return tx.conn.SendBatch(ctx, batch).Close() })
+}
+
+func (tx *Tx) queueContents(batch *pgx.Batch, changes []*Change) {
+	tx.queueEntries(batch, changes)
+	queueRewrites(batch, changes)
+	queueFields(batch, changes)
+	for _, c := range changes {
+		*c = Change{Stream: c.Stream}
+	}
 }
 
 // Commit writes changes and ends the transaction. If it fails, they may have been committed all the same.
@@ -126,9 +135,7 @@ func (tx *Tx) Commit(ctx context.Context, changes []*Change) error {
 	defer tx.Close(ctx)
 	batch := &pgx.Batch{}
 	if len(changes) > 0 {
-		tx.queueEntries(batch, changes)
-		queueRewrites(batch, changes)
-		queueFields(batch, changes)
+		tx.queueContents(batch, changes)
 		queueStreams(batch, changes)
 	}
 	// Anyone can name a stream, so one that turns out to have nothing keeps no row.
@@ -162,7 +169,6 @@ func (tx *Tx) queueEntries(batch *pgx.Batch, changes []*Change) {
 			c.addEntry(change.Name, change.Epoch, change.Branch, e)
 			tx.feed.add(change.Name, change.Branch, e.Seq, c.times[len(c.times)-1])
 		}
-		change.Entries = nil
 	}
 	if len(c.seqs) > 0 {
 		batch.Queue(`INSERT INTO holdfast_entries (stream, seq, branch, epoch, stored_at, revision, recalled, party, digest, reactors, entry)
@@ -187,7 +193,6 @@ func (tx *Tx) queueEnding(batch *pgx.Batch, c *Change) {
 	case c.Orphans != nil:
 		batch.Queue(orphan, c.Name, c.Epoch, *c.Orphans)
 	}
-	c.Deleted, c.Replaced, c.Orphans = "", "", nil
 }
 
 // replaceMessages updates the entries e from the table u. Further conditions may follow.

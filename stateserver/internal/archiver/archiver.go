@@ -15,6 +15,7 @@
 package archiver
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"log/slog"
@@ -80,12 +81,13 @@ type Archiver struct {
 	server  Server
 	scripts scripts
 
-	queue    queue
-	flushes  *semaphore.Weighted
-	restores singleflight.Group
-	gate     gate
-	peers    peers
-	feedHead atomic.Pointer[archive.Mark] // as of the last check; nil until one has succeeded
+	queue        queue
+	flushes      *semaphore.Weighted
+	restores     singleflight.Group
+	gate         gate
+	peers        peers
+	feedHead     atomic.Pointer[archive.Mark] // as of the last check; nil until one has succeeded
+	sweepProblem atomic.Value                 // a string: why the last sweep failed, if that will recur
 }
 
 type scripts struct {
@@ -94,7 +96,7 @@ type scripts struct {
 
 // New returns an Archiver that can be given to a DB as its backing. It must be attached before it is used.
 func New(store *archive.Store, policy Policy, log *slog.Logger) *Archiver {
-	return &Archiver{policy: policy, archive: store, log: log, flushes: semaphore.NewWeighted(concurrentFlushes), gate: newGate()}
+	return &Archiver{policy: policy, archive: store, log: log, flushes: semaphore.NewWeighted(concurrentFlushes), gate: newGate(), peers: peers{sureAt: time.Now()}}
 }
 
 // Attach completes an Archiver. metrics may be nil.
@@ -140,7 +142,7 @@ func (a *Archiver) Run(ctx context.Context) {
 	tasks.Go(func() { every(ctx, checkInterval, nil, a.checkIn) })
 	tasks.Go(func() { every(ctx, checkInterval, a.gate.asked, newRewindWatch(a).check) })
 	tasks.Go(func() { every(ctx, queueInterval, nil, a.copyDue) })
-	tasks.Go(func() { every(ctx, checkInterval/2, nil, newSweeper(a).step) })
+	tasks.Go(func() { every(ctx, checkInterval/2, nil, (&sweeper{Archiver: a}).step) })
 	tasks.Wait()
 }
 
@@ -183,9 +185,18 @@ type Status struct {
 func (a *Archiver) Status() Status {
 	v := a.peers.view()
 	return Status{
-		Problem: a.archive.Problem(), LagSeconds: a.queue.lag().Seconds(),
+		Problem: a.problem(), LagSeconds: a.lag().Seconds(),
 		Mixed: v.mixed, Sweeping: v.sweepOwed() || a.queue.overflowed(), AllInRedis: a.policy.EvictAfter == 0 && v.allInRedis(),
 	}
+}
+
+// lag returns the age of the oldest entry that is yet to be archived. While a sweep is looking for the entries that another StateServer
+// has left, it assumes that there are some.
+func (a *Archiver) lag() time.Duration { return max(a.queue.lag(), a.peers.unsureFor()) }
+
+func (a *Archiver) problem() string {
+	sweep, _ := a.sweepProblem.Load().(string)
+	return cmp.Or(a.archive.Problem(), sweep)
 }
 
 // Misconfigured is [archive.Store.Misconfigured].

@@ -2,7 +2,6 @@ package archiver
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
@@ -25,16 +24,19 @@ type change struct {
 	forced bool           // as in lua/copy.lua
 
 	pages    int
+	whole    bool // all fields are needed
 	complete bool
 	written  bool // some of it is in the transaction already
 	err      error
 
 	added, missed uint64
-	amended       []uint64 // the seqs that its amendments refer to
+	// unjournaled has the seqs of the messages that its entries amend, but for those that the journal has given. Any that is left was
+	// amended by a StateServer that keeps none.
+	unjournaled map[uint64]bool
 }
 
 func newChange(row archive.Stream) *change {
-	return &change{Change: archive.Change{Stream: row}, before: row}
+	return &change{Change: archive.Change{Stream: row}, before: row, unjournaled: map[uint64]bool{}}
 }
 
 // head returns the position that the change has reached.
@@ -44,10 +46,10 @@ func (c *change) head() *protocol.Cursor {
 
 // args returns the arguments of lua/copy.lua for the next page.
 func (c *change) args(budget int) []any {
-	return append(stream.Position(c.head()), c.before.Version, budget, c.Whole, c.forced)
+	return append(stream.Position(c.head()), c.before.Version, budget, c.whole, c.forced)
 }
 
-// add takes the outcome of lua/copy.lua, and returns the size of its entries.
+// add takes the outcome of lua/copy.lua, and returns its size.
 func (c *change) add(r redisx.Reply, err error) (bytes int) {
 	switch outcome, epoch := r.Str(0), r.Str(1); {
 	case err != nil:
@@ -64,20 +66,20 @@ func (c *change) add(r redisx.Reply, err error) (bytes int) {
 	if c.err != nil {
 		return 0
 	}
-	c.pages, c.Whole = c.pages+1, r.Int(4) == 1
+	c.pages, c.whole = c.pages+1, r.Int(4) == 1
 	c.skipTo(r.Uint(2))
 	for _, stored := range r.Strings(3) {
-		c.Head, c.Tag, c.added, bytes = c.Head+1, stream.DecodeTag(stored), c.added+1, bytes+len(stored)
+		c.Head, c.Tag, c.added = c.Head+1, stream.DecodeTag(stored), c.added+1
 		c.Entries = append(c.Entries, stream.Stored{Seq: c.Head, Entry: stored})
 		if seq := stream.AmendedSeq(stored); seq > 0 {
-			c.amended = append(c.amended, seq)
+			c.unjournaled[seq] = true
 		}
 	}
 	if c.complete = r.Str(0) == "ok"; c.complete {
-		c.Tag, c.Version = stream.DecodeTag(r.Str(5)), r.Int(6)
+		c.Tag, c.Version, c.Whole = stream.DecodeTag(r.Str(5)), r.Int(6), c.whole
 		c.addFields(r.List(7))
 	}
-	return bytes
+	return r.Size()
 }
 
 // beginEpoch ends the archive's epoch, if it has one. A slot that is not behind can only have lost that by a deletion.
@@ -112,6 +114,7 @@ func (c *change) addFields(fields redisx.Reply) {
 		case part == stream.KeyRewritten:
 			if seq, _ := strconv.ParseUint(name, 10, 64); !deleted {
 				c.Rewritten = append(c.Rewritten, stream.Stored{Seq: seq, Entry: f.Str(2)})
+				delete(c.unjournaled, seq)
 			}
 		case part == redisx.KeyMeta && !isMirroredMeta(name):
 		case deleted:
@@ -122,18 +125,8 @@ func (c *change) addFields(fields redisx.Reply) {
 	}
 }
 
-// unjournaled returns the seqs of the messages that have been amended by a StateServer that keeps no journal.
-func (c *change) unjournaled() []uint64 {
-	journaled := map[uint64]bool{}
-	for _, e := range c.Rewritten {
-		journaled[e.Seq] = true
-	}
-	slices.Sort(c.amended)
-	return slices.DeleteFunc(slices.Compact(c.amended), func(seq uint64) bool { return journaled[seq] })
-}
-
 // worthKeeping reports whether a complete change has anything for the archive. A topic that has only been subscribed to has not.
 func (c *change) worthKeeping() bool {
 	nothing := c.Head == 0 && len(c.Fields) == 0 && (c.Epoch == "" || isTopic(c.Name))
-	return c.Version != c.before.Version && (c.before.Version > 0 || !nothing)
+	return c.written || c.Version != c.before.Version && (c.before.Version > 0 || !nothing)
 }

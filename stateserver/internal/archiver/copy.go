@@ -17,7 +17,7 @@ const (
 	batchStreams = 128
 	// A batch first reads this much of each stream, which is all that most have. It then reads whole pages, of so many streams at a time.
 	firstPageBytes, pagedStreams = 16 << 10, 16
-	// heldBytes is about how much of a batch's entries is held in memory before they are written.
+	// heldBytes is about how much of a batch is held in memory before it is written.
 	heldBytes = 4 << 20
 )
 
@@ -88,7 +88,7 @@ func (a *Archiver) copyBatch(ctx context.Context, names []string, wait bool) ([]
 	return changes, nil
 }
 
-// readPage reads the next page of each change, and returns the size of their entries.
+// readPage reads the next page of each change, and returns their size.
 func (a *Archiver) readPage(ctx context.Context, changes []*change, budget int, parts []string) (bytes int) {
 	calls := make([]*redisx.Call, len(changes))
 	for i, c := range changes {
@@ -114,11 +114,11 @@ func (a *Archiver) read(ctx context.Context, tx *archive.Tx, changes []*change) 
 		}
 		var partial []*archive.Change
 		for _, c := range changes {
-			if c.err == nil && len(c.Entries) > 0 {
+			if c.err == nil && len(c.Entries)+len(c.Fields)+len(c.Rewritten) > 0 {
 				c.written, partial = true, append(partial, &c.Change)
 			}
 		}
-		if err := tx.WriteEntries(ctx, partial); err != nil {
+		if err := tx.Write(ctx, partial); err != nil {
 			return err
 		}
 		held = 0
@@ -137,7 +137,7 @@ func (a *Archiver) read(ctx context.Context, tx *archive.Tx, changes []*change) 
 
 // readUnjournaled adds the messages that a change's amendments refer to, if the journal has not given them.
 func (a *Archiver) readUnjournaled(ctx context.Context, c *change) error {
-	for _, seq := range c.unjournaled() {
+	for seq := range c.unjournaled {
 		e, err := a.stores.Streams.EntryAt(ctx, &protocol.Cursor{Stream: c.Name, Epoch: c.Epoch, Seq: seq})
 		if err != nil {
 			return err

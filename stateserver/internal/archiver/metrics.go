@@ -21,10 +21,10 @@ func newMetrics(a *Archiver, registry prometheus.Registerer) *metrics {
 		return factory.NewCounter(prometheus.CounterOpts{Name: prefix + name, Help: help})
 	}
 
-	gauge("lag_seconds", "The age of the oldest entry that this StateServer has yet to archive, or 0.", func() float64 { return a.queue.lag().Seconds() })
+	gauge("lag_seconds", "The age of the oldest entry that this StateServer has yet to archive, or 0.", func() float64 { return a.lag().Seconds() })
 	gauge("pending_streams", "Streams of which this StateServer has something to archive.", func() float64 { return float64(a.queue.size()) })
 	gauge("up", "1 if the archive can be read and written.", func() float64 {
-		if a.archive.Problem() != "" {
+		if a.problem() != "" {
 			return 0
 		}
 		return 1

@@ -19,6 +19,8 @@ import (
 const (
 	needSweep, didSweep = "need", "swept"       // some stream may have something to archive that no queue lists
 	needWhole, didWhole = "need_whole", "whole" // some stream may have changes that no journal lists
+	// didScan is a partner of needSweep too, for a sweep that has found those streams but may have lacked the archive.
+	didScan = "scanned"
 	// These two keep changing for as long as some StateServer does not archive, or evicts.
 	seenMixed, seenEvicting = "mixed", "evicting"
 	// didReturn has needWhole and seenEvicting as they were when every stream was last brought back.
@@ -29,6 +31,8 @@ const (
 const (
 	// deadAfter is for how long an archiving StateServer may be silent.
 	deadAfter = int(5 * time.Second / checkInterval)
+	// lateAfter is from when its silence is suspect.
+	lateAfter = int(1500 * time.Millisecond / checkInterval)
 	// goneAfter is for how long any other may be.
 	goneAfter = int((2*lease.CheckInInterval + time.Second) / checkInterval)
 	// mixedFor is for how long another StateServer's word holds that versions are mixed.
@@ -41,17 +45,18 @@ const (
 type silences map[string]silence
 
 type silence struct {
-	value string
-	count int
+	value   string
+	count   int
+	changed bool // it has ever been seen to change
 }
 
 func (s silences) after(values map[string]string) silences {
 	next := silences{}
 	for field, value := range values {
 		if before, known := s[field]; known && before.value == value {
-			next[field] = silence{value, before.count + 1}
+			next[field] = silence{value, before.count + 1, before.changed}
 		} else {
-			next[field] = silence{value: value}
+			next[field] = silence{value: value, changed: known}
 		}
 	}
 	return next
@@ -60,13 +65,19 @@ func (s silences) after(values map[string]string) silences {
 // view is what a StateServer knows of the cluster.
 type view struct {
 	checkedIn, settled, sweeper, mixed bool
+	suspect                            bool              // some other archiving StateServer may have died
 	shared                             map[string]string // with this StateServer's own changes
+}
+
+// unsure reports whether some stream may have entries to archive that no queue lists.
+func (v view) unsure() bool {
+	return !v.checkedIn || v.suspect || v.shared[needSweep] != v.shared[didScan]
 }
 
 func (v view) wholeOwed() bool { return !v.mixed && v.shared[needWhole] != v.shared[didWhole] }
 
 func (v view) sweepOwed() bool {
-	return !v.checkedIn || v.shared[needSweep] != v.shared[didSweep] || v.wholeOwed()
+	return v.unsure() || v.shared[needSweep] != v.shared[didSweep] || v.wholeOwed()
 }
 
 func (v view) returnToken() string { return "for " + v.shared[needWhole] + v.shared[seenEvicting] }
@@ -85,6 +96,19 @@ type peers struct {
 	unsent      map[string]string // changes to the shared hash
 	dead        []string
 	uncertainAt time.Time
+	sureAt      time.Time // when the view was last found not to be unsure, or the StateServer started
+}
+
+// unsureFor returns for how long the view has been unsure, or 0.
+func (p *peers) unsureFor() time.Duration {
+	unsure := p.view().unsure()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !unsure {
+		p.sureAt = time.Now()
+		return 0
+	}
+	return time.Since(p.sureAt)
 }
 
 func (p *peers) view() view {
@@ -133,17 +157,16 @@ func (p *peers) observe(self string, r report) {
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.unsent, func(field, value string) bool { return r.sent[field] == value })
 	delete(r.archivers, self)
-	first, before := p.checkIns == 0, p.archivers
-	p.checkIns, p.archivers, p.servers, p.dead = p.checkIns+1, before.after(r.archivers), p.servers.after(r.servers), nil
+	first, suspect := p.checkIns == 0, false
+	p.checkIns, p.archivers, p.servers, p.dead = p.checkIns+1, p.archivers.after(r.archivers), p.servers.after(r.servers), nil
 
 	for id, s := range p.archivers {
-		if _, known := before[id]; known && s.count == 0 {
-			p.metOne = true
-		} else if s.count >= deadAfter {
+		p.metOne, suspect = p.metOne || s.changed, suspect || !s.changed || s.count >= lateAfter
+		if s.count >= deadAfter {
 			p.dead = append(p.dead, id)
 		}
 	}
-	if first || len(p.dead) > 0 {
+	if first && len(p.archivers) == 0 || len(p.dead) > 0 {
 		p.setLocked(needSweep, rand.Text())
 		// If nobody has been archiving, anything may have happened to Redis meanwhile.
 		if !p.metOne && len(p.dead) == len(p.archivers) {
@@ -160,11 +183,11 @@ func (p *peers) observe(self string, r report) {
 		p.setLocked(needWhole, rand.Text())
 	}
 	if first {
-		p.mixedSilence = silences{seenMixed: {r.shared[seenMixed], mixedFor}}
+		p.mixedSilence = silences{seenMixed: {value: r.shared[seenMixed], count: mixedFor}}
 	}
 	p.mixedSilence = p.mixedSilence.after(map[string]string{seenMixed: r.shared[seenMixed]})
 	p.current = view{
-		checkedIn: true, settled: p.checkIns > settledAfter, sweeper: r.shared["sweeper"] == self, shared: r.shared,
+		checkedIn: true, settled: p.checkIns > settledAfter, sweeper: r.shared["sweeper"] == self, suspect: suspect, shared: r.shared,
 		mixed: mixed || r.shared[seenMixed] != "" && p.mixedSilence[seenMixed].count < mixedFor,
 	}
 }
@@ -185,6 +208,7 @@ func (a *Archiver) checkIn(ctx context.Context) {
 	if r, err := a.runCheckIn(ctx, dead, changes); err == nil { // redisx logs a failure.
 		a.peers.observe(a.server.ID, report{hashOf(r, 0), hashOf(r, 1), hashOf(r, 2), changes, a.server.OlderPeers()})
 	}
+	a.peers.unsureFor() // This notes the time at which it was last sure.
 }
 
 // checkOut tells the others that this StateServer has gone. If it cannot, they take it for dead, which only costs a sweep.

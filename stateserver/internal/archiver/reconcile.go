@@ -179,7 +179,7 @@ func (a *Archiver) adoptRedis(ctx context.Context, name string) error {
 // changeFrom returns the change by which a slot replaces all that the archive has after the last seq that they share.
 func changeFrom(row archive.Stream, slot probed, common uint64) *change {
 	c := newChange(row)
-	c.forced, c.Whole = true, true
+	c.forced, c.whole = true, true
 	if slot.head.GetEpoch() == row.Epoch && common < row.Head {
 		c.Orphans, c.Branch = &common, c.Branch+1
 		c.Head, c.Tag, c.Floor, c.Gap = common, 0, min(c.Floor, common), min(c.Gap, common)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
@@ -15,13 +13,6 @@ import (
 
 // Each master of Redis has a marker: its incarnation, and a position in the feed up to which it has all that was archived. A dump or a
 // replica has the marker of its own time, under another incarnation. The feed after that position then lists the streams to repair.
-
-const (
-	// gateTimeout is how long a repair may keep a master from being used. It goes on afterwards.
-	gateTimeout = 20 * time.Second
-	// gatePause is the least time between the checks that a connection at the gate asks for.
-	gatePause = 20 * time.Millisecond
-)
 
 type marker struct {
 	incarnation string
@@ -33,56 +24,6 @@ func (m marker) String() string { return fmt.Sprint(m.Position, m.Salt, " ", m.i
 func parseMarker(text string) (m marker) {
 	_, _ = fmt.Sscan(text, &m.Position, &m.Salt, &m.incarnation) // String wrote it. The incarnation may be empty.
 	return m
-}
-
-// gate is the masters that may be used.
-type gate struct {
-	asked chan struct{}
-
-	mu      sync.Mutex
-	open    map[string]string // incarnations, by the master's slot
-	changed chan struct{}     // closed and replaced whenever open changes
-}
-
-func newGate() gate {
-	return gate{asked: make(chan struct{}, 1), open: map[string]string{}, changed: make(chan struct{})}
-}
-
-func (g *gate) admit(m redisx.Master) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if before, known := g.open[m.Slot]; !known || before != m.Incarnation {
-		g.open[m.Slot] = m.Incarnation
-		close(g.changed)
-		g.changed = make(chan struct{})
-	}
-}
-
-func (g *gate) admits(incarnation string) (_ bool, changed <-chan struct{}) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.Contains(slices.Collect(maps.Values(g.open)), incarnation), g.changed
-}
-
-// Gate is a [redisx.Gate]. It holds up a master that may have gone back in time until it has been repaired, so that it gives no right
-// back. If the archive is down, chat goes on from the master as it is.
-func (a *Archiver) Gate(ctx context.Context, incarnation string) error {
-	for {
-		open, changed := a.gate.admits(incarnation)
-		if open {
-			return nil
-		}
-		select {
-		case a.gate.asked <- struct{}{}:
-		default:
-		}
-		select {
-		case <-changed:
-		case <-time.After(gatePause):
-		case <-ctx.Done():
-			return fmt.Errorf("it is being compared with the archive: %w", ctx.Err())
-		}
-	}
 }
 
 // rewindWatch keeps the markers, and repairs the masters that have gone back in time.
@@ -107,11 +48,10 @@ func (w *rewindWatch) check(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		timeout := time.AfterFunc(gateTimeout, func() { w.gate.admit(m) })
+		w.gate.openBy(m, time.Now().Add(gateTimeout))
 		next, err := w.advance(ctx, m, r.Str(0), head)
-		timeout.Stop()
 		if err == nil || !w.archive.Up() {
-			w.gate.admit(m)
+			w.gate.openBy(m, time.Now())
 		}
 		if err == nil && next.String() != r.Str(0) {
 			// If the master has been replaced meanwhile, it has another marker than was read, and keeps that.
@@ -125,7 +65,7 @@ func (w *rewindWatch) advance(ctx context.Context, m redisx.Master, stored strin
 	at := parseMarker(stored)
 	unchanged := stored != "" && at.incarnation == m.Incarnation && at.Position >= w.positions[m.Slot]
 	if unchanged {
-		w.gate.admit(m)
+		w.gate.openBy(m, time.Now())
 	}
 	holds, err := w.archive.Holds(ctx, at.Mark)
 	switch {

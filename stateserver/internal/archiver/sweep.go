@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
+	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -17,60 +17,75 @@ import (
 )
 
 const (
-	// The shortest and the longest pause between sweeps that nobody has asked for, and between the rounds of retention.
-	minSweepPause, maxSweepPause = time.Second, 10 * time.Minute
-	// sweepRest is how many times as long as it took the sweeper rests after such a sweep.
+	// The shortest and the longest pause between sweeps that nobody has asked for.
+	minSweepPause, maxSweepPause = time.Second, time.Hour
+	// sweepRest is how many times as long as a sweep took the sweeper rests before such a one. Before any other it rests as long.
 	sweepRest = 4
-	// expiryTurn is for how long retention may keep the sweeper from its other work.
-	expiryTurn = 10 * time.Second
+	// expiryTurn is for how long retention may keep the sweeper from its other work, and maxExpiryPause how long it waits at most.
+	expiryTurn, maxExpiryPause = 10 * time.Second, time.Minute
 )
 
 // sweeper does the work that one StateServer does for all.
 type sweeper struct {
 	*Archiver
-	nextSweep, sweptAt, nextExpiry time.Time
-	sweptWhileDown                 string // the request that a sweep has served as far as it can without the archive
-	logFailure                     rate.Sometimes
-}
-
-func newSweeper(a *Archiver) *sweeper {
-	return &sweeper{Archiver: a, logFailure: rate.Sometimes{Interval: 10 * time.Second}}
+	sweptAt, nextExpiry time.Time
+	took                time.Duration // the last sweep
 }
 
 // sweepGoal says what a sweep does beyond archiving what is new.
 type sweepGoal struct{ whole, evict bool }
 
 func (s *sweeper) step(ctx context.Context) {
-	v := s.peers.view()
+	v, up := s.peers.view(), s.archive.Up()
 	if !v.sweeper {
 		return
 	}
-	pause := min(max(cmp.Or(s.policy.EvictAfter/4, maxSweepPause), minSweepPause), maxSweepPause)
-	if v.mixed || !v.settled { // A StateServer that does not archive tells nobody what it writes.
-		pause = minSweepPause
+	if s.sweepDue(v, up, time.Since(s.sweptAt)) {
+		s.sweepFor(ctx, v, up)
 	}
-	up, started := s.archive.Up(), time.Now()
-	if up && (v.sweepOwed() || started.After(s.nextSweep) && started.Sub(s.sweptAt) > pause) || !up && v.shared[needSweep] != s.sweptWhileDown {
-		goal := sweepGoal{whole: up && v.wholeOwed(), evict: up && s.policy.EvictAfter > 0}
-		switch err := s.sweep(ctx, goal); {
-		case err == nil:
-			s.peers.set(didSweep, v.shared[needSweep])
-			if goal.whole {
-				s.peers.set(didWhole, v.shared[needWhole])
-			}
-		case errors.Is(err, archive.ErrUnavailable):
-			s.sweptWhileDown = v.shared[needSweep]
-		default:
-			s.logFailure.Do(func() { s.log.Warn("a sweep of Redis has failed", "error", err) })
-		}
-		s.sweptAt, s.nextSweep = time.Now(), time.Now().Add(sweepRest*time.Since(started))
-	}
-
 	if up && s.policy.EvictAfter == 0 && !v.allInRedis() && s.restoreAll(ctx) == nil {
 		s.peers.set(didReturn, v.returnToken())
 	}
 	if up && time.Now().After(s.nextExpiry) && s.expire(ctx) {
-		s.nextExpiry = time.Now().Add(min(max(cmp.Or(s.policy.TTL/10, maxSweepPause), minSweepPause), time.Minute))
+		s.nextExpiry = time.Now().Add(min(max(cmp.Or(s.policy.TTL/10, maxExpiryPause), minSweepPause), maxExpiryPause))
+	}
+}
+
+func (s *sweeper) sweepDue(v view, up bool, rested time.Duration) bool {
+	pause := min(max(cmp.Or(s.policy.EvictAfter/4, maxSweepPause), minSweepPause), maxSweepPause)
+	if v.mixed { // A StateServer that does not archive tells nobody what it writes.
+		pause = minSweepPause
+	}
+	switch {
+	case !up:
+		return rested > s.took && v.shared[needSweep] != v.shared[didScan]
+	case v.shared[needSweep] != v.shared[didSweep] || v.wholeOwed():
+		return rested > s.took
+	default:
+		return rested > max(pause, sweepRest*s.took)
+	}
+}
+
+// sweepFor makes the sweep that a view asks for, and tells the others.
+func (s *sweeper) sweepFor(ctx context.Context, v view, up bool) {
+	goal, started := sweepGoal{whole: up && v.wholeOwed(), evict: up && s.policy.EvictAfter > 0}, time.Now()
+	err := s.sweep(ctx, goal)
+	s.sweptAt, s.took = time.Now(), time.Since(started)
+	if err == nil || errors.Is(err, archive.ErrUnavailable) {
+		s.peers.set(didScan, v.shared[needSweep])
+	}
+	if err == nil && up {
+		s.peers.set(didSweep, v.shared[needSweep])
+		if goal.whole {
+			s.peers.set(didWhole, v.shared[needWhole])
+		}
+	}
+	problem := ""
+	if err != nil && !errors.Is(err, redisx.ErrUnavailable) { // An outage is logged where it is found.
+		problem = "Redis cannot be swept: " + status.Convert(err).Message()
+	}
+	if before := s.sweepProblem.Swap(problem); problem != "" && before != problem {
+		s.log.Error("the archive needs attention", "problem", problem)
 	}
 }
 

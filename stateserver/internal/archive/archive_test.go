@@ -1,0 +1,113 @@
+package archive
+
+import (
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+	"github.com/holdfast-im/holdfast/test/testenv"
+)
+
+func TestURLs(t *testing.T) {
+	for url, want := range map[string]string{
+		"postgres://u:s3cret@db/chat":                              "",
+		"postgresql://u:s3cret%2F%40@db:6432/chat?sslmode=require": "",
+		" postgres://u:s3cret@db1,db2/chat?pool_max_conns=20\r\n":  "",
+		"host=db user=u password=s3cret dbname=chat":               "",
+		"postgres://u:s3cret/x@db/chat":                            "percent-encode",
+		"postgres://u:1/s3cret@db/chat":                            "percent-encode",
+		"db:5432":                                                  "postgres://USER",
+		"mysql://u:s3cret@db/chat":                                 "postgres://USER",
+		"jdbc:postgresql://db/chat?password=s3cret":                "postgres://USER",
+		"postgres://u:s3cret@db/chat?sslmode=on":                   "sslmode that is not",
+		"postgres://u:s3cret@db/chat?sslrootcert=/missing.crt":     "/missing.crt",
+		"postgres://u:s3cret@db/chat?pool_max_conns=2":             "pool_max_conns below 7",
+	} {
+		_, err := parseURL(url)
+		if text := fmt.Sprint(err); (err == nil) != (want == "") || !strings.Contains(text, want) || strings.Contains(text, "s3cret") {
+			t.Errorf("%q: got %v, want %q and no password", url, err, want)
+		}
+	}
+}
+
+func TestSchemaVersionIsThatOfTheLastMigration(t *testing.T) {
+	names, err := fs.Glob(migrations, "migrations/*")
+	testenv.Check(t, err)
+	if last := names[len(names)-1]; len(names) != schemaVersion || !strings.HasPrefix(last, fmt.Sprintf("migrations/%03d_", schemaVersion)) {
+		t.Errorf("the version is %d, and the migrations are %v", schemaVersion, names)
+	}
+}
+
+func open(t *testing.T, url string) *Store {
+	s, err := Open(Config{URL: func() string { return url }, Name: "test", Logger: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	testenv.Check(t, err)
+	t.Cleanup(s.Close)
+	return s
+}
+
+func TestServersMigrateAtOnce(t *testing.T) {
+	t.Parallel()
+	postgres := testenv.Postgres(t)
+	var starts errgroup.Group
+	for range 4 {
+		s := open(t, postgres.URL)
+		starts.Go(func() error { return s.migrate(t.Context()) })
+	}
+	testenv.Check(t, starts.Wait())
+	if applied := postgres.Value(`SELECT count(*) FROM holdfast_migrations WHERE version_id = 1`); applied != int64(1) {
+		t.Errorf("the migration was applied %v times", applied)
+	}
+}
+
+func TestFeedHasATransactionThatBeganFirstAndCommittedLast(t *testing.T) {
+	t.Parallel()
+	ctx, s := t.Context(), open(t, testenv.Postgres(t).URL)
+	_, err := s.Check(ctx)
+	testenv.Check(t, err)
+	begin := func(name string) (commit func()) {
+		tx, err := s.Begin(ctx, []string{name}, true)
+		testenv.Check(t, err)
+		changes := []*Change{{Stream: Stream{Name: name, Epoch: "e", Head: 1, Version: 1}, Entries: []stream.Stored{{Seq: 1, Entry: "any bytes \x00\xff"}}}}
+		testenv.Check(t, tx.Write(ctx, changes))
+		return func() { testenv.Check(t, tx.Commit(ctx, changes)) }
+	}
+	token := ""
+	expect := func(want string) {
+		t.Helper()
+		page, err := s.Feed(ctx, token, 10)
+		testenv.Check(t, err)
+		got := ""
+		for _, e := range page.Entries {
+			got += e.Cursor.GetStream()
+		}
+		if token = page.Next; got != want || token == "" {
+			t.Errorf("got %q and the token %q, want %q", got, token, want)
+		}
+	}
+
+	commitSlow, commitQuick := begin("topic:slow"), begin("topic:quick")
+	expect("")
+	commitQuick()
+	expect("topic:quick")
+	commitSlow()
+	expect("topic:slow")
+	expect("")
+
+	for token, want := range map[string]codes.Code{
+		"x":                                codes.InvalidArgument,
+		token + "A":                        codes.InvalidArgument,
+		feedPlace{Mark{3, 0}, all}.token(): codes.FailedPrecondition,
+		feedPlace{Mark{2, 0}, all}.token(): codes.FailedPrecondition,
+	} {
+		if _, err := s.Feed(ctx, token, 1); status.Code(err) != want {
+			t.Errorf("token %q: got %v, want %v", token, err, want)
+		}
+	}
+}
