@@ -77,11 +77,11 @@ func judgeArchive(spec *v1alpha1.ArchiveSpec, answers []stateServerAnswer, compl
 	switch {
 	case refused != nil:
 		report.reason = reasonArchiveRefused
-		report.message = fmt.Sprintf("PostgreSQL refuses new StateServers: %s. Check the database, its role, and %s in Secret %s",
+		report.message = fmt.Sprintf("The archive refuses new StateServers: %s. Its URL is %s in Secret %s",
 			refused.Archive.Problem, spec.URLSecret.Key, spec.URLSecret.Name)
 	case failing != nil:
 		report.reason = reasonArchiveUnavailable
-		report.message = fmt.Sprintf("StateServers cannot use PostgreSQL: %s. Check the server, and %s in Secret %s",
+		report.message = fmt.Sprintf("StateServers cannot use the archive: %s. Its URL is %s in Secret %s",
 			failing.Archive.Problem, spec.URLSecret.Key, spec.URLSecret.Name)
 	case behind:
 		report.reason = reasonArchiveBehind

@@ -47,7 +47,7 @@ func TestArchiveCondition(t *testing.T) {
 		{"all is well", []string{well, `archive: {lag_seconds: 30, sweeping: true}`}, "True Archiving", ""},
 		{"the oldest of many is behind", []string{well, well, well, `archive: {lag_seconds: 30.5}`}, "False ArchiveBehind", "over 30s"},
 		{"an outage explains the lag", []string{`archive: {lag_seconds: 99}`, `archive: {problem: no route}`},
-			"False ArchiveUnavailable", "no route. Check the server, and uri in Secret db"},
+			"False ArchiveUnavailable", "no route. Its URL is uri in Secret db"},
 		{"the newest is quoted", []string{`archive: {problem: first}`, `archive: {problem: second}`}, "False ArchiveUnavailable", "first"},
 		{"a new pod is refused", []string{`{unready: true, archive: {problem: wrong password}}`, without}, "False ArchiveRefused", "wrong password"},
 		{"a pod is unready for want of Redis", []string{`{unready: true, redis: down, archive: {problem: no route}}`},

@@ -91,6 +91,7 @@ func testSchema(t *testing.T, server *apiServer) {
 		{"empty topic", archive(`topics: [""]`), "spec.archive.topics[0]"},
 		{"two topics in one", archive(`topics: [a, "b,c"]`), "spec.archive.topics[1]"},
 		{"star in the middle", archive(`topics: ["a.*.b"]`), "a final *"},
+		{"stream as a topic", archive(`topics: ["topic:orders"]`), "without topic: in front"},
 		{"quote in a topic", archive(`topics: ['a"b']`), "spec.archive.topics[0]"},
 		{"newline in a topic", archive(`topics: ["a\n"]`), "spec.archive.topics[0]"},
 		{"path as a Secret's name", `spec: {auth: {apiKey: {name: a/b, key: c}}}`, "spec.auth.apiKey.name"},

@@ -28,6 +28,7 @@ type ArchiveSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=129
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^[^*,\"[:cntrl:]]*[*]?$') && size(self) > 0",message="must be one topic's ID, or its beginning and a final *, without commas or double quotes"
+	// +kubebuilder:validation:items:XValidation:rule="!self.trim().startsWith('topic:')",message="must be the topic's ID alone, without topic: in front"
 	// +listType=atomic
 	// +optional
 	Topics []string `json:"topics,omitempty"`

@@ -123,6 +123,9 @@ spec:
                           *, without commas or double quotes
                         rule: self.matches('^[^*,"[:cntrl:]]*[*]?$') && size(self)
                           > 0
+                      - message: 'must be the topic''s ID alone, without topic: in
+                          front'
+                        rule: '!self.trim().startsWith(''topic:'')'
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic

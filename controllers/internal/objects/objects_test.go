@@ -90,6 +90,7 @@ gateway: {network: Host, idleTimeout: 1m, loginTimeout: 5s, maxMessageSize: 1Mi,
 stateServer: {logLevel: debug, trustedCA: {name: a, key: ca}}
 redis: {external: {urlSecret: {name: a, key: url}, passwordSecret: {name: a, key: password},
   mode: Sentinel, sentinelPasswordSecret: {name: a, key: sentinel}, caSecret: {name: a, key: ca}, waitReplicas: 1}}
+archive: {urlSecret: {name: a, key: uri}, caSecret: {name: a, key: ca}, ttl: 1h, topics: [a, "b.*"], evictAfter: 0s}
 auth: {jwksURL: "https://example.com/keys", issuer: i, audience: a}
 hooks:
   beforeSend: {url: "https://example.com/b", timeout: 1s, onFailure: Allow}
