@@ -57,6 +57,43 @@ spec:
             summary: Scripts raise errors in the Redis of {{ $labels.namespace }}/{{ $labels.imcluster }}.
             runbook: docs/operations.md#holdfastscriptsfailing
 
+        - alert: HoldfastArchiveUnavailable
+          expr: min by (namespace, imcluster) (holdfast_stateserver_archive_up) == 0
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: StateServers of {{ $labels.namespace }}/{{ $labels.imcluster }} cannot use their PostgreSQL.
+            runbook: docs/operations.md#holdfastarchiveunavailable
+
+        - alert: HoldfastArchiveBacklogFull
+          expr: sum by (namespace, imcluster) (increase(holdfast_stateserver_archive_refused_total[5m])) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: A stream of {{ $labels.namespace }}/{{ $labels.imcluster }} has too much left to archive, and refuses messages.
+            runbook: docs/operations.md#holdfastarchivebacklogfull
+
+        - alert: HoldfastArchiveBehind
+          expr: max by (namespace, imcluster) (holdfast_stateserver_archive_lag_seconds > 30 and holdfast_stateserver_archive_up == 1)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The archive of {{ $labels.namespace }}/{{ $labels.imcluster }} is {{ $value | humanizeDuration }} behind.
+            runbook: docs/operations.md#holdfastarchivebehind
+
+        - alert: HoldfastArchiveMissedEntries
+          expr: sum by (namespace, imcluster) (increase(holdfast_stateserver_archive_missed_entries_total[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Entries of {{ $labels.namespace }}/{{ $labels.imcluster }} left Redis before they were archived.
+            runbook: docs/operations.md#holdfastarchivemissedentries
+
+        - alert: HoldfastArchiveDiverged
+          expr: sum by (namespace, imcluster) (increase(holdfast_stateserver_archive_rewinds_total{outcome="diverged"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The Redis of {{ $labels.namespace }}/{{ $labels.imcluster }} went back in time, and archived entries could not be put back.
+            runbook: docs/operations.md#holdfastarchivediverged
+
         - alert: HoldfastSnapshotExpiring
           expr: sum by (namespace, imcluster) (increase(holdfast_stateserver_snapshot_warnings_total[15m])) > 0
           labels: {severity: warning}

@@ -213,3 +213,57 @@ tests:
     promql_expr_test:
       - {expr: *fired, eval_time: 4m, exp_samples: []}
       - {expr: *fired, eval_time: 5m, exp_samples: [{labels: '{alertname="HoldfastPodDown"}', value: 1}]}
+
+  - name: PostgreSQL fails over, and what Redis lost in its own failover is put back
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_archive_up{namespace="prod", imcluster="chat", pod="s"}', values: 1x4 0 0 1x23}
+      - {series: 'holdfast_stateserver_archive_lag_seconds{namespace="prod", imcluster="chat", pod="s"}', values: 0x4 30 90 45 0x22}
+      - {series: 'holdfast_stateserver_archive_rewinds_total{namespace="prod", imcluster="chat", pod="s", outcome="put_back"}', values: 0x10 40x19}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 30m, exp_samples: []}
+
+  - name: one StateServer is cut off from PostgreSQL, which also explains its lag
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_archive_up{namespace="prod", imcluster="chat", pod="other"}', values: 1x30}
+      - {series: 'holdfast_stateserver_archive_lag_seconds{namespace="prod", imcluster="chat", pod="other"}', values: 0x30}
+      - {series: 'holdfast_stateserver_archive_up{namespace="prod", imcluster="chat", pod="s"}', values: 1 0x29}
+      - {series: 'holdfast_stateserver_archive_lag_seconds{namespace="prod", imcluster="chat", pod="s"}', values: 0+60x30}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 3m, exp_samples: []}
+      - {expr: *fired, eval_time: 4m, exp_samples: [{labels: '{alertname="HoldfastArchiveUnavailable"}', value: 1}]}
+      - {expr: *fired, eval_time: 30m, exp_samples: [{labels: '{alertname="HoldfastArchiveUnavailable"}', value: 1}]}
+
+  - name: PostgreSQL answers but does not keep up
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_archive_up{namespace="prod", imcluster="chat", pod="s"}', values: 1x30}
+      - {series: 'holdfast_stateserver_archive_lag_seconds{namespace="prod", imcluster="chat", pod="s"}', values: 0+20x30}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 6m, exp_samples: []}
+      - {expr: *fired, eval_time: 7m, exp_samples: [{labels: '{alertname="HoldfastArchiveBehind"}', value: 1}]}
+
+  - name: a stream's backlog is full
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_archive_refused_total{namespace="prod", imcluster="chat", pod="s"}', values: 0 0 1x28}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 1m, exp_samples: []}
+      - {expr: *fired, eval_time: 2m, exp_samples: [{labels: '{alertname="HoldfastArchiveBacklogFull"}', value: 1}]}
+
+  - name: entries are trimmed before they are archived
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_archive_missed_entries_total{namespace="prod", imcluster="chat", pod="s"}', values: 0 0 7x28}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 1m, exp_samples: []}
+      - {expr: *fired, eval_time: 2m, exp_samples: [{labels: '{alertname="HoldfastArchiveMissedEntries"}', value: 1}]}
+
+  - name: a rewound Redis reuses archived seqs
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_archive_rewinds_total{namespace="prod", imcluster="chat", pod="s", outcome="diverged"}', values: 0 0 1x28}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 1m, exp_samples: []}
+      - {expr: *fired, eval_time: 2m, exp_samples: [{labels: '{alertname="HoldfastArchiveDiverged"}', value: 1}]}
