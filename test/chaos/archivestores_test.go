@@ -44,8 +44,8 @@ func newArchiveStores(t testing.TB, onCluster bool) *archiveStores {
 	for _, shard := range s.shards {
 		s.redisLinks.Forward(t, proxied(shard.Addr), shard.Addr, nil)
 	}
-	// The pool of connections to PostgreSQL grows to 8, each with its buffers and statements.
-	s.extra = furtherServers(float64(len(s.shards) - 1)).plus(usage{descriptors: 8, heap: 4})
+	// The pool of connections to PostgreSQL grows to 10, and the archive has connections of its own to Redis.
+	s.extra = furtherServers(float64(2*len(s.shards) - 1)).plus(usage{descriptors: 10, heap: 4})
 	return s
 }
 

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// A trial begins every trialInterval, and makes each of its decisions after up to decisionPause.
-	trialInterval, decisionPause = 2 * tick, 6 * time.Second
+	// A trial begins every trialInterval, unless maxTrials are still deciding. It makes each of its decisions after up to
+	// decisionPause.
+	trialInterval, maxTrials, decisionPause = 2 * tick, 64, 6 * time.Second
 	// A probe begins every probeInterval, unless maxProbes are under way. Three in four go to one of the recentTrials,
 	// whose decisions a rewind can undo.
 	probeInterval, maxProbes, recentTrials = tick / 3, 16, 40
@@ -62,8 +63,14 @@ func (p *prober) start() (stop func()) {
 	var running sync.WaitGroup
 	p.top.t.Cleanup(running.Wait)
 	running.Go(func() {
+		slots := make(chan struct{}, maxTrials)
 		for kind := 0; testenv.Sleep(starting, trialInterval); kind++ {
+			if len(slots) == maxTrials {
+				continue
+			}
+			slots <- struct{}{}
 			running.Go(func() {
+				defer func() { <-slots }()
 				t := p.open(ctx, kind)
 				for range 1 + p.intN(3) {
 					if t != nil && testenv.Sleep(starting, time.Duration(p.intN(int(decisionPause)))) {

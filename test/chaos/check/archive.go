@@ -101,7 +101,7 @@ type ArchiveReport struct {
 
 	Emptied, Rewound int
 	Unchecked        int           // rewinds that met a fault of PostgreSQL
-	UncheckedFor     time.Duration // the sum of the times for which they excuse
+	UncheckedFor     time.Duration // for how long some such rewind excuses
 
 	Decisions map[string]int // acknowledged, by name
 	GivenUp   int            // decisions that were refused, since Redis had lost their group or message

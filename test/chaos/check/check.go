@@ -104,9 +104,8 @@ func Check(h *History) Report {
 		c.trace(s)
 		c.checkEntries(s)
 	}
-	if h.Archive == nil {
-		c.checkChanges()
-	} else {
+	c.checkChanges()
+	if h.Archive != nil {
 		c.checkArchive()
 	}
 	for _, client := range h.Clients {

@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 )
@@ -30,8 +31,11 @@ func (c *checker) checkArchive() {
 			report.Emptied++
 		}
 	}
+	var counted time.Duration // up to which UncheckedFor reaches
 	for _, r := range c.rewinds {
-		report.Unchecked, report.UncheckedFor = report.Unchecked+1, report.UncheckedFor+r.lasts.To-r.lasts.From
+		report.Unchecked++
+		report.UncheckedFor += max(0, r.lasts.To-max(r.lasts.From, counted))
+		counted = max(counted, r.lasts.To)
 	}
 	for _, garbage := range a.Garbage {
 		c.violate(Garbled, "%s", garbage)

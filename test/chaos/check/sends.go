@@ -139,7 +139,7 @@ func (c *checker) checkChanges() {
 		}
 	}
 	for ch, n := range owed {
-		if n > 0 && !c.LostData {
+		if n > 0 && !c.LostData && c.Archive == nil { // With an archive, the decisions are probed instead.
 			c.violate(Lost, "%s lacks %d acknowledged changes for %s (added: %t)", ch.stream, n, ch.user, ch.added)
 		}
 	}
