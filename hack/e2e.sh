@@ -25,6 +25,7 @@ case ${CLUSTER:=lab} in
     ;;
   *) die "CLUSTER must be lab or current" ;;
 esac
+hack/obtain.sh postgres
 [[ ${1:-} != --install ]] || exit 0
 
 # Compile first: the lab and the compiler would slow each other down.
@@ -59,5 +60,7 @@ fi
   trap 'hack/kubelab down' EXIT
   hack/kubelab up 2
   images load
-  hack/kubelab exec "${tests[@]}" -redis-image kubelab/redis:1 -shell-image kubelab/busybox:1 -cluster-ips "$@"
+  # The tests run in the lab's sandbox "control", whose address this is.
+  hack/kubelab exec "${tests[@]}" -redis-image kubelab/redis:1 -shell-image kubelab/busybox:1 -cluster-ips \
+    -own-address 10.200.0.1 "$@"
 } 9>&-

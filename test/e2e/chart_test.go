@@ -31,6 +31,7 @@ func TestChart(t *testing.T) {
 	// These mostly wait for pods, and each touches only its own IMCluster, so they run side by side.
 	var running sync.WaitGroup
 	running.Go(func() { t.Run("minimal manifest", testMinimalManifest) })
+	running.Go(func() { t.Run("archive", testArchive) })
 	running.Go(func() {
 		runOn(host, "host network, three rollouts, the second reverted halfway", testHostRollouts)
 		runOn(host, "host network, an image that never starts", testBrokenImage)
@@ -87,14 +88,7 @@ func testMinimalManifest(t *testing.T) {
 	t.Run("deleting the IMCluster keeps its messages", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 		defer cancel()
-		token := c.tokens(t)
-		login := func(user string) *holdfast.Client {
-			client := holdfast.New(holdfast.Config{URL: "ws://" + c.reachable(t)[0], Token: holdfast.StaticToken(token(user))})
-			t.Cleanup(func() { client.Close() })
-			check(t, client.Connect(ctx))
-			return client
-		}
-		alice := login("alice")
+		alice := c.login(ctx, t, "alice")
 		_, err := alice.Send(ctx, holdfast.Message{To: holdfast.User("bob"), Content: "still here"})
 		check(t, err)
 		alice.Close()
@@ -102,12 +96,7 @@ func testMinimalManifest(t *testing.T) {
 		c.remove(t)
 		c.create(t, "")
 		c.awaitReady(t)
-
-		page, err := login("bob").History(ctx, holdfast.User("bob"), 0, 10)
-		check(t, err)
-		if len(page.Entries) != 1 || page.Entries[0].Message.Content != "still here" {
-			t.Errorf("bob's inbox holds %+v, want alice's message", page.Entries)
-		}
+		c.checkInbox(ctx, t, "bob", "still here")
 	})
 }
 

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/internal/load"
+	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
@@ -97,6 +99,25 @@ func (c imcluster) tokens(t *testing.T) func(user string) string {
 			t.Error(err)
 		}
 		return token
+	}
+}
+
+// login connects one client, which is closed when the test ends.
+func (c imcluster) login(ctx context.Context, t *testing.T, user string) *holdfast.Client {
+	t.Helper()
+	client := holdfast.New(holdfast.Config{URL: "ws://" + c.reachable(t)[0], Token: holdfast.StaticToken(c.tokens(t)(user))})
+	t.Cleanup(func() { client.Close() })
+	check(t, client.Connect(ctx))
+	return client
+}
+
+// checkInbox checks that a user's inbox holds just one message, with this content.
+func (c imcluster) checkInbox(ctx context.Context, t *testing.T, user, content string) {
+	t.Helper()
+	page, err := c.login(ctx, t, user).History(ctx, holdfast.User(user), 0, 10)
+	check(t, err)
+	if len(page.Entries) != 1 || page.Entries[0].Message.Content != content {
+		t.Errorf("%s's inbox holds %+v, want the message %q", user, page.Entries, content)
 	}
 }
 

@@ -34,6 +34,7 @@ var (
 	redisImage = flag.String("redis-image", "", "the built-in Redis, if not the operator's default")
 	shellImage = flag.String("shell-image", "busybox:stable", "an image with sleep and kill")
 	clusterIPs = flag.Bool("cluster-ips", false, "this machine can reach ClusterIPs as well as nodes")
+	ownAddress = flag.String("own-address", "", "an IPv4 address of this machine that pods can reach, for the archive's PostgreSQL")
 )
 
 // tagSuffix is what each version's images add to the tag.
