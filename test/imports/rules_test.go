@@ -103,7 +103,7 @@ var rules = []rule{
 
 	// The stored things, and Redis and PostgreSQL below them.
 	{pkg: "stateserver/internal/archiver", imports: `
-		../archive ../conversation ../group ../lease ../redisx ../session ../stream api/protocol api/state`, testImports: "../storetest"},
+		../archive ../conversation ../group ../lease ../redisx ../session ../stream api/backend api/protocol api/state`, testImports: "../storetest"},
 	{pkg: "stateserver/internal/archive", imports: "../redisx ../stream api/protocol"},
 	{pkg: "stateserver/internal/conversation", imports: "../attempt ../redisx ../stream api/protocol", testImports: "../messaging ../presence ../storetest"},
 	{pkg: "stateserver/internal/group", imports: "../redisx ../stream api/protocol", testImports: "../storetest"},

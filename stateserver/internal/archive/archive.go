@@ -45,9 +45,9 @@ type Config struct {
 
 // Store is the archive of one cluster.
 type Store struct {
-	name    string
-	pool    *pgxpool.Pool
-	readers *semaphore.Weighted
+	name              string
+	pool              *pgxpool.Pool
+	readers, scanners *semaphore.Weighted
 
 	log        *slog.Logger
 	logFailure rate.Sometimes
@@ -72,8 +72,9 @@ func Open(cfg Config) (*Store, error) {
 		}
 		return err
 	}
+	readers := int64(pool.MaxConns - reservedConnections)
 	s := &Store{
-		name: cfg.Name, readers: semaphore.NewWeighted(int64(pool.MaxConns - reservedConnections)), checked: make(chan struct{}),
+		name: cfg.Name, readers: semaphore.NewWeighted(readers), scanners: semaphore.NewWeighted(max(1, readers/2)), checked: make(chan struct{}),
 		log: cfg.Logger, logFailure: rate.Sometimes{Interval: 10 * time.Second},
 		failures: promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "holdfast_stateserver_archive_errors_total", Help: "Calls to PostgreSQL that failed.",
@@ -131,11 +132,19 @@ func hasOtherScheme(c *pgxpool.Config) bool {
 	return false
 }
 
+type holderKey struct{}
+
+// AsHolder returns the context for the reads of a caller that holds a [Tx]. They do not queue behind other readers, who may be waiting
+// for its locks.
+func AsHolder(ctx context.Context) context.Context { return context.WithValue(ctx, holderKey{}, true) }
+
 // read runs a client's queries, within the connections that readers share.
 func (s *Store) read(ctx context.Context, timeout time.Duration, do func(context.Context) error) error {
 	return s.run(ctx, timeout, func(ctx context.Context) error {
-		if err := s.readers.Acquire(ctx, 1); err != nil {
-			return err
+		if ctx.Value(holderKey{}) != nil {
+			return do(ctx)
+		} else if s.readers.Acquire(ctx, 1) != nil {
+			return refusalError("all of this StateServer's connections are in use; raise pool_max_conns in the URL")
 		}
 		defer s.readers.Release(1)
 		return do(ctx)
@@ -164,13 +173,36 @@ func (s *Store) run(ctx context.Context, timeout time.Duration, do func(context.
 	return s.failure(do(ctx))
 }
 
-// querier is a pool or a connection.
-type querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+// scan is read for the backend's long queries. They get half of the readers' connections, so that logins still find one for a restore.
+func (s *Store) scan(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	if s.scanners.Acquire(ctx, 1) != nil {
+		return ErrUnavailable
+	}
+	defer s.scanners.Release(1)
+	return s.read(ctx, workTimeout, do)
 }
 
-// collect returns the rows of a query as structs, whose fields are in the order of the columns.
-func collect[T any](ctx context.Context, db querier, sql string, args ...any) ([]T, error) {
-	rows, _ := db.Query(ctx, sql, args...) // The rows have the error too.
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+// followIndexes has the statements after it, in the same batch, read their rows in the order of an index. The planner takes every stream
+// to be of average length, so for a page of a long one it would read and sort the whole stream. Without jit off, it would compile
+// whatever still has to sort.
+const followIndexes = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+
+// query runs a statement that is to follow an index, and gives read its rows.
+func query(ctx context.Context, pool *pgxpool.Pool, read func(pgx.Rows) error, sql string, args ...any) error {
+	batch := &pgx.Batch{}
+	batch.Queue(followIndexes)
+	batch.Queue(sql, args...).Query(read)
+	return pool.SendBatch(ctx, batch).Close()
+}
+
+// collect is query that returns the rows as structs, whose fields are in the order of the columns.
+func collect[T any](ctx context.Context, pool *pgxpool.Pool, sql string, args ...any) (all []T, err error) {
+	err = query(ctx, pool, func(rows pgx.Rows) (err error) {
+		all, err = pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+		return err
+	}, sql, args...)
+	return all, err
 }

@@ -117,7 +117,7 @@ func (s *Store) Feed(ctx context.Context, token string, limit int) (page FeedPag
 		var rows []feedRow
 		var dropped int64
 		var lost bool
-		err := s.read(ctx, workTimeout, func(ctx context.Context) (err error) {
+		err := s.scan(ctx, func(ctx context.Context) (err error) {
 			if rows, err = s.feedFrom(ctx, at.Position); err != nil {
 				return err
 			}
@@ -197,7 +197,7 @@ func (s *Store) readKeys(ctx context.Context, k keys, page *FeedPage) (covered i
 		LEFT JOIN holdfast_entries e ON e.stream = u.stream AND e.seq = u.seq AND e.branch = u.branch`, `n`, `$4`, `$5`),
 		k.streams, k.seqs, k.branches, feedOverhead, feedBytes)
 	if err == nil {
-		rows, err = s.fill(ctx, rows, stream.AmendedSeq, feedBytes, feedBytes)
+		rows, err = s.fill(ctx, rows, func(stored string) uint64 { return stream.AmendmentOf(stored).GetSeq() }, feedBytes, feedBytes)
 	}
 	for _, row := range rows {
 		if row.Entry != nil {

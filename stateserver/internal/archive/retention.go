@@ -93,7 +93,7 @@ func (s *Store) Purge(ctx context.Context) (more bool, err error) {
 
 // PurgeEnded deletes some entries of a stream's ended epochs at once, and reports whether it should be called again.
 func (s *Store) PurgeEnded(ctx context.Context, name string) (more bool, err error) {
-	err = s.read(ctx, workTimeout, func(ctx context.Context) error {
+	err = s.scan(ctx, func(ctx context.Context) error {
 		rows, _ := s.pool.Query(ctx, `SELECT epoch FROM holdfast_ended WHERE stream = $1`, name) // The rows have the error too.
 		epochs, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		if len(epochs) > 0 {
@@ -107,6 +107,9 @@ func (s *Store) PurgeEnded(ctx context.Context, name string) (more bool, err err
 // deleteSome deletes the first of a stream's entries that meet a condition on $2, and reports whether there may be more.
 func (s *Store) deleteSome(ctx context.Context, condition, name string, value any) (more bool, _ error) {
 	which := `holdfast_entries WHERE stream = $1 AND ` + condition
-	result, err := s.pool.Exec(ctx, `DELETE FROM `+which+` AND seq = ANY(ARRAY(SELECT seq FROM `+which+` ORDER BY seq LIMIT $3))`, name, value, deleteRows)
-	return result.RowsAffected() >= deleteRows, err
+	seqs, err := collect[struct{ Seq int64 }](ctx, s.pool, `SELECT seq FROM `+which+` ORDER BY seq LIMIT $3`, name, value, deleteRows)
+	if len(seqs) > 0 {
+		_, err = s.pool.Exec(ctx, `DELETE FROM `+which+` AND seq <= $3`, name, value, seqs[len(seqs)-1].Seq)
+	}
+	return len(seqs) == deleteRows, err
 }

@@ -12,17 +12,29 @@ import (
 
 // This file has what the archiver reads in order to restore a stream, or to compare it with Redis.
 
-// Stream returns a stream's row, which has version 0 if nothing is archived. It waits for a copy that is under way.
-func (s *Store) Stream(ctx context.Context, name string) (row Stream, err error) {
-	row.Name = name
-	err = s.read(ctx, readTimeout, func(ctx context.Context) error {
-		rows, err := collect[Stream](ctx, s.pool, `SELECT `+streamColumns+` FROM holdfast_streams WHERE stream = $1 FOR SHARE`, name)
-		if len(rows) > 0 {
-			row = rows[0]
+// Stream returns a stream's row, which has version 0 if nothing is archived. It waits for a copy that is under way, until ctx ends. It
+// does so without a connection, since that copy may be long.
+func (s *Store) Stream(ctx context.Context, name string) (Stream, error) {
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		var exists bool
+		var rows []Stream
+		err := s.read(ctx, readTimeout, func(ctx context.Context) (err error) {
+			if err = s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM holdfast_streams WHERE stream = $1)`, name).Scan(&exists); exists {
+				rows, err = collect[Stream](ctx, s.pool, `SELECT `+streamColumns+` FROM holdfast_streams WHERE stream = $1 FOR SHARE SKIP LOCKED`, name)
+			}
+			return err
+		})
+		if err != nil || !exists {
+			return Stream{Name: name}, err
+		} else if len(rows) > 0 {
+			return rows[0], nil
 		}
-		return err
-	})
-	return row, err
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return Stream{}, ErrUnavailable
+		}
+	}
 }
 
 // Versions returns the versions of those of some streams that are archived.
@@ -77,8 +89,10 @@ func (s *Store) SentSince(ctx context.Context, of Stream, since time.Time, visit
 func (s *Store) each(ctx context.Context, into []any, visit func() error, sql string, args ...any) error {
 	var visitErr error
 	err := s.read(ctx, workTimeout, func(ctx context.Context) error {
-		rows, _ := s.pool.Query(ctx, sql, args...) // The rows have the error too.
-		_, err := pgx.ForEachRow(rows, into, func() error { visitErr = visit(); return visitErr })
+		err := query(ctx, s.pool, func(rows pgx.Rows) error {
+			_, err := pgx.ForEachRow(rows, into, func() error { visitErr = visit(); return visitErr })
+			return err
+		}, sql, args...)
 		if visitErr != nil {
 			return nil
 		}

@@ -3,6 +3,8 @@ package archive
 import (
 	"context"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
@@ -32,10 +34,14 @@ const (
 // Involving returns up to limit messages after a key in which a user is involved, orphans and those of ended epochs included.
 func (s *Store) Involving(ctx context.Context, user string, how Involvement, after Key, limit int) (rows []Row, err error) {
 	const order = `stream, seq, branch`
-	err = s.read(ctx, workTimeout, func(ctx context.Context) error {
-		rows, err = collect[Row](ctx, s.pool, within(`SELECT `+rowColumns+` FROM holdfast_entries
-			WHERE `+string(how)+` AND (stream, seq) >= ($2, $3) AND (`+order+`) > ($2, $3, $4) ORDER BY `+order+` LIMIT $5`, order, `0`, `$6`),
-			user, after.Stream, after.Seq, after.Branch, limit, stream.MaxPageBytes)
+	found := `SELECT ` + rowColumns + ` FROM holdfast_entries WHERE ` + string(how) + ` AND (stream, seq) >= ($2, $3) AND (` + order + `) > ($2, $3, $4)`
+	if how == Reactor { // Its index has no order. Planned apart from the order, it is not passed over for the primary key.
+		found += ` OFFSET 0`
+	}
+	err = s.scan(ctx, func(ctx context.Context) error {
+		result, _ := s.pool.Query(ctx, within(`SELECT * FROM (`+found+`) AS found ORDER BY `+order+` LIMIT $5`, order, `0`, `$6`),
+			user, after.Stream, after.Seq, after.Branch, limit, stream.MaxPageBytes) // The result has the error too.
+		rows, err = pgx.CollectRows(result, pgx.RowToStructByPos[Row])
 		return err
 	})
 	return rows, err
@@ -48,7 +54,7 @@ func (s *Store) Replace(ctx context.Context, rows []Row) error {
 	for _, row := range rows {
 		c.addEntry(row.Stream, row.Epoch, row.Branch, stream.Stored{Seq: row.Seq, Entry: string(row.Entry)})
 	}
-	return s.read(ctx, workTimeout, func(ctx context.Context) error {
+	return s.scan(ctx, func(ctx context.Context) error {
 		_, err := s.pool.Exec(ctx, replaceMessages+` AND e.branch = u.branch AND u.revision > e.revision`, c.args()...)
 		return err
 	})

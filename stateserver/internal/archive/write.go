@@ -53,9 +53,10 @@ func (s *Store) Begin(ctx context.Context, names []string, wait bool) (*Tx, erro
 	}
 	begin := func(ctx context.Context, batch *pgx.Batch) error {
 		batch.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-		// A StateServer that freezes must not keep the locks. Compiling a statement would take longer than running it.
+		// A StateServer that freezes must not keep the locks. Every statement finds its rows by key, however small the planner takes a
+		// table to be, and would take longer to compile than to run.
 		batch.Queue(`SELECT set_config('idle_in_transaction_session_timeout', '10s', true), set_config('lock_timeout', '15s', true),
-			set_config('jit', 'off', true)`)
+			set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)`)
 		batch.Queue(lock, names).Query(func(rows pgx.Rows) (err error) {
 			tx.Streams, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Stream])
 			return err
@@ -111,6 +112,32 @@ func (tx *Tx) Close(ctx context.Context) {
 	}
 	tx.conn.Release()
 	tx.conn = nil
+}
+
+// While runs a function that does not use the transaction, and keeps PostgreSQL from taking that for abandoned meanwhile.
+func (tx *Tx) While(ctx context.Context, do func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- do() }()
+	for tick := time.Tick(time.Second); ; {
+		select {
+		case err := <-done:
+			return err
+		case <-tick:
+			_ = tx.do(ctx, tx.conn.Ping) // The commit then fails too.
+		}
+	}
+}
+
+// EndStalled ends the transactions of StateServers that have frozen, or been cut off, in the middle of sending a batch. PostgreSQL's own
+// timeout covers only the time between two.
+func (s *Store) EndStalled(ctx context.Context) error {
+	return s.work(ctx, func(ctx context.Context) error {
+		_, err := s.pool.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+			WHERE datname = current_database() AND usename = current_user AND application_name = current_setting('application_name')
+				AND state = 'active' AND wait_event_type = 'Client' AND state_change < now() - interval '10s' AND backend_xid IS NOT NULL
+				AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'holdfast_streams'::regclass AND mode = 'RowShareLock')`)
+		return err
+	})
 }
 
 // Write writes what some changes have so far, and takes that out of them. That bounds the memory for a long backlog. Each of them must

@@ -43,8 +43,12 @@ var files embed.FS
 // IDSuffix ends the ID of a StateServer that archives, which is how the others tell it from one that does not.
 const IDSuffix = "+archive"
 
-// checkInterval is how often the archive and Redis's masters are checked, and StateServers check in.
-const checkInterval = 500 * time.Millisecond
+const (
+	// checkInterval is how often the archive and Redis's masters are checked, and StateServers check in.
+	checkInterval = 500 * time.Millisecond
+	// stallInterval is how often the archive is checked for the locks of a StateServer that has frozen.
+	stallInterval = 5 * time.Second
+)
 
 // Policy says what is archived, and for how long each store keeps it.
 type Policy struct {
@@ -143,6 +147,7 @@ func (a *Archiver) Run(ctx context.Context) {
 	tasks.Go(func() { every(ctx, checkInterval, a.gate.asked, newRewindWatch(a).check) })
 	tasks.Go(func() { every(ctx, queueInterval, nil, a.copyDue) })
 	tasks.Go(func() { every(ctx, checkInterval/2, nil, (&sweeper{Archiver: a}).step) })
+	tasks.Go(func() { every(ctx, stallInterval, nil, func(ctx context.Context) { _ = a.archive.EndStalled(ctx) }) }) // It logs a failure.
 	tasks.Wait()
 }
 

@@ -235,6 +235,24 @@ func TestLongBacklogIsArchivedWhole(t *testing.T) {
 	}
 }
 
+func TestWhatWasTakenBackWhileTheArchiveWasOffStaysSo(t *testing.T) {
+	f, _ := archived(t)
+	secret := send(f, inbox, "secret")[0]
+	join(f, "alice")
+	f.Flush(inbox, team)
+
+	off := storetest.New(t, f.Client, stream.Limits{HistorySize: 2, HistoryBytes: 1 << 20, HistoryTTL: time.Hour})
+	recall(off, secret)
+	send(off, inbox, "a")
+	off.OK(off.Groups.Delete(t.Context(), "team", storetest.Ignore))
+	if left := f.Client.TTL(t.Context(), f.Key(team, "meta")).Val(); left < 30*24*time.Hour {
+		t.Errorf("the group's tombstone lasts for only %v", left)
+	}
+
+	f.Flush(inbox, team)
+	f.Equal("the feed", []string{feed(f, inbox), feed(f, team)}, []string{"recalled amend(1:) a", "+alice deleted"})
+}
+
 func TestNamingAStreamStoresNothing(t *testing.T) {
 	f, postgres := archived(t)
 	f.Open("bob", storetest.Fresh(news))

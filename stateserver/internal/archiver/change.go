@@ -30,13 +30,13 @@ type change struct {
 	err      error
 
 	added, missed uint64
-	// unjournaled has the seqs of the messages that its entries amend, but for those that the journal has given. Any that is left was
-	// amended by a StateServer that keeps none.
-	unjournaled map[uint64]bool
+	// unjournaled has by seq the last amendment of each message, but for the messages that the journal has given. Any that is left was
+	// made by a StateServer that keeps none.
+	unjournaled map[uint64]*protocol.Amendment
 }
 
 func newChange(row archive.Stream) *change {
-	return &change{Change: archive.Change{Stream: row}, before: row, unjournaled: map[uint64]bool{}}
+	return &change{Change: archive.Change{Stream: row}, before: row, unjournaled: map[uint64]*protocol.Amendment{}}
 }
 
 // head returns the position that the change has reached.
@@ -71,8 +71,8 @@ func (c *change) add(r redisx.Reply, err error) (bytes int) {
 	for _, stored := range r.Strings(3) {
 		c.Head, c.Tag, c.added = c.Head+1, stream.DecodeTag(stored), c.added+1
 		c.Entries = append(c.Entries, stream.Stored{Seq: c.Head, Entry: stored})
-		if seq := stream.AmendedSeq(stored); seq > 0 {
-			c.unjournaled[seq] = true
+		if amendment := stream.AmendmentOf(stored); amendment != nil {
+			c.unjournaled[amendment.GetSeq()] = amendment
 		}
 	}
 	if c.complete = r.Str(0) == "ok"; c.complete {

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
@@ -38,15 +41,11 @@ func (a *Archiver) copyDue(ctx context.Context) {
 func (a *Archiver) copy(ctx context.Context, names []string, wait bool) (done []*change, failure error) {
 	began := a.queue.now()
 	changes, failure := a.copyBatch(ctx, names, wait)
+	done = slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.err != nil })
+	handle(changes, errDropped, comparisons, func(c *change) error { return a.Restore(ctx, c.Name) })
+	handle(changes, errDiverged, 1, func(c *change) error { return a.adoptRedis(ctx, c.Name) }) // Each takes a connection.
 	outcomes := map[string]error{}
 	for _, c := range changes {
-		if errors.Is(c.err, errDiverged) {
-			c.err = a.adoptRedis(ctx, c.Name)
-		} else if errors.Is(c.err, errDropped) {
-			c.err = a.Restore(ctx, c.Name)
-		} else if c.err == nil {
-			done = append(done, c)
-		}
 		outcomes[c.Name] = c.err
 	}
 	for _, name := range names {
@@ -59,12 +58,27 @@ func (a *Archiver) copy(ctx context.Context, names []string, wait bool) (done []
 			continue
 		}
 		a.queue.failed(name)
-		if errors.Is(err, errBehind) {
+		if errors.Is(err, errBehind) || errors.Is(err, errDropped) {
 			err = stream.ErrReplaced
 		}
 		failure = redisx.PreferRetryable(failure, err)
 	}
 	return done, failure
+}
+
+// handle replaces one error of some changes with what a function makes of each, so many at a time.
+func handle(changes []*change, err error, atOnce int, do func(*change) error) {
+	var calls errgroup.Group
+	calls.SetLimit(atOnce)
+	for _, c := range changes {
+		if errors.Is(c.err, err) {
+			calls.Go(func() error {
+				c.err = do(c)
+				return nil
+			})
+		}
+	}
+	_ = calls.Wait() // Each change has its own error.
 }
 
 // copyBatch is one transaction. If it fails as a whole, it returns no changes.
@@ -74,6 +88,7 @@ func (a *Archiver) copyBatch(ctx context.Context, names []string, wait bool) ([]
 		return nil, err
 	}
 	defer tx.Close(ctx)
+	ctx = archive.AsHolder(ctx)
 	changes := make([]*change, len(tx.Streams))
 	for i, row := range tx.Streams {
 		changes[i] = newChange(row)
@@ -81,7 +96,7 @@ func (a *Archiver) copyBatch(ctx context.Context, names []string, wait bool) ([]
 	if err := a.read(ctx, tx, changes); err != nil {
 		return nil, err
 	}
-	a.dropThoseBehind(ctx, changes)
+	handle(changes, errBehind, comparisons, func(c *change) error { return a.dropIfCovered(ctx, c.before) })
 	if err := a.commit(ctx, tx, changes); err != nil {
 		return nil, err
 	}
@@ -137,13 +152,18 @@ func (a *Archiver) read(ctx context.Context, tx *archive.Tx, changes []*change) 
 
 // readUnjournaled adds the messages that a change's amendments refer to, if the journal has not given them.
 func (a *Archiver) readUnjournaled(ctx context.Context, c *change) error {
-	for seq := range c.unjournaled {
+	for seq, amendment := range c.unjournaled {
 		e, err := a.stores.Streams.EntryAt(ctx, &protocol.Cursor{Stream: c.Name, Epoch: c.Epoch, Seq: seq})
+		m := e.Message()
 		if err != nil {
 			return err
-		} else if e.Message() != nil {
-			c.Rewritten = append(c.Rewritten, stream.Stored{Seq: seq, Entry: string(e.MessageHeader()) + string(e.Data)})
+		} else if m == nil {
+			continue
+		} else if amendment.GetRecall() { // Redis may have trimmed the tombstone, and this is then the archive's text.
+			conversation.Recall(m)
+			m.Revision = amendment.GetRevision()
 		}
+		c.Rewritten = append(c.Rewritten, stream.Stored{Seq: seq, Entry: string(e.StoredWith(m))})
 	}
 	return nil
 }

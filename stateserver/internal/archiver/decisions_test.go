@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 func equal(t *testing.T, what string, got, want any) {
@@ -121,10 +123,18 @@ func TestPeers(t *testing.T) {
 }
 
 func TestLostRights(t *testing.T) {
-	equal(t, "removals", lostRemovals(
-		branch{members: map[string]bool{"removed": false, "added": true, "added again": false}},
-		branch{members: map[string]bool{"added again": true}},
-	), []string{"removed"})
+	remove, add := lostMembers(
+		branch{
+			members: map[string]bool{"removed": false, "added": true, "both": true, "decided": false},
+			removed: map[string]bool{"removed": true, "both": true, "decided": true},
+		},
+		branch{members: map[string]bool{"decided": true}})
+	equal(t, "members", [][]string{remove, add}, [][]string{{"both", "removed"}, {"added", "both"}})
+
+	equal(t, "recalls", lostRecalls(
+		branch{recalls: map[uint64]bool{1: true, 2: true, 6: true}, tombstones: map[stream.Digest]bool{{1}: true}},
+		branch{recalls: map[uint64]bool{2: true}, texts: map[stream.Digest]uint64{{2}: 6, {1}: 7}}, 5,
+	), []uint64{1, 7})
 
 	equal(t, "blocks", lostBlocks(
 		branch{fields: fields{"meta": {"pinned": "1", "blocked:lost": "1", "blocked:both": "1"}}},

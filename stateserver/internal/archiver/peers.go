@@ -21,7 +21,7 @@ const (
 	needWhole, didWhole = "need_whole", "whole" // some stream may have changes that no journal lists
 	// didScan is a partner of needSweep too, for a sweep that has found those streams but may have lacked the archive.
 	didScan = "scanned"
-	// These two keep changing for as long as some StateServer does not archive, or evicts.
+	// These two keep changing for as long as some StateServer does not archive, or evicts. A rewind counts as an eviction.
 	seenMixed, seenEvicting = "mixed", "evicting"
 	// didReturn has needWhole and seenEvicting as they were when every stream was last brought back.
 	didReturn = "returned"

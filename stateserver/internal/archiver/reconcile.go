@@ -7,8 +7,6 @@ import (
 	"sort"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -42,22 +40,7 @@ func (a *Archiver) probe(ctx context.Context, name string, seq uint64) (probed, 
 	return probed{stream.DecodeCursor(name, r, 0), r.Uint(3), r.Int(4), r.Str(5)}, err
 }
 
-// dropThoseBehind settles what becomes of each change that has failed with errBehind. The caller holds their locks.
-func (a *Archiver) dropThoseBehind(ctx context.Context, changes []*change) {
-	var calls errgroup.Group
-	calls.SetLimit(comparisons)
-	for _, c := range changes {
-		if errors.Is(c.err, errBehind) {
-			calls.Go(func() error {
-				c.err = a.dropIfCovered(ctx, c.before)
-				return nil
-			})
-		}
-	}
-	_ = calls.Wait() // Each change has its own error.
-}
-
-// dropIfCovered drops a slot that has nothing that the archive lacks. Its error says what has happened.
+// dropIfCovered drops a slot that has nothing that the archive lacks. Its error says what has happened. The caller holds its lock.
 func (a *Archiver) dropIfCovered(ctx context.Context, row archive.Stream) error {
 	slot, err := a.probe(ctx, row.Name, 0)
 	if err != nil {
@@ -141,7 +124,7 @@ func (a *Archiver) adoptRedis(ctx context.Context, name string) error {
 	if len(tx.Streams) == 0 {
 		return errLocked
 	}
-	row := tx.Streams[0]
+	row, ctx := tx.Streams[0], archive.AsHolder(ctx)
 	c := newChange(row)
 	if a.readPage(ctx, []*change{c}, 1, nil); !errors.Is(c.err, errBehind) { // Another StateServer has been first.
 		return cmp.Or[error](c.err, errLocked)
@@ -155,7 +138,7 @@ func (a *Archiver) adoptRedis(ctx context.Context, name string) error {
 		common, err = a.lastCommon(ctx, row, slot)
 	}
 	if err == nil {
-		err = a.reapplyRights(ctx, row, slot, common)
+		err = tx.While(ctx, func() error { return a.reapplyRights(ctx, row, slot, common) })
 	}
 	if err == nil {
 		// A saved message may have a text that was recalled since. A receipt may be of a change that has just been undone.

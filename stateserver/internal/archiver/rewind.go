@@ -29,10 +29,13 @@ func parseMarker(text string) (m marker) {
 // rewindWatch keeps the markers, and repairs the masters that have gone back in time.
 type rewindWatch struct {
 	*Archiver
-	positions map[string]int64 // the last that each master's marker was seen to have, by its slot
+	positions map[string]int64  // the last that each master's marker was seen to have, by its slot
+	repaired  map[string]marker // how far a repair had come when it failed, likewise
 }
 
-func newRewindWatch(a *Archiver) *rewindWatch { return &rewindWatch{a, map[string]int64{}} }
+func newRewindWatch(a *Archiver) *rewindWatch {
+	return &rewindWatch{a, map[string]int64{}, map[string]marker{}}
+}
 
 func (w *rewindWatch) check(ctx context.Context) {
 	// The others must know of this StateServer before it writes, or they would not notice its death.
@@ -43,12 +46,14 @@ func (w *rewindWatch) check(ctx context.Context) {
 	head := w.feedHead.Load()
 	masters, _ := w.stores.DB.Masters(ctx) // One that does not answer stays as it is.
 	for _, m := range masters {
+		w.gate.openBy(m, time.Now().Add(gateTimeout))
+	}
+	for _, m := range masters {
 		key := w.stores.DB.Keys(m.Slot, "marker")
 		r, err := w.scripts.marker.Run(ctx, key)
 		if err != nil {
 			continue
 		}
-		w.gate.openBy(m, time.Now().Add(gateTimeout))
 		next, err := w.advance(ctx, m, r.Str(0), head)
 		if err == nil || !w.archive.Up() {
 			w.gate.openBy(m, time.Now())
@@ -77,12 +82,14 @@ func (w *rewindWatch) advance(ctx context.Context, m redisx.Master, stored strin
 		err = w.compareAll(ctx, head)
 	case !holds: // The archive has gone back in time, so the feed is no guide.
 		w.peers.request(needSweep)
+		w.peers.request(seenEvicting)
 		if !unchanged {
 			err = w.compareAll(ctx, head)
 		}
 	case !unchanged:
-		w.peers.request(needSweep) // for what Redis had yet to archive at that time
-		err = w.repairAfter(ctx, at.Position)
+		w.peers.request(needSweep)    // for what Redis had yet to archive at that time
+		w.peers.request(seenEvicting) // It lacks the streams that are newer.
+		err = w.repairAfter(ctx, m, at.Position)
 	}
 	if err != nil {
 		return marker{}, err
@@ -107,8 +114,11 @@ func (w *rewindWatch) compareAll(ctx context.Context, head *archive.Mark) error 
 	return ctx.Err()
 }
 
-// repairAfter compares Redis with the archive, in each stream that was archived after a position.
-func (w *rewindWatch) repairAfter(ctx context.Context, position int64) error {
+// repairAfter compares Redis with the archive, in each of a master's streams that was archived after a position.
+func (w *rewindWatch) repairAfter(ctx context.Context, m redisx.Master, position int64) error {
+	if earlier := w.repaired[m.Slot]; earlier.incarnation == m.Incarnation {
+		position = max(position, earlier.Position)
+	}
 	// What is archived later than now was read from Redis as it is now, or its copy notices that it was not.
 	goal, err := w.archive.FeedHead(ctx)
 	for err == nil && position < goal {
@@ -116,12 +126,17 @@ func (w *rewindWatch) repairAfter(ctx context.Context, position int64) error {
 		if names, position, err = w.archive.ChangedAfter(ctx, position); len(names) == 0 {
 			break
 		}
-		for batch := range slices.Chunk(slices.DeleteFunc(names, func(name string) bool { return !w.Backs(name) }), batchStreams) {
+		names = slices.DeleteFunc(names, func(name string) bool { return !w.Backs(name) || !w.stores.DB.Serves(ctx, m, name) })
+		for batch := range slices.Chunk(names, batchStreams) {
 			// A stream that fails for a reason of its own stays in the queue.
 			if _, err := w.copy(ctx, batch, true); errors.Is(err, redisx.ErrUnavailable) {
 				return err
 			}
 		}
+		w.repaired[m.Slot] = marker{m.Incarnation, archive.Mark{Position: position}}
+	}
+	if err == nil {
+		delete(w.repaired, m.Slot)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
@@ -36,35 +37,66 @@ func (all fields) add(f archive.Field) {
 // branch is one of the two ways in which a stream has gone on from the last entry that Redis and the archive share.
 type branch struct {
 	fields     fields
-	members    map[string]bool // for each user whom an entry has added or removed, whether the last such one added them
-	configured map[string]bool // the conversations whose settings an entry has changed
-	recalled   map[uint64]bool // the seqs of the messages that an entry has recalled
+	members    map[string]bool          // for each user whom an entry has added or removed, whether the last such one added them
+	removed    map[string]bool          // the users whom any entry has removed
+	configured map[string]bool          // the conversations whose settings an entry has changed
+	recalls    map[uint64]bool          // the seqs that an entry has recalled
+	tombstones map[stream.Digest]bool   // its own messages that have been recalled
+	texts      map[stream.Digest]uint64 // the seqs of its other messages
 }
 
 func newBranch() branch {
-	return branch{fields{}, map[string]bool{}, map[string]bool{}, map[uint64]bool{}}
+	return branch{fields{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[uint64]bool{}, map[stream.Digest]bool{}, map[stream.Digest]uint64{}}
 }
 
 func (b branch) add(e *stream.Entry) {
+	added := len(e.Membership().GetAdded()) > 0
 	for _, user := range e.Marks {
-		b.members[user] = len(e.Membership().GetAdded()) > 0
+		b.members[user], b.removed[user] = added, b.removed[user] || !added
 	}
-	if event := e.Event(); event.GetSettings() != nil {
+	switch m, event := e.Message(), e.Event(); {
+	case m.GetRecalled():
+		b.tombstones[stream.DigestOf(e.Cursor.GetStream(), m)] = true
+	case m != nil:
+		b.texts[stream.DigestOf(e.Cursor.GetStream(), m)] = e.Cursor.GetSeq()
+	case event.GetSettings() != nil:
 		b.configured[event.GetConversation()] = true
-	} else if event.GetAmendment().GetRecall() {
-		b.recalled[event.GetAmendment().GetSeq()] = true
+	case event.GetAmendment().GetRecall():
+		b.recalls[event.GetAmendment().GetSeq()] = true
 	}
 }
 
-// lostRemovals returns the users whom the archive's branch of a group has removed, and Redis's has neither removed nor added since.
-func lostRemovals(archived, current branch) (users []string) {
-	for user, added := range archived.members {
-		if _, decided := current.members[user]; !added && !decided {
-			users = append(users, user)
+// lostMembers returns the users to remove from a group, and those to add after that. One who was removed and added again is in both, since
+// that took their earlier history away. It leaves out the users of whom Redis's branch has a change of its own.
+func lostMembers(archived, current branch) (remove, add []string) {
+	for _, user := range slices.Sorted(maps.Keys(archived.members)) {
+		if _, decided := current.members[user]; decided {
+			continue
+		}
+		if archived.removed[user] {
+			remove = append(remove, user)
+		}
+		if archived.members[user] {
+			add = append(add, user)
 		}
 	}
-	slices.Sort(users)
-	return users
+	return remove, add
+}
+
+// lostRecalls returns the seqs to recall: those up to the last common one, and those of lost messages that have been sent again.
+func lostRecalls(archived, current branch, common uint64) (seqs []uint64) {
+	for seq := range archived.recalls {
+		if seq <= common && !current.recalls[seq] {
+			seqs = append(seqs, seq)
+		}
+	}
+	for digest, seq := range current.texts {
+		if archived.tombstones[digest] {
+			seqs = append(seqs, seq)
+		}
+	}
+	slices.Sort(seqs)
+	return seqs
 }
 
 // lostBlocks returns for each peer whose block must change in an inbox whether they are to be blocked. Every change that was
@@ -144,7 +176,7 @@ func (a *Archiver) readBranches(ctx context.Context, row archive.Stream, slot pr
 	return archived, current, cmp.Or(c.err, err)
 }
 
-// reapplyRights makes the removals, blocks, bans and amendments again that a slot has lost, as anyone would make them. So clients get
+// reapplyRights makes the changes of members, blocks, bans and amendments again that a slot has lost, as anyone would make them. So clients get
 // their events.
 func (a *Archiver) reapplyRights(ctx context.Context, row archive.Stream, slot probed, common uint64) error {
 	archived, current, err := a.readBranches(ctx, row, slot, common)
@@ -164,8 +196,14 @@ func (a *Archiver) reapplyRights(ctx context.Context, row archive.Stream, slot p
 
 	switch kind, id := parseStream(row.Name); kind {
 	case protocol.KindGroup:
-		for users := range slices.Chunk(lostRemovals(archived, current), protocol.MaxStreams) {
+		remove, add := lostMembers(archived, current)
+		for users := range slices.Chunk(remove, backend.MaxBatch) {
 			do(a.stores.Groups.RemoveMembers(ctx, id, users, publish))
+		}
+		for users := range slices.Chunk(add, backend.MaxBatch) {
+			if failure == nil { // An addition would hide a removal that is still to be made.
+				do(a.stores.Groups.AddMembers(ctx, id, users, publish))
+			}
 		}
 	case protocol.KindUser:
 		for peer, blocked := range lostBlocks(archived, current) {
@@ -191,10 +229,8 @@ func (a *Archiver) reapplyRights(ctx context.Context, row archive.Stream, slot p
 	default:
 	}
 
-	for _, seq := range slices.Sorted(maps.Keys(archived.recalled)) {
-		if seq <= common && !current.recalled[seq] {
-			do(a.stores.Conversations.RecallAgain(ctx, &protocol.Cursor{Stream: row.Name, Epoch: row.Epoch, Seq: seq}))
-		}
+	for _, seq := range lostRecalls(archived, current, common) {
+		do(a.stores.Conversations.RecallAgain(ctx, &protocol.Cursor{Stream: row.Name, Epoch: row.Epoch, Seq: seq}))
 	}
 	if slot.head.GetEpoch() == row.Epoch { // This covers edits, and what an erasure has changed in a topic.
 		do(a.archive.Amended(ctx, row, slot.floor, common, func(e *stream.Entry) error {

@@ -135,10 +135,10 @@ func (a *Archiver) sweepBatch(ctx context.Context, names []string, goal sweepGoa
 				failure = a.Restore(ctx, name)
 			}
 		case r.Str(0) == "ok" && (since > 0 || failure == nil && version != versions[name]):
-			if since > 0 {
+			// The queue makes the lag known. An idle stream stays out of it, or a second copy could keep it from being evicted.
+			if differing, idle[name] = append(differing, name), r.Int(3) == 1; since > 0 && !idle[name] {
 				a.queue.add(name, time.UnixMilli(since))
 			}
-			differing, idle[name] = append(differing, name), r.Int(3) == 1
 		}
 	}
 	if failure != nil || len(differing) == 0 {

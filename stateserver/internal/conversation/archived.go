@@ -28,8 +28,7 @@ func (s *Store) archivedSeqs(ctx context.Context, v *view, ref Ref, q stream.Que
 
 // findInArchive is [Store.find] for the messages that Redis lacks.
 func (s *Store) findInArchive(ctx context.Context, v *view, q search) (*stored, error) {
-	const maxReuses = 1000 // of one uuid, each a dedupe window after the last
-	query := stream.Query{After: q.after, Last: q.last, Backwards: true, Limit: min(q.candidates, maxReuses)}
+	query := stream.Query{After: q.after, Last: q.last, Backwards: true, Limit: 1}
 	receiver := v.name
 	if q.ref.isGroup() {
 		query.Party = &q.sender
@@ -39,12 +38,15 @@ func (s *Store) findInArchive(ctx context.Context, v *view, q search) (*stored, 
 	digest := stream.NewDigest(q.sender, receiver, q.uuid)
 	query.Digest = digest[:]
 
-	seqs, err := s.archivedSeqs(ctx, v, q.ref, query)
-	for _, seq := range seqs {
-		e, err := s.readEntry(ctx, v.asOf, seq)
+	for { // There is a second candidate only if the uuid was used again after the dedupe window.
+		seqs, err := s.archivedSeqs(ctx, v, q.ref, query)
+		if len(seqs) == 0 {
+			return nil, err
+		}
+		e, err := s.readEntry(ctx, v.asOf, seqs[0])
 		if m := asMessage(e); err != nil || q.finds(m) {
 			return m, err
 		}
+		query.Last = seqs[0] - 1
 	}
-	return nil, err
 }

@@ -271,16 +271,15 @@ type pendingEvent struct {
 
 // failAt returns the argument of lua/commit.lua that says which limits refuse an event. A full Redis takes all but a setting for a
 // conversation that the user does not have yet, since anyone can name those. A full backlog still takes a new block or a recall.
-func (v *view) failAt(event *protocol.Event) string {
+func (v *view) failAt(event *protocol.Event) (limits string) {
 	ref, _ := NewRef(v.owner, event.GetConversation())
-	switch {
-	case event.GetSettings() != nil && v.addsPeer(ref):
-		return "full"
-	case event.GetAmendment() != nil, event.GetSettings().GetBlocked() && !decodeRow(v.stored[ref.field()]).has(blocked):
-		return ""
-	default:
-		return "backlog"
+	if event.GetSettings() != nil && v.addsPeer(ref) {
+		limits = "memory "
 	}
+	if event.GetAmendment() == nil && (!event.GetSettings().GetBlocked() || decodeRow(v.stored[ref.field()]).has(blocked)) {
+		limits += "backlog"
+	}
+	return limits
 }
 
 // save stores a view's changes if it has any, and appends the event if there is one.

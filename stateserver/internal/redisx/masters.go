@@ -24,6 +24,19 @@ type Master struct {
 	client *redis.Client
 }
 
+// Serves reports whether a master has a slot, as far as the DB knows.
+func (db *DB) Serves(ctx context.Context, m Master, slot string) bool {
+	return db.serves(ctx, m.client, slot)
+}
+
+func (db *DB) serves(ctx context.Context, client *redis.Client, slot string) bool {
+	if db.single != nil {
+		return true
+	}
+	owner, _ := db.shards.client.MasterForKey(ctx, db.Keys(slot, "")[0])
+	return owner == client
+}
+
 // Gate holds up the use of a master until its incarnation may be used, or fails.
 type Gate func(ctx context.Context, incarnation string) error
 
@@ -88,10 +101,7 @@ func (db *DB) Masters(ctx context.Context) ([]Master, error) {
 func (db *DB) slotOn(ctx context.Context, client *redis.Client) string {
 	const tries = 16384 // as many as there are hash slots
 	for i := range tries {
-		slot := "master:" + strconv.Itoa(i)
-		if db.single != nil {
-			return slot
-		} else if owner, _ := db.shards.client.MasterForKey(ctx, db.Keys(slot, "")[0]); owner == client {
+		if slot := "master:" + strconv.Itoa(i); db.serves(ctx, client, slot) {
 			return slot
 		}
 	}

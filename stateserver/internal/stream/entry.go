@@ -101,17 +101,23 @@ func Referred(stored string) (seq uint64) {
 	return seq
 }
 
-// AmendedSeq returns the seq of the message whose amendment a stored entry is, or 0. Unlike [Referred], it ignores who may see that.
-func AmendedSeq(stored string) uint64 {
+// AmendmentOf returns the amendment that a stored entry is, or nil. Unlike [Referred], it names its message whoever may see that.
+func AmendmentOf(stored string) *protocol.Amendment {
 	if len(stored) <= entryHeader || stored[entryHeader-1] != kindTyped {
-		return 0
+		return nil
 	}
-	return DecodeEntry("", "", 0, stored).Event().GetAmendment().GetSeq()
+	return DecodeEntry("", "", 0, stored).Event().GetAmendment()
 }
 
 // MessageHeader returns what comes before the data when the entry, which must be a message, is stored.
 func (e *Entry) MessageHeader() []byte {
 	return slices.Concat(encodeTag(e.Cursor.GetTag()), encodeTag(e.PreviousTag), NewRecord(e.Time, kindMessage, nil))
+}
+
+// StoredWith returns the entry, which must be a message, as it is stored with another in its place.
+func (e *Entry) StoredWith(m *protocol.MessageCommand) []byte {
+	data, _ := m.MarshalVT() // It cannot fail.
+	return append(e.MessageHeader(), data...)
 }
 
 // Message decodes the entry, which may be nil, if it is a message. Otherwise it returns nil.

@@ -26,7 +26,7 @@ import (
 const (
 	// turnTTL is how long a call that has stood still keeps others from going on with its erasure.
 	turnTTL = 10 * time.Second
-	// erasureTTL is for how long an erasure that nobody repeats keeps its progress, and its user out.
+	// erasureTTL is for how long an erasure that is not finished keeps its progress, and its user out.
 	erasureTTL = 30 * 24 * time.Hour
 	// disconnectWait is how long a gateway has to close the user's connections. A command that they had under way has ended by then.
 	disconnectWait = 15 * time.Second
@@ -125,7 +125,10 @@ func (e *erasure) inbox() string { return protocol.KindUser.Stream(e.user) }
 func (e *erasure) disconnect(ctx context.Context) (bool, error) {
 	var connected []session.Eviction
 	err := e.s.Archiver.Confirm(ctx, func(ctx context.Context) (err error) {
-		if _, err = e.s.Sessions.Kick(ctx, e.user, session.Erasure, erasureTTL); err == nil {
+		// This creates the inbox if the user has only written elsewhere. Its deletion is how the feed tells of the erasure.
+		if _, err = e.s.Streams.History(ctx, "", e.inbox(), 1, 0); err != nil {
+			return err
+		} else if _, err = e.s.Sessions.Kick(ctx, e.user, session.Erasure, erasureTTL); err == nil {
 			connected, err = e.s.Sessions.Kick(ctx, e.user, "", 0)
 			e.s.Evict(connected)
 		}
@@ -214,8 +217,7 @@ func (e *erasure) inArchive(how archive.Involvement) func(context.Context) (bool
 		for _, row := range rows {
 			entry := row.Decode()
 			if m := e.erased(entry); m != nil {
-				data, _ := m.MarshalVT() // It cannot fail.
-				row.Entry = append(entry.MessageHeader(), data...)
+				row.Entry = entry.StoredWith(m)
 				if replaced = append(replaced, row); !row.Orphan {
 					live = append(live, entry)
 				}

@@ -43,8 +43,9 @@ CREATE TABLE holdfast_entries (
     entry     bytea NOT NULL,                 -- as Redis has it
     PRIMARY KEY (stream, seq, branch)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
--- One index serves both for a page of a conversation and for all that a user has written.
-CREATE INDEX holdfast_entries_party ON holdfast_entries (party, stream, seq) WHERE party IS NOT NULL;
+-- One index serves both for a page of a conversation and for all that a user has written. With the digest in
+-- it, the search for one message of a conversation reads no other's row.
+CREATE INDEX holdfast_entries_party ON holdfast_entries (party, stream, seq, digest) WHERE party IS NOT NULL;
 CREATE INDEX holdfast_entries_reactors ON holdfast_entries USING gin (reactors) WHERE reactors IS NOT NULL;
 CREATE INDEX holdfast_entries_orphans ON holdfast_entries (digest) WHERE orphan;
 

@@ -3,7 +3,7 @@
 -- KEYS as in lib/checkpoint.lua
 -- ARGV: the epoch, seq and tag of the new checkpoint, the header that was read, the new header, '1' if the stream must
 --   not expire, the event's tag and record or '' twice, the header to use if the event comes right after the new
---   checkpoint, what to fail at ('full': a full Redis or backlog, 'backlog', or ''), and then writes, each of which is a
+--   checkpoint, which of 'memory' and 'backlog' must not be full, and then writes, each of which is a
 --   name in the table below and two arguments
 -- Reply: {'ok'}, with an event {'ok', epoch, seq, tag, entry, gateways, 1 if a fold is due}, {'backlog'} or {'conflict'}
 -- Repeated: 'conflict'.
@@ -12,14 +12,14 @@ local epoch, seq, seq_tag, old_header, header, pinned, tag, record, header_at_ev
 local FIRST_WRITE = 12
 seq, pinned = tonumber(seq), pinned == '1'
 
-if fail_at == 'full' then
+if string.find(fail_at, 'memory') then
   redis.call('HSET', META, '\n', '') -- A full Redis refuses this, and otherwise the next line undoes it.
 end
 even_if_full()
 local s = load_if_it_holds(epoch, seq, seq_tag)
 if not s or read_header(s) ~= old_header then
   return { 'conflict' }
-elseif fail_at ~= '' and backlog_full(s.head, s.archived) then
+elseif string.find(fail_at, 'backlog') and backlog_full(s.head, s.archived) then
   return { 'backlog' }
 elseif old_header == '' then -- What is there is of another epoch.
   redis.call('UNLINK', ROWS, ORDER, INDEX, SAVED, MARKS)

@@ -32,7 +32,8 @@ end
 if #users == 0 then
   -- The version is kept for a while, so that a new group of the same name starts above it.
   redis.call('HDEL', META, 'deleting')
-  redis.call('PEXPIRE', META, TOMBSTONE_TTL)
+  -- An archive that has been turned off must still find it when it is turned on again.
+  redis.call('PEXPIRE', META, not BACKED and redis.call('HEXISTS', META, 'copy_done') == 1 and META_TTL or TOMBSTONE_TTL)
   journal('*', '')
 end
 return { tonumber(deleting), followers(), users }
