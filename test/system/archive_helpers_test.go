@@ -95,10 +95,9 @@ func (s *site) inRedis(stream string) int64 {
 // archive. The site must have --history-size 10.
 func (s *site) bury(stream string) (head *protocol.Cursor) {
 	s.t.Helper()
-	for from := 1; from < 100; from += 20 {
-		s.AwaitArchived()
-		head = publish(s.t, s.server, stream, from, from+19, 0)
-	}
+	publish(s.t, s.server, stream, 1, 80, 0)
+	s.AwaitArchived() // Redis trims only what is archived, and only when it is written to.
+	head = publish(s.t, s.server, stream, 81, 100, 0)
 	s.AwaitArchived()
 	if n := s.inRedis(stream); n > 50 {
 		s.t.Fatalf("Redis still has %d entries of %s", n, stream)
@@ -195,6 +194,17 @@ func page(t *testing.T, c *rig.Client, kind protocol.CommandType, command proto.
 		words = append(words, "...")
 	}
 	return strings.Join(words, ", ")
+}
+
+// nextEvent decodes what comes next in a stream, which must be an event.
+func nextEvent(t *testing.T, c *rig.Client, stream string) *protocol.Event {
+	t.Helper()
+	command, event := c.NextOf(stream), new(protocol.Event)
+	if command.GetType() != protocol.CommandType_EVENT {
+		t.Fatalf("%s: got %q, want an event", stream, rig.Describe(t, command))
+	}
+	check(t, proto.Unmarshal(command.GetData(), event))
+	return event
 }
 
 // describeEntries is rig.Describe for the backend API's entries.

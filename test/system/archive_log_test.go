@@ -134,13 +134,19 @@ func TestArchivedMessagesCanBeAmendedAndMarked(t *testing.T) {
 	verify("from the archive")
 }
 
-func TestArchiveGivesAnAmendmentItsArchivedMessage(t *testing.T) {
+// The event of such an amendment need not have the message, so a client reads that with MESSAGES.
+func TestArchivedMessageIsFoundFromItsAmendment(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "--history-size", "10")
 	s.send(from("alice", bobsInbox, "typo"))
 	head := s.bury(bobsInbox)
 	s.login("alice").Must(amend, editOf(bobsInbox, 1, "mended"))
-	expect(t, s.login("bob", head), bobsInbox, "BEGIN RESUMED", "1 is mended at revision 1")
+	bob := s.login("bob", head)
+	expect(t, bob, bobsInbox, "BEGIN RESUMED")
+	event := nextEvent(t, bob, bobsInbox)
+	expectEqual(t, "the revision", event.GetAmendment().GetRevision(), 1)
+	read := &protocol.MessagesCommand{Conversation: event.GetConversation(), BeforeSeq: event.GetAmendment().GetSeq() + 1}
+	expectEqual(t, "the message", page(t, bob, messages, read), "mended")
 }
 
 func TestArchiveReturnsAnyBytes(t *testing.T) {

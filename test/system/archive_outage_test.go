@@ -2,9 +2,11 @@ package system
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 
 	"github.com/holdfast-im/holdfast/api/backend"
@@ -81,15 +83,34 @@ func TestArchiveOutageStopsOnlyWhatNeedsIt(t *testing.T) {
 
 func TestArchiveBacklogIsBounded(t *testing.T) {
 	t.Parallel()
-	const bound = 10 + 10_000
-	s := newSite(t, "--history-size", "10")
-	publish(t, s.server, bobsInbox, 0, 0, 0)
-	publish(t, s.server, alicesInbox, 0, 0, 0)
+	const bound, batches = 1000 + 10_000, 50
+	s := newSite(t, "--history-size", "1000")
+	s.send(to(bobsInbox, "archived"))
+	s.send(to(alicesInbox, "archived"))
 	s.AwaitArchived()
 
+	// Batches side by side share their trips to Redis, which makes this several times cheaper than publish.
 	s.postgres.Kill()
-	publish(t, s.server, bobsInbox, 1, bound, 0)
-	refused := &backend.SendRequest{Message: to(bobsInbox, fmt.Sprint(bound+1))}
+	uuids := make([]string, 1+bound) // by seq, from 1
+	var senders errgroup.Group
+	for range batches {
+		var batch backend.BatchSendRequest
+		for range bound / batches {
+			batch.Messages = append(batch.Messages, from("", bobsInbox, "waiting"))
+		}
+		senders.Go(func() error {
+			response, err := s.server.API.BatchSend(t.Context(), &batch)
+			for i, result := range response.GetResults() {
+				if result.GetCode() != 0 {
+					return fmt.Errorf("a send within the bound got %v", result)
+				}
+				uuids[result.GetCursor().GetSeq()-1] = batch.GetMessages()[i].GetUuid()
+			}
+			return err
+		})
+	}
+	check(t, senders.Wait())
+	refused := &backend.SendRequest{Message: to(bobsInbox, "one too many")}
 	expectStatus(t, codes.ResourceExhausted, s.server.API.Send, refused)
 	expectEqual(t, "the writes refused", s.server.Metric(rig.ArchiveMetric+"refused_total"), 1)
 	s.send(to(alicesInbox, "other streams go on"))
@@ -97,8 +118,11 @@ func TestArchiveBacklogIsBounded(t *testing.T) {
 	s.postgres.Start()
 	s.AwaitArchived()
 	call(t, s.server.API.Send, refused)
-	feed := s.readFeed(&rig.Feed{Limit: 5000})
-	expectEqual(t, "the feed has each message once", describeEntries(t, feed.Of(bobsInbox)) == numbers(0, bound+1), true)
+	var archived []string
+	for _, entry := range s.readFeed(&rig.Feed{Limit: 5000}).Of(bobsInbox)[1:] {
+		archived = append(archived, entry.GetMessage().GetUuid())
+	}
+	expectEqual(t, "the feed has each message once and in order", slices.Equal(archived, append(uuids[1:], refused.GetMessage().GetUuid())), true)
 }
 
 func TestArchiveGetsWhatAKilledStateServerLeft(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/api/protocol"
@@ -127,10 +126,8 @@ func TestEraseUserLeavesNoTextAndBreaksNoCursor(t *testing.T) {
 		for _, cursor := range his {
 			expect(t, bob, cursor.GetStream(), "BEGIN RESUMED")
 		}
-		var event protocol.Event
-		check(t, proto.Unmarshal(bob.NextOf(former).GetData(), &event))
-		if a := event.GetAmendment(); !a.GetRecall() || a.GetSeq() != 2 {
-			t.Errorf("the group that she had left goes on with %v, want the recall of her message", &event)
+		if a := nextEvent(t, bob, former).GetAmendment(); !a.GetRecall() || a.GetSeq() != 2 {
+			t.Errorf("the group that she had left goes on with %v, want the recall of her message", a)
 		}
 		expectEqual(t, "his conversation with her", page(t, bob, messages, &protocol.MessagesCommand{Conversation: alicesInbox}), "his answer, ")
 		expectEqual(t, "the group", page(t, bob, messages, &protocol.MessagesCommand{Conversation: team, BeforeSeq: 5}), "his own, ")
