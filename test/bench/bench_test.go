@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -55,6 +56,91 @@ func TestConversationTrialsFillTheTable(t *testing.T) {
 		if !strings.Contains(string(output), "\n| "+row.label+" | ") {
 			t.Errorf("the table lacks %q", row.label)
 		}
+	}
+}
+
+func TestArchiveTrialsFillTheTable(t *testing.T) {
+	t.Parallel()
+	bench, args := testenv.Build(t, "./test/bench"), []string{
+		"--holdfast-binary", testenv.Build(t, "./cmd/holdfast"), "--redis-binary", testenv.Program(t, "redis-server"),
+		"--postgres-binary", testenv.Program(t, "postgres"), "--suite", archiveSuite, "--scale", "0.002", "--rounds", "1",
+	}
+	// The trials run side by side, since each mostly waits for a new StateServer's first sweep.
+	outputs := make([][]byte, len(archiveTrials))
+	var runs sync.WaitGroup
+	for i, trial := range archiveTrials {
+		cmd := exec.CommandContext(t.Context(), bench, slices.Concat(args, []string{"--only", trial.name, "--out", t.TempDir()})...)
+		runs.Go(func() {
+			var err error
+			if outputs[i], err = cmd.CombinedOutput(); err != nil {
+				t.Errorf("%s: %v\n%s", trial.name, err, outputs[i])
+			}
+		})
+	}
+	runs.Wait()
+	output := slices.Concat(outputs...)
+	want := slices.Concat(lagRows, archiveGrowthRows, postgresRows)
+	for _, o := range overheads {
+		want = append(want, o.row)
+	}
+	for _, row := range want {
+		if !strings.Contains(string(output), "\n| "+row.label+" | ") {
+			t.Errorf("the table lacks %q", row.label)
+		}
+	}
+}
+
+func TestPublishingTheArchive(t *testing.T) {
+	r := &run{Suite: archiveSuite, Rounds: 3, Postgres: "18.1"}
+	for round, ours := range []float64{110, 160, 140} {
+		for _, t := range archiveTrials {
+			for _, p := range (settings{}).productsFor(t, round+1) {
+				figure := map[product]float64{holdfast: ours, withoutArchive: 100, archiveDown: 90}[p]
+				r.Samples = append(r.Samples, sample{Trial: t.name, Product: p, Figures: map[string]float64{
+					"message": figure, "p99": figure, "archive.lag": figure / 75, "catchup": catchUpLimit.Seconds() + 1,
+				}})
+			}
+		}
+	}
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", pageFile))
+	testenv.Check(t, err)
+	dir := t.TempDir()
+	publishRun := func() error {
+		data, err := json.Marshal(r)
+		testenv.Check(t, err)
+		testenv.Check(t, writeFiles(dir, map[string]string{"run.json": string(data), pageFile: string(page)}))
+		return publish(filepath.Join(dir, "run.json"), dir)
+	}
+	testenv.Check(t, publishRun())
+	published, err := os.ReadFile(filepath.Join(dir, pageFile))
+	testenv.Check(t, err)
+	before, _, _ := strings.Cut(string(page), "<!-- archive: begin -->")
+	_, after, _ := strings.Cut(string(page), "<!-- archive: end -->")
+	for _, part := range []string{
+		before, after, "PostgreSQL 18.1", "(performance-archive.json)",
+		"| CPU for a direct message, saturated | 140 µs | 100 µs | 1.4× | 1.1–1.6 | ≤ 1.5× | met |",
+		"| p99 latency at 5,000 a second | 140 ms | 100 ms | 1.4× | 1.1–1.6 | ≤ 1.2× | **missed** |",
+		"| The same while PostgreSQL is down | 90 ms | 100 ms | 0.9× | 0.9–0.9 | ≤ 1.2× | met |",
+		"| Greatest lag of any round | 2.13 s | ≤ 2 s | **missed** |",
+		"(one run) | 121 s | ≤ 120 s | **missed** |",
+	} {
+		if !strings.Contains(string(published), part) {
+			t.Errorf("the page lacks %q:\n%s", part, r.markdown())
+		}
+	}
+	r.Samples = slices.DeleteFunc(r.Samples, func(s sample) bool { return s.Product == archiveDown })
+	if err := publishRun(); err == nil || !strings.Contains(err.Error(), "paced passed 6 times of 9") {
+		t.Errorf("publishing a run in which PostgreSQL was never down: %v", err)
+	}
+}
+
+func TestFamilyCPUCountsChildrenThatHaveEnded(t *testing.T) {
+	// The child works until it has had a second of CPU, and the shell then only waits.
+	shell := testenv.Start(t, "sh", "-c", "(ulimit -t 1; while :; do :; done); echo reaped; exec sleep 600")
+	shell.AwaitLog("reaped")
+	seconds, err := familyCPUSeconds(func() []int { return []int{shell.Pid()} })
+	if err != nil || seconds < 0.5 || seconds > 2 {
+		t.Errorf("got %v s and the error %v, want about 1 s", seconds, err)
 	}
 }
 

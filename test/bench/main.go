@@ -25,7 +25,8 @@ import (
 
 // settings are what the flags say.
 type settings struct {
-	holdfast, base, peer, redis    string // programs
+	holdfast, base, peer           string // programs
+	redis, postgres                string
 	gatewayFlags, stateserverFlags []string
 	suite                          string
 	trials                         []string
@@ -57,6 +58,7 @@ func main() {
 	flags.StringArrayVar(&s.stateserverFlags, "stateserver-flag", nil, "a further `argument` for the StateServer (repeatable)")
 	flags.StringVar(&s.holdfast, "holdfast-binary", "bin/holdfast", "the `program` to measure")
 	flags.StringVar(&s.redis, "redis-binary", "redis-server", "the Redis `program`")
+	flags.StringVar(&s.postgres, "postgres-binary", "postgres", "the PostgreSQL `program`, for the suite "+archiveSuite)
 
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(&cobra.Command{
@@ -121,10 +123,15 @@ func (s *settings) prepare() error {
 	if s.peer != "" && suite.against != centrifugo {
 		return fmt.Errorf("the suite %s does not measure the peer", s.suite)
 	}
+	if s.suite != archiveSuite {
+		s.postgres = "" // It need not be installed.
+	} else if s.base != "" {
+		return fmt.Errorf("the suite %s does not measure a base", s.suite)
+	}
 	if s.rounds < 1 || !(s.scale > 0 && s.scale <= 1) {
 		return errors.New("--rounds must be at least 1, and --scale above 0 and at most 1")
 	}
-	for _, program := range []*string{&s.holdfast, &s.base, &s.redis, &s.peer} {
+	for _, program := range []*string{&s.holdfast, &s.base, &s.redis, &s.postgres, &s.peer} {
 		if *program == "" {
 			continue
 		}
@@ -137,17 +144,17 @@ func (s *settings) prepare() error {
 		}
 	}
 	// Servers inherit the environment, where a GOGC or HOLDFAST_* would change a result and leave no trace.
-	tmp := os.TempDir()
+	tmp, path := os.TempDir(), os.Getenv("PATH")
 	os.Clearenv()
-	return errors.Join(os.Setenv("TMPDIR", tmp), os.MkdirAll(s.out, 0o750))
+	return errors.Join(os.Setenv("TMPDIR", tmp), os.Setenv("PATH", path), os.MkdirAll(s.out, 0o750))
 }
 
 // productsFor alternates who goes first, so that a drifting machine favours neither.
 func (s settings) productsFor(t trial, round int) []product {
-	if len(s.trials) > 0 && !slices.Contains(s.trials, t.name) {
+	if len(s.trials) > 0 && !slices.Contains(s.trials, t.name) || t.once && round > 1 {
 		return nil
 	}
-	products := []product{holdfast}
+	products := append([]product{holdfast}, t.variants...)
 	if s.base != "" && t.runsOn(base) {
 		products = append(products, base)
 	}

@@ -23,12 +23,15 @@ import (
 type trialRun struct {
 	settings
 	t       testing.TB
+	trial   trial
+	product product
 	name    string // starts the names of logs and profiles
 	figures map[string]float64
 
 	cluster  *rig.Cluster
 	nodes    map[string][]rig.Node // by role
 	shards   []*testenv.RedisServer
+	database *testenv.PostgresServer // nil without an archive
 	server   *rig.StateServer
 	gateways []*rig.Gateway
 	target   load.Config
@@ -36,10 +39,13 @@ type trialRun struct {
 
 func runTrial(ctx context.Context, config settings, t trial, p product, round int) sample {
 	began := time.Now()
-	s := &trialRun{settings: config, name: fmt.Sprintf("%s.%s.%d", t.name, p, round), figures: map[string]float64{}, nodes: map[string][]rig.Node{}}
+	s := &trialRun{
+		settings: config, trial: t, product: p, name: fmt.Sprintf("%s.%s.%d", t.name, p, round),
+		figures: map[string]float64{}, nodes: map[string][]rig.Node{},
+	}
 	err := testenv.Run(ctx, func(tb testing.TB) {
 		s.t = tb
-		s.start(p, t)
+		s.start()
 		t.run(s)
 	})
 	result := sample{Trial: t.name, Product: p, Round: round, Seconds: time.Since(began).Seconds(), Figures: s.figures}
@@ -47,6 +53,16 @@ func runTrial(ctx context.Context, config settings, t trial, p product, round in
 		result.Figures, result.Error = nil, err.Error()
 	}
 	return result
+}
+
+// twin starts a second set of the trial's processes, whose figures go to the same sample.
+func (s *trialRun) twin(name string) *trialRun {
+	twin := &trialRun{
+		settings: s.settings, t: s.t, trial: s.trial, product: s.product, name: s.name + "." + name,
+		figures: s.figures, nodes: map[string][]rig.Node{},
+	}
+	twin.start()
+	return twin
 }
 
 // result returns a phase's result, or ends the trial with its error.
@@ -111,6 +127,15 @@ func (s *trialRun) read(meter func(pid int) (float64, error)) usage {
 	return u
 }
 
+// readCPU is the seconds of CPU that each role has used.
+func (s *trialRun) readCPU() usage {
+	u := s.read(cpuSeconds)
+	if s.archiveIsUp() {
+		u[rolePostgres] = s.number(familyCPUSeconds(s.database.Pids))
+	}
+	return u
+}
+
 // record adds a usage, divided, to the figure name, and each role's share to name.ROLE.
 func (s *trialRun) record(name string, u usage, divisor float64) {
 	for role, amount := range u {
@@ -129,9 +154,9 @@ func (s *trialRun) recordRSS(name string, u usage, connections int) {
 // is only for profiles, which must know it ahead.
 func (s *trialRun) cpu(name string, expected time.Duration, work func() (units float64)) {
 	profiles := s.saveProfiles(name+".cpu", fmt.Sprintf("profile?seconds=%.0f", math.Ceil(expected.Seconds())))
-	before, ownBefore := s.read(cpuSeconds), s.number(cpuSeconds(os.Getpid()))
+	before, ownBefore := s.readCPU(), s.number(cpuSeconds(os.Getpid()))
 	units := work()
-	s.record(name, s.read(cpuSeconds).minus(before), units/1e6)
+	s.record(name, s.readCPU().minus(before), units/1e6)
 	s.figures[name+".generator"] += (s.number(cpuSeconds(os.Getpid())) - ownBefore) / (units / 1e6)
 
 	testenv.Check(s.t, profiles.Wait())

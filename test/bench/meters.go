@@ -3,8 +3,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +23,38 @@ func cpuSeconds(pid int) (float64, error) {
 		return 0, fmt.Errorf("read the CPU clock of process %d: %w", pid, err)
 	}
 	return time.Duration(t.Nano()).Seconds(), nil
+}
+
+// familyCPUSeconds is the time of a process and of all the children that it has ever had. pids returns its ID, and then
+// those of the children that it has now.
+func familyCPUSeconds(pids func() []int) (total float64, err error) {
+	// A child that is reaped during a reading could be counted twice or not at all, so such a reading is repeated.
+	for range 100 {
+		family := pids()
+		total, err = reapedCPUSeconds(family[0])
+		for _, pid := range family {
+			seconds, clockErr := cpuSeconds(pid)
+			total, err = total+seconds, errors.Join(err, clockErr)
+		}
+		if err == nil && slices.Equal(family, pids()) {
+			return total, nil
+		}
+	}
+	return 0, errors.Join(errors.New("the processes keep changing"), err)
+}
+
+// reapedCPUSeconds is the user and system time of the children that a process has waited for.
+func reapedCPUSeconds(pid int) (float64, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, err
+	}
+	// The name, which may have spaces, is field 2 in proc(5). cutime and cstime are 16 and 17, in hundredths of a second.
+	line := string(stat)
+	afterName := strings.Fields(line[strings.LastIndexByte(line, ')')+1:])
+	user, userErr := strconv.ParseFloat(afterName[16-3], 64)
+	system, systemErr := strconv.ParseFloat(afterName[17-3], 64)
+	return (user + system) / 100, errors.Join(userErr, systemErr)
 }
 
 func residentBytes(pid int) (float64, error) {

@@ -76,9 +76,12 @@ func (r *run) publishable(suite suite) error {
 		}
 	}
 	for _, t := range suite.trials {
-		want := 2 * r.Rounds
-		if !t.runsOn(suite.against) {
-			want = r.Rounds
+		want := 1 + len(t.variants)
+		if suite.against != "" && t.runsOn(suite.against) {
+			want++
+		}
+		if !t.once {
+			want *= r.Rounds
 		}
 		if passed[t.name] != want {
 			return fmt.Errorf("the trial %s passed %d times of %d", t.name, passed[t.name], want)

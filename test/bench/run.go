@@ -33,6 +33,7 @@ type run struct {
 	Peer      string  `json:"centrifugo,omitempty"`
 	Base      string  `json:"base,omitempty"`
 	Redis     string  `json:"redis"`
+	Postgres  string  `json:"postgres,omitempty"`
 
 	Rounds int `json:"rounds"`
 	// Deviations are the flags that made this other than the benchmark in the docs.
@@ -93,6 +94,9 @@ func describe(ctx context.Context, s settings) (*run, error) {
 	if s.peer != "" {
 		r.Peer = version(s.peer, "version", "Centrifugo ")
 	}
+	if s.postgres != "" {
+		r.Postgres = version(s.postgres, "--version", "(PostgreSQL) ")
+	}
 
 	if s.scale != 1 {
 		r.Deviations = append(r.Deviations, fmt.Sprint("--scale ", s.scale))
@@ -126,8 +130,12 @@ func (r *run) median(p product, trial, figure string) (float64, bool) {
 	if len(values) == 0 {
 		return 0, false
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, true
+	return median(values), true
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (r *run) save(dir string) error {

@@ -24,6 +24,9 @@ const (
 	holdfast   product = "holdfast"
 	base       product = "base" // another build of Holdfast
 	centrifugo product = "centrifugo"
+	// In a trial of the archive, holdfast has one that works. These are the same build otherwise.
+	withoutArchive product = "without"
+	archiveDown    product = "down"
 )
 
 // Figures and logs are filed under the role of a process. The peer's role is its name.
@@ -31,6 +34,7 @@ const (
 	roleGateway     = "gateway"
 	roleStateServer = "stateserver"
 	roleRedis       = "redis"
+	rolePostgres    = "postgres"
 )
 
 // What both products are given.
@@ -44,7 +48,8 @@ const (
 const waitLimit = 30 * time.Second
 
 // start starts a product and its Redis, which is a Redis Cluster if there is more than one shard.
-func (s *trialRun) start(p product, t trial) {
+func (s *trialRun) start() {
+	p, t := s.product, s.trial
 	s.target = load.Config{
 		Sources:      []netip.Addr{netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.3")},
 		MessageBytes: messageBytes,
@@ -63,12 +68,20 @@ func (s *trialRun) start(p product, t trial) {
 		s.add(roleRedis, rig.Node{Process: r.Process()})
 	}
 
-	binary := map[product]string{holdfast: s.holdfast, base: s.base}[p]
+	binary := s.holdfast
+	if p == base {
+		binary = s.base
+	}
 	s.cluster = rig.NewFrom(s.t, binary, append(mode, "--redis", s.shards[0].URL)...)
 	s.target.Signer = s.cluster.Signer
 	if p == centrifugo {
 		s.startCentrifugo()
 		return
+	}
+	if t.archive && p != withoutArchive {
+		s.database = testenv.DurablePostgresFrom(s.t, s.postgres)
+		s.saveLog(rolePostgres+"1", s.database.Process())
+		s.cluster.ArchiveTo(s.database.URL, t.archiveFlags...)
 	}
 	flags := []string{"--history-size", strconv.Itoa(cmp.Or(t.history, historySize)), "--history-ttl", historyTTL, s.pprofFlag()}
 	if !t.api { // The peer's is off too.
@@ -81,6 +94,9 @@ func (s *trialRun) start(p product, t trial) {
 		g := s.launchGateway(testenv.FreeAddr(s.t), t.gatewayFlags...)
 		g.AwaitReady()
 		s.gateways, s.target.URLs = append(s.gateways, g), append(s.target.URLs, g.URL)
+	}
+	if s.database != nil {
+		s.server.AwaitMetric(1, rig.ArchiveMetric+"up") // A StateServer is ready before it has made its tables.
 	}
 }
 
@@ -107,6 +123,10 @@ func (s *trialRun) startCentrifugo() {
 // add has a process measured, and its log saved when the trial ends.
 func (s *trialRun) add(role string, node rig.Node) {
 	s.nodes[role] = append(s.nodes[role], node)
-	path := filepath.Join(s.out, fmt.Sprintf("%s.%s%d.log", s.name, role, len(s.nodes[role])))
-	s.t.Cleanup(func() { testenv.Check(s.t, os.WriteFile(path, []byte(node.Log()), 0o644)) })
+	s.saveLog(fmt.Sprint(role, len(s.nodes[role])), node.Process)
+}
+
+func (s *trialRun) saveLog(name string, process *testenv.Process) {
+	path := filepath.Join(s.out, s.name+"."+name+".log")
+	s.t.Cleanup(func() { testenv.Check(s.t, os.WriteFile(path, []byte(process.Log()), 0o644)) })
 }

@@ -10,20 +10,22 @@ import (
 )
 
 // A suite is the trials that are run and published together. Each has its own part of the page and its own data file,
-// so that publishing one leaves the other's figures, and their provenance, as they are.
+// so that publishing one leaves the others' figures, and their provenance, as they are.
 type suite struct {
 	trials []trial
-	// against is what a run must have measured beside Holdfast, to be published.
+	// against is what a run must have measured beside Holdfast, to be published. It is empty if the trials
+	// compare Holdfast only with itself.
 	against product
 	// section names the part of the page, as in "<!-- results: begin -->".
 	section, dataFile string
 }
 
-const transportSuite, conversationsSuite = "transport", "conversations"
+const transportSuite, conversationsSuite, archiveSuite = "transport", "conversations", "archive"
 
 var suites = map[string]suite{
 	transportSuite:     {trials, centrifugo, "results", dataFile},
 	conversationsSuite: {conversationTrials, base, "conversations", "performance-conversations.json"},
+	archiveSuite:       {archiveTrials, "", "archive", "performance-archive.json"},
 }
 
 func suiteNames() string { return strings.Join(slices.Sorted(maps.Keys(suites)), " or ") }

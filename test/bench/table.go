@@ -100,6 +100,9 @@ const (
 )
 
 func (u unit) format(v float64) string {
+	if u == bytes && math.Abs(v) >= 1e6 {
+		return number(v/1e6) + " MB"
+	}
 	if u == bytes && math.Abs(v) >= 1000 {
 		return number(v/1000) + " kB"
 	}
@@ -147,13 +150,13 @@ func (r *run) compare(other product, rows []row) (measured []comparison) {
 func (c comparison) ratio() string { return number(c.theirs/c.ours) + "×" }
 
 // spread gives the least and the greatest ratio of a round, in which the two ran back to back.
-func (r *run) spread(other product, row row) string {
-	ratios, ours := r.rounds(other, row.trial, row.figure), r.rounds(holdfast, row.trial, row.figure)
-	if len(ratios) < 2 || len(ratios) != len(ours) || slices.Contains(ours, 0) {
+func (r *run) spread(dividend, divisor product, row row) string {
+	ratios, divisors := r.rounds(dividend, row.trial, row.figure), r.rounds(divisor, row.trial, row.figure)
+	if len(ratios) < 2 || len(ratios) != len(divisors) || slices.Contains(divisors, 0) {
 		return ""
 	}
 	for i := range ratios {
-		ratios[i] /= ours[i]
+		ratios[i] /= divisors[i]
 	}
 	return number(slices.Min(ratios)) + "–" + number(slices.Max(ratios))
 }
@@ -179,10 +182,14 @@ func verdict(met bool) string {
 }
 
 func (r *run) markdown() string {
-	if r.Suite == conversationsSuite {
+	switch r.Suite {
+	case conversationsSuite:
 		return r.conversationTables() + r.provenance()
+	case archiveSuite:
+		return r.archiveTables() + r.provenance()
+	default:
+		return r.transportTables() + r.provenance()
 	}
-	return r.transportTables() + r.provenance()
 }
 
 func (r *run) conversationTables() string {
@@ -225,7 +232,7 @@ func (r *run) transportTables() string {
 			theirs, ratio = c.unit.format(c.theirs), c.ratio()
 		}
 		target, result := c.judge()
-		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(centrifugo, c.row), target, result})
+		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(centrifugo, holdfast, c.row), target, result})
 	}
 	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "By round", "Target", "Result"}, lines)
 	writeTable(&out, []string{"Growth", sizes[0].label, sizes[1].label, sizes[2].label, "Target", "Result"}, r.growthLines())
@@ -236,7 +243,7 @@ func (r *run) transportTables() string {
 	lines = nil
 	for _, c := range r.compare(base, slices.Concat(rows, growthRowsBySize(), groupRows)) {
 		if c.compared && c.ours > 0 { // A ratio to 0 says nothing.
-			lines = append(lines, []string{c.label, c.unit.format(c.ours), c.unit.format(c.theirs), c.ratio(), r.spread(base, c.row)})
+			lines = append(lines, []string{c.label, c.unit.format(c.ours), c.unit.format(c.theirs), c.ratio(), r.spread(base, holdfast, c.row)})
 		}
 	}
 	writeTable(&out, []string{"Against the base", "Holdfast", "Base", "Ratio", "By round"}, lines)
@@ -314,6 +321,9 @@ func (r *run) provenance() string {
 	}
 	if r.Base != "" {
 		peer += ", the base " + r.Base
+	}
+	if r.Postgres != "" {
+		peer += ", PostgreSQL " + r.Postgres
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s of `make bench` on %s: %s, %d cores, %.0f GiB, Linux %s.\nHoldfast %s (Go %s)%s, Redis %s.\n",

@@ -25,6 +25,10 @@ type trial struct {
 	gateways, shards int  // 0 means 1
 	history          int  // entries that a stream keeps; 0 means historySize
 	gatewayFlags     []string
+	archive          bool // Holdfast has one, in a PostgreSQL of its own
+	archiveFlags     []string
+	variants         []product // the other ways to run the same build, which take turns with it
+	once             bool      // it is too long to run in every round
 }
 
 var trials = []trial{
@@ -75,10 +79,14 @@ func traffic(s *trialRun, gen *load.Generator, plan load.Plan, warmup, window fl
 	plan.Duration = s.seconds(window)
 	s.cpu("message", plan.Duration, func() float64 {
 		result := s.send(gen, plan)
-		s.figures["rate"] = float64(result.Sent) / result.Seconds
-		s.figures["p50"], s.figures["p99"], s.figures["lag.p99"] = result.Latency.P50, result.Latency.P99, result.Lag.P99
+		s.recordTraffic(result)
 		return float64(result.Sent)
 	})
+}
+
+func (s *trialRun) recordTraffic(result load.Result) {
+	s.figures["rate"] = float64(result.Sent) / result.Seconds
+	s.figures["p50"], s.figures["p99"], s.figures["lag.p99"] = result.Latency.P50, result.Latency.P99, result.Lag.P99
 }
 
 func saturated(layout load.Layout) func(*trialRun) {
