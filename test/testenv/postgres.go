@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"os"
@@ -199,7 +200,7 @@ func (p *PostgresServer) freeSharedMemory() {
 // processStatus returns a process's state letter and its parent's ID, or zero values if it is gone.
 func processStatus(pid int) (state string, parent int) {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	afterName := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
+	afterName := string(stat[bytes.LastIndexByte(stat, ')')+1:])
 	_, _ = fmt.Sscan(afterName, &state, &parent)
 	return state, parent
 }

@@ -10,7 +10,10 @@ import (
 
 // PostgresUser is the role in a Database's URL, and PostgresPassword is its password. The role owns the database and
 // has no other rights, so every test that gives that URL to a StateServer also shows that this is enough.
-const PostgresUser, PostgresPassword = "holdfast", "pg-sesame"
+const (
+	PostgresUser     = "holdfast"
+	PostgresPassword = "pg-sesame"
+)
 
 // Database is one database of a [PostgresServer].
 type Database struct {

@@ -30,7 +30,7 @@ func newUnprivileged(t testing.TB, program string) unprivileged {
 	if isRoot() && !openToOthers(parent) {
 		parent = "/tmp"
 	}
-	dir, err := os.MkdirTemp(parent, "holdfast-"+filepath.Base(program)+"-")
+	dir, err := os.MkdirTemp(parent, "holdfast-"+filepath.Base(program)+"-") //nolint:usetesting // see above
 	Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	u := unprivileged{t: t, dir: dir, bin: filepath.Dir(program)}
