@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast-im/holdfast/api/backend"
 	"github.com/holdfast-im/holdfast/test/chaos/check"
 	"github.com/holdfast-im/holdfast/test/rig"
 	"github.com/holdfast-im/holdfast/test/testenv"
@@ -30,13 +31,16 @@ func runArchiveFaults(t *testing.T, onCluster bool) {
 	stores := newArchiveStores(t, onCluster)
 	top := newTopology(t, archiveHistory, stores.flags...)
 	record := &archiveRecord{top: top}
-	stores.record = record
+	stores.record, record.BusyMachine = record, !long()
 	awaitResourcesBack := top.watchStableProcesses(stores.extra)
 
 	config := mainWorkload(*rate * archiveRateShare)
 	config.sleepers = 4
 	work, trials := newWorkload(top, *seed, config), newProber(record)
 	work.decide = trials.decide
+	// A topic without entries is not archived, and has no lasting epoch at which its readers could end.
+	first := &backend.SendRequest{Message: newMessage(trialPrefix, news)}
+	testenv.Eventually(t, "the first news", func() error { return call(trials, backend.BackendClient.Send, first)(t.Context()) })
 	top.cluster.AwaitArchived() // The senders' groups must outlive every loss.
 	feed := followFeed(record)
 	stopSending, stopTrials := work.start(), trials.start()
@@ -49,6 +53,7 @@ func runArchiveFaults(t *testing.T, onCluster bool) {
 	each(work.clients, func(c *client) { c.longestAbsence = 0 })
 	stopTrials()
 	stopSending()
+	top.cluster.AwaitArchived()
 	// The last loss is not recorded, so it excuses nothing. What is probed and read after it comes from the archive alone.
 	trials.probeAll(trials.all(), true)
 	top.cluster.AwaitArchived()
@@ -98,7 +103,7 @@ func rewindWhileArchiveIsDown(stores *archiveStores, p *prober, work *workload) 
 	})
 	var probes sync.WaitGroup
 	for _, trial := range used {
-		probes.Go(func() { _ = p.probe(stores.t.Context(), trial, trial.uses[0], false) }) // It fails if it needs the archive.
+		probes.Go(func() { p.probeOnce(stores.t.Context(), trial, trial.uses[0]) }) // It fails if it needs the archive.
 	}
 	probes.Wait()
 	restart()
@@ -112,6 +117,7 @@ func reportArchive(top *topology, r *check.ArchiveReport) {
 	t.Logf("Redis was emptied %d times and rewound %d times; %d rewinds met a fault of PostgreSQL, and excuse for %v in all",
 		r.Emptied, r.Rewound, r.Unchecked, r.UncheckedFor.Round(time.Second))
 	t.Logf("%d entries in the feed, %d of them orphans; %d read at the end; %d archived cursors resumed", r.Fed, r.Orphans, r.Stored, r.Resumed)
+	t.Logf("the feed was late for %v in all", r.LateFor.Round(time.Second))
 	for _, name := range []string{"removal", "deletion", "block", "unblock", "ban", "unban", "recall"} {
 		t.Logf("%5d acknowledged, %6d probes judged: %s", r.Decisions[name], r.Probes[name], name)
 		if r.Probes[name] == 0 {

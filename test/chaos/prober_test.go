@@ -28,8 +28,8 @@ const (
 	// A probe begins every probeInterval, unless maxProbes are under way. Three in four go to one of the recentTrials,
 	// whose decisions a rewind can undo.
 	probeInterval, maxProbes, recentTrials = tick / 3, 16, 40
-	// probeTimeout bounds a probe, and any call to the backend API.
-	probeTimeout = 3 * time.Second
+	// probeTimeout bounds a probe that is made during the faults, and callTimeout any call to the backend API.
+	probeTimeout, callTimeout = 3 * time.Second, 20 * time.Second
 	// A decision that takes longer than doubtAfter may have been repeated by a gateway.
 	doubtAfter = time.Second
 )
@@ -71,9 +71,12 @@ func (p *prober) start() (stop func()) {
 			slots <- struct{}{}
 			running.Go(func() {
 				defer func() { <-slots }()
-				t := p.open(ctx, kind)
+				t := p.newTrial(kind)
+				if !p.setUp(ctx, t) {
+					return
+				}
 				for range 1 + p.intN(3) {
-					if t != nil && testenv.Sleep(starting, time.Duration(p.intN(int(decisionPause)))) {
+					if testenv.Sleep(starting, time.Duration(p.intN(int(decisionPause)))) {
 						p.reverse(ctx, t)
 					}
 				}
@@ -92,7 +95,7 @@ func (p *prober) start() (stop func()) {
 			t := trials[p.intN(len(trials))]
 			slots <- struct{}{}
 			running.Go(func() {
-				_ = p.probe(ctx, t, t.uses[p.intN(len(t.uses))], false) // Faults make it fail.
+				p.probeOnce(ctx, t, t.uses[p.intN(len(t.uses))])
 				<-slots
 			})
 		}
@@ -109,18 +112,22 @@ func (p *prober) start() (stop func()) {
 	}
 }
 
-// open sets up a trial of one of the kinds in turn. It returns nil if Redis lost the first steps before the last.
-func (p *prober) open(ctx context.Context, kind int) *trial {
+// newTrial makes a trial of one of the kinds in turn.
+func (p *prober) newTrial(kind int) *trial {
 	var user string
 	p.locked(func() { p.made, user = p.made+1, fmt.Sprint(trialPrefix, p.made) })
-	t := trialKinds[kind%len(trialKinds)](p, user, user+"-peer")
+	return trialKinds[kind%len(trialKinds)](p, user, user+"-peer")
+}
+
+// setUp makes a trial ready for decisions and probes. It reports false if Redis lost the first steps before the last.
+func (p *prober) setUp(ctx context.Context, t *trial) bool {
 	for _, step := range t.setUp {
-		if p.repeat(ctx, "setting up "+user, step) == 0 {
-			return nil
+		if p.repeat(ctx, fmt.Sprintf("setting up %v", t.right), step) == 0 {
+			return false
 		}
 	}
 	p.locked(func() { p.trials = append(p.trials, t) })
-	return t
+	return true
 }
 
 // reverse takes a trial's right away, or gives it back if it is taken and can be given.
@@ -171,8 +178,6 @@ func isRefusal(err error) bool {
 
 // probe tries to use a right, and records the answer. It fails if it gets no clear one.
 func (p *prober) probe(ctx context.Context, t *trial, u use, final bool) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
 	asked, err := p.top.now(), u.try(ctx)
 	if err != nil && !isRefusal(err) {
 		p.noteFailure(fmt.Sprintf("%s for %v", u.name, t.right), err)
@@ -181,6 +186,13 @@ func (p *prober) probe(ctx context.Context, t *trial, u use, final bool) error {
 	probe := check.Probe{Right: t.right, Span: check.Span{From: asked, To: p.top.now()}, By: u.name, Allowed: err == nil, Final: final}
 	p.locked(func() { p.Probes = append(p.Probes, probe) })
 	return nil
+}
+
+// probeOnce gives a probe up if a fault holds it back.
+func (p *prober) probeOnce(ctx context.Context, t *trial, u use) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_ = p.probe(ctx, t, u, false)
 }
 
 // probeAll gets an answer to every use of every trial.
@@ -217,24 +229,24 @@ func (p *prober) eachTrial(what string, trials []*trial, do func(context.Context
 // decideEachKind sets up trials, calls between, and then makes one decision in each: every way of taking a right away,
 // and every way of giving one back. Nothing may be broken meanwhile.
 func (p *prober) decideEachKind(between func()) (trials []*trial) {
-	t := p.top.t
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*settleLimit)
-	defer cancel()
+	p.top.t.Helper()
 	for kind := range 2 * len(trialKinds) {
-		trial := p.open(ctx, kind)
-		if trial == nil {
-			t.Fatal("a trial could not be set up")
+		trials = append(trials, p.newTrial(kind))
+	}
+	p.eachTrial("trials to be set up, and their uses allowed", trials, func(ctx context.Context, t *trial) {
+		if !p.setUp(ctx, t) {
+			p.top.t.Errorf("%v could not be set up", t.right)
+			return
 		}
 		// A use that is refused even now would prove nothing later.
-		for _, u := range trial.uses {
-			testenv.Eventually(t, fmt.Sprintf("%s to be allowed for %v", u.name, trial.right), func() error { return u.try(ctx) })
+		for _, u := range t.uses {
+			for u.try(ctx) != nil && testenv.Sleep(ctx, tick) {
+			}
 		}
-		if kind >= len(trialKinds) && trial.give != nil {
-			p.reverse(ctx, trial)
+		if slices.Index(trials, t) >= len(trialKinds) && t.give != nil {
+			p.reverse(ctx, t)
 		}
-		trials = append(trials, trial)
-	}
+	})
 	between()
 	p.eachTrial("decisions to be acknowledged", trials, p.reverse)
 	return trials
@@ -244,7 +256,7 @@ func (p *prober) decideEachKind(between func()) (trials []*trial) {
 type backendMethod[Request, Response any] = func(backend.BackendClient, context.Context, Request, ...grpc.CallOption) (Response, error)
 
 func callAny[Request, Response any](ctx context.Context, p *prober, method backendMethod[Request, Response], request Request) (Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return method(p.top.anyAPI(), ctx, request)
 }

@@ -68,9 +68,9 @@ func (p *prober) commandStep(user string, kind protocol.CommandType, data proto.
 	}
 }
 
-// newMessage returns a message to a conversation, with a uuid of its own.
+// newMessage returns a message to a conversation or a topic, with a uuid of its own.
 func newMessage(sender, conversation string) *protocol.MessageCommand {
-	kind, id, _ := protocol.ParseConversation(conversation)
+	kind, id, _ := protocol.ParseStream(conversation)
 	return &protocol.MessageCommand{
 		Uuid: rand.Text(), SenderId: sender, ReceiverId: id, ConversationType: int32(slices.Index(streamKinds, kind)), Content: "text",
 	}

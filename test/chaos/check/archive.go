@@ -9,6 +9,9 @@ type Archive struct {
 	Faults []Fault
 	// Losses are the times at which Redis lost data, in order.
 	Losses []Loss
+	// BusyMachine says that the archive may fall behind for want of a processor. A time during which the feed was late
+	// with some message then counts as a fault.
+	BusyMachine bool
 
 	// Feed was followed all through the run, and Reread was read from the start at its end.
 	Feed, Reread Feed
@@ -35,6 +38,7 @@ const (
 	Postgres    Part = iota + 1 // or the link to it
 	Redis                       // or the link to it
 	StateServer                 // whose streams may then have to be found by another
+	lateFeed                    // nothing, but see Archive.BusyMachine
 )
 
 // Fault is a part being broken, until its repair.
@@ -102,6 +106,7 @@ type ArchiveReport struct {
 	Emptied, Rewound int
 	Unchecked        int           // rewinds that met a fault of PostgreSQL
 	UncheckedFor     time.Duration // for how long some such rewind excuses
+	LateFor          time.Duration // for how long the feed owed a message that it gave late
 
 	Decisions map[string]int // acknowledged, by name
 	GivenUp   int            // decisions that were refused, since Redis had lost their group or message

@@ -107,6 +107,7 @@ func pick(seqs ...int) func([]Event) []Event {
 func TestCheckCatchesWhatIsPlantedWithAnArchive(t *testing.T) {
 	type plant = func(*archiveRun)
 	changed := func(events []Event) []Event { events[1].Message.Sum++; return events }
+	late := func(events []Event) []Event { events[1].Time = 18 * second; return events }
 	extra := func(content Content) func([]Event) []Event {
 		return func(events []Event) []Event {
 			return append(events, Event{Stream: topic, At: at(4), Time: 11 * second, Content: content})
@@ -178,6 +179,9 @@ func TestCheckCatchesWhatIsPlantedWithAnArchive(t *testing.T) {
 		{"a message lost long after an outage", func(r *archiveRun) { r.loseLast(); r.fault(Postgres, 9, 20); r.empty(30) }, []Rule{Lost}, ""},
 		{"a message lost in a later outage", func(r *archiveRun) { r.loseLast(); r.fault(Postgres, 20, 40); r.empty(30) }, []Rule{Lost}, ""},
 		{"a message lost before a sweep", func(r *archiveRun) { r.loseLast(); r.fault(StateServer, 10, 11); r.empty(20) }, nil, LostWhileBehind},
+		{"a message lost while the feed was late", func(r *archiveRun) { r.loseLast(); r.feed = late; r.empty(20) }, []Rule{Lost}, ""},
+		{"the same on a busy machine", func(r *archiveRun) { r.loseLast(); r.feed, r.BusyMachine = late, true; r.empty(20) }, nil, LostWhileBehind},
+		{"a message lost on a busy machine that kept up", func(r *archiveRun) { r.loseLast(); r.BusyMachine = true; r.empty(20) }, []Rule{Lost}, ""},
 		{"a message lost after an earlier crash", func(r *archiveRun) { r.loseLast(); r.fault(StateServer, 8, 9); r.empty(20) }, []Rule{Lost}, ""},
 
 		{"RESUMED at an archived cursor", func(r *archiveRun) { r.restart(protocol.BeginReason_RESUMED, 21, 1) }, nil, ""},

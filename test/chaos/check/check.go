@@ -84,8 +84,9 @@ type checker struct {
 	senders map[string]*Client
 
 	// These are empty without an archive.
-	fed     map[string]*fedStream
-	rewinds []uncheckedRewind
+	fed      map[string]*fedStream
+	timeline timeline
+	rewinds  []uncheckedRewind
 }
 
 // Check judges a finished run.

@@ -1,6 +1,10 @@
 package check
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // Reason is why something that would break a rule does not.
 type Reason string
@@ -27,11 +31,49 @@ const (
 	sweepWithin = 15 * time.Second
 )
 
+// lateSpans returns the times during which the feed owed a message that it took over half of archiveWithin to give.
+// They are in order, and do not overlap.
+func (c *checker) lateSpans() (merged []Span) {
+	var late []Span
+	for _, e := range c.Archive.Feed.Entries {
+		if send := c.sendOf(c.stream(e.Stream), e.Message); send != nil && send.Answered > 0 && e.Time-send.Answered > archiveWithin/2 {
+			late = append(late, Span{send.Answered, e.Time})
+		}
+	}
+	slices.SortFunc(late, func(a, b Span) int { return cmp.Compare(a.From, b.From) })
+	for _, s := range late {
+		if last := len(merged) - 1; last >= 0 && merged[last].overlaps(s) {
+			merged[last].To = max(merged[last].To, s.To)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
+}
+
+// timeline is the faults and losses of a run, in order.
+type timeline struct {
+	faults []Fault
+	losses []Loss
+}
+
+// newTimeline returns those that the test has brought about, and on a busy machine a fault for each late span.
+func newTimeline(a *Archive, late []Span) timeline {
+	faults := slices.Clone(a.Faults)
+	if a.BusyMachine {
+		for _, s := range late {
+			faults = append(faults, Fault{lateFeed, s})
+		}
+	}
+	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.From, b.From) })
+	return timeline{faults, a.Losses}
+}
+
 // doneBy returns the time by which the archive has done the work that arose at a time. A fault that begins before then
 // puts it off. For example, work from 10 s is done by 13 s, and by 19 s if PostgreSQL is down from 12 s to 14 s.
-func (a *Archive) doneBy(arose time.Duration) (done time.Duration, outage *Fault) {
+func (t timeline) doneBy(arose time.Duration) (done time.Duration, outage *Fault) {
 	done = arose + archiveWithin
-	for i, f := range a.Faults {
+	for i, f := range t.faults {
 		if f.From > done {
 			break
 		}
@@ -43,16 +85,16 @@ func (a *Archive) doneBy(arose time.Duration) (done time.Duration, outage *Fault
 			end = f.To + sweepWithin
 		}
 		if done = max(done, end); f.Part == Postgres && end > arose && outage == nil {
-			outage = &a.Faults[i]
+			outage = &t.faults[i]
 		}
 	}
 	return done, outage
 }
 
 // mayLose returns why Redis may have lost something that was written during a span before it was archived, or "".
-func (a *Archive) mayLose(written Span) Reason {
-	done, outage := a.doneBy(written.To)
-	for _, loss := range a.Losses {
+func (t timeline) mayLose(written Span) Reason {
+	done, outage := t.doneBy(written.To)
+	for _, loss := range t.losses {
 		switch {
 		case loss.To < written.From || loss.From > done || loss.Rewound && written.To < loss.Dumped:
 		case loss.From <= written.To+archiveWithin && (outage == nil || outage.From > loss.To):
@@ -72,9 +114,9 @@ type uncheckedRewind struct {
 	lasts  Span // until it has been put back or applied again
 }
 
-func (a *Archive) uncheckedRewinds() (rewinds []uncheckedRewind) {
-	for _, loss := range a.Losses {
-		done, outage := a.doneBy(loss.To)
+func (t timeline) uncheckedRewinds() (rewinds []uncheckedRewind) {
+	for _, loss := range t.losses {
+		done, outage := t.doneBy(loss.To)
 		if !loss.Rewound || outage == nil {
 			continue
 		}
@@ -89,9 +131,9 @@ func (a *Archive) uncheckedRewinds() (rewinds []uncheckedRewind) {
 	return rewinds
 }
 
-// Settled returns the time from which no rewind so far excuses anything.
+// Settled returns the time from which no rewind so far excuses anything, unless the feed is late.
 func (a *Archive) Settled() (at time.Duration) {
-	for _, r := range a.uncheckedRewinds() {
+	for _, r := range newTimeline(a, nil).uncheckedRewinds() {
 		at = max(at, r.lasts.To)
 	}
 	return at

@@ -23,7 +23,12 @@ func (f *fedStream) has(at Position) bool {
 func (c *checker) checkArchive() {
 	a := c.Archive
 	report := &ArchiveReport{Decisions: map[string]int{}, Probes: map[string]int{}, Excused: map[Reason]int{}}
-	c.report.Archive, c.rewinds = report, a.uncheckedRewinds()
+	late := c.lateSpans()
+	for _, s := range late {
+		report.LateFor += s.To - s.From
+	}
+	c.report.Archive, c.timeline = report, newTimeline(a, late)
+	c.rewinds = c.timeline.uncheckedRewinds()
 	for _, loss := range a.Losses {
 		if loss.Rewound {
 			report.Rewound++
@@ -198,7 +203,7 @@ func (c *checker) checkArchived(m Message, send *Send) {
 	if own != nil && own.entries[send.At] != nil && own.entries[send.At].Message == m && to != nil && to.messages[m] {
 		return
 	}
-	if reason := c.Archive.mayLose(send.span()); !c.excuse(reason, reason != "") {
+	if reason := c.timeline.mayLose(send.span()); !c.excuse(reason, reason != "") {
 		c.violate(Lost, "%v to %s was acknowledged at %v as %v, and the feed lacks it", m, send.Stream, send.Answered, send.At)
 	}
 }

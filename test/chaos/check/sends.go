@@ -45,8 +45,7 @@ func (c *checker) checkEntries(s *stream) {
 // mayBeLost reports whether the store may have lost a message after acknowledging it. An attempt that was given up can
 // then store it again, out of turn.
 func (c *checker) mayBeLost(send *Send) bool {
-	return c.LostData || c.Archive != nil &&
-		(c.Archive.mayLose(send.span()) != "" || c.rewoundBetween(send.span(), Span{0, math.MaxInt64}))
+	return c.LostData || c.timeline.mayLose(send.span()) != "" || c.rewoundBetween(send.span(), Span{0, math.MaxInt64})
 }
 
 // sendOf returns the send that accounts for a message in a stream, or nil.
