@@ -2646,8 +2646,8 @@ type Amendment struct {
 	// that is delivered, even one that is already recalled, and subtract at this event.
 	Recall bool `protobuf:"varint,3,opt,name=recall,proto3" json:"recall,omitempty"`
 	// The message as it stands now, so perhaps at a later revision. It is absent if the group's members have changed since it
-	// was sent, as some may have no right to it. In a replay it is also absent if it has left history or is over 4 KiB.
-	// MESSAGES then reads it.
+	// was sent, as some may have no right to it. In a replay it is also absent if it is over 4 KiB, or has left history or
+	// moved to the archive. MESSAGES then reads it.
 	Message       *MessageCommand `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

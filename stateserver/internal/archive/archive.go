@@ -99,11 +99,14 @@ func (s *Store) Close() {
 func parseURL(url string) (*pgxpool.Config, error) {
 	const advice = "write it as postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=MODE, and percent-encode the password"
 	c, err := pgxpool.ParseConfig(strings.TrimSpace(url))
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
+	switch file, unreadable := errors.AsType[*fs.PathError](err); {
+	case unreadable:
 		return nil, fmt.Errorf("the archive's URL names a file that cannot be read: %w", file)
-	} else if err != nil && strings.Contains(err.Error(), "sslmode is invalid") {
+	case err != nil && strings.Contains(err.Error(), "sslmode is invalid"):
 		return nil, errors.New("the archive's URL has an sslmode that is not disable, allow, prefer, require, verify-ca or verify-full")
-	} else if err != nil || strings.Contains(c.ConnConfig.Host+c.ConnConfig.Database, "@") || hasOtherScheme(c) {
+	case err != nil && strings.Contains(err.Error(), "failed to configure TLS"):
+		return nil, errors.New("the archive's sslrootcert, sslcert or sslkey does not hold a certificate or key in PEM")
+	case err != nil || strings.Contains(c.ConnConfig.Host+c.ConnConfig.Database, "@") || hasOtherScheme(c):
 		return nil, errors.New("the archive's URL is malformed: " + advice)
 	}
 

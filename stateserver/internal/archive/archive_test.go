@@ -24,12 +24,13 @@ func TestURLs(t *testing.T) {
 		"host=db user=u password=s3cret dbname=chat":               "",
 		"postgres://u:s3cret/x@db/chat":                            "percent-encode",
 		"postgres://u:1/s3cret@db/chat":                            "percent-encode",
-		"db:5432":                                                  "postgres://USER",
-		"mysql://u:s3cret@db/chat":                                 "postgres://USER",
-		"jdbc:postgresql://db/chat?password=s3cret":                "postgres://USER",
-		"postgres://u:s3cret@db/chat?sslmode=on":                   "sslmode that is not",
-		"postgres://u:s3cret@db/chat?sslrootcert=/missing.crt":     "/missing.crt",
-		"postgres://u:s3cret@db/chat?pool_max_conns=2":             "pool_max_conns below 7",
+		"postgres://u:s3cret@db/chat?sslrootcert=archive.go":       "in PEM",
+		"db:5432":                  "postgres://USER",
+		"mysql://u:s3cret@db/chat": "postgres://USER",
+		"jdbc:postgresql://db/chat?password=s3cret":            "postgres://USER",
+		"postgres://u:s3cret@db/chat?sslmode=on":               "sslmode that is not",
+		"postgres://u:s3cret@db/chat?sslrootcert=/missing.crt": "/missing.crt",
+		"postgres://u:s3cret@db/chat?pool_max_conns=2":         "pool_max_conns below 7",
 	} {
 		_, err := parseURL(url)
 		if text := fmt.Sprint(err); (err == nil) != (want == "") || !strings.Contains(text, want) || strings.Contains(text, "s3cret") {

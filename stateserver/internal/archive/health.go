@@ -126,10 +126,12 @@ func describe(err error) (problem string, refused bool) {
 	}
 	e, answered := errors.AsType[*pgconn.PgError](err)
 	switch {
+	case !answered && (strings.Contains(err.Error(), "x509: ") || strings.Contains(err.Error(), "server refused TLS")):
+		return "PostgreSQL's TLS is not as the URL asks; check sslmode, the certificate's authority and the host's name: " + oneLine(err), true
 	case !answered && (pgconn.Timeout(err) || errors.Is(err, context.DeadlineExceeded)):
 		return "PostgreSQL cannot be reached: it does not answer in time", false
 	case !answered:
-		return "PostgreSQL cannot be reached: " + strings.Join(strings.Fields(err.Error()), " "), false
+		return "PostgreSQL cannot be reached: " + oneLine(err), false
 	case strings.HasPrefix(e.Code, "28"), strings.Contains(e.Message, "authentication failed"): // PgBouncer gives another code.
 		return "PostgreSQL refuses the credentials; check the user, the password and sslmode: " + e.Message, true
 	case e.Code == "3D000", strings.Contains(e.Message, "no such database"):
@@ -144,3 +146,6 @@ func describe(err error) (problem string, refused bool) {
 		return "PostgreSQL fails: " + e.Message + " (SQLSTATE " + e.Code + ")", false
 	}
 }
+
+// oneLine joins the lines of an error, of which pgx gives one for each address that it has tried.
+func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }

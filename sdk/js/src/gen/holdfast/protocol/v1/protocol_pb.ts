@@ -1363,8 +1363,8 @@ export type Amendment = Message<"holdfast.protocol.v1.Amendment"> & {
 
   /**
    * The message as it stands now, so perhaps at a later revision. It is absent if the group's members have changed since it
-   * was sent, as some may have no right to it. In a replay it is also absent if it has left history or is over 4 KiB.
-   * MESSAGES then reads it.
+   * was sent, as some may have no right to it. In a replay it is also absent if it is over 4 KiB, or has left history or
+   * moved to the archive. MESSAGES then reads it.
    *
    * @generated from field: holdfast.protocol.v1.MessageCommand message = 4;
    */
