@@ -13,6 +13,8 @@ import (
 
 const second = time.Second
 
+func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
+
 // archiveRun is a run with an archive. Every message is sent and acknowledged at 10 s, and the feed gives it at 11 s.
 type archiveRun struct {
 	*run
@@ -49,16 +51,16 @@ func (r *archiveRun) check() Report {
 	return r.run.check()
 }
 
-func (r *archiveRun) fault(part Part, from, to time.Duration) {
-	r.Faults = append(r.Faults, Fault{part, Span{from * second, to * second}})
+func (r *archiveRun) fault(part Part, from, to int) {
+	r.Faults = append(r.Faults, Fault{part, Span{seconds(from), seconds(to)}})
 }
 
-func (r *archiveRun) empty(at time.Duration) {
-	r.Losses = append(r.Losses, Loss{Span: Span{at * second, at * second}})
+func (r *archiveRun) empty(at int) {
+	r.Losses = append(r.Losses, Loss{Span: Span{seconds(at), seconds(at)}})
 }
 
-func (r *archiveRun) rewind(at, dumped time.Duration) {
-	r.Losses = append(r.Losses, Loss{Span: Span{at * second, at * second}, Rewound: true, Dumped: dumped * second})
+func (r *archiveRun) rewind(at, dumped int) {
+	r.Losses = append(r.Losses, Loss{Span: Span{seconds(at), seconds(at)}, Rewound: true, Dumped: seconds(dumped)})
 }
 
 // rewindInOutage goes back to 5 s at 20 s, which excuses until 27 s.
@@ -80,18 +82,18 @@ func (r *archiveRun) reuseSeq() {
 }
 
 // restart has bob read the topic's first entry, be told a reason at a time, and read on from a seq.
-func (r *archiveRun) restart(reason protocol.BeginReason, when time.Duration, from uint64) {
+func (r *archiveRun) restart(reason protocol.BeginReason, when int, from uint64) {
 	again := begin(topic, reason, at(from))
-	again.Time = when * second
+	again.Time = seconds(when)
 	r.topic = slices.Concat(r.read(topic, 1), []Event{again}, r.read(topic)[1+from:])
 }
 
-func (r *archiveRun) decide(kind RightKind, grants bool, asked, acked time.Duration) {
-	r.Decisions = append(r.Decisions, Decision{Right{kind, "carol", "x"}, grants, asked * second, acked * second})
+func (r *archiveRun) decide(kind RightKind, grants bool, asked, acked int) {
+	r.Decisions = append(r.Decisions, Decision{Right{kind, "carol", "x"}, grants, seconds(asked), seconds(acked)})
 }
 
-func (r *archiveRun) probe(kind RightKind, allowed bool, when time.Duration) {
-	r.Probes = append(r.Probes, Probe{Right: Right{kind, "carol", "x"}, Span: Span{when * second, (when + 1) * second}, Allowed: allowed})
+func (r *archiveRun) probe(kind RightKind, allowed bool, when int) {
+	r.Probes = append(r.Probes, Probe{Right: Right{kind, "carol", "x"}, Span: Span{seconds(when), seconds(when + 1)}, Allowed: allowed})
 }
 
 // pick makes an edit that keeps the entries with the given seqs.

@@ -33,12 +33,12 @@ func (c *checker) checkReader(client *Client) {
 			case Begin:
 				c.report.Begins[e.Reason]++
 				isTrue := c.beginIsTrue(p, e) && (c.Archive == nil || c.beginFitsArchive(p, e))
-				if !isTrue && !(goesBack(e.Reason) && c.readerIsRewound(e.Time)) {
+				if !isTrue && (!goesBack(e.Reason) || !c.readerIsRewound(e.Time)) {
 					c.violate(Misled, "%s was at %s %v, and at %v got BEGIN %v at %v", p.user, p.name, p.at, e.Time, e.Reason, e.At)
 				}
 				p.at = e.At
 			case End:
-				if !c.endIsTrue(p, e.Time) && !(isGroup(p.name) && c.readerIsRewound(e.Time)) {
+				if !c.endIsTrue(p, e.Time) && (!isGroup(p.name) || !c.readerIsRewound(e.Time)) {
 					c.violate(Misled, "%s was at %s %v, and at %v got END", p.user, p.name, p.at, e.Time)
 				}
 			case Delivery:
