@@ -145,7 +145,8 @@ func (a *Archiver) sweepBatch(ctx context.Context, names []string, goal sweepGoa
 		return failure
 	}
 	copied, _ := a.copy(ctx, differing, false) // What fails is in the queue.
-	a.evict(ctx, slices.DeleteFunc(copied, func(c *change) bool { return !idle[c.Name] }), idleFor)
+	// A slot of which the archive keeps nothing would not get its epoch back. It soon expires by itself.
+	a.evict(ctx, slices.DeleteFunc(copied, func(c *change) bool { return !idle[c.Name] || !c.worthKeeping() }), idleFor)
 	return nil
 }
 
