@@ -85,10 +85,7 @@ func TestFeedHasATransactionThatBeganFirstAndCommittedLast(t *testing.T) {
 		t.Helper()
 		page, err := s.Feed(ctx, token, 10)
 		testenv.Check(t, err)
-		got := ""
-		for _, e := range page.Entries {
-			got += e.Cursor.GetStream()
-		}
+		got := strings.Join(column(page.Entries, func(e *stream.Entry) string { return e.Cursor.GetStream() }), " ")
 		if token = page.Next; got != want || token == "" {
 			t.Errorf("got %q and the token %q, want %q", got, token, want)
 		}
