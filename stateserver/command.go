@@ -66,6 +66,9 @@ several, one on each line, and is read again when it changes.`,
 		}
 		if err := f.validate(); err != nil {
 			return err
+		} else if f.archiveURL+f.archiveURLFile == "" && (cmd.Flags().Changed("archive") || cmd.Flags().Changed("archive-url-file")) {
+			// It is likely an unset variable, and running without the archive would hide every stream that has been evicted.
+			return errors.New("--archive or --archive-url-file is empty; to run without an archive, leave the flag out")
 		}
 		f.AllowOnHookFailure, f.Archive.Topics = f.onFailure == "allow", auth.Patterns(f.archiveTopics).Match
 		if err := f.readSecrets(); err != nil {
@@ -117,7 +120,7 @@ func (f *flags) register(fs *pflag.FlagSet) {
 
 	fs.StringVar(&f.archiveURL, "archive", "", "URL of a PostgreSQL database to keep all history in, such as postgres://user@host/holdfast")
 	fs.StringVar(&f.archiveURLFile, "archive-url-file", "", "file with the URL of the archive, instead of --archive")
-	fs.DurationVar(&f.Archive.TTL, "archive-ttl", 0, "how long an archived entry is kept; 0 is for ever")
+	fs.DurationVar(&f.Archive.TTL, "archive-ttl", 0, "how long an archived entry is kept, such as 720h for 30 days; 0 is for ever")
 	fs.StringSliceVar(&f.archiveTopics, "archive-topics", nil, "topics to archive beside inboxes and groups; a final * matches any ending")
 	fs.DurationVar(&f.Archive.EvictAfter, "archive-evict-after", f.Archive.EvictAfter,
 		"how long an archived stream stays in Redis unused; 0 is for ever, and brings back those that have left")

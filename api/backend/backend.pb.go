@@ -2614,7 +2614,7 @@ func (x *ExportUserRequest) GetLimit() uint32 {
 // ExportUserResponse is a page of a user's data. Any page may be short or empty.
 type ExportUserResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The user's inbox, oldest first, and then the messages elsewhere that they wrote in groups and topics.
+	// The user's inbox, oldest first, and then the messages in groups and topics that they wrote or reacted to.
 	Entries []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`

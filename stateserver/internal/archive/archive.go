@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -113,8 +114,10 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if !strings.Contains(url, "pool_max_conns") {
 		c.MaxConns = defaultConnections
 	} else if c.MaxConns <= reservedConnections {
-		return nil, fmt.Errorf("the archive's URL has a pool_max_conns below %d", reservedConnections+1)
+		return nil, fmt.Errorf("the archive's URL has a pool_max_conns below %d, which is the least that archiving needs", reservedConnections+1)
 	}
+	// pgx would send these of libpq's options to the server, which does not know them. The checks find a dead connection anyway.
+	maps.DeleteFunc(c.ConnConfig.RuntimeParams, func(option, _ string) bool { return strings.HasPrefix(option, "keepalives") || option == "gssencmode" })
 	if c.ConnConfig.ConnectTimeout == 0 {
 		c.ConnConfig.ConnectTimeout = readTimeout
 	}

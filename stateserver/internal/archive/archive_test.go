@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/url"
 	"regexp"
 	"strings"
 	"testing"
@@ -52,6 +53,27 @@ func open(t *testing.T, url string) *Store {
 	testenv.Check(t, err)
 	t.Cleanup(s.Close)
 	return s
+}
+
+func TestRefusalsNameTheirCause(t *testing.T) {
+	t.Parallel()
+	postgres := testenv.Postgres(t)
+	postgres.Exec(`CREATE DATABASE latin ENCODING LATIN1 LOCALE 'C' TEMPLATE template0`)
+	withOption := func(option string) string {
+		u, err := url.Parse(postgres.URL)
+		testenv.Check(t, err)
+		u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+option, "&")
+		return u.String()
+	}
+	for option, want := range map[string]string{
+		"keepalives=1": "", "schema=public": `parameter "schema"`, "search_path=missing": "search_path", "dbname=latin": "LATIN1",
+	} {
+		s := open(t, withOption(option))
+		_, _ = s.Check(t.Context())
+		if got := s.Problem(); !strings.Contains(got, want) || s.Misconfigured() != (want != "") || s.Up() != (want == "") {
+			t.Errorf("%s: the problem is %q, want %q and a refusal", option, got, want)
+		}
+	}
 }
 
 func TestServersMigrateAtOnce(t *testing.T) {

@@ -138,6 +138,8 @@ func describe(err error) (problem string, refused bool) {
 		return "PostgreSQL has no such database; create it, or correct the URL: " + e.Message, true
 	case e.Code == "42501", e.Code == "3F000":
 		return "PostgreSQL's user lacks a right; it must own Holdfast's tables and have CREATE on their schema: " + e.Message, true
+	case e.Code == "42704", e.Code == "22023", strings.Contains(e.Message, "unsupported startup parameter"):
+		return "PostgreSQL refuses a parameter of the URL; remove it: " + e.Message, true
 	case e.Code == "25006":
 		return "PostgreSQL is read-only; connect to the primary: " + e.Message, true
 	case e.Code == "53100":

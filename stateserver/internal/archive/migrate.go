@@ -52,11 +52,25 @@ func (s *Store) migrate(ctx context.Context) error {
 	})
 }
 
+// schemaIsCurrent reports whether the database has every migration, and refuses one that could not be given them.
 func (s *Store) schemaIsCurrent(ctx context.Context) (current bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	if err = s.pool.QueryRow(ctx, `SELECT to_regclass('holdfast_migrations') IS NOT NULL`).Scan(&current); current {
+	var exists bool
+	var mayCreate *bool
+	var encoding string
+	err = s.pool.QueryRow(ctx, `SELECT to_regclass('holdfast_migrations') IS NOT NULL, has_schema_privilege(current_schema(), 'CREATE'),
+		current_setting('server_encoding')`).Scan(&exists, &mayCreate, &encoding)
+	switch {
+	case err != nil:
+	case encoding != "UTF8" && encoding != "SQL_ASCII": // Any other cannot hold every ID.
+		err = refusalError("PostgreSQL's database has the encoding " + encoding + "; create it with UTF8")
+	case exists:
 		err = s.pool.QueryRow(ctx, `SELECT coalesce(max(version_id), 0) >= $1 FROM holdfast_migrations`, schemaVersion).Scan(&current)
+	case mayCreate == nil:
+		err = refusalError("PostgreSQL's user has no schema: none in its search_path exists, or it lacks a right, USAGE, on them")
+	case !*mayCreate:
+		err = refusalError("PostgreSQL's user lacks a right: permission denied to create Holdfast's tables; grant it CREATE on its default schema")
 	}
 	return current, err
 }

@@ -21,9 +21,9 @@ const (
 	flushTimeout = 4 * time.Second
 )
 
-// errUnconfirmed does not match redisx.ErrUnavailable, so it goes to the client at once. Were the gateway to retry, the client's
-// messages would wait behind it.
-var errUnconfirmed = status.Error(codes.Unavailable, "the change has been made, but is not archived yet and could be lost; repeat it")
+// ErrUnconfirmed is the error of [Archiver.Confirm] for a change that is in Redis only. It does not match redisx.ErrUnavailable, so it
+// goes to the client at once. Were the gateway to retry, the client's messages would wait behind it.
+var ErrUnconfirmed = status.Error(codes.Unavailable, "the change has been made, but is not archived yet and could be lost; repeat it")
 
 // Flush archives all that some distinct streams have now. On a nil Archiver it does nothing.
 func (a *Archiver) Flush(ctx context.Context, names ...string) error {
@@ -55,14 +55,14 @@ func (a *Archiver) Confirm(ctx context.Context, change func(context.Context) err
 	if a == nil {
 		return change(ctx)
 	} else if !a.archive.Up() {
-		return cmp.Or(change(ctx), errUnconfirmed)
+		return cmp.Or(change(ctx), ErrUnconfirmed)
 	}
 	withReceipts, receipts := a.stores.DB.WithReceipts(ctx)
 	err := change(withReceipts)
 	archived := err == nil && a.Flush(ctx, receipts.Slots()...) == nil
 	// A flush also succeeds if Redis has lost the change in the meantime. Then it has lost the receipts too.
 	if kept, _ := receipts.Redeem(ctx); !archived || !kept {
-		return cmp.Or(err, errUnconfirmed)
+		return cmp.Or(err, ErrUnconfirmed)
 	}
 	return nil
 }

@@ -21,9 +21,9 @@ const (
 	needWhole, didWhole = "need_whole", "whole" // some stream may have changes that no journal lists
 	// didScan is a partner of needSweep too, for a sweep that has found those streams but may have lacked the archive.
 	didScan = "scanned"
-	// These two keep changing for as long as some StateServer does not archive, or evicts. A rewind counts as an eviction.
+	// These two keep changing for as long as some StateServer does not archive, or evicts. Any loss counts as an eviction.
 	seenMixed, seenEvicting = "mixed", "evicting"
-	// didReturn has needWhole and seenEvicting as they were when every stream was last brought back.
+	// didReturn has seenEvicting as it was when every stream was last brought back.
 	didReturn = "returned"
 )
 
@@ -80,7 +80,7 @@ func (v view) sweepOwed() bool {
 	return v.unsure() || v.shared[needSweep] != v.shared[didSweep] || v.wholeOwed()
 }
 
-func (v view) returnToken() string { return "for " + v.shared[needWhole] + v.shared[seenEvicting] }
+func (v view) returnToken() string { return "for " + v.shared[seenEvicting] }
 
 func (v view) allInRedis() bool { return v.checkedIn && v.shared[didReturn] == v.returnToken() }
 

@@ -79,6 +79,7 @@ func (w *rewindWatch) advance(ctx context.Context, m redisx.Master, stored strin
 	case stored == "":
 		// Redis is new or emptied, or its data is from before the archive. In the first cases this sweep takes no time.
 		w.peers.request(needWhole)
+		w.peers.request(seenEvicting)
 		err = w.compareAll(ctx, head)
 	case !holds: // The archive has gone back in time, so the feed is no guide.
 		w.peers.request(needSweep)

@@ -39,7 +39,7 @@ func TestEveryLuaFileIsInAScript(t *testing.T) {
 		}
 	}
 	// Settings replace words in capitals, so a file is recognised by its lines that have none.
-	setting := regexp.MustCompile(`[A-Z]_[A-Z]`)
+	setting := regexp.MustCompile(`[A-Z]_[A-Z]|BACKED`)
 	for path, source := range luaFiles(t, "../*/lua/*.lua", "../*/lua/lib/*.lua") {
 		for line := range strings.Lines(source) {
 			if !setting.MatchString(line) && !strings.Contains(all.String(), line) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
+	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
 	"github.com/holdfast-im/holdfast/stateserver/internal/messaging"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -38,7 +39,10 @@ const (
 	keyErasure                  = "erasure"
 )
 
-var errTaken = errors.New("another call has the turn")
+var (
+	errTaken  = errors.New("another call has the turn")
+	errOutage = status.Error(codes.Unavailable, "the erasure has begun, but cannot be completed while the archive is down; repeat it")
+)
 
 // erasure is one call of an erasure. Its exported fields are the progress, which is stored as JSON.
 type erasure struct {
@@ -46,6 +50,8 @@ type erasure struct {
 	Since int64       `json:"since"` // Unix ms
 	Walk  walk        `json:"walk,omitzero"`
 	Key   archive.Key `json:"key,omitzero"`
+	// Outage says that the steps are those for while the archive is down. They do not count, and all begins again afterwards.
+	Outage bool `json:"outage,omitempty"`
 
 	s            *Service
 	user, holder string
@@ -63,14 +69,11 @@ func (s *Service) Erase(ctx context.Context, user string) (done bool, err error)
 	}
 	_ = json.Unmarshal([]byte(r.Str(1)), e) // Without any progress, it begins.
 
-	// The inbox goes before the other copies of its messages are changed, since an amendment could otherwise bring one of them back from
-	// it. It goes again at the end, with whatever has come meanwhile.
-	steps := []func(context.Context) (finished bool, _ error){
-		e.disconnect, e.leaveGroups, e.deleteInbox,
-		e.inRedis, e.inArchive(archive.Party), e.inArchive(archive.Reactor),
-		e.leaveGroups, e.deleteInbox, e.purgeInbox, e.admit,
+	if down := s.Archive != nil && !s.Archive.Up(); down != e.Outage {
+		e.Step, e.Walk, e.Key, e.Outage = 0, walk{Whole: down}, archive.Key{}, down
 	}
-	saved := e.progress()
+
+	steps, saved := e.steps(), e.progress()
 	for end := time.Now().Add(callTime); e.Step < len(steps) && time.Now().Before(end); {
 		var finished bool
 		if finished, err = steps[e.Step](ctx); err != nil {
@@ -83,14 +86,48 @@ func (s *Service) Erase(ctx context.Context, user string) (done bool, err error)
 			break
 		}
 	}
+	if err == nil && e.Outage {
+		err = errOutage
+	}
 	if done = err == nil && e.Step >= len(steps); done {
 		saved = ""
 	}
 	_, unsaved := e.run(ctx, saved, 0)
 	if err = cmp.Or(err, unsaved); errors.Is(err, errTaken) {
 		return false, nil
+	} else if errors.Is(err, archiver.ErrUnconfirmed) {
+		return false, errOutage
 	}
 	return done && err == nil, err
+}
+
+// step does some of an erasure's work, and is called until it has finished.
+type step func(context.Context) (finished bool, _ error)
+
+func (e *erasure) steps() []step {
+	if e.Outage {
+		return []step{inRedisOnly(e.disconnect), inRedisOnly(e.leaveGroups), inRedisOnly(e.inRedis)}
+	}
+	// The inbox goes before the other copies of its messages are changed, since an amendment could otherwise bring one of them back from
+	// it. It goes again at the end, with whatever has come meanwhile.
+	return []step{
+		e.disconnect, e.leaveGroups, e.deleteInbox,
+		e.inRedis, e.inArchive(archive.Party), e.inArchive(archive.Reactor),
+		e.leaveGroups, e.deleteInbox, e.purgeInbox, e.admit,
+	}
+}
+
+// inRedisOnly makes a step take effect as far as it can without the archive.
+func inRedisOnly(do step) step {
+	return func(ctx context.Context) (bool, error) {
+		finished, err := do(ctx)
+		if errors.Is(err, archiver.ErrUnconfirmed) {
+			return finished, nil
+		} else if errors.Is(err, archive.ErrUnavailable) {
+			return true, nil
+		}
+		return finished, err
+	}
 }
 
 func (e *erasure) progress() string {
@@ -177,13 +214,13 @@ func (e *erasure) purgeInbox(ctx context.Context) (bool, error) {
 	return !more, err
 }
 
-// erased returns a message without what the user has written of it, or nil if that is nothing.
-func (e *erasure) erased(entry *stream.Entry) *protocol.MessageCommand {
+// erased returns a message outside a user's inbox without what they have written of it, or nil if that is nothing.
+func erased(entry *stream.Entry, user string) *protocol.MessageCommand {
 	m := entry.Message()
-	if m == nil || entry.Cursor.GetStream() == e.inbox() {
+	if m == nil || entry.Cursor.GetStream() == protocol.KindUser.Stream(user) {
 		return nil
 	}
-	if messaging.Erase(m, e.user); proto.Equal(m, entry.Message()) {
+	if messaging.Erase(m, user); proto.Equal(m, entry.Message()) {
 		return nil
 	}
 	m.Revision++
@@ -197,13 +234,13 @@ func (e *erasure) inRedis(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if entries = slices.DeleteFunc(entries, func(entry *stream.Entry) bool { return e.erased(entry) == nil }); len(entries) > erasedAtOnce {
+	if entries = slices.DeleteFunc(entries, func(entry *stream.Entry) bool { return erased(entry, e.user) == nil }); len(entries) > erasedAtOnce {
 		entries, e.Walk = entries[:erasedAtOnce], before // The next step reads the same page, and finds the rest.
 	}
 	return e.Walk.finished(), e.rewrite(ctx, entries)
 }
 
-func (e *erasure) inArchive(how archive.Involvement) func(context.Context) (bool, error) {
+func (e *erasure) inArchive(how archive.Involvement) step {
 	return func(ctx context.Context) (bool, error) {
 		if e.s.Archive == nil {
 			return true, nil
@@ -216,7 +253,7 @@ func (e *erasure) inArchive(how archive.Involvement) func(context.Context) (bool
 		var replaced []archive.Row
 		for _, row := range rows {
 			entry := row.Decode()
-			if m := e.erased(entry); m != nil {
+			if m := erased(entry, e.user); m != nil {
 				row.Entry = entry.StoredWith(m)
 				if replaced = append(replaced, row); !row.Orphan {
 					live = append(live, entry)

@@ -46,7 +46,9 @@ func (s *Service) Export(ctx context.Context, user, token string, limit int) (Pa
 	steps := []func(context.Context) (finished bool, _ error){
 		func(ctx context.Context) (bool, error) { return x.conversations(ctx, false) },
 		func(ctx context.Context) (bool, error) { return x.conversations(ctx, true) },
-		x.inbox, x.inRedis, x.inArchive,
+		x.inbox, x.inRedis,
+		func(ctx context.Context) (bool, error) { return x.inArchive(ctx, archive.Author) },
+		func(ctx context.Context) (bool, error) { return x.inArchive(ctx, archive.Reactor) },
 	}
 	if token != "" {
 		text, err := base64.RawURLEncoding.DecodeString(token)
@@ -64,7 +66,7 @@ func (s *Service) Export(ctx context.Context, user, token string, limit int) (Pa
 		if finished, err := steps[x.Step](ctx); err != nil {
 			return Page{}, err
 		} else if finished {
-			x.Step++
+			x.Step, x.Key = x.Step+1, archive.Key{}
 		}
 	}
 	return x.page, nil
@@ -95,7 +97,7 @@ func (x *export) inbox(ctx context.Context) (bool, error) {
 func (x *export) inRedis(ctx context.Context) (bool, error) {
 	before := x.Walk
 	entries, err := x.s.next(ctx, x.User, &x.Walk, protocol.KindGroup, protocol.KindTopic)
-	entries = slices.DeleteFunc(entries, func(e *stream.Entry) bool { return e.Message().GetSenderId() != x.User })
+	entries = slices.DeleteFunc(entries, func(e *stream.Entry) bool { return erased(e, x.User) == nil && e.Message().GetSenderId() != x.User })
 	switch {
 	case len(entries) == 0:
 	case x.s.Streams.Archived(before.Streams[0]):
@@ -110,14 +112,18 @@ func (x *export) inRedis(ctx context.Context) (bool, error) {
 	return x.Walk.finished(), err
 }
 
-func (x *export) inArchive(ctx context.Context) (bool, error) {
+func (x *export) inArchive(ctx context.Context, how archive.Involvement) (bool, error) {
 	if x.s.Archive == nil {
 		return true, nil
 	}
-	rows, err := x.s.Archive.Involving(ctx, x.User, archive.Author, x.Key, x.room)
+	rows, err := x.s.Archive.Involving(ctx, x.User, how, x.Key, x.room)
 	for _, row := range rows {
-		x.add([]*stream.Entry{row.Decode()})
-		x.Key = row.Key()
+		// A reaction to their own message, or to a direct one, has been exported by an earlier step.
+		e := row.Decode()
+		kind, _, _ := protocol.ParseStream(row.Stream)
+		if x.Key = row.Key(); how == archive.Author || kind != protocol.KindUser && e.Message().GetSenderId() != x.User {
+			x.add([]*stream.Entry{e})
+		}
 	}
 	return len(rows) == 0, err
 }

@@ -59,6 +59,7 @@ func New(deps Deps) *Service {
 
 // walk is how far a search of Redis for a user's messages has come. It is stored as JSON.
 type walk struct {
+	Whole    bool     `json:"whole,omitempty"` // it also reads the entries that are archived
 	Begun    bool     `json:"begun,omitempty"`
 	Position string   `json:"position,omitempty"` // of the scan
 	Streams  []string `json:"streams,omitempty"`  // that the scan has found, and are yet to be read
@@ -74,7 +75,7 @@ func (s *Service) next(ctx context.Context, user string, w *walk, kinds ...proto
 		return nil, s.scan(ctx, user, w, kinds)
 	}
 	name := w.Streams[0]
-	r, err := s.startMentions(ctx, user, name, w.Epoch, w.After, stream.MaxPageBytes).Wait()
+	r, err := s.startMentions(ctx, user, name, *w, stream.MaxPageBytes).Wait()
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func (s *Service) scan(ctx context.Context, user string, w *walk, kinds []protoc
 	var candidates []string
 	for batch := range slices.Chunk(names, 64) { // Other calls get their turns in between.
 		replies, err := redisx.RunEach(batch, func(_ int, name string) *redisx.Call {
-			return s.startMentions(ctx, user, name, "", 0, stream.SmallReplyBytes)
+			return s.startMentions(ctx, user, name, walk{Whole: w.Whole}, stream.SmallReplyBytes)
 		})
 		if err != nil {
 			return err
@@ -112,11 +113,11 @@ func (s *Service) scan(ctx context.Context, user string, w *walk, kinds []protoc
 			}
 		}
 	}
-	*w = walk{Begun: true, Position: position, Streams: candidates}
+	*w = walk{Whole: w.Whole, Begun: true, Position: position, Streams: candidates}
 	return nil
 }
 
-func (s *Service) startMentions(ctx context.Context, user, name, epoch string, after uint64, budget int) *redisx.Call {
+func (s *Service) startMentions(ctx context.Context, user, name string, at walk, budget int) *redisx.Call {
 	keys := s.Streams.Keys(name, stream.KeySaved, stream.KeyRewritten)
-	return s.mentions.Start(ctx, keys, user, epoch, after, budget, s.Streams.Archived(name))
+	return s.mentions.Start(ctx, keys, user, at.Epoch, at.After, budget, s.Streams.Archived(name), at.Whole)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 var tests = map[string]func(*storetest.Fixture){"export": testExport, "erase": testErase}
@@ -92,12 +93,39 @@ func testExport(f *storetest.Fixture) {
 	f.Equal("entries of the inbox", len(byStream["user:ann"]), 10)
 	f.Equal("entries of the peer's", len(byStream["user:anna"]), 0)
 	for _, name := range streams[2:] {
-		f.Equal(name, texts(byStream[name]), []string{"ann-0", "ann-1", "ann-2"})
+		f.Equal(name, texts(byStream[name]), []string{"ann-0", "ann-1", "ann-2", "ann-likes", "ann-likes", "ann-likes", "anna-0", "anna-1", "anna-2"})
 	}
+}
+
+func TestErasureTakesEffectInRedisWhileTheArchiveIsDown(t *testing.T) {
+	t.Parallel()
+	plain, _ := storetest.OnRedis(t, storetest.Limits)
+	postgres := testenv.Postgres(t)
+	f := storetest.Archived(t, plain.Client, storetest.Limits, postgres.URL)
+	write(f)
+	postgres.Stop()
+	_, _ = f.Archive.Check(t.Context())
+	for left := true; left; {
+		_, err := f.Users.Erase(t.Context(), "ann")
+		f.Fails(err, codes.Unavailable, "archive is down")
+		h, err := f.Streams.After(t.Context(), "user:anna", 0, 100)
+		f.OK(err)
+		left = slices.Contains(texts(h.Entries), "ann-0") && !t.Failed()
+	}
+
+	postgres.Start()
+	_, err := f.Archive.Check(t.Context())
+	f.OK(err)
+	erase(f)
 }
 
 func testErase(f *storetest.Fixture) {
 	write(f)
+	erase(f)
+}
+
+// erase erases ann, and checks what is left.
+func erase(f *storetest.Fixture) {
 	before := f.Open("anna", storetest.Fresh("user:anna")).Page.GetEntries()[0]
 	for done := false; !done; {
 		var err error

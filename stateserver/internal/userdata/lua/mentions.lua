@@ -2,7 +2,8 @@
 -- their sender. It takes the slot as it is, and restores nothing.
 --
 -- KEYS[1..3] as in stream/lua/lib/stream.lua; KEYS[4] saved, KEYS[5] rewritten
--- ARGV: user, the epoch and seq after which to read, budget, '1' to leave out what the archive has
+-- ARGV: user, the epoch and seq after which to read, budget, '1' if the stream is archived, '1' to read even
+--   the entries that the archive has
 -- Reply: {epoch, the seq after which to go on or 0 at the end, {seq, entry}...}
 -- Repeated: harmless.
 
@@ -37,7 +38,7 @@ if after == 0 then
     check(tonumber(rewritten[i]), rewritten[i + 1])
   end
 end
-after = math.max(after, s.floor, s.archived or 0)
+after = math.max(after, s.floor, ARGV[7] ~= '1' and s.archived or 0)
 local entries = page(s, after + 1, 1, s.head - after, budget, 0)
 for i, entry in ipairs(entries) do
   check(after + i, entry)
