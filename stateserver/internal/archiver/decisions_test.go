@@ -39,14 +39,32 @@ func TestQueueGivesTheHotTheOldAndAFewMore(t *testing.T) {
 	var q queue
 	now := time.Now().Add(-time.Hour)
 	for i := range 2 * eagerStreams {
-		q.add(strconv.Itoa(i), now.Add(time.Duration(i)))
+		q.add(strconv.Itoa(i), now.Add(time.Duration(i-2*eagerStreams)*queueInterval))
 	}
 	for range hotWrites {
 		q.add("hot", time.Time{})
 	}
 	q.failed("0")
 	equal(t, "the first", q.due(now)[:3], []string{"hot", "1", "2"})
-	equal(t, "how many, at once and later", []int{len(q.due(now)), len(q.due(now.Add(2 * copyDelay)))}, []int{1 + eagerStreams, 2 * eagerStreams})
+	equal(t, "how many, at once and later", []int{len(q.due(now)), len(q.due(now.Add(copyDelay)))}, []int{eagerStreams, 2 * eagerStreams})
+}
+
+func TestQueueSpreadsABurstEvenlyOverTheDelay(t *testing.T) {
+	const looks, share = int(copyDelay/queueInterval) + 1, 10 * eagerStreams
+	var q queue
+	now := time.Now().Add(-time.Hour)
+	for i := range looks * share {
+		q.add(strconv.Itoa(i), now)
+	}
+	for range looks {
+		due := q.due(now)
+		equal(t, "streams at a look", len(due), share)
+		for _, name := range due {
+			q.copied(name, q.now())
+		}
+		now = now.Add(queueInterval)
+	}
+	equal(t, "streams left", q.size(), 0)
 }
 
 func TestFullQueueAsksForASweepOnceThereIsRoom(t *testing.T) {

@@ -9,11 +9,11 @@ import (
 
 const (
 	// queueInterval is the pause between looks at the queue.
-	queueInterval = 100 * time.Millisecond
-	// copyDelay is how long a stream waits, so that one copy takes many of its entries. Each copy costs about as much as ten entries.
-	copyDelay = time.Second
+	queueInterval = 25 * time.Millisecond
+	// copyDelay is how long a stream may wait, so that one copy takes many of its entries. Each copy costs about as much as ten entries.
+	copyDelay = 1250 * time.Millisecond
 	// eagerStreams is how many streams are copied at each look, however short their wait. So a quiet cluster has almost no lag.
-	eagerStreams = 16
+	eagerStreams = 4
 	// hotWrites is after how many writes a stream is due at once, so that its backlog stays far from its bound.
 	hotWrites = 1000
 	// retryDelay is how long a stream waits after its copy has failed.
@@ -91,33 +91,28 @@ func (q *queue) failed(name string) {
 	}
 }
 
-// due returns the streams to copy now: the hot ones, and then by the length of their wait.
+// due returns the streams to copy now, the most urgent first. That is the least number which, if as many are copied at each later look,
+// has each copied within copyDelay. Streams that were written together would otherwise be copied in one burst, which holds up sends.
 func (q *queue) due(now time.Time) (names []string) {
-	type waiting struct {
-		name  string
-		since time.Time
-	}
-	var others []waiting
+	var byLooksLeft [copyDelay/queueInterval + 1][]string
 	q.mu.Lock()
 	for name, p := range q.streams {
-		if p.notBefore.After(now) {
-			continue
-		} else if p.writes >= hotWrites {
-			names = append(names, name)
-		} else {
-			others = append(others, waiting{name, p.since})
+		left := min(max(copyDelay-now.Sub(p.since), 0), copyDelay) / queueInterval
+		if p.writes >= hotWrites {
+			left = 0
+		}
+		if !p.notBefore.After(now) {
+			byLooksLeft[left] = append(byLooksLeft[left], name)
 		}
 	}
 	q.mu.Unlock()
 
-	slices.SortFunc(others, func(a, b waiting) int { return a.since.Compare(b.since) })
-	for i, w := range others {
-		if i >= eagerStreams && now.Sub(w.since) < copyDelay {
-			break
-		}
-		names = append(names, w.name)
+	share := eagerStreams
+	for left, waiting := range byLooksLeft {
+		names = append(names, waiting...)
+		share = max(share, (len(names)+left)/(left+1))
 	}
-	return names
+	return names[:min(share, len(names))]
 }
 
 func (q *queue) all() []string {
