@@ -194,7 +194,7 @@ func (s *Store) scan(ctx context.Context, do func(context.Context) error) error 
 // to be of average length, so for a page of a long one it would read and sort the whole stream. Without jit off, it would compile
 // whatever still has to sort.
 const followIndexes = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+	set_config('enable_sort', 'off', true), set_config('enable_incremental_sort', 'off', true), set_config('jit', 'off', true)`
 
 // query runs a statement that is to follow an index, and gives read its rows.
 func query(ctx context.Context, pool *pgxpool.Pool, read func(pgx.Rows) error, sql string, args ...any) error {

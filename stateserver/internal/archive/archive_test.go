@@ -133,33 +133,43 @@ func TestFeedHasATransactionThatBeganFirstAndCommittedLast(t *testing.T) {
 	}
 }
 
-// Most streams are short, which is what misleads the planner.
+// The planner takes a stream to be of average length, and a peer to be as common in it as elsewhere.
 func TestPagesOfALongStreamReadOnlyTheirOwnRows(t *testing.T) {
 	t.Parallel()
+	// The arguments are the first and the last stream, their length, and the number of peers.
+	const fill = `INSERT INTO holdfast_entries (stream, epoch, seq, branch, stored_at, revision, recalled, party, digest, entry)
+		SELECT 'user:' || s, 'e' || s, seq, 1, now(), 0, false, 'peer' || seq % $4, int8send(seq), 'x'
+		FROM generate_series($1::bigint, $2) AS s, generate_series(1::bigint, $3) AS seq`
 	postgres := testenv.Postgres(t)
 	ctx, s := t.Context(), open(t, postgres.URL)
 	_, err := s.Check(ctx)
 	testenv.Check(t, err)
-	const fill = `INSERT INTO holdfast_entries (stream, epoch, seq, branch, stored_at, revision, recalled, party, digest, entry)
-		SELECT 'user:' || s, 'e' || s, seq, 1, now(), 0, false, 'peer' || seq % 50, int8send(seq), 'x'
-		FROM generate_series($1::bigint, $2) AS s, generate_series(1::bigint, $3) AS seq`
-	postgres.Exec(fill, 1, 2000, 5)
-	postgres.Exec(`ANALYZE holdfast_entries`)
-	postgres.Exec(fill, 0, 0, 5000)
-
-	for name, q := range map[string]stream.Query{
-		"history":        {Backwards: true, Bytes: 1 << 20},
-		"replay":         {Bytes: 1 << 20},
-		"a group":        {Messages: true, Backwards: true},
-		"a conversation": {Party: new("peer7"), Backwards: true},
-		"one message":    {Party: new("peer7"), Digest: []byte{0, 0, 0, 0, 0, 0, 0, 7}, Backwards: true},
+	for known, analysed := range map[string][]any{
+		"short streams":      {1, 2000, 5, 50},
+		"single messages":    {1, 10_000, 1, 50},
+		"a very common peer": {1, 2000, 5, 2},
+		"long streams":       {1, 4, 5000, 2},
 	} {
-		q.Stream, q.Epoch, q.Last, q.Limit = "user:0", "e0", 5000, 10
-		sql, args := selectEntries(q)
-		lines, err := collect[struct{ Line string }](ctx, s.pool, `EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) `+sql, args...)
-		testenv.Check(t, err)
-		if plan := fmt.Sprint(lines); regexp.MustCompile(`rows=(\d{3}|[2-9]\d)|Removed by`).MatchString(plan) {
-			t.Errorf("%s reads more than its page: %s", name, plan)
+		postgres.Exec(`TRUNCATE holdfast_entries`)
+		postgres.Exec(fill, analysed...)
+		postgres.Exec(`ANALYZE holdfast_entries`)
+		postgres.Exec(fill, 0, 0, 5000, 50)
+
+		for name, q := range map[string]stream.Query{
+			"history":                 {Backwards: true, Bytes: 1 << 20},
+			"replay":                  {Bytes: 1 << 20},
+			"a group":                 {Messages: true, Backwards: true},
+			"a conversation":          {Party: new("peer1"), Backwards: true},
+			"a conversation, forward": {Party: new("peer1")},
+			"one message":             {Party: new("peer1"), Digest: []byte{0, 0, 0, 0, 0, 0, 0, 1}, Backwards: true},
+		} {
+			q.Stream, q.Epoch, q.Last, q.Limit = "user:0", "e0", 5000, 10
+			sql, args := selectEntries(q)
+			lines, err := collect[struct{ Line string }](ctx, s.pool, `EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) `+sql, args...)
+			testenv.Check(t, err)
+			if plan := fmt.Sprint(lines); regexp.MustCompile(`rows=(\d{3}|[2-9]\d)|Removed by`).MatchString(plan) {
+				t.Errorf("when the planner knows of %s, %s reads more than its page: %s", known, name, plan)
+			}
 		}
 	}
 }

@@ -39,18 +39,24 @@ func selectEntries(q stream.Query) (sql string, args []any) {
 	} else {
 		where += ` AND seq > ` + arg(q.After) + ` AND seq <= ` + arg(q.Last)
 	}
+	direction := ` ASC`
+	if q.Backwards {
+		direction = ` DESC`
+	}
+	order += direction
+	indexOrder := order
 	if q.Party != nil {
-		where += ` AND party = ` + arg(*q.Party)
+		// The order is the same with the digest, but only the index by party has it. The planner would otherwise filter the whole
+		// stream for a peer who is common elsewhere.
+		where, indexOrder = where+` AND party = `+arg(*q.Party), order+`, digest`+direction
 	} else if q.Messages {
 		where += ` AND digest IS NOT NULL`
 	}
 	if q.Digest != nil {
-		where += ` AND digest = ` + arg(q.Digest)
+		digest := arg(q.Digest)
+		where += ` AND digest BETWEEN ` + digest + ` AND ` + digest // With =, the planner would leave it out of the order.
 	}
-	if q.Backwards {
-		order += ` DESC`
-	}
-	from := ` FROM holdfast_entries WHERE ` + where + ` ORDER BY ` + order + ` LIMIT ` + arg(q.Limit)
+	from := ` FROM holdfast_entries WHERE ` + where + ` ORDER BY ` + indexOrder + ` LIMIT ` + arg(q.Limit)
 	if q.Bytes == 0 {
 		return `SELECT stream, epoch, seq, branch, orphan, NULL::bytea` + from, args
 	}
