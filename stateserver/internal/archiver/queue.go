@@ -11,7 +11,7 @@ const (
 	// queueInterval is the pause between looks at the queue.
 	queueInterval = 25 * time.Millisecond
 	// copyDelay is how long a stream may wait, so that one copy takes many of its entries. Each copy costs about as much as ten entries.
-	copyDelay = 1250 * time.Millisecond
+	copyDelay = 1500 * time.Millisecond
 	// eagerStreams is how many streams are copied at each look, however short their wait. So a quiet cluster has almost no lag.
 	eagerStreams = 4
 	// hotWrites is after how many writes a stream is due at once, so that its backlog stays far from its bound.
