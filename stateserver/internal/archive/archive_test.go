@@ -158,6 +158,7 @@ func TestPagesOfALongStreamReadOnlyTheirOwnRows(t *testing.T) {
 		for name, q := range map[string]stream.Query{
 			"history":                 {Backwards: true, Bytes: 1 << 20},
 			"replay":                  {Bytes: 1 << 20},
+			"some seqs":               {Seqs: []uint64{451, 401, 351, 301, 251, 201, 151, 101, 51, 1}, Bytes: 1 << 20},
 			"a group":                 {Messages: true, Backwards: true},
 			"a conversation":          {Party: new("peer1"), Backwards: true},
 			"a conversation, forward": {Party: new("peer1")},

@@ -32,23 +32,15 @@ func selectEntries(q stream.Query) (sql string, args []any) {
 		return fmt.Sprint("$", len(args))
 	}
 	where := `stream = ` + arg(q.Stream) + ` AND epoch = ` + arg(q.Epoch) + ` AND NOT orphan`
-	order := `seq`
-	if q.Seqs != nil {
-		seqs := arg(column(q.Seqs, func(seq uint64) int64 { return int64(min(seq, math.MaxInt64)) })) + `::bigint[]`
-		where, order = where+` AND seq = ANY(`+seqs+`)`, `array_position(`+seqs+`, seq)`
-	} else {
-		where += ` AND seq > ` + arg(q.After) + ` AND seq <= ` + arg(q.Last)
-	}
 	direction := ` ASC`
 	if q.Backwards {
 		direction = ` DESC`
 	}
-	order += direction
-	indexOrder := order
+	order, thenBy := `seq`+direction, ``
 	if q.Party != nil {
 		// The order is the same with the digest, but only the index by party has it. The planner would otherwise filter the whole
 		// stream for a peer who is common elsewhere.
-		where, indexOrder = where+` AND party = `+arg(*q.Party), order+`, digest`+direction
+		where, thenBy = where+` AND party = `+arg(*q.Party), `, digest`+direction
 	} else if q.Messages {
 		where += ` AND digest IS NOT NULL`
 	}
@@ -56,11 +48,21 @@ func selectEntries(q stream.Query) (sql string, args []any) {
 		digest := arg(q.Digest)
 		where += ` AND digest BETWEEN ` + digest + ` AND ` + digest // With =, the planner would leave it out of the order.
 	}
-	from := ` FROM holdfast_entries WHERE ` + where + ` ORDER BY ` + indexOrder + ` LIMIT ` + arg(q.Limit)
+
+	var from string
+	if q.Seqs == nil {
+		from = `holdfast_entries WHERE ` + where + ` AND seq > ` + arg(q.After) + ` AND seq <= ` + arg(q.Last)
+	} else {
+		// Each is looked up by itself. For seq = ANY, the planner would filter the whole stream.
+		seqs := arg(column(q.Seqs, func(seq uint64) int64 { return int64(min(seq, math.MaxInt64)) }))
+		order, from = `n`+direction, `unnest(`+seqs+`::bigint[]) WITH ORDINALITY AS u(wanted, n),
+			LATERAL (SELECT * FROM holdfast_entries WHERE `+where+` AND seq = wanted LIMIT 1) AS found`
+	}
+	from = ` FROM ` + from + ` ORDER BY ` + order + thenBy + ` LIMIT ` + arg(q.Limit)
 	if q.Bytes == 0 {
 		return `SELECT stream, epoch, seq, branch, orphan, NULL::bytea` + from, args
 	}
-	return within(`SELECT `+rowColumns+from, order, arg(stream.Overhead(q.Stream)), arg(q.Bytes)), args
+	return within(`SELECT *`+from, order, arg(stream.Overhead(q.Stream)), arg(q.Bytes)), args
 }
 
 // within ends the rows of a statement after the one that takes their size to a limit, so that a page has a bound in bytes before it
