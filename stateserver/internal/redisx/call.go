@@ -40,9 +40,9 @@ func (s *Script) Start(ctx context.Context, keys []string, args ...any) *Call {
 	return s.prepare(ctx, &Call{bytes: Reply(args).Size()}, keys, args)
 }
 
-// StartCommand queues a plain Redis command whose only argument is a key.
-func (db *DB) StartCommand(ctx context.Context, name, key string) *Call {
-	return (&Script{Name: name, db: db}).start(ctx, &Call{key: key, command: []any{name, key}})
+// StartCommand queues a plain Redis command whose first argument is its only key.
+func (db *DB) StartCommand(ctx context.Context, name, key string, args ...any) *Call {
+	return (&Script{Name: name, db: db}).start(ctx, &Call{key: key, command: append([]any{name, key}, args...)})
 }
 
 func (s *Script) command(keys []string, args []any) []any {

@@ -69,7 +69,7 @@ func (s *Service) Erase(ctx context.Context, user string) (done bool, err error)
 	}
 	_ = json.Unmarshal([]byte(r.Str(1)), e) // Without any progress, it begins.
 
-	if down := s.Archive != nil && !s.Archive.Up(); down != e.Outage {
+	if down := s.Archive != nil && s.Archive.Problem() != ""; down != e.Outage {
 		e.Step, e.Walk, e.Key, e.Outage = 0, walk{Whole: down}, archive.Key{}, down
 	}
 
@@ -181,19 +181,29 @@ func (e *erasure) admit(ctx context.Context) (bool, error) {
 	return true, e.s.Archiver.Confirm(ctx, func(ctx context.Context) error { return e.s.Sessions.Unban(ctx, e.user, session.Erasure) })
 }
 
+// leaveGroups also repeats the user's latest removals, since an earlier call may have made one that is not archived.
 func (e *erasure) leaveGroups(ctx context.Context) (bool, error) {
 	groups, err := e.s.Streams.GroupsOf(ctx, e.user)
 	if err != nil {
 		return false, err
 	}
-	return true, e.s.Archiver.Confirm(ctx, func(ctx context.Context) error {
+	left, err := e.s.DB.StartCommand(ctx, "zrange", e.s.DB.Keys(e.inbox(), group.KeyLeft)[0], 0, -1).Wait()
+	if err != nil {
+		return false, err
+	}
+	for i := range left {
+		groups = append(groups, left.Str(i))
+	}
+	return true, e.s.Archiver.Confirm(ctx, func(ctx context.Context) (evicted error) {
 		for _, id := range groups {
 			err := e.s.Groups.RemoveMembers(ctx, id, []string{e.user}, func(u stream.Update) { e.s.Conversations.Publish(ctx, u) })
-			if err != nil && !errors.Is(err, stream.ErrNoGroup) && status.Code(err) != codes.FailedPrecondition { // It is being deleted.
+			if errors.Is(err, archive.ErrUnavailable) { // Redis may have the others.
+				evicted = err
+			} else if err != nil && !errors.Is(err, stream.ErrNoGroup) && status.Code(err) != codes.FailedPrecondition { // It is being deleted.
 				return err
 			}
 		}
-		return nil
+		return evicted
 	})
 }
 
@@ -227,8 +237,10 @@ func erased(entry *stream.Entry, user string) *protocol.MessageCommand {
 	return m
 }
 
-// inRedis erases from the entries that the archive lacks. Those that it gains meanwhile are left to the next steps.
+// inRedis erases from the entries that the archive lacks. Those that it gains meanwhile are left to the next steps. It has every stream
+// archived on its way, since what an earlier call has erased in Redis alone leaves nothing to find, and a rewind could undo it.
 func (e *erasure) inRedis(ctx context.Context) (bool, error) {
+	e.Walk.flush = !e.Outage
 	before := e.Walk
 	entries, err := e.s.next(ctx, e.user, &e.Walk, protocol.KindUser, protocol.KindGroup, protocol.KindTopic)
 	if err != nil {

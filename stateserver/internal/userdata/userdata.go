@@ -65,6 +65,8 @@ type walk struct {
 	Streams  []string `json:"streams,omitempty"`  // that the scan has found, and are yet to be read
 	Epoch    string   `json:"epoch,omitempty"`    // of the first of those
 	After    uint64   `json:"after,omitempty"`
+
+	flush bool // the scan has each stream archived that is ahead of the archive
 }
 
 func (w *walk) finished() bool { return w.Begun && w.Position == "" && len(w.Streams) == 0 }
@@ -99,7 +101,7 @@ func (s *Service) scan(ctx context.Context, user string, w *walk, kinds []protoc
 		kind, _, _ := protocol.ParseStream(name)
 		return !slices.Contains(kinds, kind)
 	})
-	var candidates []string
+	var candidates, ahead []string
 	for batch := range slices.Chunk(names, 64) { // Other calls get their turns in between.
 		replies, err := redisx.RunEach(batch, func(_ int, name string) *redisx.Call {
 			return s.startMentions(ctx, user, name, walk{Whole: w.Whole}, stream.SmallReplyBytes)
@@ -111,7 +113,13 @@ func (s *Service) scan(ctx context.Context, user string, w *walk, kinds []protoc
 			if r.Uint(1) > 0 || len(r.List(2)) > 0 {
 				candidates = append(candidates, batch[i])
 			}
+			if w.flush && r.Int(3) == 1 {
+				ahead = append(ahead, batch[i])
+			}
 		}
+	}
+	if err := s.Archiver.Flush(ctx, ahead...); err != nil {
+		return err
 	}
 	*w = walk{Whole: w.Whole, Begun: true, Position: position, Streams: candidates}
 	return nil

@@ -103,6 +103,9 @@ func TestErasureTakesEffectInRedisWhileTheArchiveIsDown(t *testing.T) {
 	postgres := testenv.Postgres(t)
 	f := storetest.Archived(t, plain.Client, storetest.Limits, postgres.URL)
 	write(f)
+	f.OK(f.Groups.AddMembers(t.Context(), "evicted", []string{"ann"}, storetest.Ignore))
+	f.Flush("group:evicted")
+	f.Lose("group:evicted")
 	postgres.Stop()
 	_, _ = f.Archive.Check(t.Context())
 	for left := true; left; {
@@ -112,11 +115,52 @@ func TestErasureTakesEffectInRedisWhileTheArchiveIsDown(t *testing.T) {
 		f.OK(err)
 		left = slices.Contains(texts(h.Entries), "ann-0") && !t.Failed()
 	}
+	members, err := f.Groups.Members(t.Context(), "team", "", 10, 0)
+	f.OK(err)
+	f.Equal("members", members.Users, []string{"anna"})
 
 	postgres.Start()
-	_, err := f.Archive.Check(t.Context())
+	_, err = f.Archive.Check(t.Context())
 	f.OK(err)
 	erase(f)
+}
+
+func TestErasureArchivesWhatItDidDuringAnOutage(t *testing.T) {
+	t.Parallel()
+	plain, _ := storetest.OnRedis(t, storetest.Limits)
+	postgres := testenv.Postgres(t)
+	f, ctx := storetest.Archived(t, plain.Client, storetest.Limits, postgres.URL), t.Context()
+	f.OK(f.Groups.AddMembers(ctx, "team", []string{"ann", "anna"}, storetest.Ignore))
+	f.Flush("group:team", "user:anna")
+	data, err := (&protocol.MessageCommand{Uuid: "1", SenderId: "ann", ReceiverId: "anna", Content: "secret"}).MarshalVT()
+	f.OK(err)
+	f.Append(f.Message("user:anna", "1", string(data)))
+	rewind := f.Remember("group:team", "user:anna")
+
+	postgres.Stop()
+	_, _ = f.Archive.Check(ctx)
+	for left := true; left; {
+		_, err := f.Users.Erase(ctx, "ann")
+		f.Fails(err, codes.Unavailable, "archive is down")
+		h, err := f.Streams.After(ctx, "user:anna", 0, 100)
+		f.OK(err)
+		left = len(texts(h.Entries)) > 0 && !t.Failed()
+	}
+	postgres.Start()
+	_, err = f.Archive.Check(ctx)
+	f.OK(err)
+	for done := false; !done; {
+		done, err = f.Users.Erase(ctx, "ann")
+		f.OK(err)
+	}
+
+	rewind()
+	f.Flush("group:team", "user:anna")
+	h, err := f.Streams.After(ctx, "user:anna", 0, 100)
+	f.OK(err)
+	members, err := f.Groups.Members(ctx, "team", "", 10, 0)
+	f.OK(err)
+	f.Equal("texts and members", []any{len(texts(h.Entries)), members.Users}, []any{0, []string{"anna"}})
 }
 
 func testErase(f *storetest.Fixture) {

@@ -4,7 +4,7 @@
 -- KEYS[1..3] as in stream/lua/lib/stream.lua; KEYS[4] saved, KEYS[5] rewritten
 -- ARGV: user, the epoch and seq after which to read, budget, '1' if the stream is archived, '1' to read even
 --   the entries that the archive has
--- Reply: {epoch, the seq after which to go on or 0 at the end, {seq, entry}...}
+-- Reply: {epoch, the seq after which to go on or 0 at the end, {{seq, entry}...}, 1 if the archive lacks some entry}
 -- Repeated: harmless.
 
 local user, after, budget = ARGV[2], tonumber(ARGV[4]), tonumber(ARGV[5])
@@ -43,4 +43,4 @@ local entries = page(s, after + 1, 1, s.head - after, budget, 0)
 for i, entry in ipairs(entries) do
   check(after + i, entry)
 end
-return { s.epoch, after + #entries < s.head and after + #entries or 0, found }
+return { s.epoch, after + #entries < s.head and after + #entries or 0, found, s.archived and s.archived < s.head and 1 or 0 }
