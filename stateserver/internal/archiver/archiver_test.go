@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
@@ -136,9 +137,10 @@ func testDivergedInbox(f *storetest.Fixture) {
 
 	rewind()
 	resent := send(f, inbox, "x resent")[1]
+	f.OK(f.Conversations.Configure(f.T.Context(), conversation.Direct("bob", "ann"), &protocol.ConfigureCommand{Muted: new(true)}))
 	f.Flush(inbox)
 	f.Equal("ann's and eve's blocks, and the ban", []bool{blocked(f, "ann"), blocked(f, "eve"), banned(f)}, []bool{false, true, true})
-	f.Equal("the log", log(f, inbox), "recalled event x resent event event amend(1:)")
+	f.Equal("the log", log(f, inbox), "recalled event x resent event event event amend(1:)")
 	recall(f, resent)
 	f.Flush(inbox)
 	if all := feed(f, inbox); strings.Contains(all, "secret") || strings.Contains(all, "resent") || !strings.Contains(all, "x") {
@@ -251,6 +253,22 @@ func TestWhatWasTakenBackWhileTheArchiveWasOffStaysSo(t *testing.T) {
 
 	f.Flush(inbox, team)
 	f.Equal("the feed", []string{feed(f, inbox), feed(f, team)}, []string{"recalled amend(1:) a", "+alice deleted"})
+}
+
+func TestBlockOfAnEpochThatBeganWhileTheArchiveWasOffStays(t *testing.T) {
+	f, _ := archived(t)
+	send(f, inbox, "a")
+	f.Flush(inbox)
+	f.Lose(inbox)
+
+	off := storetest.New(t, f.Client, stream.Limits{HistorySize: 2, HistoryBytes: 1 << 20, HistoryTTL: time.Hour})
+	block(off, "eve", true)
+	_, err := off.Conversations.TotalUnread(t.Context(), "bob") // This folds the block's event, so that it can be trimmed.
+	off.OK(err)
+	send(off, inbox, "b c")
+
+	f.Flush(inbox)
+	f.Equal("the feed and the block", []any{feed(f, inbox), blocked(f, "eve")}, []any{"a b c", true})
 }
 
 func TestNamingAStreamStoresNothing(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
@@ -77,6 +78,20 @@ func TestFullQueueAsksForASweepOnceThereIsRoom(t *testing.T) {
 		q.copied(name, q.now())
 	}
 	equal(t, "afterwards", []bool{q.takeOverflow(), q.takeOverflow()}, []bool{true, false})
+}
+
+func TestGateOpensInTimeForAMasterThatAppearsDuringARepair(t *testing.T) {
+	g, start := newGate(), time.Now()
+	isOpen := func(incarnation string, after time.Duration) bool {
+		_, open := g.look(incarnation, start.Add(after))
+		return open
+	}
+	equal(t, "before any is listed", []bool{isOpen("first", -gateTimeout), isOpen("first", 0)}, []bool{false, false})
+	g.expect([]redisx.Master{{Incarnation: "first"}}, start)
+	equal(t, "the first", []bool{isOpen("first", 0), isOpen("first", gateTimeout)}, []bool{false, true})
+	equal(t, "the second", []bool{isOpen("second", gateTimeout), isOpen("second", 2*gateTimeout)}, []bool{false, true})
+	g.expect([]redisx.Master{{Incarnation: "second"}}, start.Add(2*gateTimeout))
+	equal(t, "the second, once it is listed", isOpen("second", 2*gateTimeout), true)
 }
 
 // cluster stands for the hashes in Redis, and makes the check-ins of the StateServer "self".
@@ -155,8 +170,8 @@ func TestLostRights(t *testing.T) {
 	), []uint64{1, 7})
 
 	equal(t, "blocks", lostBlocks(
-		branch{fields: fields{"meta": {"pinned": "1", "blocked:lost": "1", "blocked:both": "1"}}},
-		branch{fields: fields{"meta": {"blocked:both": "1", "blocked:lifted": "1", "blocked:new": "1"}}, configured: map[string]bool{"user:new": true}},
+		branch{fields: fields{"meta": {"pinned": "1", "blocked:lost": "1", "blocked:both": "1"}}, configured: map[string]bool{"user:lifted": true}},
+		branch{fields: fields{"meta": {"blocked:both": "1", "blocked:lifted": "1", "blocked:new": "1"}}},
 	), map[string]bool{"lost": true, "lifted": false})
 
 	lift, impose := lostBans(

@@ -1,6 +1,7 @@
 package archiver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -21,7 +22,8 @@ type gate struct {
 	asked chan struct{} // a connection is waiting for a master that is not known
 
 	mu      sync.Mutex
-	masters map[string]opening // by their slots
+	masters map[string]opening   // by their slots
+	unknown map[string]time.Time // by incarnation, when each opens that has appeared since they were last listed
 }
 
 type opening struct {
@@ -29,33 +31,49 @@ type opening struct {
 	at          time.Time
 }
 
-func newGate() gate { return gate{asked: make(chan struct{}, 1), masters: map[string]opening{}} }
+func newGate() gate { return gate{asked: make(chan struct{}, 1), masters: map[string]opening{}, unknown: map[string]time.Time{}} }
 
-// openBy lets a master be used from a time at the latest.
-func (g *gate) openBy(m redisx.Master, at time.Time) {
+// expect has each master open within gateTimeout of when it was first seen.
+func (g *gate) expect(masters []redisx.Master, now time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if before, known := g.masters[m.Slot]; !known || before.incarnation != m.Incarnation || at.Before(before.at) {
-		g.masters[m.Slot] = opening{m.Incarnation, at}
+	for _, m := range masters {
+		if before, known := g.masters[m.Slot]; !known || before.incarnation != m.Incarnation {
+			g.masters[m.Slot] = opening{m.Incarnation, cmp.Or(g.unknown[m.Incarnation], now.Add(gateTimeout))}
+		}
 	}
+	clear(g.unknown)
 }
 
-func (g *gate) look(incarnation string) (known, open bool) {
+// open lets a master be used at once.
+func (g *gate) open(m redisx.Master) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.masters[m.Slot] = opening{incarnation: m.Incarnation}
+}
+
+// look reports whether a master has been listed, and whether it may be used. One that appears during a long repair of another is not
+// listed until that has ended, so its time runs from the first look.
+func (g *gate) look(incarnation string, now time.Time) (known, open bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, o := range g.masters {
 		if o.incarnation == incarnation {
-			return true, !time.Now().Before(o.at)
+			return true, !now.Before(o.at)
 		}
 	}
-	return false, false
+	if len(g.masters) == 0 { // This StateServer has yet to check in.
+		return false, false
+	}
+	g.unknown[incarnation] = cmp.Or(g.unknown[incarnation], now.Add(gateTimeout))
+	return false, !now.Before(g.unknown[incarnation])
 }
 
 // Gate is a [redisx.Gate]. It holds up a master that may have gone back in time until it has been repaired, so that it gives no right
 // back. If the archive is down, chat goes on from the master as it is.
 func (a *Archiver) Gate(ctx context.Context, incarnation string) error {
 	for {
-		known, open := a.gate.look(incarnation)
+		known, open := a.gate.look(incarnation, time.Now())
 		if open {
 			return nil
 		} else if !known {

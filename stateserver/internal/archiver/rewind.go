@@ -45,9 +45,7 @@ func (w *rewindWatch) check(ctx context.Context) {
 	// The feed's head is taken first. A master that is still the same afterwards has everything up to there.
 	head := w.feedHead.Load()
 	masters, _ := w.stores.DB.Masters(ctx) // One that does not answer stays as it is.
-	for _, m := range masters {
-		w.gate.openBy(m, time.Now().Add(gateTimeout))
-	}
+	w.gate.expect(masters, time.Now())
 	for _, m := range masters {
 		key := w.stores.DB.Keys(m.Slot, "marker")
 		r, err := w.scripts.marker.Run(ctx, key)
@@ -56,7 +54,7 @@ func (w *rewindWatch) check(ctx context.Context) {
 		}
 		next, err := w.advance(ctx, m, r.Str(0), head)
 		if err == nil || !w.archive.Up() {
-			w.gate.openBy(m, time.Now())
+			w.gate.open(m)
 		}
 		if err == nil && next.String() != r.Str(0) {
 			// If the master has been replaced meanwhile, it has another marker than was read, and keeps that.
@@ -70,7 +68,7 @@ func (w *rewindWatch) advance(ctx context.Context, m redisx.Master, stored strin
 	at := parseMarker(stored)
 	unchanged := stored != "" && at.incarnation == m.Incarnation && at.Position >= w.positions[m.Slot]
 	if unchanged {
-		w.gate.openBy(m, time.Now())
+		w.gate.open(m)
 	}
 	holds, err := w.archive.Holds(ctx, at.Mark)
 	switch {

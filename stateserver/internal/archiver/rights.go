@@ -100,7 +100,7 @@ func lostRecalls(archived, current branch, common uint64) (seqs []uint64) {
 }
 
 // lostBlocks returns for each peer whose block must change in an inbox whether they are to be blocked. Every change that was
-// acknowledged is in the archive. A block that Redis may have gained since is kept all the same.
+// acknowledged is in the archive. A block that only Redis has is new and stays, unless the archive's branch has settings that lift it.
 func lostBlocks(archived, current branch) map[string]bool {
 	blocks := map[string]bool{}
 	was, is := archived.fields[redisx.KeyMeta], current.fields[redisx.KeyMeta]
@@ -110,7 +110,7 @@ func lostBlocks(archived, current branch) map[string]bool {
 		}
 	}
 	for field := range is {
-		if peer, block := strings.CutPrefix(field, stream.BlockField("")); block && was[field] == "" && !current.configured[protocol.KindUser.Stream(peer)] {
+		if peer, block := strings.CutPrefix(field, stream.BlockField("")); block && was[field] == "" && archived.configured[protocol.KindUser.Stream(peer)] {
 			blocks[peer] = false
 		}
 	}
