@@ -17,6 +17,9 @@ import (
 // purgeDelay is for how long the entries of a deleted stream stay, so that readers of the feed who are behind still get them.
 const purgeDelay = 24 * time.Hour
 
+// orphanTimeout is how long a transaction's statements may take once it makes orphans, since those can be millions.
+const orphanTimeout = 15 * time.Minute
+
 // Change is what one transaction archives of a stream.
 type Change struct {
 	Stream // as it is afterwards
@@ -39,14 +42,15 @@ type Change struct {
 type Tx struct {
 	Streams []Stream // those that it holds
 
-	store *Store
-	conn  *pgxpool.Conn
-	feed  feedRow
+	store   *Store
+	conn    *pgxpool.Conn
+	timeout time.Duration // of each step
+	feed    feedRow
 }
 
 // Begin locks streams, in a fixed order. Unless wait is true it leaves out those that another transaction holds.
 func (s *Store) Begin(ctx context.Context, names []string, wait bool) (*Tx, error) {
-	tx := &Tx{store: s}
+	tx := &Tx{store: s, timeout: workTimeout}
 	lock := `SELECT ` + streamColumns + ` FROM holdfast_streams WHERE stream = ANY($1) ORDER BY stream FOR NO KEY UPDATE`
 	if !wait {
 		lock += ` SKIP LOCKED`
@@ -88,7 +92,7 @@ func (s *Store) Begin(ctx context.Context, names []string, wait bool) (*Tx, erro
 
 // do runs a step of the transaction, and remembers why it failed.
 func (tx *Tx) do(ctx context.Context, step func(context.Context) error) error {
-	return tx.store.work(ctx, func(ctx context.Context) error {
+	return tx.store.run(ctx, tx.timeout, func(ctx context.Context) error {
 		err := step(ctx)
 		if e, answered := errors.AsType[*pgconn.PgError](err); answered && e.Code != lockNotAvailable {
 			problem, _ := describe(err)
@@ -217,8 +221,10 @@ func (tx *Tx) queueEnding(batch *pgx.Batch, c *Change) {
 	case c.Replaced != "":
 		batch.Queue(end, c.Name, c.Replaced, nil)
 		batch.Queue(orphan, c.Name, c.Replaced, 0)
+		tx.timeout = orphanTimeout
 	case c.Orphans != nil:
 		batch.Queue(orphan, c.Name, c.Epoch, *c.Orphans)
+		tx.timeout = orphanTimeout
 	}
 }
 

@@ -30,8 +30,8 @@ type change struct {
 	err      error
 
 	added, missed uint64
-	// unjournaled has by seq the last amendment of each message, but for the messages that the journal has given. Any that is left was
-	// made by a StateServer that keeps none.
+	// unjournaled has by seq the last amendment of each message, but for the messages that the journal or the same page has given.
+	// Any that is left was made by a StateServer that keeps none.
 	unjournaled map[uint64]*protocol.Amendment
 }
 
@@ -68,10 +68,11 @@ func (c *change) add(r redisx.Reply, err error) (bytes int) {
 	}
 	c.pages, c.whole = c.pages+1, r.Int(4) == 1
 	c.skipTo(r.Uint(2))
+	before := c.Head // A message in the same page as its amendment has been read with it.
 	for _, stored := range r.Strings(3) {
 		c.Head, c.Tag, c.added = c.Head+1, stream.DecodeTag(stored), c.added+1
 		c.Entries = append(c.Entries, stream.Stored{Seq: c.Head, Entry: stored})
-		if amendment := stream.AmendmentOf(stored); amendment != nil {
+		if amendment := stream.AmendmentOf(stored); amendment != nil && amendment.GetSeq() <= before {
 			c.unjournaled[amendment.GetSeq()] = amendment
 		}
 	}

@@ -140,8 +140,14 @@ func (a *Archiver) read(ctx context.Context, tx *archive.Tx, changes []*change) 
 	}
 
 	for _, c := range changes {
-		if c.err == nil {
-			c.err = a.readUnjournaled(ctx, c)
+		if c.err == nil && len(c.unjournaled) > 0 {
+			// This can take long and read much, so each stream's is written at once.
+			if c.err = tx.While(ctx, func() error { return a.readUnjournaled(ctx, c) }); c.err == nil {
+				c.written = true
+				if err := tx.Write(ctx, []*archive.Change{&c.Change}); err != nil {
+					return err
+				}
+			}
 		}
 		if c.err != nil && c.written {
 			return stream.ErrReplaced
