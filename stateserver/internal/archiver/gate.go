@@ -31,7 +31,9 @@ type opening struct {
 	at          time.Time
 }
 
-func newGate() gate { return gate{asked: make(chan struct{}, 1), masters: map[string]opening{}, unknown: map[string]time.Time{}} }
+func newGate() gate {
+	return gate{asked: make(chan struct{}, 1), masters: map[string]opening{}, unknown: map[string]time.Time{}}
+}
 
 // expect has each master open within gateTimeout of when it was first seen.
 func (g *gate) expect(masters []redisx.Master, now time.Time) {
