@@ -40,7 +40,9 @@ type filledArchive struct {
 func oldPages(s *trialRun) {
 	const turns = 4
 	peers := s.count(20)
-	archives := []*filledArchive{fillArchive(s.twin("small"), "small", peers), fillArchive(s, "large", 10*peers)}
+	// The large one is filled first. The small one would be slower after waiting minutes for that, which flatters the ratio.
+	large := fillArchive(s, "large", 10*peers)
+	archives := []*filledArchive{fillArchive(s.twin("small"), "small", peers), large}
 	pages := len(archives[0].unread) / (1 + turns)
 	if pages == 0 {
 		s.t.Fatalf("only %d pages have left Redis", len(archives[0].unread))
