@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"bytes"
 	"encoding/hex"
 	"fmt"
@@ -80,8 +81,10 @@ func TestExportUserGivesAllThatIsTheirs(t *testing.T) {
 				break
 			}
 		}
+		// Outside the inbox, an export has no order.
+		slices.SortStableFunc(exported.Entries, func(a, b *backend.HistoryEntry) int { return cmp.Compare(a.GetCursor().GetSeq(), b.GetCursor().GetSeq()) })
 		for stream, want := range map[string]string{
-			alicesInbox: inbox, team: "private group, private and recent", former: "private former", board: "private topic", bobsInbox: "",
+			alicesInbox: inbox, team: "private group, his own, private and recent", former: "private former", board: "private topic", bobsInbox: "",
 		} {
 			expectEqual(t, stream, describeEntries(t, exported.Of(stream)), want)
 		}
