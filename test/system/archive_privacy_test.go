@@ -1,8 +1,8 @@
 package system
 
 import (
-	"cmp"
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"slices"
@@ -82,7 +82,9 @@ func TestExportUserGivesAllThatIsTheirs(t *testing.T) {
 			}
 		}
 		// Outside the inbox, an export has no order.
-		slices.SortStableFunc(exported.Entries, func(a, b *backend.HistoryEntry) int { return cmp.Compare(a.GetCursor().GetSeq(), b.GetCursor().GetSeq()) })
+		slices.SortStableFunc(exported.Entries, func(a, b *backend.HistoryEntry) int {
+			return cmp.Compare(a.GetCursor().GetSeq(), b.GetCursor().GetSeq())
+		})
 		for stream, want := range map[string]string{
 			alicesInbox: inbox, team: "private group, his own, private and recent", former: "private former", board: "private topic", bobsInbox: "",
 		} {
