@@ -3,6 +3,7 @@ package holdfast_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -71,7 +72,26 @@ func newBubbleHarness(t *testing.T, adjust func(*harness, *holdfast.Config)) *ha
 	t.Helper()
 	listener := bufconn.Listen(64 << 10)
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return listener.DialContext(ctx) }
-	return newHarnessOn(t, listener, &http.Client{Transport: &http.Transport{DialContext: dial}}, adjust)
+	return newHarnessOn(t, pipeListener{listener}, &http.Client{Transport: &http.Transport{DialContext: dial}}, adjust)
+}
+
+// pipeListener puts a [net.Pipe] in front of each connection, for its deadlines. net/http sets one and clears it when it hands a
+// connection over, and in bufconn that one can still fire afterwards.
+type pipeListener struct{ net.Listener }
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	buffered, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	forward := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	near, far := net.Pipe()
+	go forward(far, buffered)
+	go forward(buffered, far)
+	return near, nil
 }
 
 func newHarnessOn(t *testing.T, listener net.Listener, client *http.Client, adjust func(*harness, *holdfast.Config)) *harness {
