@@ -14,7 +14,6 @@ import (
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
 	"github.com/holdfast-im/holdfast/stateserver/internal/storetest"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
-	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // The history of these fixtures is 4 entries.
@@ -212,16 +211,10 @@ func testRetention(f *storetest.Fixture) {
 	f.Equal("their next", []any{describe(next.Entries), next.Truncated}, []any{"e", false})
 }
 
-func archived(t *testing.T) (*storetest.Fixture, *testenv.PostgresServer) {
-	t.Parallel()
-	plain, _ := storetest.OnRedis(t, storetest.Limits)
-	postgres := testenv.Postgres(t)
-	return storetest.Archived(t, plain.Client, storetest.Limits, postgres.URL), postgres
-}
-
 // The backlog is larger than a transaction holds in memory, and than a page of the feed.
 func TestLongBacklogIsArchivedWhole(t *testing.T) {
-	f, _ := archived(t)
+	t.Parallel()
+	f, _ := storetest.OnPostgres(t)
 	var words []string
 	for i := range 150 {
 		words = append(words, fmt.Sprint(i, strings.Repeat("x", 60<<10)))
@@ -238,7 +231,8 @@ func TestLongBacklogIsArchivedWhole(t *testing.T) {
 }
 
 func TestWhatWasTakenBackWhileTheArchiveWasOffStaysSo(t *testing.T) {
-	f, _ := archived(t)
+	t.Parallel()
+	f, _ := storetest.OnPostgres(t)
 	secret := send(f, inbox, "secret")[0]
 	join(f, "alice")
 	f.Flush(inbox, team)
@@ -256,7 +250,8 @@ func TestWhatWasTakenBackWhileTheArchiveWasOffStaysSo(t *testing.T) {
 }
 
 func TestBlockOfAnEpochThatBeganWhileTheArchiveWasOffStays(t *testing.T) {
-	f, _ := archived(t)
+	t.Parallel()
+	f, _ := storetest.OnPostgres(t)
 	send(f, inbox, "a")
 	f.Flush(inbox)
 	f.Lose(inbox)
@@ -272,7 +267,8 @@ func TestBlockOfAnEpochThatBeganWhileTheArchiveWasOffStays(t *testing.T) {
 }
 
 func TestNamingAStreamStoresNothing(t *testing.T) {
-	f, postgres := archived(t)
+	t.Parallel()
+	f, postgres := storetest.OnPostgres(t)
 	f.Open("bob", storetest.Fresh(news))
 	_, err := f.Streams.Append(t.Context(), stream.Message{Stream: team, Sender: "bob"})
 	f.Fails(err, codes.NotFound, "does not exist")

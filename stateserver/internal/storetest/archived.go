@@ -27,6 +27,13 @@ func RunArchived(t *testing.T, tests map[string]func(*Fixture)) {
 	})
 }
 
+// OnPostgres is [Archived] on a Redis and a PostgreSQL of the test's own.
+func OnPostgres(t *testing.T) (*Fixture, *testenv.PostgresServer) {
+	plain, _ := OnRedis(t, Limits)
+	postgres := testenv.Postgres(t)
+	return Archived(t, plain.Client, Limits, postgres.URL), postgres
+}
+
 // Archived is [New] with an archive of every stream. Nothing runs in the background: a stream is copied only when the test flushes
 // it, or a change is confirmed.
 func Archived(t *testing.T, client redis.UniversalClient, limits stream.Limits, url string) *Fixture {

@@ -97,24 +97,37 @@ func testExport(f *storetest.Fixture) {
 	}
 }
 
+// eraseDuringOutage stops PostgreSQL, and erases ann until a text has left anna's inbox. Every call must fail.
+func eraseDuringOutage(f *storetest.Fixture, postgres *testenv.PostgresServer, text string) {
+	ctx := f.T.Context()
+	postgres.Stop()
+	_, _ = f.Archive.Check(ctx)
+	for left := true; left; {
+		_, err := f.Users.Erase(ctx, "ann")
+		f.Fails(err, codes.Unavailable, "archive is down")
+		h, err := f.Streams.After(ctx, "user:anna", 0, 100)
+		f.OK(err)
+		left = slices.Contains(texts(h.Entries), text) && !f.T.Failed()
+	}
+}
+
+// finishErasure erases ann until that is done.
+func finishErasure(f *storetest.Fixture) {
+	for done := false; !done; {
+		var err error
+		done, err = f.Users.Erase(f.T.Context(), "ann")
+		f.OK(err)
+	}
+}
+
 func TestErasureTakesEffectInRedisWhileTheArchiveIsDown(t *testing.T) {
 	t.Parallel()
-	plain, _ := storetest.OnRedis(t, storetest.Limits)
-	postgres := testenv.Postgres(t)
-	f := storetest.Archived(t, plain.Client, storetest.Limits, postgres.URL)
+	f, postgres := storetest.OnPostgres(t)
 	f.OK(f.Groups.AddMembers(t.Context(), "evicted", []string{"ann"}, storetest.Ignore))
 	write(f)
 	f.Flush("group:evicted")
 	f.Lose("group:evicted")
-	postgres.Stop()
-	_, _ = f.Archive.Check(t.Context())
-	for left := true; left; {
-		_, err := f.Users.Erase(t.Context(), "ann")
-		f.Fails(err, codes.Unavailable, "archive is down")
-		h, err := f.Streams.After(t.Context(), "user:anna", 0, 100)
-		f.OK(err)
-		left = slices.Contains(texts(h.Entries), "ann-0") && !t.Failed()
-	}
+	eraseDuringOutage(f, postgres, "ann-0")
 	members, err := f.Groups.Members(t.Context(), "team", "", 10, 0)
 	f.OK(err)
 	f.Equal("members", members.Users, []string{"anna"})
@@ -127,9 +140,8 @@ func TestErasureTakesEffectInRedisWhileTheArchiveIsDown(t *testing.T) {
 
 func TestErasureArchivesWhatItDidDuringAnOutage(t *testing.T) {
 	t.Parallel()
-	plain, _ := storetest.OnRedis(t, storetest.Limits)
-	postgres := testenv.Postgres(t)
-	f, ctx := storetest.Archived(t, plain.Client, storetest.Limits, postgres.URL), t.Context()
+	f, postgres := storetest.OnPostgres(t)
+	ctx := t.Context()
 	f.OK(f.Groups.AddMembers(ctx, "team", []string{"ann", "anna"}, storetest.Ignore))
 	f.Flush("group:team", "user:anna")
 	data, err := (&protocol.MessageCommand{Uuid: "1", SenderId: "ann", ReceiverId: "anna", Content: "secret"}).MarshalVT()
@@ -137,22 +149,11 @@ func TestErasureArchivesWhatItDidDuringAnOutage(t *testing.T) {
 	f.Append(f.Message("user:anna", "1", string(data)))
 	rewind := f.Remember("group:team", "user:anna")
 
-	postgres.Stop()
-	_, _ = f.Archive.Check(ctx)
-	for left := true; left; {
-		_, err := f.Users.Erase(ctx, "ann")
-		f.Fails(err, codes.Unavailable, "archive is down")
-		h, err := f.Streams.After(ctx, "user:anna", 0, 100)
-		f.OK(err)
-		left = len(texts(h.Entries)) > 0 && !t.Failed()
-	}
+	eraseDuringOutage(f, postgres, "secret")
 	postgres.Start()
 	_, err = f.Archive.Check(ctx)
 	f.OK(err)
-	for done := false; !done; {
-		done, err = f.Users.Erase(ctx, "ann")
-		f.OK(err)
-	}
+	finishErasure(f)
 
 	rewind()
 	f.Flush("group:team", "user:anna")
@@ -171,11 +172,7 @@ func testErase(f *storetest.Fixture) {
 // erase erases ann, and checks what is left.
 func erase(f *storetest.Fixture) {
 	before := f.Open("anna", storetest.Fresh("user:anna")).Page.GetEntries()[0]
-	for done := false; !done; {
-		var err error
-		done, err = f.Users.Erase(f.T.Context(), "ann")
-		f.OK(err)
-	}
+	finishErasure(f)
 	if f.Archive != nil {
 		f.Lose(streams...)
 		page, err := f.Archive.Feed(f.T.Context(), "", 1000)
