@@ -1,7 +1,6 @@
 package api
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,10 +10,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/holdfast-im/holdfast/internal/jsonproto"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
-	"github.com/holdfast-im/holdfast/stateserver/internal/jsonobject"
 )
 
 // contentTypeFor returns connect's name for a request's content type. JSON is UTF-8 whatever its charset says (RFC
@@ -65,44 +63,5 @@ func (jsonCodec) Unmarshal(data []byte, v any) error {
 	if data = plaintext.Decode(data); len(data) == 0 {
 		return errors.New("the body is empty; send a JSON object")
 	}
-	err := protojson.Unmarshal(data, m)
-	if err == nil {
-		return nil
-	}
-	scratch := m.ProtoReflect().New().Interface()
-	path, value := locate(data, func(request string) bool { return protojson.Unmarshal([]byte(request), scratch) != nil })
-	switch path = strings.TrimPrefix(path, "."); {
-	case path == "":
-		return err
-	case value[0] == '"' && protojson.Unmarshal(value, &wrapperspb.StringValue{}) != nil:
-		return fmt.Errorf("%s is not valid Unicode: it has half of a surrogate pair, as when text is cut inside an emoji, or bytes that are not UTF-8", path)
-	default:
-		return fmt.Errorf("%s: %w", path, err)
-	}
-}
-
-// locate returns the first part of value that fails to decode by itself, and a path to it such as .messages[2].content.
-// protojson gives only a line and a column, which mean little in a batch that a program wrote. fails reports whether
-// the request fails with standIn in the place of value.
-func locate(value json.RawMessage, fails func(standIn string) bool) (path string, part json.RawMessage) {
-	var elements []json.RawMessage
-	if fields, err := jsonobject.Fields(value); err == nil && !fails("{}") {
-		for _, f := range fields {
-			name, _ := json.Marshal(f.Name) // cannot fail for a string
-			failsInField := func(standIn string) bool { return fails("{" + string(name) + ":" + standIn + "}") }
-			if failsInField(string(f.Value)) {
-				path, part = locate(f.Value, failsInField)
-				return "." + f.Name + path, part
-			}
-		}
-	} else if json.Unmarshal(value, &elements) == nil && !fails("[]") {
-		failsInList := func(standIn string) bool { return fails("[" + standIn + "]") }
-		for i, element := range elements {
-			if failsInList(string(element)) {
-				path, part = locate(element, failsInList)
-				return fmt.Sprintf("[%d]%s", i, path), part
-			}
-		}
-	}
-	return "", value
+	return jsonproto.Unmarshal(data, m)
 }
