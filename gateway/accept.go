@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/edge"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/gateway/internal/session"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/tls13"
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
 
@@ -35,7 +36,10 @@ func newPolicy(config *Config) (_ *edge.Policy, maxSockets int, _ error) {
 	maxSockets = int(min(limit.Cur, math.MaxInt32)) - reservedDescriptors - 2*runtime.GOMAXPROCS(0)
 	origins, originsErr := edge.ParseOrigins(config.AllowedOrigins)
 	proxies, proxiesErr := edge.ParseProxies(config.TrustedProxies)
-	p := &edge.Policy{Origins: origins, Proxies: proxies, ProxyProtocol: config.ProxyProtocol, MaxHandshakeBytes: config.MaxHandshakeBytes}
+	p := &edge.Policy{
+		Origins: origins, Proxies: proxies, ProxyProtocol: config.ProxyProtocol, TLS: config.TLSCertFile != "",
+		MaxHandshakeBytes: config.MaxHandshakeBytes,
+	}
 
 	// The limit leaves some sockets over, on which to tell those whom it refuses.
 	p.Limit.Max, p.Limit.MaxPerAddress = maxSockets-min(maxSockets/10, 256), config.MaxConnectionsPerAddress
@@ -72,8 +76,15 @@ func (c *conn) shortenIfOverLimit() {
 
 // handshake takes the handshake from the input, once it is complete. An earlier call has seen the first seen bytes.
 func (c *conn) handshake(seen int) {
+	if c.client.InTLSHandshake() {
+		c.feedTLS()
+		return
+	}
 	h, n, err := c.loop.group.policy.Handshake(&c.client, c.input.Unparsed(), seen)
 	c.input.Skip(n)
+	if errors.Is(err, edge.ErrNotTLS) {
+		c.loop.group.metrics.countTLS(tls13.Plain)
+	}
 	switch {
 	case err != nil:
 		c.close(&closeCause{reason: reasonHandshake, last: h.Refusal})
@@ -81,6 +92,9 @@ func (c *conn) handshake(seen int) {
 		c.close(&closeCause{reason: reasonProbe, last: h.HealthResponse(c.loop.group.ready() == nil)})
 	case h.Length > 0:
 		c.open(h)
+	case c.client.InTLSHandshake():
+		c.shortenIfOverLimit()
+		c.feedTLS()
 	default:
 		c.shortenIfOverLimit()
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
 	"github.com/holdfast-im/holdfast/gateway/internal/output"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/plain"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/tls13"
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
 
@@ -29,6 +31,7 @@ const (
 	reasonClient     reason = "client" // it sent a close frame
 	reasonLost       reason = "lost"   // it hung up without one
 	reasonHandshake  reason = "handshake"
+	reasonTLS        reason = "tls" // a failed TLS handshake, or a bad record
 	reasonProtocol   reason = "protocol"
 	reasonTooLarge   reason = "too_large"
 	reasonDraining   reason = "draining"
@@ -100,8 +103,9 @@ func (c *conn) disconnect(d *state.Disconnect) {
 	c.abort(closeFrame(ws.StatusCode(d.GetCode()), d.GetReason()))
 }
 
-// stopParts ends the input, the deliveries and the renewals.
+// stopParts ends a TLS handshake, the input, the deliveries and the renewals.
 func (c *conn) stopParts() {
+	c.endTLSHandshake(tls13.Abandoned)
 	c.input.Discard(&c.loop.parser)
 	c.subscriptions.Clear()
 	c.session.Stop()
@@ -109,7 +113,9 @@ func (c *conn) stopParts() {
 
 // linger queues the last bytes, after the last reply.
 func (c *conn) linger() {
-	c.queue(c.cause.last)
+	if !c.client.InTLSHandshake() {
+		c.queue(c.cause.last)
+	}
 	c.phase, c.cause.deadline = lingering, c.loop.clock.Now+lingerLimit
 	c.loop.renewer.Release(&c.session)
 	c.loop.group.policy.Release(&c.client)
@@ -152,6 +158,7 @@ func (c *conn) detach() poll.Socket {
 	c.abandonRequest()
 	l.group.policy.Release(&c.client)
 	c.phase, c.output = gone, output.Queue{}
+	c.transport.Stream = plain.Open(-1, nil) // Its TLS keys may be another gateway's now, so they are put out of reach.
 	delete(l.conns, c.session.ID())
 	l.sockets.Add(-1)
 	return socket

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec"
+	"github.com/holdfast-im/holdfast/gateway/internal/codec/json"
 	"github.com/holdfast-im/holdfast/gateway/internal/codec/protobuf"
 	"github.com/holdfast-im/holdfast/gateway/internal/transport"
 	"github.com/holdfast-im/holdfast/gateway/internal/transport/plain"
@@ -30,6 +31,11 @@ type Config struct {
 	// StateServers are host:port. A name stands for all of its addresses, and is looked up again and again.
 	StateServers []string
 	Keys         *clusterkey.Keyring
+
+	// TLSCertFile and TLSKeyFile make Listen speak TLS 1.3. They are in PEM, and are read again when they change.
+	TLSCertFile, TLSKeyFile string
+	// MaxTLSHandshakes caps the TLS handshakes that are under way. 0: the default.
+	MaxTLSHandshakes int
 
 	// Standby leaves Listen unbound until a StateServer is reached, and waits for as long as another process holds it.
 	Standby bool
@@ -79,8 +85,8 @@ type Config struct {
 	// handoverWait is how long a handover waits for requests in flight, before the new gateway runs them again.
 	// It is above the time that a handler gets.
 	handoverWait time.Duration
-	transport    transport.Transport
-	codecs       []*codec.Codec // the default last
+	transport    transport.Transport // of connections that are not inside TLS
+	codecs       []*codec.Codec      // the default last
 }
 
 // DefaultConfig returns all settings but StateServers and Keys.
@@ -88,6 +94,7 @@ func DefaultConfig() Config {
 	return Config{
 		Listen:             ":8002",
 		PushListen:         ":8004",
+		MaxTLSHandshakes:   2048,
 		IdleTimeout:        300 * time.Second,
 		LoginTimeout:       10 * time.Second,
 		MaxHandshakeBytes:  64 << 10,
@@ -103,10 +110,12 @@ func DefaultConfig() Config {
 	}
 }
 
-// fillDefaults sets what a Config need not have. It is the one place that names the transports and the codecs.
+// fillDefaults sets what a Config need not have. It is the one place that names the codecs.
 func (c *Config) fillDefaults() {
 	c.MaxHandshakeBytes = cmp.Or(c.MaxHandshakeBytes, DefaultConfig().MaxHandshakeBytes)
-	c.codecs = append(c.codecs, protobuf.Codec)
+	c.MaxTLSHandshakes = cmp.Or(c.MaxTLSHandshakes, DefaultConfig().MaxTLSHandshakes)
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	c.codecs = append(c.codecs, json.Codec, protobuf.Codec)
 	if c.transport == nil {
 		c.transport = plain.Open
 	}
@@ -127,6 +136,8 @@ func (c *Config) check() error {
 		host, port, err := net.SplitHostPort(addr)
 		require(err == nil && host != "" && port != "", "StateServer address %q must be HOST:PORT, with an IPv6 host in brackets", addr)
 	}
+	require((c.TLSCertFile == "") == (c.TLSKeyFile == ""), "TLS needs both a certificate file and a key file")
+	require(c.MaxTLSHandshakes > 0 && c.MaxTLSHandshakes <= 1<<20, "the cap on TLS handshakes must be from 1 to %d", 1<<20)
 	require(c.IdleTimeout > 0, "the idle timeout must be above 0")
 	require(c.LoginTimeout > 0, "the login timeout must be above 0")
 	require(c.MaxHandshakeBytes >= 1<<10 && c.MaxHandshakeBytes <= 1<<20, "the maximum handshake size must be from 1 KiB to 1 MiB")

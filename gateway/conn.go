@@ -55,6 +55,9 @@ func (c *conn) serve() {
 	if c.input.HeldBack() && c.mayParse() {
 		c.parse(nil)
 	}
+	if c.transport.Buffered() && c.mayRead() {
+		c.read()
+	}
 	c.forward()
 	if c.phase == closing && c.commands.Empty() {
 		c.linger()
@@ -69,9 +72,7 @@ func (c *conn) serve() {
 
 	c.subscriptions.QueueReads()
 	l.wheel.Set(&c.timer, c.nextDue())
-	// Not reading is all the backpressure there is: TCP passes it on to the client.
-	read := c.phase != open || !c.input.HeldBack() && c.mayParse()
-	if c.transport.Watch(l.poller, c.session.ID(), read, c.output.Blocked()) != nil {
+	if c.transport.Watch(l.poller, c.session.ID(), c.mayRead(), c.output.Blocked()) != nil {
 		c.drop(reasonOverloaded)
 	}
 }
@@ -79,10 +80,10 @@ func (c *conn) serve() {
 // nextDue returns the time for the connection's one timer: the earliest at which a part has something to do.
 func (c *conn) nextDue() time.Duration {
 	now := c.loop.clock.Now
-	if c.cause != nil {
-		return c.cause.deadline
-	} else if c.heartbeatWaits() {
+	if c.heartbeatWaits() || c.transport.Buffered() && c.mayRead() {
 		return now
+	} else if c.cause != nil {
+		return c.cause.deadline
 	}
 	next := min(c.session.NextDue(&c.loop.timeouts, c.activity()), c.subscriptions.NextDue())
 	if at := c.input.NextFrameAt(); c.phase == open && c.mayQueue() && (c.input.HeldBack() || at > now) {

@@ -96,6 +96,7 @@ func (c *conn) answered(request *state.ReceiveMessageRequest, sentAt time.Durati
 	for _, reply := range replies {
 		c.reply(reply, sentAt)
 	}
+	c.sendRefusal()
 	if response.GetRecheck() {
 		c.subscriptions.ReopenAll()
 	}

@@ -40,7 +40,7 @@ func New(config Config) (_ *Gateway, err error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), group: group, lease: lease.New()}
+	g := &Gateway{log: group.config.Log, group: group, lease: lease.New()}
 	group.ready = g.Ready
 	defer func() {
 		if err != nil {
@@ -134,6 +134,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 		return nil
 	})
 	links.Go(func() error { g.group.pool.Run(linksCtx); return nil })
+	links.Go(func() error { g.group.followCertificate(linksCtx); return nil })
 	loops.Go(func() error {
 		g.lease.Keep(loopsCtx, g.group.pool, g.group.setLeaseMode, func() { g.group.broadcast((*loop).renewAll) })
 		return nil

@@ -10,6 +10,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/edge"
 	"github.com/holdfast-im/holdfast/gateway/internal/interest"
 	"github.com/holdfast-im/holdfast/gateway/internal/link"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/tls13"
+	"github.com/holdfast-im/holdfast/internal/certificate"
 )
 
 // loopGroup is a gateway's loops and what they share. Its exported methods are those of role.Connections.
@@ -24,6 +26,10 @@ type loopGroup struct {
 	batcher    link.Batcher
 	interest   *interest.Index
 	ready      func() error
+
+	// These are nil without TLS.
+	certificate *certificate.Files
+	tls         *tls13.Server
 
 	loops    []*loop
 	lastLoop atomic.Uint32
@@ -43,6 +49,9 @@ func newLoopGroup(config Config) (*loopGroup, error) {
 	}
 	if config.LoginRate > 0 {
 		g.loginRate = rate.NewLimiter(rate.Limit(config.LoginRate), config.LoginRate/10+1)
+	}
+	if policy.TLS {
+		return g, g.loadCertificate()
 	}
 	return g, nil
 }

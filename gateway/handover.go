@@ -6,7 +6,8 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 )
 
-// Save takes connections out for a handover. Those that are closing finish here.
+// Save takes connections out for a handover. Those that are closing finish here, and so do those that the other
+// gateway would misread.
 func (g *loopGroup) Save(batch *handover.Batch, all bool) (remain bool) {
 	g.each(func(l *loop) { remain = l.save(batch, all) || remain })
 	return remain
@@ -15,11 +16,13 @@ func (g *loopGroup) Save(batch *handover.Batch, all bool) (remain bool) {
 func (l *loop) save(batch *handover.Batch, all bool) (remain bool) {
 	for _, c := range l.conns {
 		switch {
-		case c.phase > open:
+		case c.phase > open, batch.Version1 && (c.client.UsesTLS() || c.codec.Subprotocol != ""):
 		case batch.Full():
 			return true
-		case c.commands.InFlight() && !all:
+		case !all && (c.commands.InFlight() || l.handshakes[c] != nil):
 			remain = true
+		case l.handshakes[c] != nil: // Its state is inside crypto/tls.
+			c.close(&closeCause{reason: reasonDraining})
 		default:
 			saved := c.save()
 			batch.Add(c.detach(), saved)
@@ -57,7 +60,7 @@ func (l *loop) restore(socket poll.Socket, saved *state.SavedConnection) *conn {
 	c.client = l.group.policy.Restore(saved)
 	c.commands.Restore(saved)
 	c.input.Restore(saved, l.clock.Now)
-	c.input.Retain(&l.parser, c.commands.Full())
+	c.retainInput()
 	c.session.Restore(saved, l.clock.Now)
 	c.output.Restore(saved)
 	if saved.GetUpgraded() {

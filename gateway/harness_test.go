@@ -198,13 +198,18 @@ func (r *running) connect() *client {
 func (r *running) login(user string, streams ...string) *client {
 	r.t.Helper()
 	c := r.connect()
+	c.login(user, streams...)
+	return c
+}
+
+func (c *client) login(user string, streams ...string) {
+	c.t.Helper()
 	c.write(commandFrame(protocol.CommandType_LOGIN, user))
 	c.expect("LOGIN")
 	for _, stream := range streams {
 		c.write(commandFrame(protocol.CommandType_SUBSCRIBE, stream))
 		c.expect("SUBSCRIBE", "BEGIN "+stream+"@0", "LIVE "+stream+"@0")
 	}
-	return c
 }
 
 func frame(op ws.OpCode, fin bool, payload string) string {

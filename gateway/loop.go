@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/output"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/gateway/internal/session"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/tls13"
 	"github.com/holdfast-im/holdfast/gateway/internal/wheel"
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
@@ -46,18 +47,20 @@ type loop struct {
 	wheel        *wheel.Wheel[*conn]
 	stepped      bool // the wheel has advanced in this turn
 	conns        map[uint64]*conn
+	handshakes   map[*conn]*tlsHandshake
 	dirty        []*conn
 	calls        []*link.Call // to submit at the end of this turn
 	tick         time.Time    // at which the batcher expects a turn, if it is not zero
 	holdRequests bool         // a handover is waiting for the last requests, so no new one is sent
 
 	// These are what each part of a connection shares with the same part of the others.
-	parser   input.Parser
-	logins   command.Logins
-	timeouts session.Timeouts
-	renewer  session.Renewer
-	streams  *delivery.Streams
-	writer   output.Writer
+	tlsStreams tls13.Streams
+	parser     input.Parser
+	logins     command.Logins
+	timeouts   session.Timeouts
+	renewer    session.Renewer
+	streams    *delivery.Streams
+	writer     output.Writer
 }
 
 // newLoop returns the next loop of a group.
@@ -65,7 +68,7 @@ func newLoop(g *loopGroup, poller *poll.Poller) *loop {
 	config, c := &g.config, clock.New()
 	l := &loop{
 		group: g, index: len(g.loops), poller: poller, mailbox: make(chan func(), mailboxSize), stopped: make(chan struct{}),
-		clock: c, wheel: wheel.New[*conn](clock.Step, wheelSlots), conns: map[uint64]*conn{},
+		clock: c, wheel: wheel.New[*conn](clock.Step, wheelSlots), conns: map[uint64]*conn{}, handshakes: map[*conn]*tlsHandshake{},
 
 		parser:   input.Parser{Clock: c, Rate: config.CommandRate, Decoder: wire.Decoder{MaxMessageBytes: config.MaxMessageBytes}},
 		logins:   command.Logins{Limiter: g.loginRate},
@@ -148,6 +151,8 @@ func (l *loop) takeIn() {
 	if l.stepped = l.clock.Now >= l.wheel.NextStep(); l.stepped {
 		l.wheel.Advance(l.clock.Now, (*conn).tick)
 		l.streams.ExpireEarly()
+		l.tlsStreams.DropIdleCiphers(l.clock.Now)
+		l.shedStalledHandshakes()
 	}
 }
 
@@ -200,7 +205,12 @@ func (l *loop) submit(request *state.Call, answered func(*state.Answer)) *link.C
 // newConn returns a connection whose client and session are still to be set. saved is nil for a new client.
 func (l *loop) newConn(socket poll.Socket, saved *state.SavedConnection) *conn {
 	c := &conn{loop: l, codec: codec.Choose(l.group.config.codecs, saved.GetSubprotocol())}
-	c.transport.Stream, c.subscriptions, c.timer.Owner = l.group.config.transport(socket, saved), l.streams.Subscriptions(c), c
+	c.subscriptions, c.timer.Owner = l.streams.Subscriptions(c), c
+	if saved.GetTls() != nil { // It needs no certificate, so it goes on even if this gateway has none.
+		c.transport.Stream = l.tlsStreams.Open(socket, saved.GetTls())
+	} else {
+		c.transport.Stream = l.group.config.transport(socket, saved)
+	}
 	return c
 }
 

@@ -7,13 +7,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/tls13"
 )
 
 const metricPrefix = "holdfast_gateway_"
 
 // metrics is what is counted as it happens. Gauges are worked out at each scrape.
 type metrics struct {
-	closes                                         *prometheus.CounterVec
+	closes, tlsHandshakes                          *prometheus.CounterVec
 	unavailable, linkErrors, acceptErrors, fetches prometheus.Counter
 	handoverErrors, movedIn, movedOut              prometheus.Counter
 	commandSeconds, lagSeconds                     prometheus.Histogram
@@ -35,6 +36,9 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		closes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: metricPrefix + "closes_total", Help: "Connections closed, by reason.",
 		}, []string{"reason"}),
+		tlsHandshakes: with.NewCounterVec(prometheus.CounterOpts{
+			Name: metricPrefix + "tls_handshakes_total", Help: "Attempts to connect to a port that speaks TLS, by result.",
+		}, []string{"result"}),
 		movedIn:        moved.WithLabelValues("in"),
 		movedOut:       moved.WithLabelValues("out"),
 		unavailable:    counter("unavailable_total", "Commands answered UNAVAILABLE because no StateServer served them in time."),
@@ -49,10 +53,17 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	for _, r := range reasons {
 		m.closes.WithLabelValues(string(r))
 	}
-	for _, r := range []reason{reasonClient, reasonLost, reasonHandshake, reasonOther} {
+	for _, r := range []reason{reasonClient, reasonLost, reasonHandshake, reasonTLS, reasonOther} {
 		m.closes.WithLabelValues(string(r))
 	}
+	for _, r := range tls13.Results {
+		m.tlsHandshakes.WithLabelValues(string(r))
+	}
 	return m
+}
+
+func (m *metrics) countTLS(result tls13.Result) {
+	m.tlsHandshakes.WithLabelValues(string(result)).Inc()
 }
 
 func (g *Gateway) registerGauges(registerer prometheus.Registerer) {
@@ -68,6 +79,13 @@ func (g *Gateway) registerGauges(registerer prometheus.Registerer) {
 	gauge("unfinished_bytes", "Memory held by input that is not yet a command.", nil, func() int { return int(g.group.unfinishedBytes()) })
 	gauge("lease_mode", "1 while the lease stands for the renewals of sessions and routes.", nil, func() int { return oneIf(g.lease.InLeaseMode()) })
 	gauge("handing_over", "1 while connections are moving in or out.", nil, func() int { return oneIf(g.role.Status().GetHandingOver()) })
+	if files := g.group.certificate; files != nil {
+		gauge("tls_pending_handshakes", "TLS handshakes under way.", nil, g.group.tls.Pending)
+		gauge("tls_certificate_expiry_timestamp_seconds", "When the certificate in use expires, in Unix time.", nil,
+			func() int { return int(files.Status().Certificate.Leaf.NotAfter.Unix()) })
+		gauge("tls_certificate_invalid", "1 while the certificate's files are unusable or out of date.", nil,
+			func() int { return oneIf(files.Status().Problem != "") })
+	}
 	for _, role := range []state.Role{state.Role_ROLE_SERVING, state.Role_ROLE_STANDBY, state.Role_ROLE_DRAINING} {
 		labels := prometheus.Labels{"role": strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_"))}
 		gauge("role", "1 for the role that the gateway is in.", labels, func() int { return oneIf(g.role.Status().GetRole() == role) })

@@ -6,7 +6,9 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/holdfast-im/holdfast/gateway/internal/codec"
 	"github.com/holdfast-im/holdfast/gateway/internal/poll"
+	"github.com/holdfast-im/holdfast/gateway/internal/transport/tls13"
 	"github.com/holdfast-im/holdfast/gateway/internal/wire"
 )
 
@@ -17,6 +19,10 @@ func (c *conn) ready(events poll.Events) {
 	if events&poll.Writable != 0 {
 		c.output.Unblock()
 		c.session.MarkAlive(c.loop.clock.Now) // A client that reads is alive, even while we do not read its pongs.
+		if c.transport.Flush() != nil {
+			c.drop(reasonLost)
+			return
+		}
 	}
 	switch {
 	case events&poll.Readable != 0:
@@ -31,6 +37,8 @@ func (c *conn) read() {
 	switch n, err := c.transport.Read(buf); {
 	case errors.Is(err, io.EOF):
 		c.close(&closeCause{reason: c.hangUpReason()})
+	case errors.Is(err, tls13.ErrBadRecord):
+		c.drop(reasonTLS)
 	case err != nil:
 		c.drop(c.hangUpReason())
 	case c.phase <= open:
@@ -64,7 +72,21 @@ func (c *conn) parse(fresh []byte) {
 		}
 		c.receive(frame)
 	}
-	c.input.Retain(parser, c.commands.Full())
+	c.retainInput()
+}
+
+func (c *conn) retainInput() {
+	if c.phase <= open {
+		c.input.Retain(&c.loop.parser, c.commands.Full(), c.transport.Pending().InputBytes)
+	}
+}
+
+// mayRead reports whether the client is read from. Not reading is all the backpressure there is: TCP passes it on.
+func (c *conn) mayRead() bool {
+	if c.phase == open {
+		return !c.input.HeldBack() && c.mayParse()
+	}
+	return !c.tlsBusy()
 }
 
 // mayQueue reports whether there is room for another command and for its reply.
@@ -77,15 +99,31 @@ func (c *conn) receive(frame wire.Frame) {
 	c.session.MarkAlive(c.loop.clock.Now)
 	switch frame.Kind {
 	case wire.Message:
-		if command, err := c.codec.Decode(frame.Payload); err != nil {
-			c.close(closeFrame(ws.StatusInvalidFramePayloadData, err.Error()))
-		} else {
-			c.commands.Push(command)
-		}
+		c.receiveMessage(frame.Payload)
 	case wire.Ping:
 		c.queue(wire.PongFrame(frame.Payload))
 	case wire.Close:
 		c.close(&closeCause{reason: reasonClient, last: wire.CloseFrame(frame.Code, "")})
 	case wire.Incomplete, wire.Fragment, wire.Pong:
+	}
+}
+
+func (c *conn) receiveMessage(message []byte) {
+	command, err := c.codec.Decode(message)
+	switch refusal, refused := errors.AsType[*codec.RefusalError](err); {
+	case refused:
+		c.commands.Refuse(refusal.Reply)
+		c.sendRefusal()
+	case err != nil:
+		c.close(closeFrame(ws.StatusInvalidFramePayloadData, err.Error()))
+	default:
+		c.commands.Push(command)
+	}
+}
+
+// sendRefusal answers a message that the codec has refused, once the commands before it have had their replies.
+func (c *conn) sendRefusal() {
+	if reply := c.commands.TakeRefusal(); reply != nil {
+		c.Send(reply, nil)
 	}
 }

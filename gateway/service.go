@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/role"
@@ -41,6 +43,11 @@ func (s *service) Push(stream state.Gateway_PushServer) error {
 func (s *service) GetStatus(context.Context, *state.GetStatusRequest) (*state.GatewayStatus, error) {
 	reply := proto.CloneOf(s.g.role.Status())
 	reply.GatewayId, reply.Connections = s.g.group.id, uint32(s.g.group.Count())
+	if files := s.g.group.certificate; files != nil {
+		status := files.Status()
+		reply.CertificateExpiry = timestamppb.New(status.Certificate.Leaf.NotAfter)
+		reply.CertificateProblem = strings.ToValidUTF8(status.Problem, "\uFFFD") // It may quote a file.
+	}
 	return reply, nil
 }
 

@@ -23,6 +23,9 @@ const (
 // may have left meanwhile.
 const MaxCursors = MaxStreams + MaxGroups
 
+// SubprotocolJSON is the WebSocket subprotocol in which each text message is one Command in JSON.
+const SubprotocolJSON = "holdfast.v1.json"
+
 // FirstApplicationType is the lowest type of an application's own commands.
 const FirstApplicationType CommandType = 1000
 

@@ -14,6 +14,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -462,9 +463,13 @@ type GatewayStatus struct {
 	// The obstacle in words.
 	Detail string `protobuf:"bytes,6,opt,name=detail,proto3" json:"detail,omitempty"`
 	// A handover to or from this gateway is under way.
-	HandingOver   bool `protobuf:"varint,7,opt,name=handing_over,json=handingOver,proto3" json:"handing_over,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HandingOver bool `protobuf:"varint,7,opt,name=handing_over,json=handingOver,proto3" json:"handing_over,omitempty"`
+	// When the TLS certificate in use expires. Absent without TLS.
+	CertificateExpiry *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=certificate_expiry,json=certificateExpiry,proto3" json:"certificate_expiry,omitempty"`
+	// What is wrong with the certificate's files, in words. The last good certificate stays in use meanwhile.
+	CertificateProblem string `protobuf:"bytes,9,opt,name=certificate_problem,json=certificateProblem,proto3" json:"certificate_problem,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *GatewayStatus) Reset() {
@@ -546,11 +551,25 @@ func (x *GatewayStatus) GetHandingOver() bool {
 	return false
 }
 
+func (x *GatewayStatus) GetCertificateExpiry() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CertificateExpiry
+	}
+	return nil
+}
+
+func (x *GatewayStatus) GetCertificateProblem() string {
+	if x != nil {
+		return x.CertificateProblem
+	}
+	return ""
+}
+
 var File_holdfast_state_v1_gateway_proto protoreflect.FileDescriptor
 
 const file_holdfast_state_v1_gateway_proto_rawDesc = "" +
 	"\n" +
-	"\x1fholdfast/state/v1/gateway.proto\x12\x11holdfast.state.v1\x1a\x1egoogle/protobuf/duration.proto\x1a#holdfast/protocol/v1/protocol.proto\x1a#holdfast/state/v1/stateserver.proto\"\x81\x02\n" +
+	"\x1fholdfast/state/v1/gateway.proto\x12\x11holdfast.state.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a#holdfast/protocol/v1/protocol.proto\x1a#holdfast/state/v1/stateserver.proto\"\x81\x02\n" +
 	"\tPushBatch\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12/\n" +
@@ -571,7 +590,7 @@ const file_holdfast_state_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"drain_rate\x18\x02 \x01(\rR\tdrainRate\x128\n" +
 	"\n" +
-	"drain_lead\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tdrainLead\"\x87\x02\n" +
+	"drain_lead\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tdrainLead\"\x83\x03\n" +
 	"\rGatewayStatus\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12+\n" +
@@ -580,7 +599,9 @@ const file_holdfast_state_v1_gateway_proto_rawDesc = "" +
 	"\x05ready\x18\x04 \x01(\bR\x05ready\x127\n" +
 	"\bobstacle\x18\x05 \x01(\x0e2\x1b.holdfast.state.v1.ObstacleR\bobstacle\x12\x16\n" +
 	"\x06detail\x18\x06 \x01(\tR\x06detail\x12!\n" +
-	"\fhanding_over\x18\a \x01(\bR\vhandingOver*S\n" +
+	"\fhanding_over\x18\a \x01(\bR\vhandingOver\x12I\n" +
+	"\x12certificate_expiry\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11certificateExpiry\x12/\n" +
+	"\x13certificate_problem\x18\t \x01(\tR\x12certificateProblem*S\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fROLE_SERVING\x10\x01\x12\x10\n" +
@@ -612,18 +633,19 @@ func file_holdfast_state_v1_gateway_proto_rawDescGZIP() []byte {
 var file_holdfast_state_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_holdfast_state_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_holdfast_state_v1_gateway_proto_goTypes = []any{
-	(Role)(0),                   // 0: holdfast.state.v1.Role
-	(Obstacle)(0),               // 1: holdfast.state.v1.Obstacle
-	(*PushBatch)(nil),           // 2: holdfast.state.v1.PushBatch
-	(*Push)(nil),                // 3: holdfast.state.v1.Push
-	(*PushResponse)(nil),        // 4: holdfast.state.v1.PushResponse
-	(*GetStatusRequest)(nil),    // 5: holdfast.state.v1.GetStatusRequest
-	(*SetRoleRequest)(nil),      // 6: holdfast.state.v1.SetRoleRequest
-	(*GatewayStatus)(nil),       // 7: holdfast.state.v1.GatewayStatus
-	(*Eviction)(nil),            // 8: holdfast.state.v1.Eviction
-	(*protocol.Cursor)(nil),     // 9: holdfast.protocol.v1.Cursor
-	(*Entry)(nil),               // 10: holdfast.state.v1.Entry
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(Role)(0),                     // 0: holdfast.state.v1.Role
+	(Obstacle)(0),                 // 1: holdfast.state.v1.Obstacle
+	(*PushBatch)(nil),             // 2: holdfast.state.v1.PushBatch
+	(*Push)(nil),                  // 3: holdfast.state.v1.Push
+	(*PushResponse)(nil),          // 4: holdfast.state.v1.PushResponse
+	(*GetStatusRequest)(nil),      // 5: holdfast.state.v1.GetStatusRequest
+	(*SetRoleRequest)(nil),        // 6: holdfast.state.v1.SetRoleRequest
+	(*GatewayStatus)(nil),         // 7: holdfast.state.v1.GatewayStatus
+	(*Eviction)(nil),              // 8: holdfast.state.v1.Eviction
+	(*protocol.Cursor)(nil),       // 9: holdfast.protocol.v1.Cursor
+	(*Entry)(nil),                 // 10: holdfast.state.v1.Entry
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_holdfast_state_v1_gateway_proto_depIdxs = []int32{
 	3,  // 0: holdfast.state.v1.PushBatch.pushes:type_name -> holdfast.state.v1.Push
@@ -634,17 +656,18 @@ var file_holdfast_state_v1_gateway_proto_depIdxs = []int32{
 	11, // 5: holdfast.state.v1.SetRoleRequest.drain_lead:type_name -> google.protobuf.Duration
 	0,  // 6: holdfast.state.v1.GatewayStatus.role:type_name -> holdfast.state.v1.Role
 	1,  // 7: holdfast.state.v1.GatewayStatus.obstacle:type_name -> holdfast.state.v1.Obstacle
-	2,  // 8: holdfast.state.v1.Gateway.Push:input_type -> holdfast.state.v1.PushBatch
-	5,  // 9: holdfast.state.v1.Gateway.GetStatus:input_type -> holdfast.state.v1.GetStatusRequest
-	6,  // 10: holdfast.state.v1.Gateway.SetRole:input_type -> holdfast.state.v1.SetRoleRequest
-	4,  // 11: holdfast.state.v1.Gateway.Push:output_type -> holdfast.state.v1.PushResponse
-	7,  // 12: holdfast.state.v1.Gateway.GetStatus:output_type -> holdfast.state.v1.GatewayStatus
-	7,  // 13: holdfast.state.v1.Gateway.SetRole:output_type -> holdfast.state.v1.GatewayStatus
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	12, // 8: holdfast.state.v1.GatewayStatus.certificate_expiry:type_name -> google.protobuf.Timestamp
+	2,  // 9: holdfast.state.v1.Gateway.Push:input_type -> holdfast.state.v1.PushBatch
+	5,  // 10: holdfast.state.v1.Gateway.GetStatus:input_type -> holdfast.state.v1.GetStatusRequest
+	6,  // 11: holdfast.state.v1.Gateway.SetRole:input_type -> holdfast.state.v1.SetRoleRequest
+	4,  // 12: holdfast.state.v1.Gateway.Push:output_type -> holdfast.state.v1.PushResponse
+	7,  // 13: holdfast.state.v1.Gateway.GetStatus:output_type -> holdfast.state.v1.GatewayStatus
+	7,  // 14: holdfast.state.v1.Gateway.SetRole:output_type -> holdfast.state.v1.GatewayStatus
+	12, // [12:15] is the sub-list for method output_type
+	9,  // [9:12] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_state_v1_gateway_proto_init() }

@@ -15,6 +15,10 @@
 //   old: HandoverOffer, with the listeners     new: HandoverReceipt
 //   old: HandoverBatch, with the connections   new: HandoverReceipt   (repeated)
 //
+// In version 2, each message after the offer is sealed with AES-256-GCM. The key is derived from the new gateway's first
+// cluster key, the socket's name and both random parts. The nonce is the sender ("g" or "t"), three zeros, and the number
+// of the sender's sealed message, from 1, in 8 big-endian bytes.
+//
 // A connection never has two owners. The old gateway stops using it before it is sent, and takes it back only if the
 // new one refused it or cannot have got it. The listeners change owner with the last batch: if the handover fails
 // before, the new gateway closes its copies and the old one accepts again.
@@ -48,7 +52,8 @@ const (
 type TakeoverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The versions of SavedConnection that the new gateway can read. A new version is needed only for state that an older
-	// gateway must not ignore.
+	// gateway must not ignore. Version 2 has TLS and subprotocols. In version 1 the old gateway keeps such connections,
+	// and drains them.
 	Versions      []uint32 `protobuf:"varint,1,rep,packed,name=versions,proto3" json:"versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -269,7 +274,11 @@ type SavedConnection struct {
 	// A PROXY header has been taken in, and client_address is from it.
 	Proxied bool `protobuf:"varint,12,opt,name=proxied,proto3" json:"proxied,omitempty"`
 	// The subprotocol that the handshake chose, which names the codec. Empty: protobuf.
-	Subprotocol   string `protobuf:"bytes,13,opt,name=subprotocol,proto3" json:"subprotocol,omitempty"`
+	Subprotocol string `protobuf:"bytes,13,opt,name=subprotocol,proto3" json:"subprotocol,omitempty"`
+	// Absent unless the connection has finished a TLS handshake. One in the middle of it is not handed over.
+	Tls *SavedTLS `protobuf:"bytes,14,opt,name=tls,proto3" json:"tls,omitempty"`
+	// The gateway's own error reply to a message that came after the commands, and that its codec could not read.
+	Refusal       []byte `protobuf:"bytes,15,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +404,143 @@ func (x *SavedConnection) GetSubprotocol() string {
 	return ""
 }
 
+func (x *SavedConnection) GetTls() *SavedTLS {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *SavedConnection) GetRefusal() []byte {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+// SavedTLS is the record layer of a TLS 1.3 connection. It must never be logged or stored, or used by two gateways.
+type SavedTLS struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	CipherSuite uint32                 `protobuf:"varint,1,opt,name=cipher_suite,json=cipherSuite,proto3" json:"cipher_suite,omitempty"`
+	// The current traffic secret of each direction, and the sequence number of its next record.
+	ReadSecret  []byte `protobuf:"bytes,2,opt,name=read_secret,json=readSecret,proto3" json:"read_secret,omitempty"`
+	ReadSeq     uint64 `protobuf:"varint,3,opt,name=read_seq,json=readSeq,proto3" json:"read_seq,omitempty"`
+	WriteSecret []byte `protobuf:"bytes,4,opt,name=write_secret,json=writeSecret,proto3" json:"write_secret,omitempty"`
+	WriteSeq    uint64 `protobuf:"varint,5,opt,name=write_seq,json=writeSeq,proto3" json:"write_seq,omitempty"`
+	// Read from the socket and not yet decrypted. The last record may be incomplete.
+	Unread []byte `protobuf:"bytes,6,opt,name=unread,proto3" json:"unread,omitempty"`
+	// Encrypted and not yet written. It goes before SavedConnection's unwritten.
+	Unsent []byte `protobuf:"bytes,7,opt,name=unsent,proto3" json:"unsent,omitempty"`
+	// How many bytes of the client's KeyUpdate message have come, if records have split it.
+	KeyUpdateRead uint32 `protobuf:"varint,8,opt,name=key_update_read,json=keyUpdateRead,proto3" json:"key_update_read,omitempty"`
+	// The client has asked for a KeyUpdate, which is due before our next data.
+	KeyUpdateOwed bool `protobuf:"varint,9,opt,name=key_update_owed,json=keyUpdateOwed,proto3" json:"key_update_owed,omitempty"`
+	// The client has sent close_notify.
+	CloseNotified bool `protobuf:"varint,10,opt,name=close_notified,json=closeNotified,proto3" json:"close_notified,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SavedTLS) Reset() {
+	*x = SavedTLS{}
+	mi := &file_holdfast_state_v1_handover_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SavedTLS) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SavedTLS) ProtoMessage() {}
+
+func (x *SavedTLS) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_state_v1_handover_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SavedTLS.ProtoReflect.Descriptor instead.
+func (*SavedTLS) Descriptor() ([]byte, []int) {
+	return file_holdfast_state_v1_handover_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SavedTLS) GetCipherSuite() uint32 {
+	if x != nil {
+		return x.CipherSuite
+	}
+	return 0
+}
+
+func (x *SavedTLS) GetReadSecret() []byte {
+	if x != nil {
+		return x.ReadSecret
+	}
+	return nil
+}
+
+func (x *SavedTLS) GetReadSeq() uint64 {
+	if x != nil {
+		return x.ReadSeq
+	}
+	return 0
+}
+
+func (x *SavedTLS) GetWriteSecret() []byte {
+	if x != nil {
+		return x.WriteSecret
+	}
+	return nil
+}
+
+func (x *SavedTLS) GetWriteSeq() uint64 {
+	if x != nil {
+		return x.WriteSeq
+	}
+	return 0
+}
+
+func (x *SavedTLS) GetUnread() []byte {
+	if x != nil {
+		return x.Unread
+	}
+	return nil
+}
+
+func (x *SavedTLS) GetUnsent() []byte {
+	if x != nil {
+		return x.Unsent
+	}
+	return nil
+}
+
+func (x *SavedTLS) GetKeyUpdateRead() uint32 {
+	if x != nil {
+		return x.KeyUpdateRead
+	}
+	return 0
+}
+
+func (x *SavedTLS) GetKeyUpdateOwed() bool {
+	if x != nil {
+		return x.KeyUpdateOwed
+	}
+	return false
+}
+
+func (x *SavedTLS) GetCloseNotified() bool {
+	if x != nil {
+		return x.CloseNotified
+	}
+	return false
+}
+
 // SavedSubscription is a connection's place in a stream.
 type SavedSubscription struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -416,7 +562,7 @@ type SavedSubscription struct {
 
 func (x *SavedSubscription) Reset() {
 	*x = SavedSubscription{}
-	mi := &file_holdfast_state_v1_handover_proto_msgTypes[5]
+	mi := &file_holdfast_state_v1_handover_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +574,7 @@ func (x *SavedSubscription) String() string {
 func (*SavedSubscription) ProtoMessage() {}
 
 func (x *SavedSubscription) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_state_v1_handover_proto_msgTypes[5]
+	mi := &file_holdfast_state_v1_handover_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +587,7 @@ func (x *SavedSubscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedSubscription.ProtoReflect.Descriptor instead.
 func (*SavedSubscription) Descriptor() ([]byte, []int) {
-	return file_holdfast_state_v1_handover_proto_rawDescGZIP(), []int{5}
+	return file_holdfast_state_v1_handover_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SavedSubscription) GetCursor() *protocol.Cursor {
@@ -507,7 +653,7 @@ const file_holdfast_state_v1_handover_proto_rawDesc = "" +
 	"\vconnections\x18\x01 \x03(\v2\".holdfast.state.v1.SavedConnectionR\vconnections\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"+\n" +
 	"\x0fHandoverReceipt\x12\x18\n" +
-	"\arefusal\x18\x01 \x01(\tR\arefusal\"\x98\x04\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\"\xe1\x04\n" +
 	"\x0fSavedConnection\x124\n" +
 	"\asession\x18\x01 \x01(\v2\x1a.holdfast.state.v1.SessionR\asession\x12%\n" +
 	"\x0eclient_address\x18\x02 \x01(\tR\rclientAddress\x12\x1a\n" +
@@ -525,7 +671,22 @@ const file_holdfast_state_v1_handover_proto_rawDesc = "" +
 	"\n" +
 	"silent_for\x18\v \x01(\v2\x19.google.protobuf.DurationR\tsilentFor\x12\x18\n" +
 	"\aproxied\x18\f \x01(\bR\aproxied\x12 \n" +
-	"\vsubprotocol\x18\r \x01(\tR\vsubprotocol\"\xe2\x01\n" +
+	"\vsubprotocol\x18\r \x01(\tR\vsubprotocol\x12-\n" +
+	"\x03tls\x18\x0e \x01(\v2\x1b.holdfast.state.v1.SavedTLSR\x03tls\x12\x18\n" +
+	"\arefusal\x18\x0f \x01(\fR\arefusal\"\xd0\x02\n" +
+	"\bSavedTLS\x12!\n" +
+	"\fcipher_suite\x18\x01 \x01(\rR\vcipherSuite\x12\x1f\n" +
+	"\vread_secret\x18\x02 \x01(\fR\n" +
+	"readSecret\x12\x19\n" +
+	"\bread_seq\x18\x03 \x01(\x04R\areadSeq\x12!\n" +
+	"\fwrite_secret\x18\x04 \x01(\fR\vwriteSecret\x12\x1b\n" +
+	"\twrite_seq\x18\x05 \x01(\x04R\bwriteSeq\x12\x16\n" +
+	"\x06unread\x18\x06 \x01(\fR\x06unread\x12\x16\n" +
+	"\x06unsent\x18\a \x01(\fR\x06unsent\x12&\n" +
+	"\x0fkey_update_read\x18\b \x01(\rR\rkeyUpdateRead\x12&\n" +
+	"\x0fkey_update_owed\x18\t \x01(\bR\rkeyUpdateOwed\x12%\n" +
+	"\x0eclose_notified\x18\n" +
+	" \x01(\bR\rcloseNotified\"\xe2\x01\n" +
 	"\x11SavedSubscription\x124\n" +
 	"\x06cursor\x18\x01 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\x12\x1f\n" +
 	"\vlatest_only\x18\x02 \x01(\bR\n" +
@@ -548,30 +709,32 @@ func file_holdfast_state_v1_handover_proto_rawDescGZIP() []byte {
 	return file_holdfast_state_v1_handover_proto_rawDescData
 }
 
-var file_holdfast_state_v1_handover_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_holdfast_state_v1_handover_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_holdfast_state_v1_handover_proto_goTypes = []any{
 	(*TakeoverRequest)(nil),     // 0: holdfast.state.v1.TakeoverRequest
 	(*HandoverOffer)(nil),       // 1: holdfast.state.v1.HandoverOffer
 	(*HandoverBatch)(nil),       // 2: holdfast.state.v1.HandoverBatch
 	(*HandoverReceipt)(nil),     // 3: holdfast.state.v1.HandoverReceipt
 	(*SavedConnection)(nil),     // 4: holdfast.state.v1.SavedConnection
-	(*SavedSubscription)(nil),   // 5: holdfast.state.v1.SavedSubscription
-	(*Session)(nil),             // 6: holdfast.state.v1.Session
-	(*durationpb.Duration)(nil), // 7: google.protobuf.Duration
-	(*protocol.Cursor)(nil),     // 8: holdfast.protocol.v1.Cursor
+	(*SavedTLS)(nil),            // 5: holdfast.state.v1.SavedTLS
+	(*SavedSubscription)(nil),   // 6: holdfast.state.v1.SavedSubscription
+	(*Session)(nil),             // 7: holdfast.state.v1.Session
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(*protocol.Cursor)(nil),     // 9: holdfast.protocol.v1.Cursor
 }
 var file_holdfast_state_v1_handover_proto_depIdxs = []int32{
 	4, // 0: holdfast.state.v1.HandoverBatch.connections:type_name -> holdfast.state.v1.SavedConnection
-	6, // 1: holdfast.state.v1.SavedConnection.session:type_name -> holdfast.state.v1.Session
-	5, // 2: holdfast.state.v1.SavedConnection.subscriptions:type_name -> holdfast.state.v1.SavedSubscription
-	7, // 3: holdfast.state.v1.SavedConnection.time_left:type_name -> google.protobuf.Duration
-	7, // 4: holdfast.state.v1.SavedConnection.silent_for:type_name -> google.protobuf.Duration
-	8, // 5: holdfast.state.v1.SavedSubscription.cursor:type_name -> holdfast.protocol.v1.Cursor
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 1: holdfast.state.v1.SavedConnection.session:type_name -> holdfast.state.v1.Session
+	6, // 2: holdfast.state.v1.SavedConnection.subscriptions:type_name -> holdfast.state.v1.SavedSubscription
+	8, // 3: holdfast.state.v1.SavedConnection.time_left:type_name -> google.protobuf.Duration
+	8, // 4: holdfast.state.v1.SavedConnection.silent_for:type_name -> google.protobuf.Duration
+	5, // 5: holdfast.state.v1.SavedConnection.tls:type_name -> holdfast.state.v1.SavedTLS
+	9, // 6: holdfast.state.v1.SavedSubscription.cursor:type_name -> holdfast.protocol.v1.Cursor
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_state_v1_handover_proto_init() }
@@ -586,7 +749,7 @@ func file_holdfast_state_v1_handover_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_state_v1_handover_proto_rawDesc), len(file_holdfast_state_v1_handover_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast-im/holdfast/gateway"
@@ -33,6 +34,8 @@ func gatewayCommand() *cobra.Command {
 	flags.StringVar(&config.AdvertiseHost, "advertise-host", "", "`host` at which StateServers find the push port (default: the one that they see)")
 	flags.StringSliceVar(&config.StateServers, "stateserver", nil, "StateServers' `addresses`; a name stands for all of its own, and is looked up every 2s")
 	keyFile := flags.String("cluster-key-file", "", "`file` with the cluster key; of several lines the first is used and all are accepted")
+	tlsFlags(flags, &config.TLSCertFile, &config.TLSKeyFile)
+	flags.IntVar(&config.MaxTLSHandshakes, "max-tls-handshakes", config.MaxTLSHandshakes, "most TLS handshakes under way")
 	flags.DurationVar(&config.IdleTimeout, "idle-timeout", config.IdleTimeout, "close a client that sends nothing, not even pongs, for so long")
 	flags.DurationVar(&config.LoginTimeout, "login-timeout", config.LoginTimeout, "close a client that has not logged in by then")
 	flags.Var(&maxHandshake, "max-handshake-size", "largest opening request from a client, cookies included")
@@ -65,6 +68,11 @@ func gatewayCommand() *cobra.Command {
 		return runGateway(cmd.Context(), config, *adminListen, *pprof)
 	}
 	return cmd
+}
+
+func tlsFlags(flags *pflag.FlagSet, certFile, keyFile *string) {
+	flags.StringVar(certFile, "tls-cert-file", "", "PEM `file` with the certificate chain for wss://; it is read again when it changes")
+	flags.StringVar(keyFile, "tls-key-file", "", "PEM `file` with that certificate's private key")
 }
 
 func runGateway(ctx context.Context, config gateway.Config, adminListen string, pprof bool) error {

@@ -87,6 +87,14 @@ func (k *Keyring) Verify(message, proof []byte) bool {
 	})
 }
 
+// Derive returns 32 secret bytes for a purpose from each of the keys, in their order.
+func (k *Keyring) Derive(purpose string) (derived [][]byte) {
+	for _, key := range k.keys() {
+		derived = append(derived, derive(key, "holdfast derived v1 "+purpose))
+	}
+	return derived
+}
+
 // certificate returns a self-signed certificate for the first key. Peers check only its public key.
 func (k *Keyring) certificate() (*tls.Certificate, error) {
 	private := identity(k.keys()[0])

@@ -29,11 +29,11 @@ var rules = []rule{
 
 	// The programs.
 	{pkg: "cmd/holdfast", imports: `
-		./internal/bench ./internal/chat ./internal/dev api/protocol gateway internal/admin internal/cli
+		./internal/bench ./internal/chat ./internal/dev api/protocol gateway internal/admin internal/certificate internal/cli
 		internal/clusterkey internal/gcpace internal/load internal/plaintext internal/secretfile
 		internal/version stateserver`},
 	{pkg: "cmd/holdfast/internal/bench", imports: "api/protocol internal/load", testImports: "test/rig"},
-	{pkg: "cmd/holdfast/internal/chat", imports: "api/protocol internal/plaintext internal/secretfile sdk/go"},
+	{pkg: "cmd/holdfast/internal/chat", imports: "api/protocol internal/certificate internal/plaintext internal/secretfile sdk/go"},
 	{pkg: "cmd/holdfast/internal/dev", imports: "../demo gateway internal/clusterkey stateserver/devserver"},
 	{pkg: "cmd/holdfast/internal/demo", imports: "api/backend api/backend/backendconnect api/protocol"},
 	{pkg: "cmd/holdfast-operator", imports: "controllers internal/cli internal/version"},
@@ -43,7 +43,7 @@ var rules = []rule{
 
 	// The gateway wires its packages together.
 	{pkg: "gateway", imports: `
-		./internal/* ./internal/codec/* ./internal/transport/* api/protocol api/state internal/clusterkey
+		./internal/* ./internal/codec/* ./internal/transport/* api/protocol api/state internal/certificate internal/clusterkey
 		internal/envelope internal/mesh`},
 	{pkg: "gateway/internal/role", imports: "../clock ../handover ../poll api/state internal/clusterkey"},
 	{pkg: "gateway/internal/lease", imports: "../clock ../link api/state"},
@@ -51,7 +51,7 @@ var rules = []rule{
 	{pkg: "gateway/internal/link", imports: "../clock api/state internal/clusterkey internal/mesh"},
 
 	// The parts of a connection. None imports another.
-	{pkg: "gateway/internal/transport/*", imports: "../../poll .. api/state"},
+	{pkg: "gateway/internal/transport/*", imports: "../../poll ../../record .. api/state internal/clusterkey"},
 	{pkg: "gateway/internal/transport", imports: "../poll api/state", testImports: "./plain"},
 	{pkg: "gateway/internal/edge", imports: "../wire api/state"},
 	{pkg: "gateway/internal/input", imports: "../clock ../wire api/state"},
@@ -61,11 +61,12 @@ var rules = []rule{
 	{pkg: "gateway/internal/output", imports: "../clock api/state"},
 
 	// What the parts are built from.
-	{pkg: "gateway/internal/codec/*", imports: ".."},
+	{pkg: "gateway/internal/codec/*", imports: ".. api/protocol internal/envelope internal/jsonproto internal/plaintext"},
 	{pkg: "gateway/internal/codec", imports: "../wire"},
 	{pkg: "gateway/internal/interest", imports: "../follow api/protocol api/state"},
 	{pkg: "gateway/internal/follow", imports: "api/protocol api/state"},
 	{pkg: "gateway/internal/wire"},
+	{pkg: "gateway/internal/record"},
 	{pkg: "gateway/internal/wheel"},
 	{pkg: "gateway/internal/clock"},
 	{pkg: "gateway/internal/poll", imports: "internal/rawio"},
@@ -80,8 +81,8 @@ var rules = []rule{
 	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh"},
 	{pkg: "stateserver/internal/link", imports: "../attempt ../batching ../budget ../command ../push api/protocol api/state internal/mesh"},
 	{pkg: "stateserver/internal/api", imports: `
-		../archive ../budget ../conversation ../group ../jsonobject ../messaging ../push ../session ../stream ../userdata api/backend
-		api/backend/backendconnect api/protocol internal/plaintext`},
+		../archive ../budget ../conversation ../group ../messaging ../push ../session ../stream ../userdata api/backend
+		api/backend/backendconnect api/protocol internal/jsonproto internal/plaintext`},
 	{pkg: "stateserver/internal/command", imports: `
 		../archive ../attempt ../auth ../budget ../conversation ../lease ../messaging ../presence ../push ../redisx ../session ../stream
 		api/protocol api/state internal/envelope`, testImports: "../quota ../usage internal/clusterkey"},
@@ -122,7 +123,7 @@ var rules = []rule{
 
 	// The operator.
 	{pkg: "controllers", imports: `
-		./internal/objects ./internal/rollout api/state api/v1alpha1 internal/clusterkey internal/mesh
+		./internal/objects ./internal/rollout api/state api/v1alpha1 internal/certificate internal/clusterkey internal/mesh
 		internal/plaintext internal/redisurl internal/secretfile`},
 	{pkg: "controllers/internal/objects", imports: "api/v1alpha1 internal/plaintext", testImports: "internal/secretfile"},
 	{pkg: "controllers/internal/rollout"},
@@ -137,11 +138,13 @@ var rules = []rule{
 	{pkg: "internal/load/pb"},
 	{pkg: "internal/envelope", imports: "api/protocol"},
 	{pkg: "internal/mesh", imports: "../clusterkey ../rawio api/state"},
+	{pkg: "internal/certificate", imports: "../plaintext ../secretfile"},
 	{pkg: "internal/clusterkey", imports: "../plaintext ../secretfile"},
 	{pkg: "internal/secretfile", imports: "../plaintext"},
 	{pkg: "internal/admin"},
 	{pkg: "internal/cli"},
 	{pkg: "internal/gcpace"},
+	{pkg: "internal/jsonproto"},
 	{pkg: "internal/plaintext"},
 	{pkg: "internal/procpace"},
 	{pkg: "internal/rawio"},

@@ -1,5 +1,5 @@
 // Package codec says how Commands are written in a client's WebSocket messages. Each codec is a package below
-// this one. Codecs keep no state, so they are safe for concurrent use.
+// this one. Codecs are safe for concurrent use.
 package codec
 
 import (
@@ -16,12 +16,20 @@ type Codec struct {
 	Subprotocol string
 	// OpCode is the type of its messages, in both directions: ws.OpBinary or ws.OpText.
 	OpCode ws.OpCode
-	// Decode turns a message, which it may keep, into a Command. An error closes the connection with 1007.
+	// Decode turns a message, which it may keep, into a Command. An error closes the connection with 1007, unless
+	// it is a RefusalError.
 	Decode func(message []byte) (command []byte, err error)
 	// Encode turns a Command into a message. Both come in two parts, so that a large tail that many clients
 	// get can be passed on without a copy. It must not modify them, and rest must not be a part of head.
 	Encode func(head, tail []byte) (start, rest []byte)
 }
+
+// RefusalError is an error of Decode after which the connection goes on.
+type RefusalError struct {
+	Reply []byte // the Command that answers the message, in protobuf
+}
+
+func (*RefusalError) Error() string { return "the message is not a valid Command" }
 
 // Frame returns a Command as one WebSocket frame, in two parts.
 func (c *Codec) Frame(head, tail []byte) (start, rest []byte) {

@@ -26,6 +26,7 @@ const (
 // Queue is one client's commands that have no reply yet. The zero value is empty.
 type Queue struct {
 	commands     [][]byte // oldest first
+	refusal      *[]byte  // the reply to a message after them, which was no command
 	waitingSince time.Duration
 	bytes        int32
 	inFlight     bool
@@ -38,11 +39,25 @@ func (q *Queue) Push(command []byte) {
 	q.bytes += int32(len(command))
 }
 
+// Refuse appends the reply to a message that is no command. The queue is full until that has been taken, which keeps
+// the replies in order.
+func (q *Queue) Refuse(reply []byte) { q.refusal = &reply }
+
+// TakeRefusal removes the reply that Refuse has appended and returns it, if there is one and it is next.
+func (q *Queue) TakeRefusal() (reply []byte) {
+	if q.refusal != nil && q.Empty() {
+		reply, q.refusal = *q.refusal, nil
+	}
+	return reply
+}
+
 // Empty reports whether every command has had its reply.
 func (q *Queue) Empty() bool { return len(q.commands) == 0 }
 
 // Full reports whether the client should not be read from.
-func (q *Queue) Full() bool { return len(q.commands) >= maxCommands || q.bytes >= maxBytes }
+func (q *Queue) Full() bool {
+	return len(q.commands) >= maxCommands || q.bytes >= maxBytes || q.refusal != nil
+}
 
 // InFlight reports whether a request has been sent and not answered.
 func (q *Queue) InFlight() bool { return q.inFlight }
@@ -62,7 +77,7 @@ func (q *Queue) HasLogin() bool {
 
 // OnlyHeartbeat reports whether all that there is to send is the heartbeat of a quiet client, which is in no hurry.
 func (q *Queue) OnlyHeartbeat(now time.Duration) bool {
-	return now-q.waitingSince > quietAfter && !q.Waiting() && len(q.commands) == 1 &&
+	return now-q.waitingSince > quietAfter && !q.Waiting() && len(q.commands) == 1 && q.refusal == nil &&
 		envelope.Type(q.commands[0]) == protocol.CommandType_HEARTBEAT
 }
 
@@ -117,20 +132,27 @@ func (q *Queue) Answered(replies []Reply, sent int, answer *state.Answer) []Repl
 		q.bytes -= int32(len(q.commands[i]))
 	}
 	if q.commands = slices.Delete(q.commands, 0, len(heads)); q.Empty() {
-		q.Clear() // so that an idle client holds no memory
+		q.commands = nil // so that an idle client holds no memory
 	}
 	return replies
 }
 
 // Clear drops the commands. A request in flight remains so until it is answered.
-func (q *Queue) Clear() { q.commands, q.bytes = nil, 0 }
+func (q *Queue) Clear() { q.commands, q.refusal, q.bytes = nil, nil, 0 }
 
 // Save adds the commands to the state of a handover. The next owner sends all of them, also those in flight here.
-func (q *Queue) Save(saved *state.SavedConnection) { saved.Commands = q.commands }
+func (q *Queue) Save(saved *state.SavedConnection) {
+	if saved.Commands = q.commands; q.refusal != nil {
+		saved.Refusal = *q.refusal
+	}
+}
 
 // Restore is the reverse of Save.
 func (q *Queue) Restore(saved *state.SavedConnection) {
 	for _, command := range saved.GetCommands() {
 		q.Push(command)
+	}
+	if reply := saved.GetRefusal(); len(reply) > 0 && !q.Empty() { // A refusal is saved only behind a command.
+		q.Refuse(reply)
 	}
 }

@@ -66,7 +66,8 @@ func Dial(ctx context.Context, name string, keys *clusterkey.Keyring) (*Conn, er
 		if err != nil || !keys.Verify(transcript("giver", name, theirs, ours), proof) {
 			return errOtherKey
 		}
-		return nil
+		c.sealer, err = newSealer(keys.Derive(string(transcript("messages", name, theirs, ours))), taker, giver)
+		return err
 	})
 }
 
@@ -92,6 +93,9 @@ func Accept(ctx context.Context, socket poll.Socket, name string, keys *clusterk
 			return errors.New("the caller has another cluster key")
 		}
 		if _, err := conn.Write(keys.Sign(transcript("giver", name, ours, theirs))); err != nil {
+			return err
+		}
+		if c.sealer, err = newSealer(keys.Derive(string(transcript("messages", name, ours, theirs))), giver, taker); err != nil {
 			return err
 		}
 		var request state.TakeoverRequest
@@ -122,6 +126,7 @@ func nonce() []byte {
 }
 
 // transcript returns what a proof signs. The protocol fixes side as "giver" for the old gateway and "taker" for the new.
+// With "messages" it names the key of a sealer.
 func transcript(side, name string, oldNonce, newNonce []byte) []byte {
 	return slices.Concat([]byte("handover "+side), oldNonce, newNonce, []byte(name))
 }

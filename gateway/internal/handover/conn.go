@@ -30,6 +30,8 @@ var errShortOfDescriptors = errors.New("the new gateway has run out of file desc
 type Conn struct {
 	unix     *net.UnixConn
 	versions []uint32 // that the new gateway has asked for
+	version  uint32   // 0 until the offer has been made
+	sealer   *sealer  // used from version 2 on
 }
 
 // Close hangs up.
@@ -41,6 +43,9 @@ func (c *Conn) write(m proto.Message, sockets ...poll.Socket) error {
 	body, err := proto.Marshal(m)
 	if err != nil {
 		return err
+	}
+	if c.version >= version2 {
+		body = c.sealer.seal(body)
 	}
 	var rights []byte
 	if len(sockets) > 0 {
@@ -88,6 +93,11 @@ func (c *Conn) read(m proto.Message) (sockets []poll.Socket, err error) {
 	body := make([]byte, size)
 	if _, err := io.ReadFull(c.unix, body); err != nil {
 		return sockets, err
+	}
+	if c.version >= version2 {
+		if body, err = c.sealer.open(body); err != nil {
+			return sockets, err
+		}
 	}
 	if flags&unix.MSG_CTRUNC != 0 { // The kernel has dropped those that did not fit, without an error.
 		return sockets, errShortOfDescriptors

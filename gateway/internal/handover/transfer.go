@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// version is that of SavedConnection.
-	version = 1
+	// These are the versions of SavedConnection.
+	version1, version2 = 1, 2
 
 	// A batch is small, because its connections stand still while it travels, and are lost if the new gateway dies with
 	// it.
@@ -37,7 +37,9 @@ var (
 type Batch struct {
 	Sockets []poll.Socket
 	Saved   []*state.SavedConnection
-	bytes   int
+	// Version1 means that the batch is for a gateway that has neither TLS nor subprotocols.
+	Version1 bool
+	bytes    int
 }
 
 // Add puts a connection in a batch that is not full.
@@ -54,11 +56,22 @@ func (b *Batch) Close() { closeAll(b.Sockets) }
 
 // Offer lends the new gateway the listeners. They are its own only after Finish.
 func (c *Conn) Offer(clients, handovers poll.Socket, connections int) error {
-	if !slices.Contains(c.versions, version) {
+	offer := &state.HandoverOffer{Version: version2, Connections: uint32(connections)}
+	if !slices.Contains(c.versions, version2) {
+		offer.Version = version1
+	}
+	if !slices.Contains(c.versions, offer.GetVersion()) {
 		return errors.Join(ErrIncompatible, c.write(&state.HandoverOffer{}))
 	}
-	return c.exchange(&state.HandoverOffer{Version: version, Connections: uint32(connections)}, clients, handovers)
+	if err := c.write(offer, clients, handovers); err != nil {
+		return err
+	}
+	c.version = offer.GetVersion()
+	return c.awaitReceipt()
 }
+
+// NewBatch returns an empty batch, in the version that Offer has chosen.
+func (c *Conn) NewBatch() Batch { return Batch{Version1: c.version == version1} }
 
 // Send passes on copies of a batch. The connections are still the old gateway's if it returns an error other than
 // ErrInDoubt.
@@ -73,6 +86,10 @@ func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
 	if err := c.write(m, sockets...); err != nil {
 		return err
 	}
+	return c.awaitReceipt()
+}
+
+func (c *Conn) awaitReceipt() error {
 	var receipt state.HandoverReceipt
 	stray, err := c.read(&receipt)
 	closeAll(stray)
@@ -88,14 +105,14 @@ func (c *Conn) exchange(m proto.Message, sockets ...poll.Socket) error {
 // Request asks for the port, and returns copies of the listeners. The caller must close them unless Receive then
 // succeeds.
 func (c *Conn) Request() (clients, handovers poll.Socket, err error) {
-	if err := c.write(&state.TakeoverRequest{Versions: []uint32{version}}); err != nil {
+	if err := c.write(&state.TakeoverRequest{Versions: []uint32{version1, version2}}); err != nil {
 		return 0, 0, err
 	}
 	var offer state.HandoverOffer
 	sockets, err := c.read(&offer)
-	switch {
+	switch c.version = offer.GetVersion(); {
 	case err != nil:
-	case offer.GetVersion() != version:
+	case c.version != version1 && c.version != version2:
 		err = ErrIncompatible
 	case len(sockets) != 2:
 		err = fmt.Errorf("the offer has %d listeners", len(sockets))

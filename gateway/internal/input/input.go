@@ -20,6 +20,8 @@ const (
 	burst = 2 * time.Second
 	// fragmentsPerCommand is how many fragments count as one command against the rate.
 	fragmentsPerCommand = 16
+	// textBytesPerCommand is how much of a text message counts as a further command, because the loop has to parse it.
+	textBytesPerCommand = 16 << 10
 )
 
 // Parser is what the Readers of one loop share.
@@ -82,6 +84,8 @@ func (r *Reader) Next(p *Parser, op ws.OpCode, room bool) (wire.Frame, *wire.Vio
 		cost := time.Second / time.Duration(p.Rate)
 		if frame.Kind == wire.Fragment {
 			cost /= fragmentsPerCommand
+		} else if op == ws.OpText {
+			cost *= time.Duration(1 + len(frame.Payload)/textBytesPerCommand)
 		}
 		r.nextFrameAt = max(r.nextFrameAt, now-burst) + cost
 	}
@@ -91,10 +95,10 @@ func (r *Reader) Next(p *Parser, op ws.OpCode, room bool) (wire.Frame, *wire.Vio
 	return frame, nil
 }
 
-// Retain copies the bytes that were not taken, and counts the memory that the Reader holds as unfinished input.
-// With queueFull, frames that are held back do not count: they wait only for the StateServers, whose outage
-// must not get their senders closed.
-func (r *Reader) Retain(p *Parser, queueFull bool) {
+// Retain copies the bytes that were not taken, and counts the memory that the Reader and its transport hold as
+// unfinished input. With queueFull, frames that are held back do not count: they wait only for the StateServers, whose
+// outage must not get their senders closed.
+func (r *Reader) Retain(p *Parser, queueFull bool, transportBytes int) {
 	if len(r.unparsed) == 0 {
 		r.unparsed = nil
 	} else if r.borrowed {
@@ -104,7 +108,7 @@ func (r *Reader) Retain(p *Parser, queueFull bool) {
 
 	held := int32(cap(r.fragments.Payload))
 	if !r.heldBack || !queueFull {
-		held += int32(cap(r.unparsed))
+		held += int32(cap(r.unparsed) + transportBytes)
 	}
 	if r.unfinished == 0 {
 		r.unfinishedAt = p.Clock.Now

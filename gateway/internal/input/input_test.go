@@ -29,7 +29,7 @@ func read(t *testing.T, p *Parser, r *Reader, fresh []byte, room bool) (messages
 	t.Helper()
 	borrowed := bytes.Clone(fresh)
 	defer clear(borrowed)
-	defer r.Retain(p, !room)
+	defer r.Retain(p, !room, 0)
 	for r.Add(borrowed); ; {
 		switch frame, violation := r.Next(p, ws.OpBinary, room); {
 		case violation != nil:
@@ -51,7 +51,7 @@ func TestInputMayBeCutAndHandedOverAnywhere(t *testing.T) {
 		before.Save(saved)
 		before.Discard(p)
 		after.Restore(saved, 0)
-		after.Retain(p, false)
+		after.Retain(p, false, 0)
 		got = append(got, read(t, p, &after, input[cut:], true)...)
 		if !slices.Equal(got, []string{"one", "two", "three"}) || after.Unparsed() != nil || p.Unfinished() != 0 {
 			t.Fatalf("cut at %d: got %q, and %d bytes are still counted", cut, got, p.Unfinished())

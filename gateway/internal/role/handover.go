@@ -38,13 +38,16 @@ func (m *Manager) handOver(newGateway *handover.Conn) {
 		if err = newGateway.Finish(); err == nil || errors.Is(err, handover.ErrInDoubt) {
 			m.closeListeners()
 			m.holderProven = true
+			if newGateway.NewBatch().Version1 {
+				m.leftovers = &drain{rate: m.config.Drain.Rate}
+			}
 		}
 	}
 	if err != nil {
 		m.config.HandoverErrors.Inc()
 		m.config.Log.Warn("handover failed", "moved", moved, "kept", m.conns.Count(), "error", err)
 	} else {
-		m.config.Log.Info("handed over", "moved", moved, "took", time.Since(began))
+		m.config.Log.Info("handed over", "moved", moved, "kept", m.conns.Count(), "took", time.Since(began))
 	}
 	if m.listeners != nil {
 		m.accept(m.listeners)
@@ -58,7 +61,7 @@ func (m *Manager) giveConnections(newGateway *handover.Conn) (moved int, err err
 	defer m.conns.HoldRequests(false)
 	var waitUntil time.Time // set once only connections with a request in flight are left
 	for remain, sentAt := true, time.Now(); remain; {
-		var batch handover.Batch
+		batch := newGateway.NewBatch()
 		remain = m.conns.Save(&batch, !waitUntil.IsZero() && time.Now().After(waitUntil))
 		if !batch.Full() && waitUntil.IsZero() {
 			waitUntil = time.Now().Add(m.config.ReplyWait)
@@ -94,6 +97,7 @@ func (m *Manager) takeOver(ctx context.Context, oldGateway *handover.Conn) error
 	if err != nil {
 		return fmt.Errorf("handover did not start: %w", err)
 	}
+	m.leftovers = nil
 	l := &listeners{clients: poll.AdoptListener(clients), handovers: poll.AdoptListener(handovers)}
 	m.accept(l)
 

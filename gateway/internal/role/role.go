@@ -36,7 +36,8 @@ type Connections interface {
 	AbandonRequests()
 
 	// Save takes connections out until the batch is full, and reports whether any remain. Unless all is set, it
-	// passes over those with a request in flight, which the next owner would have to run again.
+	// passes over those with a request in flight, which the next owner would have to run again, and waits for TLS
+	// handshakes. Those that the batch's version cannot describe stay, and do not count as remaining.
 	Save(batch *handover.Batch, all bool) (remain bool)
 	// Restore becomes the owner of saved connections.
 	Restore(handover.Batch)
@@ -89,6 +90,7 @@ type Manager struct {
 	grace        context.Context //nolint:containedctx // It ends with the grace period, and cuts off a handover.
 	listeners    *listeners      // nil while another process or nobody holds the port
 	drain        *drain          // nil unless draining
+	leftovers    *drain          // nil unless a handover has left connections here that the other gateway cannot take
 	takeover     bool            // take the port from its holder, once
 	leased       bool
 	served       bool // it has held the port at some time
@@ -208,6 +210,9 @@ func (m *Manager) Run(ctx context.Context) error {
 			if err := m.acquirePort(ctx); err != nil {
 				return err
 			}
+			if m.drainLeftovers() {
+				interval = clock.Step
+			}
 		}
 		m.publish(false)
 
@@ -262,6 +267,16 @@ func (m *Manager) drainSome() {
 		m.closeListeners()
 		m.conns.Drain(m.drain.quota(now, m.conns.Count()))
 	}
+}
+
+// drainLeftovers closes some of the connections that a handover has left, and reports whether there were any.
+func (m *Manager) drainLeftovers() bool {
+	if m.leftovers == nil || m.conns.Count() == 0 {
+		m.leftovers = nil
+		return false
+	}
+	m.conns.Drain(m.leftovers.quota(time.Now(), m.conns.Count()))
+	return true
 }
 
 func (m *Manager) closeListeners() {

@@ -83,6 +83,7 @@ func (m *Manager) bind() error {
 // serve makes the gateway the holder of the port.
 func (m *Manager) serve(l *listeners) {
 	m.listeners, m.takeover, m.served, m.conflicts = l, false, true, 0
+	m.leftovers = nil
 	m.clearObstacle()
 	m.accept(l)
 	m.config.Log.Info("serving", "listen", m.addr.String(), "connections", m.conns.Count())

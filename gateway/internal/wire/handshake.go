@@ -3,7 +3,6 @@
 package wire
 
 import (
-	"bytes"
 	"crypto/sha1"
 	"encoding/base64"
 	"errors"
@@ -59,10 +58,10 @@ func Upgrade(buf []byte, seen, limit int) (Handshake, error) {
 	switch {
 	case start == len(buf):
 		return Handshake{}, nil
-	case bytes.HasPrefix(buf, []byte(proxyV1)), bytes.HasPrefix(buf, []byte(proxyV2[:len("\r\n\r\n")+1])):
+	case HasProxyHeader(buf):
 		return refuse(http.MethodGet, http.StatusBadRequest, "A PROXY protocol header is not expected from this address.")
 	case buf[start] < 'A' || buf[start] > 'Z':
-		return refuse(http.MethodGet, http.StatusBadRequest, "This is not HTTP. If it is TLS, end it in front of the gateway, or use ws://.")
+		return refuse(http.MethodGet, http.StatusBadRequest, "This is not HTTP. If it is TLS, give the gateway a certificate, or use ws://.")
 	}
 	end := requestEnd(buf[:min(len(buf), limit)], max(start, seen-len("\n\r")))
 	if end == 0 {

@@ -25,6 +25,11 @@ var ErrNoProxyHeader = errors.New("a PROXY protocol header is required from this
 
 var errBadProxyHeader = errors.New("the PROXY protocol header is malformed")
 
+// HasProxyHeader reports whether buf has enough of a PROXY header to tell it from an HTTP request.
+func HasProxyHeader(buf []byte) bool {
+	return bytes.HasPrefix(buf, []byte(proxyV1)) || bytes.HasPrefix(buf, []byte(proxyV2[:len("\r\n\r\n")+1]))
+}
+
 // ProxyHeader reads the header of HAProxy's PROXY protocol, version 1 or 2, at the start of buf. It returns the
 // header's length, or 0 while it is incomplete. The source is invalid where the proxy names none, as in its own health
 // checks.

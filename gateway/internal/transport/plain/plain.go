@@ -14,6 +14,8 @@ func Open(socket poll.Socket, _ *state.SavedConnection) transport.Stream { retur
 
 func (s stream) Read(buf []byte) (int, error)  { return s.Socket().Read(buf) }
 func (s stream) Write(buf []byte) (int, error) { return s.Socket().Write(buf) }
+func (s stream) Pending() transport.Pending    { return transport.Pending{} }
+func (s stream) Flush() error                  { return nil }
 func (s stream) CloseWrite() error             { return s.Socket().CloseWrite() }
 func (s stream) Socket() poll.Socket           { return poll.Socket(s) }
 func (s stream) Save(*state.SavedConnection)   {}
