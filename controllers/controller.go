@@ -159,6 +159,8 @@ type pass struct {
 	draining int64
 	// archive is what the StateServers have said of the archive.
 	archive archiveReport
+	// certificate is what the TLS Secret and the gateways have said of the certificate.
+	certificate certificateReport
 	// secrets holds the data of the Secrets that the pass has read.
 	secrets objects.Secrets
 }

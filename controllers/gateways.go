@@ -64,7 +64,8 @@ func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error
 		ConnectionsLeft: int64(plan.Progress.ConnectionsLeft),
 	}
 	p.draining = int64(plan.Progress.ConnectionsDraining)
-	return errors.Join(applyErr, planErr, f.explain(p.cluster, plan.Progress))
+	certificateErr := p.reconcileCertificate(ctx, f, plan.Progress.Serving == 0 || len(plan.Progress.Waiting) > 0)
+	return errors.Join(applyErr, planErr, certificateErr, f.explain(p.cluster, plan.Progress))
 }
 
 func (p *pass) observeGateways(ctx context.Context) (*gatewaySnapshot, error) {

@@ -120,12 +120,12 @@ func testSchema(t *testing.T, server *apiServer) {
 		}
 	})
 	t.Run("samples", func(t *testing.T) {
-		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml", "archive.yaml", "archive-pooler.yaml"} {
+		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml", "archive.yaml", "archive-pooler.yaml", "tls.yaml"} {
 			all := documents(t, readFile(t, filepath.Join("../config/samples", name)))
 			check(t, expect(all["IMCluster chat"] != nil, true))
 			for _, fields := range all {
-				// This API server has no CRDs of CloudNativePG.
-				if obj := (&unstructured.Unstructured{Object: fields}); obj.GetAPIVersion() != "postgresql.cnpg.io/v1" {
+				// This API server has no CRDs of CloudNativePG or cert-manager.
+				if obj := (&unstructured.Unstructured{Object: fields}); obj.GetAPIVersion() != "postgresql.cnpg.io/v1" && obj.GetAPIVersion() != "cert-manager.io/v1" {
 					obj.SetNamespace(f.namespace)
 					check(t, f.Create(t.Context(), obj, client.DryRunAll, client.FieldValidation("Strict")))
 				}

@@ -107,6 +107,7 @@ func (p *pass) buildStatus(worst *problem, now time.Time) v1alpha1.IMClusterStat
 		meta.SetStatusCondition(&next.Conditions, condition)
 	}
 	p.setArchiveStatus(&next, now)
+	p.setCertificateStatus(&next, now)
 	return next
 }
 
@@ -187,7 +188,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus)
 // shared reason and message.
 func activeCondition(status v1alpha1.IMClusterStatus) (verdict metav1.Condition) {
 	for _, c := range status.Conditions {
-		if c.Type == v1alpha1.ConditionArchiveReady {
+		if c.Type == v1alpha1.ConditionArchiveReady || c.Type == v1alpha1.ConditionCertificateReady {
 			continue
 		}
 		if c.Status == metav1.ConditionTrue {

@@ -61,6 +61,11 @@ type GatewaySpec struct {
 	// +optional
 	Service GatewayServiceSpec `json:"service,omitzero"`
 
+	// TLS makes the gateways serve wss://, with TLS 1.3, in place of ws://.
+	// Connections that are open when it is turned on or off stay as they are.
+	// +optional
+	TLS *GatewayTLS `json:"tls,omitempty"`
+
 	// IdleTimeout closes a connection that has been silent for this long. The
 	// gateway's default is 300s.
 	// +kubebuilder:validation:Type=string
@@ -153,6 +158,16 @@ type GatewaySpec struct {
 	LogLevel LogLevel `json:"logLevel,omitempty"`
 
 	PodSettings `json:",inline"`
+}
+
+// GatewayTLS is the certificate that the gateways show to clients.
+type GatewayTLS struct {
+	// SecretName names a kubernetes.io/tls Secret in the IMCluster's namespace.
+	// A renewed certificate is used without a restart.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	// +required
+	SecretName string `json:"secretName"`
 }
 
 // RolloutSpec paces gateway rollouts. A change applies at once, also to a

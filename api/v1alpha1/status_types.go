@@ -17,6 +17,10 @@ const (
 // reason and message, and can be false while the IMCluster is Ready.
 const ConditionArchiveReady = "ArchiveReady"
 
+// ConditionCertificateReady is true while the gateways' TLS Secret has a valid certificate, and none of them refuses it.
+// It is absent without spec.gateway.tls. It has its own reason and message, and can be false while the IMCluster is Ready.
+const ConditionCertificateReady = "CertificateReady"
+
 // IMClusterStatus is what the operator last saw.
 type IMClusterStatus struct {
 	// ObservedGeneration is the generation that this status describes, or -1
@@ -25,7 +29,7 @@ type IMClusterStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions are Ready, Reconciling and Stalled, and with an archive also ArchiveReady.
+	// Conditions are Ready, Reconciling and Stalled, with an archive also ArchiveReady, and with TLS CertificateReady.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -78,6 +82,10 @@ type GatewayStatus struct {
 	// ConnectionsLeft is how many clients are still on earlier revisions.
 	// +optional
 	ConnectionsLeft int64 `json:"connectionsLeft"`
+
+	// CertificateExpiry is when the first of the TLS certificates in use expires.
+	// +optional
+	CertificateExpiry *metav1.Time `json:"certificateExpiry,omitempty"`
 }
 
 // StateServerStatus describes the StateServers.

@@ -1698,6 +1698,21 @@ spec:
                     maximum: 86400
                     minimum: 10
                     type: integer
+                  tls:
+                    description: |-
+                      TLS makes the gateways serve wss://, with TLS 1.3, in place of ws://.
+                      Connections that are open when it is turned on or off stay as they are.
+                    properties:
+                      secretName:
+                        description: |-
+                          SecretName names a kubernetes.io/tls Secret in the IMCluster's namespace.
+                          A renewed certificate is used without a restart.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - secretName
+                    type: object
                   tolerations:
                     description: Tolerations let the pods run on tainted nodes.
                     items:
@@ -5169,8 +5184,8 @@ spec:
                     type: boolean
                 type: object
               conditions:
-                description: Conditions are Ready, Reconciling and Stalled, and with
-                  an archive also ArchiveReady.
+                description: Conditions are Ready, Reconciling and Stalled, with an
+                  archive also ArchiveReady, and with TLS CertificateReady.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -5237,6 +5252,11 @@ spec:
               gateway:
                 description: Gateway describes the gateways and their rollout.
                 properties:
+                  certificateExpiry:
+                    description: CertificateExpiry is when the first of the TLS certificates
+                      in use expires.
+                    format: date-time
+                    type: string
                   connectionsLeft:
                     description: ConnectionsLeft is how many clients are still on
                       earlier revisions.

@@ -34,12 +34,12 @@ func Revision(spec v1alpha1.GatewaySpec) string {
 func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1.DaemonSet {
 	spec := c.Spec.Gateway
 	revision := map[string]string{v1alpha1.LabelRevision: Revision(spec)}
-	key := generated(c, ClusterKey)
+	files := gatewaySecrets(c)
 
-	template := podTemplate(c, spec.PodSettings, holdfastUser, []SecretFile{key}, corev1.Container{
+	template := podTemplate(c, spec.PodSettings, holdfastUser, files, corev1.Container{
 		Name:  Gateway,
 		Image: string(spec.Image),
-		Args:  gatewayArgs(c, ports, key),
+		Args:  gatewayArgs(c, ports, files),
 		Env: []corev1.EnvVar{{
 			Name:      "HOLDFAST_ADVERTISE_HOST",
 			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}},
@@ -79,14 +79,16 @@ func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1
 	return ds
 }
 
-func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
+func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, files []SecretFile) args {
 	spec := c.Spec.Gateway
 	a := args{Gateway}
 	a.listen("listen", ports.Client)
 	a.listen("push-listen", ports.Push)
 	a.listen("admin-listen", ports.Admin)
 	a.add("stateserver", fmt.Sprintf("%s:%d,%s:%[2]d", host(c, stateServerHeadless), commandPort, host(c, StateServer)))
-	a.add(key.flag, key.path())
+	for _, f := range files {
+		a.add(f.flag, f.path())
+	}
 	a.add("log-format", "json")
 	a.add("log-level", spec.LogLevel)
 	a.duration("idle-timeout", spec.IdleTimeout)
