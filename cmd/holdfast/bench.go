@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/bench"
 	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/chat"
+	"github.com/holdfast-im/holdfast/internal/certificate"
 	"github.com/holdfast-im/holdfast/internal/cli"
 	"github.com/holdfast-im/holdfast/internal/load"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
@@ -47,6 +48,7 @@ func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&opts.URLs, "url", []string{chat.DevURL}, "gateways' `addresses`, which the clients take in turn")
+	caFile := flags.String("ca-file", "", caFileUsage)
 	secretFile := flags.String("jwt-secret-file", "", "`file` with the StateServers' JWT secret; without it the token is the user ID, as 'holdfast dev' wants")
 	flags.StringVar(&opts.Signer.Issuer, "jwt-issuer", "", "the iss claim")
 	flags.StringVar(&opts.Signer.Audience, "jwt-audience", "", "the aud claim")
@@ -75,6 +77,10 @@ func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 				return fmt.Errorf("--source: %w", err)
 			}
 			opts.Sources = append(opts.Sources, addr)
+		}
+		var err error
+		if opts.TLS, err = certificate.Trusting(*caFile); err != nil {
+			return fmt.Errorf("--ca-file: %w", err)
 		}
 		if *secretFile != "" {
 			secrets, err := secretfile.ReadKeys(*secretFile)

@@ -6,6 +6,8 @@ import (
 	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/chat"
 )
 
+const caFileUsage = "PEM `file` with the authorities to trust for wss:// (default: the system's)"
+
 func chatCommand() *cobra.Command {
 	var opts chat.Options
 	cmd := &cobra.Command{
@@ -28,6 +30,7 @@ fails if any line did. Messages go to standard output, the rest to standard erro
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.URL, "url", chat.DevURL, "the gateway's address")
+	flags.StringVar(&opts.CAFile, "ca-file", "", caFileUsage)
 	flags.StringVar(&opts.Token, "token", "", "the login token; under 'holdfast dev', the user ID")
 	flags.StringVar(&opts.TokenFile, "token-file", "", "a file with the login token, read again before the token expires")
 	flags.StringVar(&opts.Device, "device", "", "the device ID; a login replaces the same device's earlier one")

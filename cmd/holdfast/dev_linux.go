@@ -22,6 +22,7 @@ the API key is "dev".`,
 	flags.SortFlags = false
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:8002", "`address` for clients")
 	flags.StringVar(&config.APIListen, "api-listen", "127.0.0.1:8003", "`address` for the backend API")
+	tlsFlags(flags, &config.TLSCertFile, &config.TLSKeyFile)
 	flags.StringVar(&config.RedisURL, "redis", "", "keep messages in the Redis at this `URL` (default: in memory)")
 	flags.StringVar(&config.ArchiveURL, "archive", "", "archive inboxes and groups in the PostgreSQL database at this `URL`")
 	flags.BoolVar(&config.AllowRemote, "allow-remote", false, "listen on other than loopback, where anyone can then be any user")

@@ -43,7 +43,7 @@ func (c *bareClient) Connect(ctx context.Context) error {
 	if len(g.Sources) > 0 {
 		source = g.Sources[c.index/len(g.URLs)%len(g.Sources)] // so that each source meets each URL
 	}
-	if c.socket, err = Dial(ctx, c.URL(), source, g.Protocol.Subprotocols(), g.Timeout); err != nil {
+	if c.socket, err = Dial(ctx, c.URL(), source, g.Config); err != nil {
 		return fmt.Errorf("connect: %w", err)
 	}
 

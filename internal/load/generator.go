@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net/netip"
 	"sync"
@@ -31,6 +32,8 @@ type Config struct {
 	URLs    []string
 	Sources []netip.Addr
 	Signer  Signer
+	// TLS is for wss://. Nil means the system's authorities.
+	TLS *tls.Config `json:"-"`
 	// MessageBytes is the size of each message's content, at least MinSize.
 	MessageBytes int
 	// Timeout is how long a phase waits when none of its pending replies and deliveries arrives.

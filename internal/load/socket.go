@@ -48,22 +48,26 @@ func (e CloseError) Error() string {
 	return fmt.Sprintf("the server closed it with %d %q", e.Code, e.Reason)
 }
 
-// Dial connects, from the source address if that is valid. The timeout bounds the handshake and each write.
-func Dial(ctx context.Context, url string, source netip.Addr, subprotocols []string, timeout time.Duration) (*Socket, error) {
-	s := &Socket{timeout: timeout}
+// Dial connects, from the source address if that is valid. Of the config it uses the Protocol, which may be nil, TLS
+// and Timeout. That bounds the handshake and each write.
+func Dial(ctx context.Context, url string, source netip.Addr, config Config) (*Socket, error) {
+	s := &Socket{timeout: config.Timeout}
 	// TCP keepalives would be load that no browser makes.
 	network := net.Dialer{KeepAlive: -1}
 	if source.IsValid() {
 		network.LocalAddr, network.Control = net.TCPAddrFromAddrPort(netip.AddrPortFrom(source, 0)), choosePortLate
 	}
 	dialer := ws.Dialer{
-		Protocols: subprotocols,
-		Timeout:   timeout,
+		TLSConfig: config.TLS,
+		Timeout:   config.Timeout,
 		NetDial: func(ctx context.Context, kind, addr string) (net.Conn, error) {
 			conn, err := network.DialContext(ctx, kind, addr)
 			s.tcp, _ = conn.(*net.TCPConn)
 			return conn, err
 		},
+	}
+	if config.Protocol != nil {
+		dialer.Protocols = config.Protocol.Subprotocols()
 	}
 	conn, early, _, err := dialer.Dial(ctx, url)
 	if err != nil {

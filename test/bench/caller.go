@@ -25,7 +25,7 @@ type caller struct {
 
 // login connects a user at the head of their streams, and waits until so many are live. Any goroutine may call it.
 func (s *trialRun) login(user string, streams int) (*caller, error) {
-	socket, err := load.Dial(s.t.Context(), s.target.URLs[0], netip.Addr{}, nil, waitLimit)
+	socket, err := load.Dial(s.t.Context(), s.target.URLs[0], netip.Addr{}, s.target)
 	if err != nil {
 		return nil, err
 	}

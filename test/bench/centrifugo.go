@@ -14,10 +14,11 @@ import (
 	"github.com/holdfast-im/holdfast/internal/load/pb"
 )
 
+type object = map[string]any
+
 // centrifugoConfig asks for the service that Holdfast gives, which is history and recovery on every stream, and turns
 // on the two settings that save it memory.
-func centrifugoConfig(listen netip.AddrPort, redisAddr, jwtSecret string) any {
-	type object = map[string]any
+func centrifugoConfig(listen netip.AddrPort, redisAddr, jwtSecret string) object {
 	namespace := func(name string, rights ...string) object {
 		n := object{"name": name, "history_size": historySize, "history_ttl": historyTTL, "force_recovery": true}
 		for _, right := range rights {
@@ -41,6 +42,13 @@ func centrifugoConfig(listen netip.AddrPort, redisAddr, jwtSecret string) any {
 			namespace("room", "allow_publish_for_client", "allow_subscribe_for_client"),
 		}},
 	}
+}
+
+// addCentrifugoTLS turns TLS on for clients, and moves the metrics to a port without it.
+func addCentrifugoTLS(config object, admin netip.AddrPort, chainFile, keyFile string) {
+	server, _ := config["http_server"].(object)
+	server["tls"] = object{"enabled": true, "cert_pem": chainFile, "key_pem": keyFile}
+	server["tls_external"], server["internal_address"], server["internal_port"] = true, admin.Addr(), fmt.Sprint(admin.Port())
 }
 
 // Field numbers of Centrifugo's protobuf protocol. A command and its reply are matched by ID, and a WebSocket message

@@ -34,6 +34,7 @@ type trialRun struct {
 	database *testenv.PostgresServer // nil without an archive
 	server   *rig.StateServer
 	gateways []*rig.Gateway
+	tlsFlags []string
 	target   load.Config
 }
 

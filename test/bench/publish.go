@@ -48,7 +48,7 @@ func publish(path, docs string) error {
 	}
 	files := map[string]string{suite.dataFile: string(data)}
 	results := fmt.Sprintf("%sEvery round's figures are in [%s](%[2]s).\n", r.markdown(), suite.dataFile)
-	if suite.against == centrifugo {
+	if r.Suite == transportSuite {
 		files[chartFile] = r.chart()
 		results = fmt.Sprintf("![The first table below, as bars](%s)\n\n%s", chartFile, results)
 	}

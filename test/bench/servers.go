@@ -74,6 +74,9 @@ func (s *trialRun) start() {
 	}
 	s.cluster = rig.NewFrom(s.t, binary, append(mode, "--redis", s.shards[0].URL)...)
 	s.target.Signer = s.cluster.Signer
+	if t.tls {
+		s.target.TLS, s.tlsFlags = testenv.ClientTLS(), rig.TLSFlags(s.t, s.t.TempDir())
+	}
 	if p == centrifugo {
 		s.startCentrifugo()
 		return
@@ -103,21 +106,27 @@ func (s *trialRun) start() {
 func (s *trialRun) pprofFlag() string { return fmt.Sprint("--pprof=", s.profile) }
 
 func (s *trialRun) launchGateway(addr string, flags ...string) *rig.Gateway {
-	g := s.cluster.LaunchGateway(addr, slices.Concat(flags, []string{s.pprofFlag()}, s.gatewayFlags)...)
+	g := s.cluster.LaunchGateway(addr, slices.Concat(flags, s.tlsFlags, []string{s.pprofFlag()}, s.gatewayFlags)...)
 	s.add(roleGateway, g.Node)
 	return g
 }
 
 func (s *trialRun) startCentrifugo() {
 	addr := testenv.FreeAddr(s.t)
-	config, err := json.Marshal(centrifugoConfig(netip.MustParseAddrPort(addr), s.shards[0].Addr, string(s.target.Signer.Secret)))
+	settings := centrifugoConfig(netip.MustParseAddrPort(addr), s.shards[0].Addr, string(s.target.Signer.Secret))
+	scheme, adminAddr := "ws://", addr
+	if s.trial.tls {
+		scheme, adminAddr = "wss://", testenv.FreeAddr(s.t)
+		addCentrifugoTLS(settings, netip.MustParseAddrPort(adminAddr), s.tlsFlags[1], s.tlsFlags[3])
+	}
+	config, err := json.Marshal(settings)
 	testenv.Check(s.t, err)
 	path := filepath.Join(s.t.TempDir(), "config.json")
 	testenv.Check(s.t, os.WriteFile(path, config, 0o600))
-	node := rig.StartNode(s.t, addr, s.peer, "--config", path)
+	node := rig.StartNode(s.t, adminAddr, s.peer, "--config", path)
 	s.add(string(centrifugo), node)
 	node.AwaitPage("/metrics")
-	s.target.Protocol, s.target.URLs = centrifugoProtocol{}, []string{"ws://" + addr + "/connection/websocket"}
+	s.target.Protocol, s.target.URLs = centrifugoProtocol{}, []string{scheme + addr + "/connection/websocket"}
 }
 
 // add has a process measured, and its log saved when the trial ends.

@@ -20,12 +20,13 @@ type suite struct {
 	section, dataFile string
 }
 
-const transportSuite, conversationsSuite, archiveSuite = "transport", "conversations", "archive"
+const transportSuite, conversationsSuite, archiveSuite, tlsSuite = "transport", "conversations", "archive", "tls"
 
 var suites = map[string]suite{
 	transportSuite:     {trials, centrifugo, "results", dataFile},
 	conversationsSuite: {conversationTrials, base, "conversations", "performance-conversations.json"},
 	archiveSuite:       {archiveTrials, "", "archive", "performance-archive.json"},
+	tlsSuite:           {tlsTrials, centrifugo, "tls", "performance-tls.json"},
 }
 
 func suiteNames() string { return strings.Join(slices.Sorted(maps.Keys(suites)), " or ") }

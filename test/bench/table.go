@@ -14,7 +14,7 @@ import (
 type row struct {
 	label, trial, figure string
 	unit                 unit
-	// The target, if there is one: the peer's figure is at least times ours, or ours is at most limit.
+	// The target, if there is one: the peer's figure is at least times ours, ours is at most limit, or both.
 	times float64
 	limit *float64
 	worst bool // ours is that of the worst round, since the target says "never"
@@ -164,6 +164,11 @@ func (r *run) spread(dividend, divisor product, row row) string {
 // judge returns the target and the result, where there are any.
 func (c comparison) judge() (target, result string) {
 	switch {
+	case c.limit != nil && c.times > 0:
+		if c.compared {
+			result = verdict(c.ours <= *c.limit && c.theirs >= c.times*c.ours)
+		}
+		return "≥ " + number(c.times) + "×, ≤ " + c.unit.format(*c.limit), result
 	case c.limit != nil:
 		return "≤ " + c.unit.format(*c.limit), verdict(c.ours <= *c.limit)
 	case c.times == 0:
@@ -187,6 +192,10 @@ func (r *run) markdown() string {
 		return r.conversationTables() + r.provenance()
 	case archiveSuite:
 		return r.archiveTables() + r.provenance()
+	case tlsSuite:
+		var out strings.Builder
+		r.writePeerTable(&out, tlsRows)
+		return out.String() + r.provenance()
 	default:
 		return r.transportTables() + r.provenance()
 	}
@@ -223,8 +232,7 @@ func (r *run) changes(row row) string {
 	return fmt.Sprintf("%+.0f%% to %+.0f%%", slices.Min(changes), slices.Max(changes))
 }
 
-func (r *run) transportTables() string {
-	var out strings.Builder
+func (r *run) writePeerTable(out *strings.Builder, rows []row) {
 	var lines [][]string
 	for _, c := range r.compare(centrifugo, rows) {
 		theirs, ratio := "", ""
@@ -234,13 +242,18 @@ func (r *run) transportTables() string {
 		target, result := c.judge()
 		lines = append(lines, []string{c.label, c.unit.format(c.ours), theirs, ratio, r.spread(centrifugo, holdfast, c.row), target, result})
 	}
-	writeTable(&out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "By round", "Target", "Result"}, lines)
+	writeTable(out, []string{"Less is better", "Holdfast", "Centrifugo", "Ratio", "By round", "Target", "Result"}, lines)
+}
+
+func (r *run) transportTables() string {
+	var out strings.Builder
+	r.writePeerTable(&out, rows)
 	writeTable(&out, []string{"Growth", sizes[0].label, sizes[1].label, sizes[2].label, "Target", "Result"}, r.growthLines())
 
 	writeTable(&out, []string{"Connecting, logging in and resuming", "Holdfast", "Target", "Result"}, r.ownLines(groupRows))
 	writeTable(&out, []string{"Shards and sockets", "Holdfast", "Target", "Result"}, r.ownLines(otherRows))
 
-	lines = nil
+	var lines [][]string
 	for _, c := range r.compare(base, slices.Concat(rows, growthRowsBySize(), groupRows)) {
 		if c.compared && c.ours > 0 { // A ratio to 0 says nothing.
 			lines = append(lines, []string{c.label, c.unit.format(c.ours), c.unit.format(c.theirs), c.ratio(), r.spread(base, holdfast, c.row)})

@@ -22,6 +22,7 @@ type trial struct {
 	holdfastOnly     bool // the peer cannot run it
 	withoutBase      bool // it needs what an earlier build may lack
 	api              bool // the backend API is on
+	tls              bool // clients use wss://
 	gateways, shards int  // 0 means 1
 	history          int  // entries that a stream keeps; 0 means historySize
 	gatewayFlags     []string

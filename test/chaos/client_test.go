@@ -114,7 +114,7 @@ func (c *client) stayConnected(ctx context.Context) {
 
 func (c *client) runSession(ctx context.Context, addr string) {
 	opened := time.Since(c.began)
-	socket, err := load.Dial(ctx, "ws://"+addr, netip.Addr{}, nil, 5*settleLimit)
+	socket, err := load.Dial(ctx, "ws://"+addr, netip.Addr{}, load.Config{Timeout: 5 * settleLimit})
 	if err != nil {
 		return
 	}

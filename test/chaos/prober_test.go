@@ -266,7 +266,7 @@ func callAny[Request, Response any](ctx context.Context, p *prober, method backe
 func (p *prober) command(ctx context.Context, user string, kind protocol.CommandType, data proto.Message) (*protocol.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, settleLimit)
 	defer cancel()
-	socket, err := load.Dial(ctx, "ws://"+p.top.stable.Addr, netip.Addr{}, nil, settleLimit)
+	socket, err := load.Dial(ctx, "ws://"+p.top.stable.Addr, netip.Addr{}, load.Config{Timeout: settleLimit})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"crypto/tls"
 	"net"
 	"syscall"
 	"time"
@@ -12,6 +13,9 @@ import (
 // closes that the server had paced evenly would all seem to have come at once.
 func lastArrival(conn net.Conn) time.Time {
 	at := time.Now()
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
 	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return at

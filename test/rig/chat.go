@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"fmt"
 	"maps"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -32,7 +34,9 @@ const (
 type ChatConfig struct {
 	// Addrs are the gateways or load balancers, as host:port. Users take them in turn, so neighbours in the ring
 	// differ, and keep theirs when they reconnect.
-	Addrs  []string
+	Addrs []string
+	// TLS means that they speak wss://, with a certificate from [testenv.NewCertificate].
+	TLS    bool
 	Signer load.Signer
 	// Clients is the number of users, each with one connection; at least 2.
 	Clients int
@@ -59,7 +63,7 @@ func (c *Cluster) Chat(clients, probeRate int, gateways ...*Gateway) *Chat {
 	c.t.Helper()
 	config := ChatConfig{Signer: c.Signer, Clients: clients, Rate: 100, ProbeRate: probeRate}
 	for _, g := range gateways {
-		config.Addrs = append(config.Addrs, g.Addr)
+		config.Addrs, config.TLS = append(config.Addrs, g.Addr), strings.HasPrefix(g.URL, "wss:")
 	}
 	chat := StartChat(c.t, config)
 	chat.AwaitTraffic()
@@ -112,8 +116,12 @@ func newChat(t testing.TB, config ChatConfig) *Chat {
 		t: t, gen: load.New(load.Config{Signer: config.Signer, MessageBytes: load.MinSize, Timeout: settleTimeout}),
 		report: Report{Clients: config.Clients, Closes: map[int]int{}, reconnectTimes: new(load.Histogram), probeTimes: new(load.Histogram)},
 	}
+	scheme := "ws://"
+	if config.TLS {
+		scheme, c.gen.TLS = "wss://", testenv.ClientTLS()
+	}
 	for _, addr := range config.Addrs {
-		c.gen.URLs = append(c.gen.URLs, "ws://"+addr)
+		c.gen.URLs = append(c.gen.URLs, scheme+addr)
 	}
 	prefix := "load-" + rand.Text()[:6] // so that two chats never share a stream
 	for i := range config.Clients {
@@ -130,8 +138,12 @@ func newChat(t testing.TB, config ChatConfig) *Chat {
 
 // sdkConfig returns the settings of a user's SDK client, whose connections are tapped.
 func (c *Chat) sdkConfig(user *load.User) holdfast.Config {
-	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	dialTapped := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		dial := new(net.Dialer).DialContext
+		if c.gen.TLS != nil {
+			dial = (&tls.Dialer{Config: c.gen.TLS}).DialContext
+		}
+		conn, err := dial(ctx, network, addr)
 		if err != nil {
 			return nil, err
 		}
@@ -140,7 +152,7 @@ func (c *Chat) sdkConfig(user *load.User) holdfast.Config {
 		}), nil
 	}
 	return holdfast.Config{
-		URL: user.URL(), DeviceID: "load", HTTPClient: &http.Client{Transport: &http.Transport{DialContext: dial}},
+		URL: user.URL(), DeviceID: "load", HTTPClient: &http.Client{Transport: &http.Transport{DialContext: dialTapped, DialTLSContext: dialTapped}},
 		Token: func(context.Context) (string, error) { return user.Token() },
 	}
 }

@@ -26,11 +26,17 @@ type Client struct {
 // Dial connects to a WebSocket URL.
 func Dial(t testing.TB, url string) *Client {
 	t.Helper()
-	conn, response, err := (&websocket.Dialer{HandshakeTimeout: time.Minute}).DialContext(t.Context(), url, nil)
+	return &Client{Conn: dial(t, url), t: t, cursors: map[string]*protocol.Cursor{}}
+}
+
+func dial(t testing.TB, url string, subprotocols ...string) *websocket.Conn {
+	t.Helper()
+	dialer := websocket.Dialer{HandshakeTimeout: time.Minute, TLSClientConfig: testenv.ClientTLS(), Subprotocols: subprotocols}
+	conn, response, err := dialer.DialContext(t.Context(), url, nil)
 	testenv.Check(t, err)
 	_ = response.Body.Close()
 	t.Cleanup(func() { _ = conn.Close() })
-	return &Client{Conn: conn, t: t, cursors: map[string]*protocol.Cursor{}}
+	return conn
 }
 
 // Login connects a user to a gateway.

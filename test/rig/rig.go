@@ -168,7 +168,7 @@ func (c *Cluster) Gateway(flags ...string) *Gateway {
 func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
 	c.t.Helper()
 	pushAddr := testenv.FreeAddr(c.t)
-	g := &Gateway{Addr: addr, URL: "ws://" + addr, PushAddr: pushAddr}
+	g := &Gateway{Addr: addr, URL: urlOf(addr, flags), PushAddr: pushAddr}
 	g.Node = c.start("gateway", []string{
 		"--listen", addr, "--push-listen", pushAddr, "--stateserver", strings.Join(slices.Compact(slices.Clone(c.dialled)), ","), "--drain-lead", "0s",
 	}, flags)
@@ -180,6 +180,21 @@ func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
 	c.t.Cleanup(func() { _ = conn.Close() })
 	g.Control = state.NewGatewayClient(conn)
 	return g
+}
+
+// TLSFlags writes a new certificate to dir, and returns the flags with which a gateway or `holdfast dev` serves it. The
+// rig's clients trust it.
+func TLSFlags(t testing.TB, dir string) []string {
+	t.Helper()
+	chainFile, keyFile := testenv.NewCertificate().Write(t, dir)
+	return []string{"--tls-cert-file", chainFile, "--tls-key-file", keyFile}
+}
+
+func urlOf(addr string, flags []string) string {
+	if slices.Contains(flags, "--tls-cert-file") {
+		return "wss://" + addr
+	}
+	return "ws://" + addr
 }
 
 // Status asks the gateway for its status, and gives it ten seconds to answer.
@@ -213,8 +228,8 @@ func Dev(t testing.TB, flags ...string) (_ *testenv.Process, url string) {
 	addr := testenv.FreeAddr(t)
 	args := append([]string{"dev", "--listen", addr, "--api-listen", testenv.FreeAddr(t)}, flags...)
 	dev := testenv.Start(t, testenv.Build(t, "./cmd/holdfast"), args...)
-	dev.AwaitLog("chat --url ws://" + addr)
-	return dev, "ws://" + addr
+	dev.AwaitLog("chat --url " + urlOf(addr, flags))
+	return dev, urlOf(addr, flags)
 }
 
 func (c *Cluster) start(command string, flags ...[]string) Node {

@@ -3,6 +3,7 @@ package bench
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -148,6 +149,8 @@ func explain(ctx context.Context, err error, o Options) error {
 		return errors.New("interrupted")
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("%w; start `holdfast dev`, or give a gateway's --url", err)
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return fmt.Errorf("%w; give its authority in --ca-file", err)
 	case errors.Is(err, syscall.EMFILE):
 		return fmt.Errorf("%w; raise `ulimit -n`, or share the clients among several processes", err)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):

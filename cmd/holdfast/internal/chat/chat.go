@@ -6,12 +6,15 @@ package chat
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"sync"
 	"time"
 
+	"github.com/holdfast-im/holdfast/internal/certificate"
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 )
@@ -32,6 +35,7 @@ const (
 // Options are the command's flags.
 type Options struct {
 	URL       string
+	CAFile    string
 	Token     string
 	TokenFile string
 	Device    string
@@ -86,6 +90,10 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 			return fmt.Errorf("--to: %w", err)
 		}
 	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	if transport.TLSClientConfig, err = certificate.Trusting(opts.CAFile); err != nil {
+		return fmt.Errorf("--ca-file: %w", err)
+	}
 	ctx, c.abort = context.WithCancelCause(ctx)
 	defer c.abort(nil)
 
@@ -97,6 +105,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 	c.print = con.printer
 	c.client = holdfast.New(holdfast.Config{
 		URL:         opts.URL,
+		HTTPClient:  &http.Client{Transport: transport},
 		Token:       token,
 		DeviceID:    opts.Device,
 		FromHead:    opts.FromHead,
@@ -268,6 +277,8 @@ func (c *chat) onDisconnect(err error) {
 	switch {
 	case errors.Is(err, holdfast.ErrTokenExpired) && c.opts.Token != "":
 		c.abort(fmt.Errorf("%w; with --token-file a new token is picked up without a restart", err))
+	case !c.loggedIn && errors.As(err, new(x509.UnknownAuthorityError)):
+		c.abort(fmt.Errorf("connect: %w; give its authority in --ca-file", err))
 	case !c.loggedIn && c.failedTries >= connectTries && c.opts.URL == DevURL:
 		c.abort(fmt.Errorf("connect: %w; start 'holdfast dev', or give --url", err))
 	case !c.loggedIn && c.failedTries >= connectTries:

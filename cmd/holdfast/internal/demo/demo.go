@@ -21,6 +21,7 @@ var static embed.FS
 // Config says where the rest of Holdfast listens.
 type Config struct {
 	Gateway string // IP address and port, for clients
+	TLS     bool   // the gateway speaks it
 	API     string // host and port of the backend API
 	APIKey  string
 }
@@ -38,7 +39,7 @@ func Handler(config Config) (http.Handler, error) {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
-		socket, source, ok := gatewayURL(gateway, r.Host)
+		socket, source, ok := gatewayURL(gateway, config.TLS, r.Host)
 		if !ok {
 			http.Error(w, "the Host header is not a host name or an IP address", http.StatusBadRequest)
 			return
@@ -72,14 +73,17 @@ var hostName = regexp.MustCompile(`^[\w.-]+$`)
 
 // gatewayURL returns where a browser that reached the page at pageHost finds the gateway, and the same as a source for
 // the Content-Security-Policy.
-func gatewayURL(gateway netip.AddrPort, pageHost string) (socket, source string, ok bool) {
-	host, port := gateway.Addr().String(), fmt.Sprint(gateway.Port())
-	if gateway.Addr().IsUnspecified() {
+func gatewayURL(gateway netip.AddrPort, tls bool, pageHost string) (socket, source string, ok bool) {
+	scheme, host, port := "ws://", gateway.Addr().String(), fmt.Sprint(gateway.Port())
+	if tls {
+		scheme = "wss://"
+	}
+	if gateway.Addr().IsUnspecified() || tls { // A certificate is more often for localhost than for 127.0.0.1.
 		host = (&url.URL{Host: pageHost}).Hostname()
 	}
-	socket = "ws://" + net.JoinHostPort(host, port)
+	socket = scheme + net.JoinHostPort(host, port)
 	if addr, err := netip.ParseAddr(host); err == nil && addr.Is6() {
-		return socket, "ws://*:" + port, true // A policy has no way to write an IPv6 address.
+		return socket, scheme + "*:" + port, true // A policy has no way to write an IPv6 address.
 	}
 	return socket, socket, hostName.MatchString(host)
 }

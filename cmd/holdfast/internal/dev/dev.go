@@ -22,12 +22,13 @@ const apiKey = "dev"
 
 // Config is the settings of `holdfast dev`.
 type Config struct {
-	Listen, APIListen string
-	RedisURL          string // empty: in memory
-	ArchiveURL        string // empty: none
-	AllowRemote       bool
-	Log               *slog.Logger
-	Out               io.Writer // for the welcome
+	Listen, APIListen       string
+	TLSCertFile, TLSKeyFile string // for Listen; empty: ws://
+	RedisURL                string // empty: in memory
+	ArchiveURL              string // empty: none
+	AllowRemote             bool
+	Log                     *slog.Logger
+	Out                     io.Writer // for the welcome
 }
 
 // Run serves until ctx ends.
@@ -67,13 +68,14 @@ func Run(ctx context.Context, config Config) error {
 	settings.Listen, settings.PushListen = config.Listen, "127.0.0.1:0"
 	settings.StateServers, settings.Keys = []string{internal.Addr().String()}, keys
 	settings.DrainLead, settings.GracePeriod = 0, 2*time.Second
+	settings.TLSCertFile, settings.TLSKeyFile = config.TLSCertFile, config.TLSKeyFile
 	settings.Log = config.Log
 	g, err := gateway.New(settings)
 	if err != nil {
 		return err
 	}
 
-	page, err := demo.Handler(demo.Config{Gateway: g.Addr(), API: api.Addr().String(), APIKey: apiKey})
+	page, err := demo.Handler(demo.Config{Gateway: g.Addr(), TLS: config.TLSCertFile != "", API: api.Addr().String(), APIKey: apiKey})
 	if err != nil {
 		return err
 	}

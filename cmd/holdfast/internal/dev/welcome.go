@@ -21,14 +21,17 @@ func welcome(out io.Writer, clients, api string, config Config) error {
 	if strings.Contains(program, "go-build") {
 		program = "go run ./cmd/holdfast"
 	}
-	chat := program + " chat"
-	if clients != "127.0.0.1:8002" {
-		chat += " --url ws://" + clients
+	chat, url := program+" chat", "ws://"+clients
+	if config.TLSCertFile != "" {
+		url = "wss://" + clients
+	}
+	if url != "ws://127.0.0.1:8002" {
+		chat += " --url " + url
 	}
 	_, err := fmt.Fprintf(out, `Holdfast is running, without authentication.
 
   Demo page    http://%[2]s/
-  Clients      ws://%[1]s   (a token is the user's ID)
+  Clients      %[1]s   (a token is the user's ID)
   Backend API  http://%[2]s (the key is %[3]q)
   Store        %[4]s
 
@@ -43,6 +46,6 @@ Or send as your backend would:
     -H 'Authorization: Bearer %[3]s' -H 'Content-Type: application/json' \
     -d '{"message": {"uuid": "1", "sender_id": "shop", "receiver_id": "bob", "content": "Hello"}}'
 
-`, clients, api, apiKey, store, chat)
+`, url, api, apiKey, store, chat)
 	return err
 }
