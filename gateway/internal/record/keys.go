@@ -9,7 +9,6 @@ import (
 	"crypto/subtle"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
 	"hash"
 	"math"
 
@@ -39,39 +38,43 @@ func newAESGCM(key []byte) (cipher.AEAD, error) {
 	return cipher.NewGCM(block)
 }
 
-// direction is the traffic secret of one direction, and how many records it has protected.
+// direction is the traffic secret of one direction, and how many records it has protected. It keeps the key and the IV,
+// because deriving them takes three times as long as building a cipher.
 type direction struct {
 	suite  *suite // nil once it is closed
 	secret [sha512.Size384]byte
+	key    [chacha20poly1305.KeySize]byte
+	iv     [nonceBytes]byte
+	nonce  [nonceBytes]byte // of the current record; a variable would be allocated each time
 	seq    uint64
-	cipher *keyedCipher // nil while it is idle
+	cipher cipher.AEAD // nil while it is idle
 }
 
-// keyedCipher is what is derived from a secret (RFC 8446, 7.3).
-type keyedCipher struct {
-	aead      cipher.AEAD
-	iv, nonce [nonceBytes]byte
+// setSecret starts a direction, or closes it if that fails (RFC 8446, 7.3).
+func (d *direction) setSecret(s *suite, secret []byte, seq uint64) {
+	*d = direction{suite: s, seq: seq}
+	copy(d.secret[:], secret)
+	key, keyErr := d.expand("key", s.keyBytes)
+	iv, ivErr := d.expand("iv", nonceBytes)
+	copy(d.key[:], key)
+	copy(d.iv[:], iv)
+	if keyErr != nil || ivErr != nil {
+		*d = direction{}
+	}
 }
 
 // prepare returns the cipher and the nonce for the record with the number d.seq. The nonce lasts until the next call.
-func (d *direction) prepare() (cipher.AEAD, []byte, error) {
+func (d *direction) prepare() (_ cipher.AEAD, nonce []byte, err error) {
 	if d.suite == nil || d.seq == math.MaxUint64 { // The number must not wrap.
 		return nil, nil, ErrClosed
 	}
 	if d.cipher == nil {
-		key, keyErr := d.expand("key", d.suite.keyBytes)
-		iv, ivErr := d.expand("iv", nonceBytes)
-		aead, err := d.suite.newAEAD(key)
-		if err := errors.Join(keyErr, ivErr, err); err != nil {
-			return nil, nil, err
-		}
-		d.cipher = &keyedCipher{aead: aead, iv: [nonceBytes]byte(iv)}
+		d.cipher, err = d.suite.newAEAD(d.key[:d.suite.keyBytes])
 	}
-	c := d.cipher
-	c.nonce = [nonceBytes]byte{}
-	binary.BigEndian.PutUint64(c.nonce[nonceBytes-8:], d.seq)
-	subtle.XORBytes(c.nonce[:], c.nonce[:], c.iv[:])
-	return c.aead, c.nonce[:], nil
+	d.nonce = [nonceBytes]byte{}
+	binary.BigEndian.PutUint64(d.nonce[nonceBytes-8:], d.seq)
+	subtle.XORBytes(d.nonce[:], d.nonce[:], d.iv[:])
+	return d.cipher, d.nonce[:], err
 }
 
 // update replaces the secret with the next (RFC 8446, 7.2).
@@ -81,8 +84,7 @@ func (d *direction) update() error {
 		*d = direction{}
 		return err
 	}
-	copy(d.secret[:], next)
-	d.seq, d.cipher = 0, nil
+	d.setSecret(d.suite, next, 0)
 	return nil
 }
 

@@ -183,7 +183,7 @@ func (c *Conn) SealAlert(dst []byte, alert Alert) ([]byte, error) {
 	return dst, err
 }
 
-// DropCiphers frees the ciphers, which take twenty times the memory of the rest. They are built again when needed.
+// DropCiphers frees the ciphers, which take ten times the memory of the rest. They are built again when needed.
 func (c *Conn) DropCiphers() { c.in.cipher, c.out.cipher = nil, nil }
 
 func (d *direction) seal(dst []byte, kind byte, content []byte) ([]byte, error) {

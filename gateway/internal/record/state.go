@@ -24,9 +24,8 @@ func (c *Conn) Restore(s *State) {
 		int(s.UpdateRead) > len(keyUpdateHeader) {
 		return
 	}
-	c.in.suite, c.in.seq, c.out.suite, c.out.seq = &suites[i], s.ReadSeq, &suites[i], s.WriteSeq
-	copy(c.in.secret[:], s.ReadSecret)
-	copy(c.out.secret[:], s.WriteSecret)
+	c.in.setSecret(&suites[i], s.ReadSecret, s.ReadSeq)
+	c.out.setSecret(&suites[i], s.WriteSecret, s.WriteSeq)
 	c.updateRead, c.updateOwed, c.notified = s.UpdateRead, s.UpdateOwed, s.Notified
 }
 

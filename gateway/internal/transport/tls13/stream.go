@@ -22,7 +22,7 @@ import (
 const (
 	// A stream's ciphers take up to 2.6 kB, and several times as long to build as to use. So they are kept until it has been
 	// idle for cipherIdle, by at most maxCiphers streams of a loop. Further ones build theirs for each read and write.
-	cipherIdle = 500 * time.Millisecond
+	cipherIdle = 250 * time.Millisecond
 	maxCiphers = 8192
 
 	// maxEmptyRecords is how many records without data one Read takes. They escape the client's command rate, and a key

@@ -162,7 +162,7 @@ func TestOnlyActiveStreamsKeepTheirCiphers(t *testing.T) {
 	}
 	var now time.Duration
 	tick := func() { now += cipherIdle; e.streams.DropIdleCiphers(now) }
-	if active, idle := allocations(tick), allocations(func() { tick(); tick() }); active+5 > idle {
+	if active, idle := allocations(tick), allocations(func() { tick(); tick() }); active >= idle {
 		t.Errorf("a write allocates %v times on an active stream, and %v on an idle one", active, idle)
 	}
 	tick()
