@@ -78,7 +78,7 @@ several, one on each line, and is read again when it changes.`,
 			return err
 		}
 		silenceRedis()
-		go gcpace.Run(cmd.Context())
+		go gcpace.Run(cmd.Context(), gcpace.StateServerHeadroom)
 		go procpace.Run(cmd.Context())
 		return server.Run(cmd.Context(), f.Config)
 	}

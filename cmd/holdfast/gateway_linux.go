@@ -90,7 +90,7 @@ func runGateway(ctx context.Context, config gateway.Config, adminListen string, 
 	// The admin port stays open until the drain is over, so that probes see an unready gateway and not a dead one.
 	group, ctx := errgroup.WithContext(ctx)
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
-	go gcpace.Run(adminCtx)
+	go gcpace.Run(adminCtx, gcpace.GatewayHeadroom)
 	group.Go(func() error { return admin.Serve(adminCtx, listener, g.Ready, registry, admin.Profiles(pprof)) })
 	group.Go(func() error {
 		defer stopAdmin()

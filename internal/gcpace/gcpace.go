@@ -17,22 +17,29 @@ const (
 	interval = 250 * time.Millisecond // between samples
 
 	// The headroom is how much the heap may grow before the next collection. It is what the process allocates in
-	// about spacing, but at most maxHeadroom, and at least minPercent of the live heap.
-	spacing     = time.Second
-	maxHeadroom = 64 << 20
-	minPercent  = 35
+	// about spacing, and at least minPercent of the live heap. It is at most a tier's limit, or largePercent of a large heap.
+	spacing      = time.Second
+	minPercent   = 15
+	largePercent = 35
 
 	// runtimeFloor is the runtime's minimum heap target at GOGC=100. It applies however little is live.
 	runtimeFloor = 4 << 20
 )
 
+// These are the tiers' limits on the headroom. A gateway's is lower, because connections that are made amid the garbage
+// of TLS handshakes keep the pages that they share with it.
+const (
+	GatewayHeadroom     = 32 << 20
+	StateServerHeadroom = 64 << 20
+)
+
 // Run paces the whole process's collector until ctx ends, unless GOGC is set.
-func Run(ctx context.Context) {
+func Run(ctx context.Context, maxHeadroom float64) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	var p pacer
+	p := pacer{maxHeadroom: maxHeadroom}
 	collected := make(chan struct{}, 1)
 	signalAfterCollection(collected)
 	for tick, last := time.Tick(interval), uint64(0); ; {
@@ -69,17 +76,18 @@ func signalAfterCollection(collected chan<- struct{}) {
 }
 
 type pacer struct {
-	headroom float64 // bytes; it rises at once and falls slowly
-	peak     float64 // of headroom, since memory was last released
-	percent  int
+	maxHeadroom float64
+	headroom    float64 // bytes; it rises at once and falls slowly
+	peak        float64 // of headroom, since memory was last released
+	percent     int
 }
 
 // next takes the bytes allocated in an interval and the live heap. It returns a new GOGC, or 0 for no change, and
 // whether a burst has ended, so that its memory should be returned to the operating system.
 func (p *pacer) next(allocated, live uint64) (percent int, release bool) {
-	p.headroom = min(max(float64(allocated)*float64(spacing/interval), 0.9*p.headroom), maxHeadroom)
+	p.headroom = min(max(float64(allocated)*float64(spacing/interval), 0.9*p.headroom), max(p.maxHeadroom, float64(live)*largePercent/100))
 	p.peak = max(p.peak, p.headroom)
-	if release = p.peak > maxHeadroom/4 && p.headroom < p.peak/8; release {
+	if release = p.peak > p.maxHeadroom/4 && p.headroom < p.peak/8; release {
 		p.peak = 0
 	}
 	return p.fit(live), release

@@ -2,9 +2,11 @@ package gcpace
 
 import "testing"
 
+const maxHeadroom = StateServerHeadroom
+
 func TestPacerFollowsTheLoad(t *testing.T) {
 	const live = 16 << 20
-	var p pacer
+	p := pacer{maxHeadroom: maxHeadroom}
 	run := func(intervals int, allocated uint64) (changes, releases int) {
 		for range intervals {
 			percent, release := p.next(allocated, live)
@@ -30,10 +32,17 @@ func TestPacerFollowsTheLoad(t *testing.T) {
 }
 
 func TestHeadroomDoesNotGrowWithTheLiveHeap(t *testing.T) {
-	var p pacer
+	p := pacer{maxHeadroom: maxHeadroom}
 	p.next(1<<30, runtimeFloor)
 	const live = 8 * runtimeFloor
 	if percent := p.fit(live); percent != 100*maxHeadroom/live {
+		t.Errorf("got %d percent", percent)
+	}
+}
+
+func TestABusyLargeHeapGetsMoreThanTheLimit(t *testing.T) {
+	p := pacer{maxHeadroom: maxHeadroom}
+	if percent, _ := p.next(1<<30, 100*maxHeadroom); percent != largePercent {
 		t.Errorf("got %d percent", percent)
 	}
 }
