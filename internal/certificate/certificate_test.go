@@ -97,6 +97,9 @@ func TestFilesKeepTheLastGoodCertificate(t *testing.T) {
 	if _, err := Load(chainFile, chainFile, f.log, now); !strings.Contains(fmt.Sprint(err), chainFile) {
 		t.Errorf("starting without a key gave %v", err)
 	}
+	if _, err := Load(chainFile, string(first.Key), f.log, now); err == nil || strings.Contains(err.Error(), "PRIVATE") {
+		t.Errorf("a key in place of its path gave %v", err)
+	}
 }
 
 func TestTrusting(t *testing.T) {

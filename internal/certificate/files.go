@@ -37,7 +37,7 @@ func Load(chainPath, keyPath string, log *slog.Logger, now time.Time) (*Files, e
 	f := &Files{chainPath: chainPath, keyPath: keyPath, log: log}
 	found, err := f.read()
 	if err != nil {
-		return nil, fmt.Errorf("read the TLS certificate %s and its key %s: %w", chainPath, keyPath, err)
+		return nil, fmt.Errorf("read the TLS certificate: %w", err)
 	}
 	f.status.Store(&Status{Certificate: found, Problem: "its dates have not been checked"})
 	f.Reload(now)
@@ -63,7 +63,7 @@ func (f *Files) Reload(now time.Time) {
 	}
 	f.status.Store(next)
 	if leaf := next.Certificate.Leaf; err != nil {
-		f.log.Error("the TLS certificate's files are unusable, so the last one stays in use", "file", f.chainPath, "error", err, "expires", leaf.NotAfter)
+		f.log.Error("the TLS certificate's files are unusable, so the last one stays in use", "error", err, "expires", leaf.NotAfter)
 	} else {
 		f.log.Info("using a TLS certificate", "names", leaf.DNSNames, "serial", leaf.SerialNumber.Text(16), "expires", leaf.NotAfter)
 	}
@@ -78,7 +78,9 @@ func (f *Files) read() (*tls.Certificate, error) {
 	}
 	if !bytes.Equal(chain, f.chain) || !bytes.Equal(key, f.key) {
 		f.chain, f.key = chain, key
-		f.parsed, f.parseErr = Parse(chain, key)
+		if f.parsed, f.parseErr = Parse(chain, key); f.parseErr != nil {
+			f.parseErr = fmt.Errorf("%s and %s: %w", f.chainPath, f.keyPath, f.parseErr)
+		}
 	}
 	return f.parsed, f.parseErr
 }

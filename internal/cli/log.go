@@ -17,7 +17,7 @@ func LogFlags(flags *pflag.FlagSet) func() *slog.Logger {
 	flags.Var(&format, "log-format", "text or json")
 
 	return func() *slog.Logger {
-		options := &slog.HandlerOptions{Level: level}
+		options := &slog.HandlerOptions{Level: max(level, slog.LevelDebug)} // Below that, client-go would log the Secrets that it reads.
 		if format == "json" {
 			return slog.New(slog.NewJSONHandler(os.Stderr, options))
 		}

@@ -3,10 +3,12 @@
 package secretfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -84,6 +86,9 @@ func Read(path string) ([]byte, error) {
 }
 
 func readRaw(path string) ([]byte, error) {
+	if strings.Contains(path, "\n") || strings.Contains(path, "-----BEGIN") { // Any other error would quote it.
+		return nil, errors.New("the secret itself was given, in place of the path of its file")
+	}
 	file, err := os.Open(path) //nolint:gosec // Reading the file that the user names is the point.
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +16,11 @@ const ticketPeriod = 24 * time.Hour
 
 // Server is what all handshakes of a gateway share.
 type Server struct {
-	config  atomic.Pointer[tls.Config]
+	config atomic.Pointer[tls.Config]
+	// These are what config was made from. Only Configure uses them.
+	certificate *tls.Certificate
+	ticketKeys  [][32]byte
+
 	pending atomic.Int32
 	max     int32
 	// working has an element for each handshake that is using a processor. Half of them are left to the loops.
@@ -27,14 +32,20 @@ func NewServer(maxPending int) *Server {
 	return &Server{max: int32(maxPending), working: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
 }
 
-// Configure sets the certificate of the handshakes that start from now on. It must be called again whenever that or
-// the keys change, and every few minutes in any case.
+// Configure sets the certificate of the handshakes that start from now on. One goroutine must call it again and
+// again, as the ticket keys change with the cluster key and the date.
 func (s *Server) Configure(certificate *tls.Certificate, keys *clusterkey.Keyring, now time.Time) {
+	// crypto/tls takes ticket keys by value, which a dump of the stacks would show. So it is given them only for a change.
+	tickets := ticketKeys(keys, now)
+	if certificate == s.certificate && slices.Equal(tickets, s.ticketKeys) {
+		return
+	}
+	s.certificate, s.ticketKeys = certificate, tickets
 	config := &tls.Config{
 		Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS13, MaxVersion: tls.VersionTLS13,
 		NextProtos: []string{"http/1.1"}, DynamicRecordSizingDisabled: true,
 	}
-	config.SetSessionTicketKeys(ticketKeys(keys, now))
+	config.SetSessionTicketKeys(tickets)
 	s.config.Store(config)
 }
 
