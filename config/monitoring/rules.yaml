@@ -162,6 +162,22 @@ spec:
             summary: Gateway {{ $labels.namespace }}/{{ $labels.pod }} is turning clients away.
             runbook: docs/operations.md#holdfastclientsturnedaway
 
+        - alert: HoldfastCertificateExpiring
+          expr: min by (namespace, imcluster) (holdfast_gateway_tls_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The TLS certificate of {{ $labels.namespace }}/{{ $labels.imcluster }} has {{ $value | humanizeDuration }} left.
+            runbook: docs/operations.md#holdfastcertificateexpiring
+
+        - alert: HoldfastCertificateInvalid
+          expr: max by (namespace, imcluster) (holdfast_gateway_tls_certificate_invalid) == 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: The TLS certificate in the Secret of {{ $labels.namespace }}/{{ $labels.imcluster }} is unusable or out of date.
+            runbook: docs/operations.md#holdfastcertificateinvalid
+
         - alert: HoldfastLinksBreaking
           expr: rate(holdfast_gateway_link_errors_total[5m]) > 0
           for: 15m

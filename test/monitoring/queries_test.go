@@ -61,7 +61,7 @@ func dashboardQueries(t *testing.T) (all []query) {
 // compared with anything.
 type catalog map[string]map[string][]string
 
-// exported returns what Prometheus would have from a real gateway, and from a StateServer with an archive.
+// exported returns what Prometheus would have from a real gateway with TLS, and from a StateServer with an archive.
 func exported(t *testing.T) (c catalog, families []string) {
 	t.Helper()
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
@@ -69,7 +69,7 @@ func exported(t *testing.T) (c catalog, families []string) {
 	cluster := rig.New(t)
 	cluster.Archive()
 	server := cluster.StateServer("--before-send-hook-url", hook.URL, "--hook-secret-file", cluster.File(strings.Repeat("k", 32)))
-	gateway := cluster.Gateway()
+	gateway := cluster.Gateway(rig.TLSFlags(t, t.TempDir())...)
 
 	// Some series exist only once something has failed.
 	alice := cluster.Login(gateway, "alice")

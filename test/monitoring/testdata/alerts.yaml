@@ -267,3 +267,19 @@ tests:
     promql_expr_test:
       - {expr: *fired, eval_time: 1m, exp_samples: []}
       - {expr: *fired, eval_time: 2m, exp_samples: [{labels: '{alertname="HoldfastArchiveDiverged"}', value: 1}]}
+
+  - name: a certificate enters its last week
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_gateway_tls_certificate_expiry_timestamp_seconds{namespace="prod", imcluster="chat", pod="g"}', values: 605370x30}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 24m, exp_samples: []}
+      - {expr: *fired, eval_time: 25m, exp_samples: [{labels: '{alertname="HoldfastCertificateExpiring"}', value: 1}]}
+
+  - name: a certificate is half written for a moment, and later bad
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_gateway_tls_certificate_invalid{namespace="prod", imcluster="chat", pod="g"}', values: 0 1 0x7 1x20}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 14m, exp_samples: []}
+      - {expr: *fired, eval_time: 15m, exp_samples: [{labels: '{alertname="HoldfastCertificateInvalid"}', value: 1}]}
