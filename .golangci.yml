@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, kube, pgbouncer, sdk]
+  build-tags: [autobahn, e2e, kube, pgbouncer, proxies, sdk]
 
 linters:
   default: standard

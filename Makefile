@@ -30,8 +30,8 @@ HOST_GO := env -u GOOS -u GOARCH go -C hack/tools
 GENERATORS := $(addprefix bin/,protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto protoc-gen-connect-go \
 	protoc-gen-openapiv2 controller-gen)
 
-.PHONY: help run build holdfast test test-all programs test-kube test-pgbouncer test-sdk test-js test-java test-clients test-tools \
-	test-client-faults breaking sdks released-sdks chaos bench e2e generate drift lint vet images push clean
+.PHONY: help run build holdfast test test-all programs test-kube test-pgbouncer test-proxies test-sdk test-js test-java test-clients test-tools \
+	test-client-faults breaking sdks released-sdks autobahn chaos bench e2e generate drift lint vet images push clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -75,7 +75,7 @@ TWO_AT_ONCE := --jobs=2 --keep-going --output-sync=recurse
 # The lab leaves about one core idle, so it takes one job slot while other suites take turns in the second. The
 # clients' tests come afterwards and one at a time, because they time their faults.
 test-all: test programs ## Run all tests: also the SDKs, the browser, the API server and the lab; needs root
-	$(MAKE) $(TWO_AT_ONCE) $(addprefix timed-,e2e test-js test-java test-kube test-pgbouncer test-tools breaking)
+	$(MAKE) $(TWO_AT_ONCE) $(addprefix timed-,e2e test-js test-java test-kube test-pgbouncer test-proxies test-tools breaking)
 	$(MAKE) timed-test-clients timed-test-client-faults
 
 # `make breaking` reads what these two write.
@@ -88,7 +88,7 @@ timed-%:
 
 # test-all obtains its programs beforehand, since suites that run side by side would contend for the package managers.
 programs:
-	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) pgbouncer buf node java mvn chromium
+	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) pgbouncer nginx haproxy buf node java mvn chromium openssl websockets
 	hack/e2e.sh --install
 
 # The tests with the build tag kube are picked by name, so that the others in their packages do not run a second time.
@@ -102,6 +102,10 @@ test-kube: ## Test the operator against an API server, and the chart and alerts 
 test-pgbouncer: ## Test the archive through PgBouncer (ARGS, RACE)
 	hack/obtain.sh redis-server postgres pgbouncer
 	$(GO_TEST) -tags pgbouncer -run PgBouncer $(ARGS) ./test/system
+
+test-proxies: ## Test the configurations in examples/proxies with nginx and HAProxy (ARGS, RACE)
+	hack/obtain.sh redis-server nginx haproxy
+	$(GO_TEST) -tags proxies -run Proxies $(ARGS) ./test/system
 
 test-sdk: test-js test-java ## Lint and test the JavaScript and Java clients; run all three through a cutting proxy
 	$(MAKE) test-clients test-client-faults
@@ -123,7 +127,7 @@ test-java: holdfast ## Lint and test the Java client
 
 # test-clients runs the three clients against real servers. It needs the jar that test-java has installed.
 test-clients: sdks released-sdks
-	hack/obtain.sh redis-server
+	hack/obtain.sh redis-server chromium openssl websockets
 	go test $(TEST_FLAGS) -tags sdk -v ./test/sdk
 
 # test-client-faults is the first tier's fault test with all three clients in it.
@@ -157,6 +161,10 @@ released-sdks:
 	hack/obtain.sh node java mvn
 	$(MAKE) -C '$(RELEASE)/sdk/js' build
 	cd '$(RELEASE)' && { test -e $(JAR_STAMP) || { $(BUILD_JAR) sdk/java && touch $(JAR_STAMP); }; }
+
+autobahn: ## Run the Autobahn suite's framing cases over ws and wss; it needs Python 2
+	hack/obtain.sh wstest
+	go test $(TEST_FLAGS) -tags autobahn -run Autobahn -v ./gateway
 
 chaos: DURATION ?= 30m
 chaos: SEED ?= 1
@@ -205,7 +213,7 @@ lint: ## Run golangci-lint, buf's checks, and selene on the Lua
 	env selene --quiet --config stateserver/selene.toml bin/lua
 
 vet: ## Run go vet alone, also on tests behind build tags; lint includes it
-	go vet -tags e2e,kube,pgbouncer,sdk ./...
+	go vet -tags autobahn,e2e,kube,pgbouncer,proxies,sdk ./...
 	go -C hack/tools vet ./...
 
 # ---- Images ----

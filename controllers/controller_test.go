@@ -53,6 +53,7 @@ func TestOperator(t *testing.T) {
 		"archive outage":         testArchiveOutage,
 		"archive refuses":        testArchiveRefuses,
 		"archive turned off":     testArchiveTurnedOff,
+		"certificate":            testCertificate,
 		"network policy":         testNetworkPolicy,
 		"no secret is quoted":    testNoSecretIsQuoted,
 		"name taken":             testNameTaken,

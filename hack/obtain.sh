@@ -53,6 +53,14 @@ from_conda() {
 
 from_go() { rm -f "$bin/$program" && GOBIN=$bin go install "$1"; }
 
+# from_pip PYTHON PACKAGE installs into an environment of its own, which is conda's or else a venv of this machine's Python.
+from_pip() {
+  local dir=$bin/.conda/$program
+  if have micromamba; then micromamba create -q -y -p "$dir" --override-channels -c conda-forge "python=$1" pip >/dev/null
+  else "python$1" -m venv "$dir"
+  fi && "$dir/bin/python" -m pip install -q "$2" && ln -sf ".conda/$program/bin/$program" "$bin/$program"
+}
+
 from_envtest() {
   local assets
   have setup-envtest ||
@@ -178,6 +186,11 @@ obtain() {
       fi ;;
 
     pgbouncer) from_deb pgbouncer || from_system pgbouncer pgbouncer ;; # conda-forge lacks it.
+    nginx) from_deb nginx libnginx-mod-stream || from_system "nginx libnginx-mod-stream" nginx ;;
+    haproxy) from_deb haproxy || from_system haproxy haproxy ;;
+    openssl) from_conda openssl || from_system openssl openssl ;;
+    websockets) from_conda websockets || from_pip 3 websockets ;;
+    wstest) from_pip 2 autobahntestsuite ;;
     etcd) from_conda etcd || from_envtest || from_deb etcd-server ;;
     kube-apiserver) from_conda "kubernetes-server=$KUBERNETES" || from_envtest ;;
     kubectl) from_conda "kubernetes-client=$KUBERNETES" || from_envtest ;;
@@ -207,7 +220,7 @@ advice() {
     postgres)
       echo "Install micromamba, which needs no root, and try again. Or put the directory of PostgreSQL's programs," \
         "version 14 or later, on PATH." ;;
-    pgbouncer) echo "Put it on PATH or in $bin." ;;
+    pgbouncer | nginx | haproxy) echo "Put it on PATH or in $bin." ;;
     java) echo "Put a JDK of version 17 or later on PATH, or install micromamba and try again." ;;
     chromium) echo "Put it on PATH, or set CHROMIUM to the path of Chrome or Chromium." ;;
     cc) echo "Install gcc, which the race detector needs, or do without the race detector: RACE=0" ;;

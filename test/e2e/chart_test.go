@@ -45,6 +45,7 @@ func TestChart(t *testing.T) {
 	// Each of these runs alone. A killed operator or a cordoned node affects every IMCluster, and another test's
 	// burst of work would distort the measured rate of a drain.
 	runOn(host, "host network, the operator is killed in mid-rollout", operator.testKilledInHandover)
+	runOn(host, "host network, wss through an upgrade, a revert and a renewal", testTLS)
 	runOn(pod, "pod network, one rollout", testPodRollout)
 	runOn(pod, "pod network, the operator is killed in mid-rollout", operator.testKilledInDrain)
 	runOn(pod, "pod network, cordon and uncordon", testCordon)

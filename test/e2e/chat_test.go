@@ -125,7 +125,8 @@ func (c imcluster) checkInbox(ctx context.Context, t *testing.T, user, content s
 func (c imcluster) chat(t *testing.T, clients int) *rig.Chat {
 	t.Helper()
 	chat := rig.StartChat(t, rig.ChatConfig{
-		Addrs: c.reachable(t), Signer: load.Signer{Secret: c.jwtSecret(t)}, Clients: clients, Rate: messageRate, ProbeRate: 20,
+		Addrs: c.reachable(t), TLS: c.get(t).Spec.Gateway.TLS != nil,
+		Signer: load.Signer{Secret: c.jwtSecret(t)}, Clients: clients, Rate: messageRate, ProbeRate: 20,
 	})
 	awaitTraffic(t, chat)
 	return chat

@@ -1,7 +1,7 @@
 package imports_test
 
 // tags are the build tags of the tests in the second tier.
-const tags = "e2e,kube,pgbouncer,sdk"
+const tags = "autobahn,e2e,kube,pgbouncer,proxies,sdk"
 
 // rule is the packages of this module that one package may import, and the further ones that its tests may.
 // In a path, * stands for any one element, and a leading dot makes it relative to the package.

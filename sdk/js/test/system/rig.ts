@@ -48,7 +48,7 @@ export async function startDev(listen = "127.0.0.1:0"): Promise<Dev> {
 }
 
 /** Starts the Chromium on PATH, or the browser that CHROMIUM names. */
-export function startBrowser(): Promise<Browser> {
+export function startBrowser(args: string[] = []): Promise<Browser> {
   const program = process.env.CHROMIUM ?? "chromium";
   return chromium.launch({
     executablePath: execFileSync("sh", ["-c", 'command -v "$0"', program], { encoding: "utf8" }).trim(),
@@ -58,6 +58,7 @@ export function startBrowser(): Promise<Browser> {
       "--disable-background-networking",
       "--disable-component-update",
       "--disable-sync",
+      ...args,
     ],
   });
 }
