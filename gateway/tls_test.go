@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -44,7 +45,7 @@ func (c *heldConn) Write(b []byte) (int, error) {
 
 func (c *heldConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
-	c.sawEOF = c.sawEOF || err == io.EOF
+	c.sawEOF = c.sawEOF || errors.Is(err, io.EOF)
 	return n, err
 }
 

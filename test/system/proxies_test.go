@@ -57,11 +57,11 @@ func startProxy(t *testing.T, example, workerLimit string) *frontProxy {
 
 func (p *frontProxy) startNginx(t *testing.T, path, config, workerLimit string) {
 	dir := filepath.Dir(path)
-	var temporary string
+	var temporary strings.Builder
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		temporary += fmt.Sprintf("%s_temp_path %s/%[1]s;", kind, dir)
+		fmt.Fprintf(&temporary, "%s_temp_path %s/%[1]s;", kind, dir)
 	}
-	config = "daemon off; error_log stderr notice; pid " + dir + "/pid;\n" + strings.Replace(config, "\nhttp {", "\nhttp {"+temporary, 1)
+	config = "daemon off; error_log stderr notice; pid " + dir + "/pid;\n" + strings.Replace(config, "\nhttp {", "\nhttp {"+temporary.String(), 1)
 	program, err := filepath.EvalSymlinks(testenv.Program(t, "nginx"))
 	check(t, err)
 	for _, dir := range []string{"../usr/lib", "../lib"} { // from the program that is unpacked in bin/, or from the system's

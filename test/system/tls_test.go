@@ -59,14 +59,15 @@ func TestNoTLSSecretReachesALogOrAProfile(t *testing.T) {
 	check(t, err)
 	next.AwaitMetric(1, "holdfast_gateway_closes_total", `reason="tls"`)
 
-	shown := old.Log() + next.Log()
+	pages := []string{old.Log(), next.Log()}
 	for _, page := range []string{"/metrics", "/debug/pprof/goroutine?debug=2", "/debug/pprof/allocs?debug=1"} {
 		for _, g := range []*rig.Gateway{old, next} {
 			text, err := g.Get(page)
 			check(t, err)
-			shown += text
+			pages = append(pages, text)
 		}
 	}
+	shown := strings.Join(pages, "")
 	for line := range strings.Lines(keyLog.String()) {
 		words := strings.Fields(line)
 		secret, _ := hex.DecodeString(words[2])

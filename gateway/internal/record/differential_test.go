@@ -125,7 +125,7 @@ func TestAgainstCryptoTLS(t *testing.T) {
 			sealed, err := s.ours.SealAlert(nil, CloseNotify)
 			check(t, err)
 			s.toClient(sealed, nil)
-			if _, err := s.client.Read(make([]byte, 1)); err != io.EOF {
+			if _, err := s.client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 				t.Errorf("our close_notify gave %v", err)
 			}
 		})

@@ -41,21 +41,25 @@ const (
 // keyUpdateHeader is a KeyUpdate without its last byte, which is 1 if the peer must update too and otherwise 0.
 const keyUpdateHeader = "\x18\x00\x00\x01"
 
-// Alert is a TLS alert. As an error of Open, it is the one to send before closing.
-type Alert uint8
+// AlertError is a TLS alert. As an error of Open, it is the one to send before closing.
+type AlertError uint8
 
-// The alerts.
+// These are the alerts that are no error.
 const (
-	CloseNotify       Alert = 0
-	UnexpectedMessage Alert = 10
-	BadRecordMAC      Alert = 20
-	RecordOverflow    Alert = 22
-	IllegalParameter  Alert = 47
-	DecodeError       Alert = 50
-	userCanceled      Alert = 90
+	CloseNotify  = 0
+	userCanceled = 90
 )
 
-func (a Alert) Error() string { return fmt.Sprintf("TLS alert %d", uint8(a)) }
+// These are the others that a record can call for.
+const (
+	ErrUnexpectedMessage AlertError = 10
+	ErrBadRecordMAC      AlertError = 20
+	ErrRecordOverflow    AlertError = 22
+	ErrIllegalParameter  AlertError = 47
+	ErrDecode            AlertError = 50
+)
+
+func (a AlertError) Error() string { return fmt.Sprintf("TLS alert %d", uint8(a)) }
 
 // ErrClosed means that a direction has no secret: an alert has ended it, or the Conn came from an invalid State.
 var ErrClosed = errors.New("the TLS connection is closed")
@@ -97,13 +101,13 @@ func (c *Conn) Open(record []byte) ([]byte, error) {
 	case kind == typeHandshake && len(content) > 0:
 		err = c.readKeyUpdate(content)
 	case c.updateRead > 0: // Nothing may come between the parts of a handshake message.
-		err = UnexpectedMessage
+		err = ErrUnexpectedMessage
 	case kind == typeData:
 		return content, nil
 	case kind == typeAlert && len(content) > 0:
 		err = c.readAlert(content)
 	default:
-		err = UnexpectedMessage
+		err = ErrUnexpectedMessage
 	}
 	if err != nil && !c.notified {
 		c.in = direction{}
@@ -123,9 +127,9 @@ func (c *Conn) readKeyUpdate(content []byte) error {
 	}
 	switch request, ok := bytes.CutPrefix(content, missing); {
 	case !ok || len(request) > 1: // The key changes here, so the record must end here too.
-		return UnexpectedMessage
+		return ErrUnexpectedMessage
 	case request[0] > 1:
-		return IllegalParameter
+		return ErrIllegalParameter
 	default:
 		c.updateRead, c.updateOwed = 0, c.updateOwed || request[0] == 1
 		return c.in.update()
@@ -135,10 +139,10 @@ func (c *Conn) readKeyUpdate(content []byte) error {
 func (c *Conn) readAlert(content []byte) error {
 	switch {
 	case len(content) != 2:
-		return DecodeError
-	case Alert(content[1]) == userCanceled: // Java sends it before close_notify.
+		return ErrDecode
+	case content[1] == userCanceled: // Java sends it before close_notify.
 		return nil
-	case Alert(content[1]) == CloseNotify:
+	case content[1] == CloseNotify:
 		c.notified = true
 		return io.EOF
 	default:
@@ -172,7 +176,7 @@ func (c *Conn) sealKeyUpdate(dst []byte, request bool) ([]byte, error) {
 }
 
 // SealAlert appends an alert, after which nothing more can be sealed.
-func (c *Conn) SealAlert(dst []byte, alert Alert) ([]byte, error) {
+func (c *Conn) SealAlert(dst []byte, alert AlertError) ([]byte, error) {
 	const warning, fatal = 1, 2
 	level := byte(fatal)
 	if alert == CloseNotify {
@@ -206,19 +210,19 @@ func (d *direction) open(record []byte) (content []byte, kind byte, err error) {
 	case err != nil:
 		return nil, 0, err
 	case header[0] != typeData:
-		return nil, 0, UnexpectedMessage
+		return nil, 0, ErrUnexpectedMessage
 	case int(binary.BigEndian.Uint16(header[3:])) > len(body):
-		return nil, 0, RecordOverflow
+		return nil, 0, ErrRecordOverflow
 	}
 	if content, err = aead.Open(body[:0], nonce, body, header); err != nil {
-		return nil, 0, BadRecordMAC
+		return nil, 0, ErrBadRecordMAC
 	}
 	d.seq++
 	if len(content) > MaxData+1 {
-		return nil, 0, RecordOverflow
+		return nil, 0, ErrRecordOverflow
 	}
 	if content = bytes.TrimRight(content, "\x00"); len(content) == 0 { // Zeros after the type are padding.
-		return nil, 0, UnexpectedMessage
+		return nil, 0, ErrUnexpectedMessage
 	}
 	return content[:len(content)-1], content[len(content)-1], nil
 }

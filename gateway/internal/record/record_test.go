@@ -103,20 +103,20 @@ func TestOpenJudgesWhatARecordHolds(t *testing.T) {
 		"padding":                     {[]string{"a\x00\x17\x00\x00\x00"}, "a\x00", nil},
 		"no data":                     {[]string{"\x17", "a\x17"}, "a", nil},
 		"the most data":               {[]string{full + "\x17"}, full, nil},
-		"too much data":               {[]string{full + "x\x17"}, "", RecordOverflow},
-		"too much padding":            {[]string{full + "\x17\x00"}, "", RecordOverflow},
-		"only padding":                {[]string{"\x00\x00"}, "", UnexpectedMessage},
-		"change_cipher_spec":          {[]string{"\x01\x14"}, "", UnexpectedMessage},
+		"too much data":               {[]string{full + "x\x17"}, "", ErrRecordOverflow},
+		"too much padding":            {[]string{full + "\x17\x00"}, "", ErrRecordOverflow},
+		"only padding":                {[]string{"\x00\x00"}, "", ErrUnexpectedMessage},
+		"change_cipher_spec":          {[]string{"\x01\x14"}, "", ErrUnexpectedMessage},
 		"user_canceled, close_notify": {[]string{"a\x17", "\x01\x5a\x15", "\x01\x00\x15", "b\x17"}, "a", io.EOF},
 		"a fatal alert":               {[]string{"\x02\x50\x15"}, "", ErrClosed},
-		"half an alert":               {[]string{"\x01\x15"}, "", DecodeError},
-		"an empty alert":              {[]string{"\x15"}, "", UnexpectedMessage},
-		"an empty handshake record":   {[]string{"\x16"}, "", UnexpectedMessage},
-		"a ClientHello":               {[]string{"\x01\x00\x00\x01\x00\x16"}, "", UnexpectedMessage},
-		"a KeyUpdate of a third kind": {[]string{keyUpdateHeader + "\x02\x16"}, "", IllegalParameter},
-		"bytes after a KeyUpdate":     {[]string{keyUpdateHeader + "\x00\x18\x16"}, "", UnexpectedMessage},
-		"data inside a KeyUpdate":     {[]string{"\x18\x16", "a\x17"}, "", UnexpectedMessage},
-		"the old key after an update": {[]string{keyUpdateHeader + "\x00\x16", "a\x17"}, "", BadRecordMAC},
+		"half an alert":               {[]string{"\x01\x15"}, "", ErrDecode},
+		"an empty alert":              {[]string{"\x15"}, "", ErrUnexpectedMessage},
+		"an empty handshake record":   {[]string{"\x16"}, "", ErrUnexpectedMessage},
+		"a ClientHello":               {[]string{"\x01\x00\x00\x01\x00\x16"}, "", ErrUnexpectedMessage},
+		"a KeyUpdate of a third kind": {[]string{keyUpdateHeader + "\x02\x16"}, "", ErrIllegalParameter},
+		"bytes after a KeyUpdate":     {[]string{keyUpdateHeader + "\x00\x18\x16"}, "", ErrUnexpectedMessage},
+		"data inside a KeyUpdate":     {[]string{"\x18\x16", "a\x17"}, "", ErrUnexpectedMessage},
+		"the old key after an update": {[]string{keyUpdateHeader + "\x00\x16", "a\x17"}, "", ErrBadRecordMAC},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, client := pair(suites[0], 0)
@@ -146,7 +146,7 @@ func TestOpenRefusesChangedRepeatedAndSkippedRecords(t *testing.T) {
 		}
 		for i, input := range inputs {
 			server, _ := pair(s, 0)
-			if data, err := server.openAll(input); !errors.As(err, new(Alert)) || i > 0 && data != "" {
+			if data, err := server.openAll(input); !errors.As(err, new(AlertError)) || i > 0 && data != "" {
 				t.Fatalf("suite %x, input %d: got %q and %v", s.id, i, data, err)
 			}
 		}

@@ -129,7 +129,7 @@ func (s *stream) Read(buf []byte) (int, error) {
 	if errors.Is(err, io.EOF) && n > 0 {
 		return n, nil // The next Read reports it, when the owner has dealt with the data.
 	}
-	if alert, ok := errors.AsType[record.Alert](err); ok {
+	if alert, ok := errors.AsType[record.AlertError](err); ok {
 		_ = s.sendAlert(alert) // The connection is lost either way.
 		return 0, fmt.Errorf("%w: %w", ErrBadRecord, err)
 	}
@@ -175,7 +175,7 @@ func (s *stream) send(sealed []byte) (err error) {
 	return err
 }
 
-func (s *stream) sendAlert(alert record.Alert) error {
+func (s *stream) sendAlert(alert record.AlertError) error {
 	sealed, err := s.records.SealAlert(nil, alert)
 	if err != nil {
 		return err
