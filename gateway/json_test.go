@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
+	jsoncodec "github.com/holdfast-im/holdfast/gateway/internal/codec/json"
 )
 
 func (r *running) connectJSON() *client {
@@ -48,5 +49,16 @@ func TestJSONClosesOnlyForWhatWebSocketForbids(t *testing.T) {
 		c := g.connectJSON()
 		c.write(input)
 		c.expect(want)
+	}
+}
+
+func TestJSONOfManyValuesUsesUpTheClientsRate(t *testing.T) {
+	t.Parallel()
+	l := newIdleLoop(t)
+	c := l.newOpenConn("alice")
+	c.codec = jsoncodec.Codec
+	c.parse([]byte(strings.Repeat(text(`{"type": "WATCH", "data": {"add": [`+strings.Repeat(`"",`, 1900)+`""]}}`), 10)))
+	if taken := len(c.commands.Send(l.clock.Now)); taken != 7 { // Each counts as 30 of the 200 that may come at once.
+		t.Errorf("%d were taken", taken)
 	}
 }

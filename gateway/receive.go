@@ -109,6 +109,9 @@ func (c *conn) receive(frame wire.Frame) {
 }
 
 func (c *conn) receiveMessage(message []byte) {
+	if c.codec.ExtraCost != nil {
+		c.input.Charge(&c.loop.parser, c.codec.ExtraCost(message))
+	}
 	command, err := c.codec.Decode(message)
 	switch refusal, refused := errors.AsType[*codec.RefusalError](err); {
 	case refused:

@@ -16,6 +16,9 @@ type Codec struct {
 	Subprotocol string
 	// OpCode is the type of its messages, in both directions: ws.OpBinary or ws.OpText.
 	OpCode ws.OpCode
+	// ExtraCost returns as how many further commands a message counts against its client's rate, for the work of
+	// decoding it. It is nil if that is no work.
+	ExtraCost func(message []byte) int
 	// Decode turns a message, which it may keep, into a Command. An error closes the connection with 1007, unless
 	// it is a RefusalError.
 	Decode func(message []byte) (command []byte, err error)

@@ -20,8 +20,6 @@ const (
 	burst = 2 * time.Second
 	// fragmentsPerCommand is how many fragments count as one command against the rate.
 	fragmentsPerCommand = 16
-	// textBytesPerCommand is how much of a text message counts as a further command, because the loop has to parse it.
-	textBytesPerCommand = 16 << 10
 )
 
 // Parser is what the Readers of one loop share.
@@ -84,8 +82,6 @@ func (r *Reader) Next(p *Parser, op ws.OpCode, room bool) (wire.Frame, *wire.Vio
 		cost := time.Second / time.Duration(p.Rate)
 		if frame.Kind == wire.Fragment {
 			cost /= fragmentsPerCommand
-		} else if op == ws.OpText {
-			cost *= time.Duration(1 + len(frame.Payload)/textBytesPerCommand)
 		}
 		r.nextFrameAt = max(r.nextFrameAt, now-burst) + cost
 	}
@@ -93,6 +89,13 @@ func (r *Reader) Next(p *Parser, op ws.OpCode, room bool) (wire.Frame, *wire.Vio
 		r.unfinishedAt = now // Whatever is left belongs to the next message.
 	}
 	return frame, nil
+}
+
+// Charge counts the frame that Next has just returned as so many further commands.
+func (r *Reader) Charge(p *Parser, commands int) {
+	if p.Rate > 0 {
+		r.nextFrameAt += time.Duration(commands) * time.Second / time.Duration(p.Rate)
+	}
 }
 
 // Retain copies the bytes that were not taken, and counts the memory that the Reader and its transport hold as

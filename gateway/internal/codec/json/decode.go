@@ -38,10 +38,12 @@ func decode(message []byte) ([]byte, error) {
 	return envelope.Marshal(command), nil
 }
 
-// parse reads a message. No type has itself for a field, so one that is nested deeply fails at its first surplus level.
 func parse(message []byte) (*protocol.Command, error) {
+	if _, err := measure(message); err != nil {
+		return nil, err
+	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(message, new(json.RawMessage))); ok {
-		return nil, fmt.Errorf("malformed JSON at byte %d, after `%s`: %w", syntax.Offset, message[max(syntax.Offset-48, 0):syntax.Offset], syntax)
+		return nil, fmt.Errorf("malformed JSON %s: %w", position(message, int(syntax.Offset)), syntax)
 	}
 	if !gjson.ParseBytes(message).IsObject() {
 		return nil, errors.New(`a message must be one JSON object, such as {"type": "HEARTBEAT"}`)
@@ -82,7 +84,7 @@ func refusal(message []byte, cause error) error {
 	reply.Msg = strings.ToValidUTF8(reply.Msg[:min(len(reply.Msg), maxMsgBytes)], "")
 	for _, name := range []string{"type", "request_id", "requestId"} {
 		var field protocol.Command
-		if protojson.Unmarshal(fmt.Appendf(nil, `{%q: %s}`, name, gjson.GetBytes(message, name).Raw), &field) == nil {
+		if protojson.Unmarshal(fmt.Appendf(nil, `{%q: %.64s}`, name, gjson.GetBytes(message, name).Raw), &field) == nil {
 			proto.Merge(reply, &field)
 		}
 	}

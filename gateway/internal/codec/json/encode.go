@@ -3,6 +3,7 @@ package json
 import (
 	"bytes"
 	"encoding/base64"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -47,18 +48,22 @@ type encodedTail struct {
 	tail, rest []byte
 }
 
-// lastTail lets the clients that open a topic together share one encoding of its snapshot. It is weak, so that the
-// snapshot does not stay in memory.
-var lastTail atomic.Pointer[weak.Pointer[encodedTail]]
+// recentTails lets the clients that open a topic together share one encoding of its snapshot. A hash picks the place.
+// The pointers are weak, so that no snapshot stays in memory.
+var (
+	recentTails [256]atomic.Pointer[weak.Pointer[encodedTail]]
+	tailSeed    = maphash.MakeSeed()
+)
 
 func encodeTail(kind protocol.CommandType, tail []byte) []byte {
-	if last := lastTail.Load(); last != nil {
+	place := &recentTails[maphash.Bytes(tailSeed, tail)%uint64(len(recentTails))]
+	if last := place.Load(); last != nil {
 		if e := last.Value(); e != nil && e.kind == kind && bytes.Equal(e.tail, tail) {
 			return e.rest
 		}
 	}
 	e := &encodedTail{kind, tail, append(appendData(nil, kind, tail), '}')}
-	lastTail.Store(new(weak.Make(e)))
+	place.Store(new(weak.Make(e)))
 	return e.rest
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Codec translates at the gateway's edge, so StateServers see only protobuf.
-var Codec = &codec.Codec{Subprotocol: protocol.SubprotocolJSON, OpCode: ws.OpText, Decode: decode, Encode: encode}
+var Codec = &codec.Codec{Subprotocol: protocol.SubprotocolJSON, OpCode: ws.OpText, ExtraCost: extraCost, Decode: decode, Encode: encode}
 
 // dataTypes has the message that is in the data of each type of Command, in each direction. Nil means that there is none.
 var dataTypes = map[protocol.CommandType]struct{ fromClient, fromServer proto.Message }{

@@ -67,30 +67,31 @@ func TestDecode(t *testing.T) {
 func TestRefusalsNameTheField(t *testing.T) {
 	const login = `{"type": "LOGIN", "request_id": 7, `
 	for message, want := range map[string]string{
-		``:                                                             "UNKNOWN 0 malformed JSON at byte 0",
-		`[{"type": "LOGIN"}]`:                                          "UNKNOWN 0 a message must be one JSON object",
-		`{"type": "LOGIN"} {}`:                                         "LOGIN 0 malformed JSON at byte 19",
-		login + `"data": {"token": alice}}`:                            "LOGIN 7 malformed JSON at byte 54, after `\": \"LOGIN\", \"request_id\": 7, \"data\": {\"token\": a`",
-		`{"requestId": 7}`:                                             "UNKNOWN 7 type is missing",
-		`{"type": "login", "request_id": 7}`:                           "UNKNOWN 7 type: ",
-		`{"type": 1, "request_id": -1}`:                                "LOGIN 0 request_id: ",
-		login + `"token": "a"}`:                                        "LOGIN 7 token: ",
-		login + `"data": "YQ=="}`:                                      "LOGIN 7 data must be an object",
-		login + `"data": {"tokn": "a"}}`:                               "LOGIN 7 data.tokn: ",
-		login + `"data": {"token": 5}}`:                                "LOGIN 7 data.token: ",
-		login + `"data": {"token": "\ud83d"}}`:                         "LOGIN 7 data.token is not valid Unicode",
-		login + `"data": {"features": "a"}}`:                           "LOGIN 7 data.features: ",
-		login + `"data": {"extra": "no base64!"}}`:                     "LOGIN 7 data.extra: ",
-		login + `"data": {"resume": [{}, {}, {"seq": 1.5}, {}, 4]}}`:   "LOGIN 7 data.resume[2].seq: ",
-		login + `"data": {"from_head": true, "fromHead": true}}`:       "LOGIN 7 data: ",
-		login + `"data": {}, "data": "YQ=="}`:                          "LOGIN 7 proto",
-		login + `"data": {"` + strings.Repeat("é", 1000) + `": 1}}`:    "LOGIN 7 data.ééé",
-		login + `"data": {"resume": ` + nested(9000) + `}}`:            "LOGIN 7 data.resume[0]: ",
-		login + `"data": {"resume": ` + nested(100000) + `}}`:          "LOGIN 7 malformed JSON",
-		`{"type": 1000, "data": {"a": 1}}`:                             "1000 0 data must be a string of base64",
-		`{"type": 1000, "data": "!"}`:                                  "1000 0 data: ",
-		`{"type": "AMEND", "data": {"recall": true, "edit": {}}}`:      "AMEND 0 data: ",
-		`{"type": "MESSAGE", "data": {"conversation_type": "direct"}}`: "MESSAGE 0 data.conversation_type: ",
+		``:                                                                      "UNKNOWN 0 malformed JSON at byte 0",
+		`[{"type": "LOGIN"}]`:                                                   "UNKNOWN 0 a message must be one JSON object",
+		`{"type": "LOGIN"} {}`:                                                  "LOGIN 0 malformed JSON at byte 19",
+		login + `"data": {"token": alice}}`:                                     "LOGIN 7 malformed JSON at byte 54, after `\": \"LOGIN\", \"request_id\": 7, \"data\": {\"token\": a`",
+		`{"requestId": 7}`:                                                      "UNKNOWN 7 type is missing",
+		`{"type": "login", "request_id": 7}`:                                    "UNKNOWN 7 type: ",
+		`{"type": 1, "request_id": -1}`:                                         "LOGIN 0 request_id: ",
+		login + `"token": "a"}`:                                                 "LOGIN 7 token: ",
+		login + `"data": "YQ=="}`:                                               "LOGIN 7 data must be an object",
+		login + `"data": {"tokn": "a"}}`:                                        "LOGIN 7 data.tokn: ",
+		login + `"data": {"token": 5}}`:                                         "LOGIN 7 data.token: ",
+		login + `"data": {"token": "\ud83d"}}`:                                  "LOGIN 7 data.token is not valid Unicode",
+		login + `"data": {"features": "a"}}`:                                    "LOGIN 7 data.features: ",
+		login + `"data": {"extra": "no base64!"}}`:                              "LOGIN 7 data.extra: ",
+		login + `"data": {"resume": [{}, {}, {"seq": 1.5}, {}, 4]}}`:            "LOGIN 7 data.resume[2].seq: ",
+		login + `"data": {"from_head": true, "fromHead": true}}`:                "LOGIN 7 data: ",
+		login + `"data": {}, "data": "YQ=="}`:                                   "LOGIN 7 proto",
+		login + `"data": {"` + strings.Repeat("é", 1000) + `": 1}}`:             "LOGIN 7 data.ééé",
+		login + `"data": {"resume": ` + nested(6) + `}}`:                        "LOGIN 7 data.resume[0]: ",
+		login + `"data": {"resume": ` + nested(100000) + `}}`:                   "LOGIN 7 JSON is nested more than 8 deep at byte 61",
+		login + `"data": {"resume": [` + strings.Repeat("{},", 80000) + `{}]}}`: "LOGIN 7 a list or an object has more than 2000 elements",
+		`{"type": 1000, "data": {"a": 1}}`:                                      "1000 0 data must be a string of base64",
+		`{"type": 1000, "data": "!"}`:                                           "1000 0 data: ",
+		`{"type": "AMEND", "data": {"recall": true, "edit": {}}}`:               "AMEND 0 data: ",
+		`{"type": "MESSAGE", "data": {"conversation_type": "direct"}}`:          "MESSAGE 0 data.conversation_type: ",
 	} {
 		_, err := decode([]byte(message))
 		refusal, ok := errors.AsType[*codec.RefusalError](err)
@@ -106,6 +107,19 @@ func TestRefusalsNameTheField(t *testing.T) {
 	}
 	if _, err := decode([]byte(`{"type": "` + "\xff" + `"}`)); !errors.Is(err, errNotUTF8) {
 		t.Errorf("bytes that are not UTF-8 gave %v", err)
+	}
+}
+
+func TestCostFollowsTheValuesAndTheBytes(t *testing.T) {
+	cursors := strings.Repeat(`{"stream": "topic:a", "epoch": "e", "seq": "1", "tag": 1},`, protocol.MaxCursors)
+	for message, want := range map[string]int{
+		`{"type": "MESSAGE", "data": {"uuid": "1", "receiver_id": "bob", "content": "hello"}}`: 0,
+		`{"type": "MESSAGE", "data": {"content": "` + strings.Repeat(`[{,\"\\,`, 5000) + `"}}`: 2,
+		`{"type": "LOGIN", "data": {"resume": [` + cursors + `{}]}}`:                           154,
+	} {
+		if _, err := decode([]byte(message)); err != nil || extraCost([]byte(message)) != want {
+			t.Errorf("%.60s costs %d further commands and gives %v, want %d", message, extraCost([]byte(message)), err, want)
+		}
 	}
 }
 
@@ -233,7 +247,11 @@ func FuzzCodec(f *testing.F) {
 func BenchmarkCodec(b *testing.B) {
 	c := command(protocol.CommandType_MESSAGE, 1, &protocol.MessageCommand{Uuid: "1", ReceiverId: "bob", Content: strings.Repeat("x", 128)})
 	text, binary := []byte(encoded(c)), envelope.Marshal(c)
-	for name, run := range map[string]func(){"decode": func() { _, _ = decode(text) }, "encode": func() { encode(binary, nil) }} {
+	worst := []byte(`{"type": 1, "data": {"features": [` + strings.Repeat(`"",`, maxElements-1) + `""], "resume": [` +
+		strings.Repeat(`{"stream":"","epoch":"","seq":1,"tag":1},`, maxElements-1) + `1]}}`)
+	for name, run := range map[string]func(){
+		"decode": func() { _, _ = decode(text) }, "encode": func() { encode(binary, nil) }, "worst refusal": func() { _, _ = decode(worst) },
+	} {
 		b.Run(name, func(b *testing.B) {
 			for b.ReportAllocs(); b.Loop(); {
 				run()
