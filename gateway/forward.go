@@ -15,7 +15,8 @@ import (
 // forward sends the queued commands to a StateServer, as one request.
 func (c *conn) forward() {
 	switch l := c.loop; {
-	case c.commands.Empty(), c.commands.Waiting(), c.output.Backlogged(), l.holdRequests, c.answerHeartbeat(), c.heartbeatWaits():
+	case c.commands.Empty(), c.commands.Waiting(), c.output.Backlogged(), l.holdRequests && c.canCross():
+	case c.answerHeartbeat(), c.heartbeatWaits():
 	case c.User() == "" && c.commands.HasLogin():
 		l.logins.Add(&c.commands, l.clock.Now, c.sendRequest)
 	default:

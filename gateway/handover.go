@@ -14,9 +14,10 @@ func (g *loopGroup) Save(batch *handover.Batch, all bool) (remain bool) {
 }
 
 func (l *loop) save(batch *handover.Batch, all bool) (remain bool) {
+	l.toVersion1 = batch.Version1
 	for _, c := range l.conns {
 		switch {
-		case c.phase > open, batch.Version1 && (c.client.UsesTLS() || c.codec.Subprotocol != ""):
+		case c.phase > open, !c.canCross():
 		case batch.Full():
 			return true
 		case !all && (c.commands.InFlight() || l.handshakes[c] != nil):
@@ -29,6 +30,11 @@ func (l *loop) save(batch *handover.Batch, all bool) (remain bool) {
 		}
 	}
 	return remain
+}
+
+// canCross reports whether the version of the handover can describe the connection.
+func (c *conn) canCross() bool {
+	return !c.loop.toVersion1 || !c.client.UsesTLS() && c.codec.Subprotocol == ""
 }
 
 func (c *conn) save() *state.SavedConnection {

@@ -52,6 +52,7 @@ type loop struct {
 	calls        []*link.Call // to submit at the end of this turn
 	tick         time.Time    // at which the batcher expects a turn, if it is not zero
 	holdRequests bool         // a handover is waiting for the last requests, so no new one is sent
+	toVersion1   bool         // that handover is to a gateway that has neither TLS nor subprotocols
 
 	// These are what each part of a connection shares with the same part of the others.
 	tlsStreams tls13.Streams

@@ -15,7 +15,7 @@ const (
 	// reloadInterval is how often the certificate's files are read.
 	reloadInterval = time.Second
 	// stalledAfter is how long a client may take over its TLS handshake while others need the room.
-	stalledAfter = 2 * time.Second
+	stalledAfter = 500 * time.Millisecond
 )
 
 // tlsHandshake is a TLS handshake under way. Until it ends the connection's transport is plain, so its records pass
@@ -53,16 +53,25 @@ func (c *conn) feedTLS() {
 		return
 	}
 	if l.handshakes[c] == nil {
-		h := l.group.tls.Start(l.post, c.takeTLSStep)
+		var h *tls13.Handshake
+		if !c.client.OverLimit() || !l.group.tls.Crowded() { // It would only be told that it is refused.
+			h = l.group.tls.Start(l.post, c.takeTLSStep)
+		}
 		if h == nil {
 			l.group.metrics.countTLS(tls13.Overloaded)
-			c.queue(tls13.OverloadAlert)
-			c.close(&closeCause{reason: reasonOverloaded})
+			c.refuseTLS()
 			return
 		}
 		l.handshakes[c] = &tlsHandshake{h, clock.Never}
 	}
 	l.handshakes[c].Feed(c.input.Unparsed())
+}
+
+// refuseTLS closes a client for whose handshake there is no room, or no processor.
+func (c *conn) refuseTLS() {
+	c.endTLSHandshake(tls13.Overloaded)
+	c.queue(tls13.OverloadAlert)
+	c.close(&closeCause{reason: reasonOverloaded})
 }
 
 // tlsBusy reports whether the client waits for a step of its TLS handshake. It is not read from meanwhile.
@@ -79,6 +88,8 @@ func (c *conn) takeTLSStep(step tls13.Step) {
 	case step.Result == "":
 		h.waitingSince = min(h.waitingSince, l.clock.Now)
 		c.parse(nil)
+	case step.Result == tls13.Overloaded:
+		c.refuseTLS()
 	case step.Err != nil:
 		l.group.config.Log.Debug("a TLS handshake failed", "client", c.client.Addr(), "error", step.Err)
 		c.endTLSHandshake(step.Result)
@@ -119,7 +130,7 @@ func (l *loop) shedStalledHandshakes() {
 		return
 	}
 	for c, h := range l.handshakes {
-		if l.clock.Now-h.waitingSince > stalledAfter {
+		if !h.Busy() && l.clock.Now-h.waitingSince > stalledAfter {
 			c.close(&closeCause{reason: reasonOverloaded})
 		}
 	}

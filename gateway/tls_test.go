@@ -258,7 +258,7 @@ func TestTLSHandshakeHasTheLoginTimeout(t *testing.T) {
 	g.awaitTLSCount(tls13.Abandoned, 1)
 }
 
-func TestStalledTLSHandshakesHoldUpNobody(t *testing.T) {
+func TestClientsAreServedBesideStalledTLSHandshakes(t *testing.T) {
 	t.Parallel()
 	g := start(t, newFakeServer(t), withTLS(t), func(c *Config) { c.LoginTimeout = time.Hour })
 	established := g.loginTLS("alice")
@@ -266,6 +266,7 @@ func TestStalledTLSHandshakesHoldUpNobody(t *testing.T) {
 	for range stalls {
 		g.stallTLS()
 	}
+	check(t, established.conn.SetDeadline(time.Now().Add(time.Minute)))
 	established.expectAlive()
 	g.loginTLS("newcomer").expectAlive()
 	if n := g.group.tls.Pending(); n != stalls {
@@ -290,7 +291,7 @@ func TestTLSHandshakesAreBoundedAndStalledOnesMakeRoom(t *testing.T) {
 	})
 	g.awaitTLSCount(tls13.Overloaded, 1)
 	stalled.expectError("EOF")
-	g.loginTLS("newcomer").expectAlive()
+	testenv.Eventually(t, "a newcomer", func() error { return g.dialTLS().tls.Handshake() })
 }
 
 func TestUnfinishedRecordsCountAsUnfinishedInput(t *testing.T) {

@@ -97,7 +97,6 @@ func (m *Manager) takeOver(ctx context.Context, oldGateway *handover.Conn) error
 	if err != nil {
 		return fmt.Errorf("handover did not start: %w", err)
 	}
-	m.leftovers = nil
 	l := &listeners{clients: poll.AdoptListener(clients), handovers: poll.AdoptListener(handovers)}
 	m.accept(l)
 

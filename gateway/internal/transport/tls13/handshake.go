@@ -7,15 +7,20 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/gateway/internal/record"
 )
 
-// maxHandshakeBytes bounds all that a client sends in its handshake. A browser sends about 2 kB.
-const maxHandshakeBytes = 32 << 10
+const (
+	// maxHandshakeBytes bounds all that a client sends in its handshake. A browser sends about 2 kB.
+	maxHandshakeBytes = 32 << 10
+	// maxTurnWait bounds the wait for a processor. Without it, a long queue would serve each client just as its time ran out.
+	maxTurnWait = 5 * time.Second
+)
 
-// OverloadAlert is for a client whose handshake cannot start: an unencrypted, fatal internal_error.
+// OverloadAlert is for a client whose handshake is Overloaded: an unencrypted, fatal internal_error.
 var OverloadAlert = []byte{21, 3, 3, 0, 2, 2, 80}
 
 var errTooLarge = errors.New("the TLS handshake is over 32 KiB")
@@ -23,16 +28,16 @@ var errTooLarge = errors.New("the TLS handshake is over 32 KiB")
 // Result is how a client's attempt at TLS has ended, as a metric's label.
 type Result string
 
-// The results. A Step has one of the first five.
+// The results. A Step has one of the first six.
 const (
 	Full       Result = "full"
 	Resumed    Result = "resumed"
 	OldVersion Result = "old_version" // the client does not offer TLS 1.3
 	Rejected   Result = "rejected"    // the client has sent an alert, most often about the certificate
 	Failed     Result = "failed"
-	Abandoned  Result = "abandoned" // the connection ended first
 	Overloaded Result = "overloaded"
-	Plain      Result = "plain" // the client has not tried TLS
+	Abandoned  Result = "abandoned" // the connection ended first
+	Plain      Result = "plain"     // the client has not tried TLS
 )
 
 // Results is all of them.
@@ -43,7 +48,7 @@ type Step struct {
 	Used   int    // bytes of the input. The rest is for the next step, or else for the stream
 	Output []byte // for the client
 	Result Result // empty while it needs more input
-	// With a Result comes either the connection's state, without its buffers, or the cause of the failure.
+	// With any Result but Overloaded comes the connection's state, without its buffers, or the cause of the failure.
 	TLS *state.SavedTLS
 	Err error
 }
@@ -104,19 +109,28 @@ type pipe struct {
 	ended   <-chan struct{}
 	report  func(Step)
 
-	isWorking bool   // it has an element in working
-	input     []byte // the records of this step that crypto/tls has not begun
-	record    []byte // the rest of the one that it has
-	read      int    // bytes, in all steps
-	step      Step
-	written   []byte // in all steps
-	secrets   keyLog
+	isWorking  bool   // it has an element in working
+	overloaded bool   // it has waited too long for one
+	input      []byte // the records of this step that crypto/tls has not begun
+	record     []byte // the rest of the one that it has
+	read       int    // bytes, in all steps
+	step       Step
+	written    []byte // in all steps
+	secrets    keyLog
 }
 
 func (p *pipe) run(shared *tls.Config) {
-	if !p.awaitInput() {
-		return
+	if p.awaitInput() {
+		p.handshake(shared)
 	}
+	if p.overloaded {
+		p.step = Step{Result: Overloaded}
+	}
+	p.endStep()
+}
+
+// handshake sets the result of the last step.
+func (p *pipe) handshake(shared *tls.Config) {
 	oldVersion := false
 	config := shared.Clone()
 	config.KeyLogWriter = &p.secrets
@@ -143,10 +157,9 @@ func (p *pipe) run(shared *tls.Config) {
 		p.step.Result = Failed
 	}
 	p.step.Err = err
-	p.endStep()
 }
 
-// awaitInput begins a step, or reports false if the handshake has been ended. It waits for a turn at the processor,
+// awaitInput begins a step, or reports false if the handshake is over. It waits for a turn at the processor,
 // unless the secrets are known: all that is left then is to check the client's Finished.
 func (p *pipe) awaitInput() bool {
 	select {
@@ -160,6 +173,8 @@ func (p *pipe) awaitInput() bool {
 	select {
 	case p.working <- struct{}{}:
 		p.isWorking = true
+	case <-time.After(maxTurnWait):
+		p.overloaded = true
 	case <-p.ended:
 	}
 	return p.isWorking
