@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -31,6 +32,7 @@ const annotationCertificate = "holdfast.im/certificate-digest"
 // certificateReport is what a pass has learnt of the gateways' certificate. It is zero if the pass has not got that far.
 type certificateReport struct {
 	reason, message string
+	unusable        bool         // a gateway cannot start with the Secret, as it can with a certificate that is out of date
 	expiry          *metav1.Time // of the one in use that expires first
 }
 
@@ -54,7 +56,7 @@ func (p *pass) reconcileCertificate(ctx context.Context, f *gatewaySnapshot, gat
 	case reason == reasonCertificateValid:
 	case gatewaysMissing && reason == reasonSecretMissing: // cert-manager may be about to issue it.
 		problem = waiting(reason, "%s", message)
-	case gatewaysMissing && reason == reasonSecretInvalid:
+	case gatewaysMissing && p.certificate.unusable:
 		problem = stalled(reason, "%s", message)
 	default:
 		p.warnings = append(p.warnings, message)
@@ -79,24 +81,26 @@ func judgeCertificate(name string, secret *corev1.Secret, gateways []*gateway, n
 	if secret == nil {
 		report.reason = reasonSecretMissing
 		report.message = fmt.Sprintf("Secret %s does not exist: create it or its Certificate, or correct spec.gateway.tls.secretName", name)
-	} else if err := checkCertificate(secret, now); err != nil {
+		return report
+	}
+	parsed, err := parseCertificate(secret)
+	if report.unusable = err != nil; err == nil {
+		err = certificate.CheckDates(parsed, now)
+	}
+	if err != nil {
 		report.reason = reasonSecretInvalid
 		report.message = fmt.Sprintf("Correct the TLS certificate in Secret %s: %v", name, err)
 	}
 	return report
 }
 
-func checkCertificate(secret *corev1.Secret, now time.Time) error {
+func parseCertificate(secret *corev1.Secret) (*tls.Certificate, error) {
 	for _, key := range []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey} {
 		if len(secret.Data[key]) == 0 {
-			return fmt.Errorf("it has no value for the key %s", key)
+			return nil, fmt.Errorf("it has no value for the key %s", key)
 		}
 	}
-	parsed, err := certificate.Parse(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
-	if err != nil {
-		return err
-	}
-	return certificate.CheckDates(parsed, now)
+	return certificate.Parse(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 }
 
 // announceCertificate sets annotationCertificate on the gateways that read the Secret.

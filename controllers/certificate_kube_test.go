@@ -44,7 +44,7 @@ func testCertificate(f *fixture) {
 	gateway := func() corev1.Pod { return f.pods(client.MatchingLabels{v1alpha1.LabelComponent: "gateway"})[0] }
 	f.awaitPasses(2)
 	pods, before := f.gatewayPods(), gateway()
-	check(f.t, expect(slices.Contains(before.Spec.Containers[0].Args, "--tls-key-file=/etc/holdfast/tls.key"), true))
+	check(f.t, expect(slices.Contains(before.Spec.Containers[0].Args, "--tls-key-file=/etc/holdfast-tls/tls.key"), true))
 	setChain(testenv.NewCertificate().Chain)
 	f.awaitCertificate("False SecretInvalid")
 	f.awaitCondition("Ready", "RolledOut", "Warning", "does not match")

@@ -36,6 +36,7 @@ func TestJudgeCertificate(t *testing.T) {
 			{Pod: &corev1.Pod{}}, // It has not answered.
 		}
 		if got := judgeCertificate("chat-tls", tt.secret, gateways, tt.at); got.reason != tt.reason ||
+			got.unusable != (tt.reason == "SecretInvalid" && name != "expired") ||
 			!strings.Contains(got.message, tt.message) || !got.expiry.Time.Equal(now) {
 			t.Errorf("%s: got %+v", name, got)
 		}

@@ -3,6 +3,7 @@ package objects
 import (
 	"fmt"
 	"maps"
+	"path"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ import (
 
 // LabelEndpoint is "true" on the gateway pods that the Service selects.
 const LabelEndpoint = "holdfast.im/endpoint"
+
+const tlsDir = "/etc/holdfast-tls"
 
 // Revision returns the hash that names the gateways of a spec. It hashes the user's inputs and not the pod template, so
 // a new operator that builds a different template restarts nothing. For the same reason a field added to GatewaySpec
@@ -34,12 +37,12 @@ func Revision(spec v1alpha1.GatewaySpec) string {
 func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1.DaemonSet {
 	spec := c.Spec.Gateway
 	revision := map[string]string{v1alpha1.LabelRevision: Revision(spec)}
-	files := gatewaySecrets(c)
+	key := generated(c, ClusterKey)
 
-	template := podTemplate(c, spec.PodSettings, holdfastUser, files, corev1.Container{
+	template := podTemplate(c, spec.PodSettings, holdfastUser, []SecretFile{key}, corev1.Container{
 		Name:  Gateway,
 		Image: string(spec.Image),
-		Args:  gatewayArgs(c, ports, files),
+		Args:  gatewayArgs(c, ports, key),
 		Env: []corev1.EnvVar{{
 			Name:      "HOLDFAST_ADVERTISE_HOST",
 			ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}},
@@ -53,6 +56,9 @@ func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1
 	delete(template.Labels, v1alpha1.LabelRole)
 	ports.record(&template.ObjectMeta)
 	template.Spec.TerminationGracePeriodSeconds = &spec.TerminationGracePeriodSeconds
+	if spec.TLS != nil {
+		mountCertificate(&template.Spec, spec.TLS.SecretName)
+	}
 
 	if spec.Network == v1alpha1.NetworkHost {
 		// No ports are declared: they would become host ports, and the scheduler would keep two revisions off one node.
@@ -79,15 +85,30 @@ func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1
 	return ds
 }
 
-func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, files []SecretFile) args {
+// mountCertificate gives the TLS Secret a volume of its own. The kubelet refreshes no file of a volume while one of its
+// Secrets is missing, and that must not hold up a new cluster key.
+func mountCertificate(pod *corev1.PodSpec, secret string) {
+	file := func(key string) SecretFile {
+		return SecretFile{SecretKeyRef: v1alpha1.SecretKeyRef{Name: secret, Key: key}, file: key}
+	}
+	volume := secretsVolume([]SecretFile{file(corev1.TLSCertKey), file(corev1.TLSPrivateKeyKey)})
+	volume.Name = "tls"
+	pod.Volumes = append(pod.Volumes, volume)
+	container := &pod.Containers[0]
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: tlsDir, ReadOnly: true})
+}
+
+func gatewayArgs(c *v1alpha1.IMCluster, ports Ports, key SecretFile) args {
 	spec := c.Spec.Gateway
 	a := args{Gateway}
 	a.listen("listen", ports.Client)
 	a.listen("push-listen", ports.Push)
 	a.listen("admin-listen", ports.Admin)
 	a.add("stateserver", fmt.Sprintf("%s:%d,%s:%[2]d", host(c, stateServerHeadless), commandPort, host(c, StateServer)))
-	for _, f := range files {
-		a.add(f.flag, f.path())
+	a.add(key.flag, key.path())
+	if spec.TLS != nil {
+		a.add("tls-cert-file", path.Join(tlsDir, corev1.TLSCertKey))
+		a.add("tls-key-file", path.Join(tlsDir, corev1.TLSPrivateKeyKey))
 	}
 	a.add("log-format", "json")
 	a.add("log-level", spec.LogLevel)

@@ -82,18 +82,6 @@ const (
 	archiveCAFile = "archive-ca"
 )
 
-// gatewaySecrets returns every secret value that gateways need.
-func gatewaySecrets(c *v1alpha1.IMCluster) []SecretFile {
-	files := []SecretFile{generated(c, ClusterKey)}
-	if tls := c.Spec.Gateway.TLS; tls != nil {
-		file := func(key, flag string) SecretFile {
-			return SecretFile{SecretKeyRef: v1alpha1.SecretKeyRef{Name: tls.SecretName, Key: key}, file: key, flag: flag}
-		}
-		files = append(files, file(corev1.TLSCertKey, "tls-cert-file"), file(corev1.TLSPrivateKeyKey, "tls-key-file"))
-	}
-	return files
-}
-
 // StateServerSecrets returns every secret value that StateServers need.
 func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 	auth, hooks := c.Spec.Auth, c.Spec.Hooks
