@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -47,8 +48,11 @@ func dial(ctx context.Context, cfg *Config) (*socket, error) {
 	client := *cmp.Or(cfg.HTTPClient, http.DefaultClient)
 	s.conn.transport = cmp.Or(client.Transport, http.DefaultTransport)
 	client.Transport = &s.conn
-	ws, _, err := websocket.Dial(ctx, cfg.URL, &websocket.DialOptions{HTTPClient: &client, HTTPHeader: cfg.Header}) //nolint:bodyclose // Dial closes it.
-	if err != nil {
+	ws, response, err := websocket.Dial(ctx, cfg.URL, &websocket.DialOptions{HTTPClient: &client, HTTPHeader: cfg.Header}) //nolint:bodyclose // Dial closes it.
+	if err != nil && response != nil && response.StatusCode >= http.StatusBadRequest {
+		cause, _ := io.ReadAll(response.Body) // Dial has kept its first kilobyte, in which a gateway names the cause.
+		return nil, fmt.Errorf("%w: %.200q", err, bytes.TrimSpace(cause))
+	} else if err != nil {
 		return nil, unwrapNetError(err)
 	}
 	s.ws = ws

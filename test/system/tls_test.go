@@ -97,5 +97,8 @@ func TestChatAndBenchTrustAPrivateAuthority(t *testing.T) {
 		if got := run("--ca-file", testenv.AuthorityFile(t)); !strings.HasPrefix(got, "<nil>") || !strings.Contains(got, want) {
 			t.Errorf("%s gave %s", args[0], got)
 		}
+		if got := run("--url", "ws"+strings.TrimPrefix(url, "wss")); args[0] == "chat" && !strings.Contains(got, "Connect with wss://") {
+			t.Errorf("chat without TLS gave %s", got)
+		}
 	}
 }

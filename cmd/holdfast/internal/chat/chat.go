@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -279,7 +280,7 @@ func (c *chat) onDisconnect(err error) {
 		c.abort(fmt.Errorf("%w; with --token-file a new token is picked up without a restart", err))
 	case !c.loggedIn && errors.As(err, new(x509.UnknownAuthorityError)):
 		c.abort(fmt.Errorf("connect: %w; give its authority in --ca-file", err))
-	case !c.loggedIn && c.failedTries >= connectTries && c.opts.URL == DevURL:
+	case !c.loggedIn && c.failedTries >= connectTries && c.opts.URL == DevURL && errors.As(err, new(*net.OpError)):
 		c.abort(fmt.Errorf("connect: %w; start 'holdfast dev', or give --url", err))
 	case !c.loggedIn && c.failedTries >= connectTries:
 		c.abort(fmt.Errorf("connect: %w", err))
