@@ -165,3 +165,6 @@ func (p *Poller) Wake() {
 		_ = p.gate.SetReadDeadline(time.Unix(0, 1)) // fails only once closed
 	}
 }
+
+// Yield lets the threads that are waiting for this processor run first.
+func Yield() { _, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/api/state"
+	"github.com/holdfast-im/holdfast/gateway/internal/poll"
 	"github.com/holdfast-im/holdfast/gateway/internal/record"
 )
 
@@ -173,6 +174,7 @@ func (p *pipe) awaitInput() bool {
 	select {
 	case p.working <- struct{}{}:
 		p.isWorking = true
+		poll.Yield() // In a flood this thread never sleeps, and the kernel would keep a loop's waiting for milliseconds.
 	case <-time.After(maxTurnWait):
 		p.overloaded = true
 	case <-p.ended:
