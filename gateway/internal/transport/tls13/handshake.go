@@ -73,7 +73,7 @@ func (s *Server) Start(post func(func()) bool, stepped func(Step)) *Handshake {
 		return nil
 	}
 	h := &Handshake{server: s, input: make(chan []byte, 1), ended: make(chan struct{})}
-	p := &pipe{working: s.working, feed: h.input, ended: h.ended, report: func(step Step) {
+	p := &pipe{server: s, feed: h.input, ended: h.ended, report: func(step Step) {
 		post(func() {
 			if h.busy {
 				h.busy = false
@@ -105,12 +105,12 @@ func (h *Handshake) End() {
 type pipe struct {
 	net.Conn // nil: a handshake only reads and writes
 
-	working chan struct{}
-	feed    <-chan []byte
-	ended   <-chan struct{}
-	report  func(Step)
+	server *Server
+	feed   <-chan []byte
+	ended  <-chan struct{}
+	report func(Step)
 
-	isWorking  bool   // it has an element in working
+	isWorking  bool   // it has an element in server.working
 	overloaded bool   // it has waited too long for one
 	input      []byte // the records of this step that crypto/tls has not begun
 	record     []byte // the rest of the one that it has
@@ -172,9 +172,9 @@ func (p *pipe) awaitInput() bool {
 		return true
 	}
 	select {
-	case p.working <- struct{}{}:
+	case p.server.working <- struct{}{}:
 		p.isWorking = true
-		poll.Yield() // In a flood this thread never sleeps, and the kernel would keep a loop's waiting for milliseconds.
+		p.server.yields.Do(poll.Yield)
 	case <-time.After(maxTurnWait):
 		p.overloaded = true
 	case <-p.ended:
@@ -184,7 +184,7 @@ func (p *pipe) awaitInput() bool {
 
 func (p *pipe) endStep() {
 	if p.isWorking {
-		<-p.working
+		<-p.server.working
 	}
 	p.report(p.step)
 	p.isWorking, p.step = false, Step{}

@@ -8,11 +8,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 )
 
-// ticketPeriod is for how long one key seals session tickets. They are accepted for one period more.
-const ticketPeriod = 24 * time.Hour
+const (
+	// ticketPeriod is for how long one key seals session tickets. They are accepted for one period more.
+	ticketPeriod = 24 * time.Hour
+	// yieldInterval is how often handshakes let other threads run. In a flood theirs never sleeps, and the kernel would
+	// keep a loop's waiting. Yielding for each would pass logins on one by one, which costs a fifth more.
+	yieldInterval = 2 * time.Millisecond
+)
 
 // Server is what all handshakes of a gateway share.
 type Server struct {
@@ -25,11 +32,14 @@ type Server struct {
 	max     int32
 	// working has an element for each handshake that is using a processor. Half of them are left to the loops.
 	working chan struct{}
+	yields  rate.Sometimes
 }
 
 // NewServer returns a server that has at most maxPending handshakes under way. It must be configured before the first.
 func NewServer(maxPending int) *Server {
-	return &Server{max: int32(maxPending), working: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))}
+	return &Server{
+		max: int32(maxPending), working: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), yields: rate.Sometimes{Interval: yieldInterval},
+	}
 }
 
 // Configure sets the certificate of the handshakes that start from now on. One goroutine must call it again and
