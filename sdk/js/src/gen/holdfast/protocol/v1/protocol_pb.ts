@@ -1,5 +1,6 @@
 // The client protocol: one Command in each binary WebSocket message, on any
-// path and with no subprotocol.
+// path and with no subprotocol. With the subprotocol "holdfast.v1.json", each
+// text message is one Command in JSON, with data as the object for its type.
 //
 // IDs (user, device, group, topic, uuid) are 1 to 128 bytes of UTF-8 without
 // control characters, and are compared exactly.
