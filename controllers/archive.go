@@ -108,17 +108,8 @@ func (p *pass) setArchiveStatus(status *v1alpha1.IMClusterStatus, now time.Time)
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionArchiveReady)
 		return
 	}
-	condition := metav1.Condition{
-		Type:               v1alpha1.ConditionArchiveReady,
-		Status:             metav1.ConditionTrue,
-		Reason:             p.archive.reason,
-		Message:            sanitizeMessage(p.archive.message),
-		ObservedGeneration: p.cluster.Generation,
-		LastTransitionTime: metav1.NewTime(now),
-	}
-	if p.archive.failed() {
-		condition.Status = metav1.ConditionFalse
-	} else if p.archive.reason == "" {
+	condition := p.condition(v1alpha1.ConditionArchiveReady, !p.archive.failed(), p.archive.reason, p.archive.message, now)
+	if p.archive.reason == "" {
 		condition.Status, condition.Reason = metav1.ConditionUnknown, reasonNoReport
 		condition.Message = "No StateServer has reported on the archive. If this lasts, see the condition Ready, and check that the operator can reach their admin port"
 	}

@@ -112,11 +112,9 @@ func (p *pass) announceCertificate(ctx context.Context, f *gatewaySnapshot, secr
 	errs := make([]error, len(f.gateways))
 	inParallel(f.gateways, func(i int, g *gateway) {
 		if g.running() && g.Annotations[annotationCertificate] != digest && objects.Mounts(&g.Spec, secret.Name, corev1.TLSCertKey) {
-			pod := g.DeepCopy()
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationCertificate, digest)
-			if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
-				errs[i] = writeError("annotate pod "+g.Name, err)
-			}
+			errs[i] = p.patchPod(ctx, g, "annotate", func(pod *corev1.Pod) {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationCertificate, digest)
+			})
 		}
 	})
 	return errors.Join(errs...)
@@ -128,20 +126,11 @@ func (p *pass) setCertificateStatus(status *v1alpha1.IMClusterStatus, now time.T
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionCertificateReady)
 		return
 	}
-	if p.certificate.reason == "" {
+	report := p.certificate
+	if report.reason == "" {
 		return
 	}
-	condition := metav1.Condition{
-		Type:               v1alpha1.ConditionCertificateReady,
-		Status:             metav1.ConditionFalse,
-		Reason:             p.certificate.reason,
-		Message:            sanitizeMessage(p.certificate.message),
-		ObservedGeneration: p.cluster.Generation,
-		LastTransitionTime: metav1.NewTime(now),
-	}
-	if condition.Reason == reasonCertificateValid {
-		condition.Status = metav1.ConditionTrue
-	}
-	status.Gateway.CertificateExpiry = p.certificate.expiry
+	condition := p.condition(v1alpha1.ConditionCertificateReady, report.reason == reasonCertificateValid, report.reason, report.message, now)
+	status.Gateway.CertificateExpiry = report.expiry
 	meta.SetStatusCondition(&status.Conditions, condition)
 }

@@ -231,10 +231,8 @@ func (p *pass) moveClients(ctx context.Context, f *gatewaySnapshot, plan rollout
 func (p *pass) changeNode(ctx context.Context, f *gatewaySnapshot, plan rollout.NodePlan) error {
 	for _, change := range plan.Labels {
 		g := f.gateway(change.Pod)
-		pod := g.DeepCopy()
-		setLabels(pod, change.Labels)
-		if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
-			return writeError("label pod "+g.Name, err)
+		if err := p.patchPod(ctx, g, "label", func(pod *corev1.Pod) { setLabels(pod, change.Labels) }); err != nil {
+			return err
 		}
 		p.recordRoleEvent(g, change.Labels.Role)
 	}
@@ -242,6 +240,16 @@ func (p *pass) changeNode(ctx context.Context, f *gatewaySnapshot, plan rollout.
 		if err := f.gateway(request.Pod).setRole(ctx, request.Role, p.cluster.Spec.Gateway.Rollout); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// patchPod writes what edit changes in a copy of a gateway's pod, unless the pod has gone. verb is for the error.
+func (p *pass) patchPod(ctx context.Context, g *gateway, verb string, edit func(*corev1.Pod)) error {
+	pod := g.DeepCopy()
+	edit(pod)
+	if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
+		return writeError(verb+" pod "+g.Name, err)
 	}
 	return nil
 }

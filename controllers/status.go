@@ -93,22 +93,27 @@ func (p *pass) buildStatus(worst *problem, now time.Time) v1alpha1.IMClusterStat
 	}
 
 	for _, kind := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
-		condition := metav1.Condition{
-			Type:               kind,
-			Status:             metav1.ConditionFalse,
-			Reason:             verdict.reason,
-			Message:            sanitizeMessage(verdict.message),
-			ObservedGeneration: c.Generation,
-			LastTransitionTime: metav1.NewTime(now),
-		}
-		if kind == verdict.condition {
-			condition.Status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(&next.Conditions, condition)
+		meta.SetStatusCondition(&next.Conditions, p.condition(kind, kind == verdict.condition, verdict.reason, verdict.message, now))
 	}
 	p.setArchiveStatus(&next, now)
 	p.setCertificateStatus(&next, now)
 	return next
+}
+
+// condition returns a true or false condition of the generation that the pass has seen.
+func (p *pass) condition(kind string, holds bool, reason, message string, now time.Time) metav1.Condition {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	return metav1.Condition{
+		Type:               kind,
+		Status:             status,
+		Reason:             reason,
+		Message:            sanitizeMessage(message),
+		ObservedGeneration: p.cluster.Generation,
+		LastTransitionTime: metav1.NewTime(now),
+	}
 }
 
 // progressClock returns status.progress, whose Time the progress deadline is counted from. Time is reset when the spec
