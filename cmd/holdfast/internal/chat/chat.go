@@ -91,7 +91,7 @@ func Run(ctx context.Context, opts Options, stdin io.Reader, stdout, stderr io.W
 			return fmt.Errorf("--to: %w", err)
 		}
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if transport.TLSClientConfig, err = certificate.Trusting(opts.CAFile); err != nil {
 		return fmt.Errorf("--ca-file: %w", err)
 	}
