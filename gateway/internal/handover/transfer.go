@@ -70,8 +70,8 @@ func (c *Conn) Offer(clients, handovers poll.Socket, connections int) error {
 	return c.awaitReceipt()
 }
 
-// NewBatch returns an empty batch, in the version that Offer has chosen.
-func (c *Conn) NewBatch() Batch { return Batch{Version1: c.version == version1} }
+// Version1 reports whether Offer has chosen version 1.
+func (c *Conn) Version1() bool { return c.version == version1 }
 
 // Send passes on copies of a batch. The connections are still the old gateway's if it returns an error other than
 // ErrInDoubt.

@@ -38,7 +38,7 @@ func (m *Manager) handOver(newGateway *handover.Conn) {
 		if err = newGateway.Finish(); err == nil || errors.Is(err, handover.ErrInDoubt) {
 			m.closeListeners()
 			m.holderProven = true
-			if newGateway.NewBatch().Version1 {
+			if newGateway.Version1() {
 				m.leftovers = &drain{rate: m.config.Drain.Rate}
 			}
 		}
@@ -61,7 +61,7 @@ func (m *Manager) giveConnections(newGateway *handover.Conn) (moved int, err err
 	defer m.conns.HoldRequests(false)
 	var waitUntil time.Time // set once only connections with a request in flight are left
 	for remain, sentAt := true, time.Now(); remain; {
-		batch := newGateway.NewBatch()
+		batch := handover.Batch{Version1: newGateway.Version1()}
 		remain = m.conns.Save(&batch, !waitUntil.IsZero() && time.Now().After(waitUntil))
 		if !batch.Full() && waitUntil.IsZero() {
 			waitUntil = time.Now().Add(m.config.ReplyWait)

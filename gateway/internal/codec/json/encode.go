@@ -29,13 +29,15 @@ var (
 
 // encode is not protojson.Marshal, which would give the data of the Commands inside a page as base64.
 func encode(head, tail []byte) (start, rest []byte) {
-	dataStart := protowire.AppendVarint(protowire.AppendTag(nil, dataField.Number(), protowire.BytesType), uint64(len(tail)))
-	if outer, ok := bytes.CutSuffix(head, dataStart); ok && len(tail) > 0 {
-		if command := envelope.Read(outer); command != nil { // The tail is the data.
+	if len(tail) > 0 {
+		dataStart := protowire.AppendVarint(protowire.AppendTag(nil, dataField.Number(), protowire.BytesType), uint64(len(tail)))
+		outer, tailIsData := bytes.CutSuffix(head, dataStart)
+		if command := envelope.Read(outer); tailIsData && command != nil {
 			return appendEnvelope(nil, command), encodeTail(command.GetType(), tail)
 		}
+		head = slices.Concat(head, tail)
 	}
-	command := envelope.Read(slices.Concat(head, tail))
+	command := envelope.Read(head)
 	if command == nil {
 		command = &protocol.Command{Code: int32(codes.Internal), Msg: "a StateServer has sent something that is not a Command"}
 	}
