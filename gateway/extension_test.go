@@ -63,7 +63,7 @@ func TestAnotherCodecServesThoseWhoAskForItThroughAHandover(t *testing.T) {
 		bob.expect("MESSAGE s@" + seq)
 	}
 	deliver("1")
-	g = launch(t, server, withHexCodec, func(c *Config) { c.Listen, c.Takeover = g.Addr(), true })
+	g = launch(t, server, withHexCodec, takeOverFrom(g))
 	g.awaitRole(state.Role_ROLE_SERVING, 2)
 	deliver("2")
 
@@ -119,7 +119,7 @@ func TestAnotherTransportCarriesClientsThroughAHandover(t *testing.T) {
 	c.expectHTTP(http.StatusSwitchingProtocols, "")
 	c.expectAlive()
 
-	launch(t, server, inverted, func(c *Config) { c.Listen, c.Takeover = old.Addr(), true }).awaitRole(state.Role_ROLE_SERVING, 1)
+	launch(t, server, inverted, takeOverFrom(old)).awaitRole(state.Role_ROLE_SERVING, 1)
 	c.expectAlive()
 	c.write(frame(ws.OpClose, true, ""))
 	c.expect("close 0")

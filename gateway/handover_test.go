@@ -25,6 +25,10 @@ func standbyOn(addr string) func(*Config) {
 	return func(c *Config) { c.Listen, c.Standby = addr, true }
 }
 
+func takeOverFrom(old *running) func(*Config) {
+	return func(c *Config) { c.Listen, c.Takeover = old.Addr(), true }
+}
+
 func TestHandoverMovesConnectionsInAnyState(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)
@@ -49,7 +53,7 @@ func TestHandoverMovesConnectionsInAnyState(t *testing.T) {
 		idle = append(idle, old.login("idle", "quiet"))
 	}
 
-	next := launch(t, server, func(c *Config) { c.Listen, c.Takeover = old.Addr(), true })
+	next := launch(t, server, takeOverFrom(old))
 	next.awaitRole(state.Role_ROLE_SERVING, 155)
 	old.awaitRole(state.Role_ROLE_STANDBY, 0)
 	check(t, old.Ready())
@@ -84,7 +88,7 @@ func TestHandoverWaitsForACommandRatherThanRunItTwice(t *testing.T) {
 	busy.write(echo("slow"))
 	server.awaitCall("slow")
 
-	next := launch(t, server, func(c *Config) { c.Listen, c.Takeover = old.Addr(), true })
+	next := launch(t, server, takeOverFrom(old))
 	next.awaitConn("the idle one to move", func(c *conn) bool { return c.User() == "idle" })
 	idle.expectAlive()
 	old.setRole(serve) // as an operator that has not noticed would

@@ -44,7 +44,7 @@ func TestWhatEndsLeaseMode(t *testing.T) {
 		"a broken link":         func(_ *running, s *fakeServer) { s.server.Stop() },
 		"a push without a link": func(g *running, _ *fakeServer) { g.push(&state.PushBatch{}) },
 		"a handover": func(g *running, s *fakeServer) {
-			launch(g.t, s, func(c *Config) { c.Listen, c.Takeover = g.Addr(), true })
+			launch(g.t, s, takeOverFrom(g))
 		},
 		"an unlinked StateServer": answer(func(a *state.Answer) {
 			if lease := a.GetLease(); lease != nil {

@@ -15,10 +15,6 @@ import (
 	"github.com/holdfast-im/holdfast/gateway/internal/record"
 )
 
-func takeOverFrom(old *running) func(*Config) {
-	return func(c *Config) { c.Listen, c.Takeover = old.Addr(), true }
-}
-
 func TestTLSConnectionsCrossAHandoverAndComeBack(t *testing.T) {
 	t.Parallel()
 	server := newFakeServer(t)

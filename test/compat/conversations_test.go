@@ -60,8 +60,7 @@ func TestAReleasedGatewayCarriesConversations(t *testing.T) {
 
 	alice.Must(protocol.CommandType_WATCH, &protocol.WatchCommand{Add: []string{"bob"}})
 	expectEqual(t, "presence", alice.NextPresence()+", "+alice.NextPresence(), "bob online, LIVE")
-	next := cluster.LaunchGateway(g.Addr, "--takeover")
-	next.AwaitServing()
+	cluster.TakeOver(g)
 	check(t, bob.Conn.Close())
 	expectEqual(t, "presence after an upgrade", alice.NextPresence(), "bob seen")
 }

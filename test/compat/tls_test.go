@@ -17,11 +17,9 @@ func TestARevertDrainsTLSAndJSONAndHandsOverTheRest(t *testing.T) {
 	released := cluster.Of(rig.Released).Gateway()
 	plain := cluster.Login(released, "plain")
 
-	withoutTLS := cluster.LaunchGateway(released.Addr, "--takeover")
-	withoutTLS.AwaitServing()
+	withoutTLS := cluster.TakeOver(released)
 	json := rig.DialJSON(t, withoutTLS.URL)
-	withTLS := cluster.LaunchGateway(released.Addr, append(rig.TLSFlags(t, t.TempDir()), "--takeover")...)
-	withTLS.AwaitServing()
+	withTLS := cluster.TakeOver(released, rig.TLSFlags(t, t.TempDir())...)
 	secure := cluster.Login(withTLS, "secure")
 
 	_, err := released.Control.SetRole(t.Context(), &state.SetRoleRequest{Role: state.Role_ROLE_SERVING})

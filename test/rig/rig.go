@@ -164,6 +164,14 @@ func (c *Cluster) Gateway(flags ...string) *Gateway {
 	return g
 }
 
+// TakeOver starts one in place of another, and waits until it serves. The old one then stands by.
+func (c *Cluster) TakeOver(old *Gateway, flags ...string) *Gateway {
+	c.t.Helper()
+	g := c.LaunchGateway(old.Addr, append([]string{"--takeover"}, flags...)...)
+	g.AwaitServing()
+	return g
+}
+
 // LaunchGateway starts one for the given client address, and does not wait.
 func (c *Cluster) LaunchGateway(addr string, flags ...string) *Gateway {
 	c.t.Helper()

@@ -24,7 +24,7 @@ func startTLSGateway(t *testing.T) (_ *rig.Cluster, _ *rig.Gateway, upgrade func
 	cluster.StateServer()
 	g := cluster.Gateway(flags...)
 	return cluster, g, func() {
-		cluster.LaunchGateway(g.Addr, append(flags, "--takeover")...).AwaitServing()
+		cluster.TakeOver(g, flags...)
 		g.Terminate()
 	}
 }

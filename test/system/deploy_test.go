@@ -63,8 +63,7 @@ func TestTakeoverClosesNothing(t *testing.T) {
 	g := cluster.Gateway()
 	chatting := cluster.Chat(200, 20, g)
 	for range 3 {
-		next := cluster.LaunchGateway(g.Addr, "--takeover")
-		next.AwaitServing()
+		next := cluster.TakeOver(g)
 		g.Terminate()
 		chatting.AwaitTraffic()
 		g = next

@@ -42,8 +42,7 @@ func TestPresenceDoesNotFlicker(t *testing.T) {
 	cluster.StateServer()
 	first.Terminate()
 	check(t, returns.Conn.Close())
-	next := cluster.LaunchGateway(old.Addr, "--takeover")
-	next.AwaitServing()
+	next := cluster.TakeOver(old)
 	old.Terminate()
 	cluster.Login(next, "returns")
 

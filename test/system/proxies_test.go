@@ -107,7 +107,7 @@ func TestProxies(t *testing.T) {
 			t.Parallel()
 			p := startProxy(t, example, "")
 			chat, jsonChat := p.cluster.Chat(clients, 0, p.front), rig.StartJSONChat(t, p.cluster.Token, p.front.URL, p.front.URL)
-			p.cluster.LaunchGateway(p.gateways[0].Addr, append(p.flags, "--takeover")...).AwaitServing()
+			p.cluster.TakeOver(p.gateways[0], p.flags...)
 			p.gateways[0].Terminate()
 			p.reload()
 			last := p.cluster.Login(p.front, "alice")

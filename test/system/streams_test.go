@@ -125,8 +125,7 @@ func TestPausedStreamWaitsForSubscribe(t *testing.T) {
 	publish(t, server, "group:1", 1, 3, 0)
 
 	// A handover and a new group each open the inbox again, which names all of the user's groups.
-	next := cluster.LaunchGateway(old.Addr, "--takeover")
-	next.AwaitServing()
+	cluster.TakeOver(old)
 	join(t, server, "ann", 2, 2)
 	expect(t, ann, "group:2", "BEGIN FRESH", "+[ann] -[]", "LIVE")
 

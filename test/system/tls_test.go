@@ -24,8 +24,7 @@ func TestWSSSurvivesAnUpgradeARevertAndARenewal(t *testing.T) {
 	g := cluster.Gateway(flags...)
 	chat, jsonChat := cluster.Chat(100, 20, g), rig.StartJSONChat(t, cluster.Token, g.URL, g.URL)
 	for range 2 {
-		next := cluster.LaunchGateway(g.Addr, append(flags, "--takeover")...)
-		next.AwaitServing()
+		next := cluster.TakeOver(g, flags...)
 		g.Terminate()
 		g = next
 		chat.AwaitTraffic()
@@ -53,8 +52,7 @@ func TestNoTLSSecretReachesALogOrAProfile(t *testing.T) {
 	conn, err := tls.Dial("tcp", old.Addr, config)
 	check(t, err)
 	defer conn.Close()
-	next := cluster.LaunchGateway(old.Addr, append(flags, "--takeover")...)
-	next.AwaitServing()
+	next := cluster.TakeOver(old, flags...)
 	_, err = io.WriteString(conn.NetConn(), "a bad record")
 	check(t, err)
 	next.AwaitMetric(1, "holdfast_gateway_closes_total", `reason="tls"`)
