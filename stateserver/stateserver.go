@@ -46,6 +46,10 @@ func (r *Request) DeviceID() string { return r.command.Device() }
 // ClientAddress is the client's IP address.
 func (r *Request) ClientAddress() string { return r.command.ClientAddress() }
 
+// IsProbe reports whether the command comes from the operator, which logs in, subscribes and sends to test the cluster.
+// Its user is none of the application's, so a wrapper that looks users up should pass such a command straight on.
+func (r *Request) IsProbe() bool { return r.command.IsProbe() }
+
 // Send sends a message as the backend API does: it needs no rights, and the caller names the sender. It returns the
 // cursor in the receiver's stream. Derive the uuid from the command, so that a second run stores nothing new.
 func (r *Request) Send(ctx context.Context, m *protocol.MessageCommand) (*protocol.Cursor, error) {

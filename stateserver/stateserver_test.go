@@ -4,14 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
+	"github.com/holdfast-im/holdfast/internal/probetoken"
 	"github.com/holdfast-im/holdfast/stateserver"
 )
 
@@ -67,6 +71,29 @@ func TestHandle(t *testing.T) {
 		t.Errorf("the reply to a command without a request ID looks like a delivery: %v", reply)
 	}
 	equal(t, "votes", s.stored("topic:votes"), []string{"alice"})
+}
+
+func TestWrappersCanTellTheProbe(t *testing.T) {
+	onlyProbes := func(next stateserver.Handler) stateserver.Handler {
+		return func(ctx context.Context, r *stateserver.Request) (stateserver.Reply, error) {
+			if !r.IsProbe() {
+				return stateserver.Reply{}, status.Error(codes.PermissionDenied, "who are you?")
+			}
+			return next(ctx, r)
+		}
+	}
+	s := newCluster(t).server([]stateserver.Option{
+		stateserver.Wrap(protocol.CommandType_LOGIN, onlyProbes), stateserver.Wrap(protocol.CommandType_MESSAGE, onlyProbes),
+	})
+	s.await("/statusz", http.StatusOK, `"takes_probes":true,"wraps_probe":true`)
+	g := s.gateway()
+	probe := g.connect()
+	probe.must(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: probetoken.New(s.keys, 0, time.Now())})
+	ok(t, errOf(probe.send(message(protocol.ConversationTopic, probetoken.Topic, "hello"))))
+
+	for _, other := range []string{token("alice"), probetoken.New(clusterkey.Random(), 0, time.Now())} {
+		fails(t, errOf(g.connect().do(protocol.CommandType_LOGIN, &protocol.LoginCommand{Token: other})), codes.PermissionDenied, "who are you?")
+	}
 }
 
 func TestWrap(t *testing.T) {

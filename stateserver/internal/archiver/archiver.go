@@ -29,6 +29,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
+	"github.com/holdfast-im/holdfast/internal/probetoken"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
 	"github.com/holdfast-im/holdfast/stateserver/internal/group"
@@ -130,7 +131,7 @@ func (a *Archiver) Backs(slot string) bool {
 	case protocol.KindUser, protocol.KindGroup:
 		return true
 	case protocol.KindTopic:
-		return a.policy.Topics != nil && a.policy.Topics(id)
+		return a.policy.Topics != nil && id != probetoken.Topic && a.policy.Topics(id)
 	default:
 		return false
 	}

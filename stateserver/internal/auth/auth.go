@@ -49,6 +49,7 @@ type Rights struct {
 	Send               Patterns // it applies only if SendLimited is true
 	SendLimited        bool
 	Watch              Patterns
+	Probe              bool // the user is the operator's probe, which no hook or quota sees
 }
 
 // ReadRights reads the rights in a token's claims or a hook's answer.

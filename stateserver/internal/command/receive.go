@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/envelope"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archive"
 	"github.com/holdfast-im/holdfast/stateserver/internal/attempt"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/session"
@@ -60,6 +61,16 @@ func (c *Command) Device() string { return c.session.device }
 
 // ClientAddress is the client's IP address.
 func (c *Command) ClientAddress() string { return c.request.GetClientAddress() }
+
+// IsProbe reports whether the command is one of the operator's probe. For a login it looks at the token.
+func (c *Command) IsProbe() bool {
+	if c.user != "" || c.Type != protocol.CommandType_LOGIN {
+		return c.session.Probe
+	}
+	probes, admitted := c.router.Auth.(auth.WithProbes)
+	login, err := decodeLogin(c)
+	return admitted && err == nil && probes.IsProbe(login.GetToken())
+}
 
 // Send sends a message with the application's rights, and returns its cursor in the receiver's stream.
 func (c *Command) Send(ctx context.Context, m *protocol.MessageCommand) (*protocol.Cursor, error) {
@@ -123,8 +134,8 @@ func (r *Router) Receive(ctx context.Context, hello *state.Hello, request *state
 				change.Reply = uint32(i)
 			}
 			response.Changes = append(response.Changes, c.changes...)
-		} else {
-			r.failures.WithLabelValues(codeLabel(status.Code(err))).Inc()
+		} else if code := status.Code(err); !isRefusal(code) || !c.IsProbe() { // A wrapper may well refuse a user whom it does not know.
+			r.failures.WithLabelValues(codeLabel(code)).Inc()
 		}
 		var encoded []byte
 		encoded, tail = encodeReply(header, reply, err)

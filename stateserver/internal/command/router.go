@@ -99,6 +99,10 @@ func New(deps Deps, log *slog.Logger, metrics prometheus.Registerer) *Router {
 			Help: "Subscriptions that could not continue from their cursor, by the reason in their BEGIN.",
 		}, []string{"reason"}),
 	}
+	// A series that first appears at 1 would not show in a rate.
+	for _, code := range []codes.Code{codes.Unknown, codes.Internal, codes.DataLoss} {
+		r.failures.WithLabelValues(codeLabel(code))
+	}
 	for reason := protocol.BeginReason_TRIMMED; reason <= protocol.BeginReason_REJOINED; reason++ {
 		r.continuityLost.WithLabelValues(strings.ToLower(reason.String()))
 	}
@@ -159,6 +163,11 @@ func (r *Router) Wrap(t protocol.CommandType, wrap func(Handler) Handler) error 
 
 // WrapsHeartbeat reports whether an application's code wants to see heartbeats.
 func (r *Router) WrapsHeartbeat() bool { return r.routes[protocol.CommandType_HEARTBEAT].custom }
+
+// WrapsProbe reports whether an application's code sees the commands of the operator's probe, and so may refuse them.
+func (r *Router) WrapsProbe() bool {
+	return r.routes[protocol.CommandType_LOGIN].custom || r.routes[protocol.CommandType_SUBSCRIBE].custom || r.routes[protocol.CommandType_MESSAGE].custom
+}
 
 // dispatch runs one command. Its error is always a gRPC status error.
 func (r *Router) dispatch(ctx context.Context, c *Command) (reply Reply, err error) {

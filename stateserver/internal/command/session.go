@@ -25,6 +25,7 @@ const (
 	fieldSendLimited
 	fieldSend
 	fieldWatch
+	fieldProbe
 )
 
 // encode returns the blob. That is never empty, since an empty one tells the gateway that nothing has changed.
@@ -45,6 +46,9 @@ func (s sessionState) encode() []byte {
 	}
 	add(fieldSend, s.Send...)
 	add(fieldWatch, s.Watch...)
+	if s.Probe {
+		add(fieldProbe, "1")
+	}
 	return blob
 }
 
@@ -76,6 +80,8 @@ func decodeSession(blob []byte) sessionState {
 				s.Send = append(s.Send, text)
 			case fieldWatch:
 				s.Watch = append(s.Watch, text)
+			case fieldProbe:
+				s.Probe = true
 			}
 		}
 	}

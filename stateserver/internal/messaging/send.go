@@ -163,7 +163,7 @@ func (s *Service) SendFrom(ctx context.Context, from Client, m *protocol.Message
 	}
 
 	sent, bytes, err := s.store(ctx, out, stream.Normal)
-	if bytes > 0 && s.Quota != nil {
+	if bytes > 0 && s.Quota != nil && !from.Probe {
 		s.Quota.Add(ctx, from.User, int64(bytes)+messageOverhead)
 	}
 	return sent, err
@@ -176,6 +176,9 @@ func (s *Service) admit(ctx context.Context, from Client, out outgoing) error {
 		return status.Error(codes.PermissionDenied, "no right to publish to the topic")
 	} else if isDirect(m) && !from.MaySendTo(m.GetReceiverId()) {
 		return errNoRightToSend
+	}
+	if from.Probe {
+		return nil
 	}
 	if s.Quota != nil && !m.GetEphemeral() {
 		if err := s.Quota.Check(ctx, from.User, int64(m.SizeVT())+messageOverhead); err != nil {

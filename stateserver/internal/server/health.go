@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
+	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 	"github.com/holdfast-im/holdfast/stateserver/internal/lease"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 )
@@ -20,17 +21,18 @@ const recheckInterval = 250 * time.Millisecond
 
 // health follows the state of Redis, for lease mode, the log, /readyz and /statusz.
 type health struct {
-	db       *redisx.DB
-	self     *lease.Self
-	archiver *archiver.Archiver // may be nil
-	log      *slog.Logger
-	stopping <-chan struct{}
-	reached  atomic.Bool
-	latest   atomic.Pointer[redisx.Health]
+	db         *redisx.DB
+	self       *lease.Self
+	archiver   *archiver.Archiver // may be nil
+	wrapsProbe bool
+	log        *slog.Logger
+	stopping   <-chan struct{}
+	reached    atomic.Bool
+	latest     atomic.Pointer[redisx.Health]
 }
 
-func newHealth(db *redisx.DB, self *lease.Self, a *archiver.Archiver, log *slog.Logger, stopping <-chan struct{}) *health {
-	h := &health{db: db, self: self, archiver: a, log: log, stopping: stopping}
+func newHealth(db *redisx.DB, commands *command.Router, log *slog.Logger, stopping <-chan struct{}) *health {
+	h := &health{db: db, self: commands.Self, archiver: commands.Messages.Archiver, wrapsProbe: commands.WrapsProbe(), log: log, stopping: stopping}
 	h.latest.Store(&redisx.Health{Problem: "Redis has not answered yet"})
 	return h
 }
@@ -104,6 +106,8 @@ func (h *health) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 		Redis        string           `json:"redis"`
 		Warnings     []string         `json:"warnings"`
 		OlderServers bool             `json:"older_servers"`
+		TakesProbes  bool             `json:"takes_probes"`
+		WrapsProbe   bool             `json:"wraps_probe,omitempty"`
 		Archive      *archiver.Status `json:"archive,omitempty"`
-	}{latest.Problem, append([]string{}, latest.Warnings...), h.self.OlderServers(), archive})
+	}{latest.Problem, append([]string{}, latest.Warnings...), h.self.OlderServers(), true, h.wrapsProbe, archive})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/mesh"
 	"github.com/holdfast-im/holdfast/stateserver/internal/api"
 	"github.com/holdfast-im/holdfast/stateserver/internal/archiver"
+	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/budget"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
@@ -108,7 +109,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 
 	deps := command.Deps{
-		Auth: cfg.Auth, Messages: service, Streams: streams, Conversations: conversations, Presence: watches,
+		Auth: auth.WithProbes{Authenticator: cfg.Auth, Keys: cfg.Keys}, Messages: service, Streams: streams, Conversations: conversations, Presence: watches,
 		Sessions: sessions, Leases: leases, Self: self, Hub: hub,
 	}
 	commands := command.New(deps, cfg.Logger, metrics)
@@ -167,7 +168,7 @@ func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Rou
 		context.AfterFunc(work, func() { deadline.Stop() })
 	})
 
-	health := newHealth(db, commands.Self, commands.Messages.Archiver, cfg.Logger, ctx.Done())
+	health := newHealth(db, commands, cfg.Logger, ctx.Done())
 	tasks.Go(func() error { health.watch(ctx); return nil })
 	tasks.Go(func() error { commands.Presence.Run(ctx); return nil })
 	tasks.Go(func() error { commands.Conversations.Run(ctx); return nil })
