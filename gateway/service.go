@@ -67,3 +67,11 @@ func (s *service) SetRole(ctx context.Context, request *state.SetRoleRequest) (*
 	}
 	return s.GetStatus(ctx, nil)
 }
+
+func (s *service) Shed(_ context.Context, request *state.ShedRequest) (*state.ShedResponse, error) {
+	if request.GetRate() == 0 {
+		return nil, status.Error(codes.InvalidArgument, "the rate must be at least 1")
+	}
+	s.g.role.Shed(int(request.GetConnections()), int(request.GetRate()))
+	return &state.ShedResponse{}, nil
+}

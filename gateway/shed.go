@@ -19,17 +19,20 @@ func (c *conn) shed(code ws.StatusCode, text, httpText string) {
 	}
 }
 
+// Drain begins with the fullest loop, so that the connections of a gateway that closes only some stay evenly spread.
 func (g *loopGroup) Drain(n int) {
-	g.each(func(l *loop) {
-		for _, c := range l.conns {
-			if n <= 0 {
-				return
-			} else if c.phase <= open {
-				c.shed(protocol.CloseDraining, "gateway is draining", "This gateway is draining. Connect again.")
-				n--
+	for _, l := range slices.SortedFunc(slices.Values(g.loops), func(a, b *loop) int { return cmp.Compare(b.sockets.Load(), a.sockets.Load()) }) {
+		l.do(func() {
+			for _, c := range l.conns {
+				if n <= 0 {
+					return
+				} else if c.phase <= open {
+					c.shed(protocol.CloseDraining, "gateway is draining", "This gateway is draining. Connect again.")
+					n--
+				}
 			}
-		}
-	})
+		})
+	}
 }
 
 func (g *loopGroup) AbandonRequests() {

@@ -447,6 +447,97 @@ func (x *SetRoleRequest) GetDrainLead() *durationpb.Duration {
 	return nil
 }
 
+// ShedRequest says how many connections to close.
+type ShedRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Connections uint32                 `protobuf:"varint,1,opt,name=connections,proto3" json:"connections,omitempty"`
+	// Connections to close a second; at least 1.
+	Rate          uint32 `protobuf:"varint,2,opt,name=rate,proto3" json:"rate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShedRequest) Reset() {
+	*x = ShedRequest{}
+	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShedRequest) ProtoMessage() {}
+
+func (x *ShedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShedRequest.ProtoReflect.Descriptor instead.
+func (*ShedRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_state_v1_gateway_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ShedRequest) GetConnections() uint32 {
+	if x != nil {
+		return x.Connections
+	}
+	return 0
+}
+
+func (x *ShedRequest) GetRate() uint32 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+// ShedResponse is empty.
+type ShedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShedResponse) Reset() {
+	*x = ShedResponse{}
+	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShedResponse) ProtoMessage() {}
+
+func (x *ShedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShedResponse.ProtoReflect.Descriptor instead.
+func (*ShedResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_state_v1_gateway_proto_rawDescGZIP(), []int{6}
+}
+
 // GatewayStatus is a gateway's state now.
 type GatewayStatus struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -474,7 +565,7 @@ type GatewayStatus struct {
 
 func (x *GatewayStatus) Reset() {
 	*x = GatewayStatus{}
-	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[5]
+	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +577,7 @@ func (x *GatewayStatus) String() string {
 func (*GatewayStatus) ProtoMessage() {}
 
 func (x *GatewayStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[5]
+	mi := &file_holdfast_state_v1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +590,7 @@ func (x *GatewayStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GatewayStatus.ProtoReflect.Descriptor instead.
 func (*GatewayStatus) Descriptor() ([]byte, []int) {
-	return file_holdfast_state_v1_gateway_proto_rawDescGZIP(), []int{5}
+	return file_holdfast_state_v1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GatewayStatus) GetGatewayId() string {
@@ -590,7 +681,11 @@ const file_holdfast_state_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"drain_rate\x18\x02 \x01(\rR\tdrainRate\x128\n" +
 	"\n" +
-	"drain_lead\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tdrainLead\"\x83\x03\n" +
+	"drain_lead\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tdrainLead\"C\n" +
+	"\vShedRequest\x12 \n" +
+	"\vconnections\x18\x01 \x01(\rR\vconnections\x12\x12\n" +
+	"\x04rate\x18\x02 \x01(\rR\x04rate\"\x0e\n" +
+	"\fShedResponse\"\x83\x03\n" +
 	"\rGatewayStatus\x12\x1d\n" +
 	"\n" +
 	"gateway_id\x18\x01 \x01(\tR\tgatewayId\x12+\n" +
@@ -612,11 +707,12 @@ const file_holdfast_state_v1_gateway_proto_rawDesc = "" +
 	"\x17OBSTACLE_NO_STATESERVER\x10\x01\x12\x1a\n" +
 	"\x16OBSTACLE_PORT_CONFLICT\x10\x02\x12\x1c\n" +
 	"\x18OBSTACLE_HANDOVER_FAILED\x10\x03\x12\"\n" +
-	"\x1eOBSTACLE_HANDOVER_INCOMPATIBLE\x10\x042\xf6\x01\n" +
+	"\x1eOBSTACLE_HANDOVER_INCOMPATIBLE\x10\x042\xbf\x02\n" +
 	"\aGateway\x12G\n" +
 	"\x04Push\x12\x1c.holdfast.state.v1.PushBatch\x1a\x1f.holdfast.state.v1.PushResponse(\x01\x12R\n" +
 	"\tGetStatus\x12#.holdfast.state.v1.GetStatusRequest\x1a .holdfast.state.v1.GatewayStatus\x12N\n" +
-	"\aSetRole\x12!.holdfast.state.v1.SetRoleRequest\x1a .holdfast.state.v1.GatewayStatusB+Z)github.com/holdfast-im/holdfast/api/stateb\x06proto3"
+	"\aSetRole\x12!.holdfast.state.v1.SetRoleRequest\x1a .holdfast.state.v1.GatewayStatus\x12G\n" +
+	"\x04Shed\x12\x1e.holdfast.state.v1.ShedRequest\x1a\x1f.holdfast.state.v1.ShedResponseB+Z)github.com/holdfast-im/holdfast/api/stateb\x06proto3"
 
 var (
 	file_holdfast_state_v1_gateway_proto_rawDescOnce sync.Once
@@ -631,7 +727,7 @@ func file_holdfast_state_v1_gateway_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_state_v1_gateway_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_state_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_holdfast_state_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_holdfast_state_v1_gateway_proto_goTypes = []any{
 	(Role)(0),                     // 0: holdfast.state.v1.Role
 	(Obstacle)(0),                 // 1: holdfast.state.v1.Obstacle
@@ -640,31 +736,35 @@ var file_holdfast_state_v1_gateway_proto_goTypes = []any{
 	(*PushResponse)(nil),          // 4: holdfast.state.v1.PushResponse
 	(*GetStatusRequest)(nil),      // 5: holdfast.state.v1.GetStatusRequest
 	(*SetRoleRequest)(nil),        // 6: holdfast.state.v1.SetRoleRequest
-	(*GatewayStatus)(nil),         // 7: holdfast.state.v1.GatewayStatus
-	(*Eviction)(nil),              // 8: holdfast.state.v1.Eviction
-	(*protocol.Cursor)(nil),       // 9: holdfast.protocol.v1.Cursor
-	(*Entry)(nil),                 // 10: holdfast.state.v1.Entry
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*ShedRequest)(nil),           // 7: holdfast.state.v1.ShedRequest
+	(*ShedResponse)(nil),          // 8: holdfast.state.v1.ShedResponse
+	(*GatewayStatus)(nil),         // 9: holdfast.state.v1.GatewayStatus
+	(*Eviction)(nil),              // 10: holdfast.state.v1.Eviction
+	(*protocol.Cursor)(nil),       // 11: holdfast.protocol.v1.Cursor
+	(*Entry)(nil),                 // 12: holdfast.state.v1.Entry
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_holdfast_state_v1_gateway_proto_depIdxs = []int32{
 	3,  // 0: holdfast.state.v1.PushBatch.pushes:type_name -> holdfast.state.v1.Push
-	8,  // 1: holdfast.state.v1.PushBatch.evictions:type_name -> holdfast.state.v1.Eviction
-	9,  // 2: holdfast.state.v1.PushBatch.heads:type_name -> holdfast.protocol.v1.Cursor
-	10, // 3: holdfast.state.v1.Push.entry:type_name -> holdfast.state.v1.Entry
+	10, // 1: holdfast.state.v1.PushBatch.evictions:type_name -> holdfast.state.v1.Eviction
+	11, // 2: holdfast.state.v1.PushBatch.heads:type_name -> holdfast.protocol.v1.Cursor
+	12, // 3: holdfast.state.v1.Push.entry:type_name -> holdfast.state.v1.Entry
 	0,  // 4: holdfast.state.v1.SetRoleRequest.role:type_name -> holdfast.state.v1.Role
-	11, // 5: holdfast.state.v1.SetRoleRequest.drain_lead:type_name -> google.protobuf.Duration
+	13, // 5: holdfast.state.v1.SetRoleRequest.drain_lead:type_name -> google.protobuf.Duration
 	0,  // 6: holdfast.state.v1.GatewayStatus.role:type_name -> holdfast.state.v1.Role
 	1,  // 7: holdfast.state.v1.GatewayStatus.obstacle:type_name -> holdfast.state.v1.Obstacle
-	12, // 8: holdfast.state.v1.GatewayStatus.certificate_expiry:type_name -> google.protobuf.Timestamp
+	14, // 8: holdfast.state.v1.GatewayStatus.certificate_expiry:type_name -> google.protobuf.Timestamp
 	2,  // 9: holdfast.state.v1.Gateway.Push:input_type -> holdfast.state.v1.PushBatch
 	5,  // 10: holdfast.state.v1.Gateway.GetStatus:input_type -> holdfast.state.v1.GetStatusRequest
 	6,  // 11: holdfast.state.v1.Gateway.SetRole:input_type -> holdfast.state.v1.SetRoleRequest
-	4,  // 12: holdfast.state.v1.Gateway.Push:output_type -> holdfast.state.v1.PushResponse
-	7,  // 13: holdfast.state.v1.Gateway.GetStatus:output_type -> holdfast.state.v1.GatewayStatus
-	7,  // 14: holdfast.state.v1.Gateway.SetRole:output_type -> holdfast.state.v1.GatewayStatus
-	12, // [12:15] is the sub-list for method output_type
-	9,  // [9:12] is the sub-list for method input_type
+	7,  // 12: holdfast.state.v1.Gateway.Shed:input_type -> holdfast.state.v1.ShedRequest
+	4,  // 13: holdfast.state.v1.Gateway.Push:output_type -> holdfast.state.v1.PushResponse
+	9,  // 14: holdfast.state.v1.Gateway.GetStatus:output_type -> holdfast.state.v1.GatewayStatus
+	9,  // 15: holdfast.state.v1.Gateway.SetRole:output_type -> holdfast.state.v1.GatewayStatus
+	8,  // 16: holdfast.state.v1.Gateway.Shed:output_type -> holdfast.state.v1.ShedResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
 	9,  // [9:9] is the sub-list for extension type_name
 	9,  // [9:9] is the sub-list for extension extendee
 	0,  // [0:9] is the sub-list for field type_name
@@ -682,7 +782,7 @@ func file_holdfast_state_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_state_v1_gateway_proto_rawDesc), len(file_holdfast_state_v1_gateway_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	Gateway_Push_FullMethodName      = "/holdfast.state.v1.Gateway/Push"
 	Gateway_GetStatus_FullMethodName = "/holdfast.state.v1.Gateway/GetStatus"
 	Gateway_SetRole_FullMethodName   = "/holdfast.state.v1.Gateway/SetRole"
+	Gateway_Shed_FullMethodName      = "/holdfast.state.v1.Gateway/Shed"
 )
 
 // GatewayClient is the client API for Gateway service.
@@ -41,6 +42,9 @@ type GatewayClient interface {
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GatewayStatus, error)
 	// SetRole asks the gateway to take a role, and returns without waiting for that. Repeating it restarts nothing.
 	SetRole(ctx context.Context, in *SetRoleRequest, opts ...grpc.CallOption) (*GatewayStatus, error)
+	// Shed has a serving gateway close some of its connections with 1012, so that their clients spread over all gateways.
+	// It returns at once, and replaces what is left of an earlier request. A gateway in another role ignores it.
+	Shed(ctx context.Context, in *ShedRequest, opts ...grpc.CallOption) (*ShedResponse, error)
 }
 
 type gatewayClient struct {
@@ -84,6 +88,16 @@ func (c *gatewayClient) SetRole(ctx context.Context, in *SetRoleRequest, opts ..
 	return out, nil
 }
 
+func (c *gatewayClient) Shed(ctx context.Context, in *ShedRequest, opts ...grpc.CallOption) (*ShedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShedResponse)
+	err := c.cc.Invoke(ctx, Gateway_Shed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // GatewayServer is the server API for Gateway service.
 // All implementations must embed UnimplementedGatewayServer
 // for forward compatibility.
@@ -98,6 +112,9 @@ type GatewayServer interface {
 	GetStatus(context.Context, *GetStatusRequest) (*GatewayStatus, error)
 	// SetRole asks the gateway to take a role, and returns without waiting for that. Repeating it restarts nothing.
 	SetRole(context.Context, *SetRoleRequest) (*GatewayStatus, error)
+	// Shed has a serving gateway close some of its connections with 1012, so that their clients spread over all gateways.
+	// It returns at once, and replaces what is left of an earlier request. A gateway in another role ignores it.
+	Shed(context.Context, *ShedRequest) (*ShedResponse, error)
 	mustEmbedUnimplementedGatewayServer()
 }
 
@@ -116,6 +133,9 @@ func (UnimplementedGatewayServer) GetStatus(context.Context, *GetStatusRequest) 
 }
 func (UnimplementedGatewayServer) SetRole(context.Context, *SetRoleRequest) (*GatewayStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetRole not implemented")
+}
+func (UnimplementedGatewayServer) Shed(context.Context, *ShedRequest) (*ShedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Shed not implemented")
 }
 func (UnimplementedGatewayServer) mustEmbedUnimplementedGatewayServer() {}
 func (UnimplementedGatewayServer) testEmbeddedByValue()                 {}
@@ -181,6 +201,24 @@ func _Gateway_SetRole_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Gateway_Shed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatewayServer).Shed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Gateway_Shed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatewayServer).Shed(ctx, req.(*ShedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Gateway_ServiceDesc is the grpc.ServiceDesc for Gateway service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -195,6 +233,10 @@ var Gateway_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetRole",
 			Handler:    _Gateway_SetRole_Handler,
+		},
+		{
+			MethodName: "Shed",
+			Handler:    _Gateway_Shed_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

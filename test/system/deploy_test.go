@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 const connections = "holdfast_gateway_connections"
@@ -52,6 +53,20 @@ func TestSIGTERMDrainsAGateway(t *testing.T) {
 	old.Terminate()
 	if report := chatting.Finish(); report.Closes[protocol.CloseDraining] != 100 || report.Closed() != 100 {
 		t.Errorf("closes by code: %v", report.Closes)
+	}
+}
+
+func TestShedClosesOnlySoMany(t *testing.T) {
+	t.Parallel()
+	cluster := rig.New(t)
+	cluster.StateServer()
+	g := cluster.Gateway()
+	chatting := cluster.Chat(100, 0, g)
+	_, err := g.Control.Shed(t.Context(), &state.ShedRequest{Connections: 30, Rate: 50})
+	testenv.Check(t, err)
+	g.AwaitMetric(30, "holdfast_gateway_closes_total", `reason="draining"`)
+	if report := chatting.Finish(); report.Closes[protocol.CloseDraining] != 30 || report.Closed() != 30 || report.FailedDials > 0 {
+		t.Errorf("closes by code: %v, and %d failed dials", report.Closes, report.FailedDials)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -79,7 +80,8 @@ type Manager struct {
 	conns     Connections
 	addr      *net.TCPAddr
 	wake      chan struct{}
-	handovers chan *handover.Conn // other gateways that have proved the cluster key and ask for the port
+	handovers chan *handover.Conn  // other gateways that have proved the cluster key and ask for the port
+	shed      atomic.Pointer[shed] // once it is stored, only Run uses what it points to
 
 	mu          sync.Mutex
 	request     *Request             // not yet taken up
@@ -213,6 +215,9 @@ func (m *Manager) Run(ctx context.Context) error {
 			if m.drainLeftovers() {
 				interval = clock.Step
 			}
+		}
+		if m.shedSome() {
+			interval = clock.Step
 		}
 		m.publish(false)
 
