@@ -91,7 +91,7 @@ type operator struct {
 	requests []string // "METHOD path"
 }
 
-func (s *apiServer) startOperator(t *testing.T) *operator {
+func (s *apiServer) startOperator(t *testing.T, edits ...func(*Options)) *operator {
 	t.Helper()
 	o := &operator{}
 	restConfig := rest.CopyConfig(s.config)
@@ -110,7 +110,7 @@ func (s *apiServer) startOperator(t *testing.T) *operator {
 	})
 
 	const poll = 200 * time.Millisecond
-	mgr, err := NewManager(restConfig, Options{
+	options := Options{
 		RedisImage: "redis:test",
 		Namespace:  "holdfast-system",
 		Manager: manager.Options{
@@ -124,7 +124,11 @@ func (s *apiServer) startOperator(t *testing.T) *operator {
 			RenewDeadline:                 new(time.Minute),
 		},
 		poll: &pollIntervals{poll, poll, poll},
-	})
+	}
+	for _, edit := range edits {
+		edit(&options)
+	}
+	mgr, err := NewManager(restConfig, options)
 	check(t, err)
 
 	ctx, cancel := context.WithCancel(context.Background())

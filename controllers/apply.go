@@ -18,10 +18,6 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
-// annotationApplied holds a digest of the object as it was last applied. Comparing fields cannot show that a field has
-// been dropped from the desired object, since the live one may have extra fields anyway. A changed digest does.
-const annotationApplied = "holdfast.im/applied"
-
 // apply creates or updates obj by server-side apply, and fills obj with the result. It writes only if the live object
 // differs.
 func (p *pass) apply(ctx context.Context, obj client.Object) error {
@@ -31,7 +27,7 @@ func (p *pass) apply(ctx context.Context, obj client.Object) error {
 	}
 	what := kind.Kind + " " + obj.GetName()
 
-	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{annotationApplied: objects.Digest(obj)}))
+	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{objects.AnnotationApplied: objects.Digest(obj)}))
 	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	if err != nil {
 		return err

@@ -111,10 +111,8 @@ func (p *pass) announceCertificate(ctx context.Context, f *gatewaySnapshot, secr
 	digest := objects.Digest([]string{string(secret.UID), secret.ResourceVersion})
 	errs := make([]error, len(f.gateways))
 	inParallel(f.gateways, func(i int, g *gateway) {
-		if g.running() && g.Annotations[annotationCertificate] != digest && objects.Mounts(&g.Spec, secret.Name, corev1.TLSCertKey) {
-			errs[i] = p.patchPod(ctx, g, "annotate", func(pod *corev1.Pod) {
-				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationCertificate, digest)
-			})
+		if g.running() && objects.Mounts(&g.Spec, secret.Name, corev1.TLSCertKey) {
+			errs[i] = p.annotate(ctx, g.Pod, annotationCertificate, digest)
 		}
 	})
 	return errors.Join(errs...)

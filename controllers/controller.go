@@ -2,7 +2,7 @@
 // far it has got.
 //
 // A pass is one call of Reconcile: it observes, decides, acts and reports. The decisions are pure functions in
-// internal/objects and internal/rollout, and this package is the I/O around them. Nothing is remembered between passes,
+// the packages under internal, and this package is the I/O around them. Nothing is kept in memory between passes,
 // and a pass that finds nothing to change writes nothing. Passes over different IMClusters run concurrently.
 package controllers
 
@@ -40,19 +40,21 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
+	"github.com/holdfast-im/holdfast/internal/clusterkey"
 )
 
 // The operator's RBAC role is generated from these markers. Server-side apply needs create as well as patch. Clusters
 // that restrict who may set owner references require delete for adopting an orphan. Secrets are read by name on each
-// pass, so the operator needs no right to list or watch them.
+// pass, so the operator needs no right to list or watch them. The only pods that it deletes are Redis's.
 //
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters,verbs=list;watch
 // +kubebuilder:rbac:groups=holdfast.im,resources=imclusters/status,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=daemonsets;deployments;statefulsets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=apps,resources=controllerrevisions;daemonsets;deployments;statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch
+// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch;delete
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get
 // +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;create;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
@@ -149,7 +151,8 @@ type reconciler struct {
 // pass is one reconciliation of one IMCluster.
 type pass struct {
 	*reconciler
-	cluster *v1alpha1.IMCluster
+	// stored is the IMCluster as it was read, and cluster what is to run. They differ once the gateways are rolled back.
+	stored, cluster *v1alpha1.IMCluster
 	// next is the status being gathered. It starts as the old one, so a step that fails leaves its figures as they
 	// were.
 	next v1alpha1.IMClusterStatus
@@ -163,7 +166,23 @@ type pass struct {
 	certificate certificateReport
 	// secrets holds the data of the Secrets that the pass has read.
 	secrets objects.Secrets
+	// keyring has the cluster keys that the pods are given.
+	keyring *clusterkey.Keyring
+
+	// These are what the steps have seen, for later ones. A snapshot is nil if its step has not got that far.
+	sentinelsReady                 bool // StateServers can use the built-in Redis's sentinels
+	stateServers                   *stateServerSnapshot
+	gateways                       *gatewaySnapshot
+	stateServersDone, gatewaysDone bool // the tier is rolled out and ready
+	probes                         []probeResult
+
+	// advanced means that the pass has taken a step that no figure shows, and phaseChanged that a trial has passed or failed.
+	advanced, phaseChanged bool
+	// nextPass, if it is not 0, replaces the polling interval.
+	nextPass time.Duration
 }
+
+func (p *pass) paused() bool { return p.stored.Spec.Gateway.Rollout.Paused }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	cluster := &v1alpha1.IMCluster{}
@@ -174,7 +193,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, nil // Kubernetes deletes the children through their owner references.
 	}
 
-	p := &pass{reconciler: r, cluster: cluster, next: *cluster.Status.DeepCopy()}
+	p := &pass{reconciler: r, stored: cluster, cluster: cluster.DeepCopy(), next: *cluster.Status.DeepCopy()}
 	worst, failure := classifyErrors(p.run(ctx))
 	if failure != nil && worst == nil {
 		return reconcile.Result{}, failure // The pass is incomplete, so keep the old status and retry.
@@ -186,7 +205,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	} else if err = errors.Join(failure, client.IgnoreNotFound(err)); err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: r.poll.after(status)}, nil
+	return reconcile.Result{RequeueAfter: cmp.Or(p.nextPass, r.poll.after(status))}, nil
 }
 
 // run reconciles every tier, even after one has failed, and returns what keeps each from being ready. A tier comes
@@ -197,12 +216,25 @@ func (p *pass) run(ctx context.Context) []error {
 		return []error{err}
 	}
 	p.secrets = objects.Secrets{keys.Name: keys.Data}
-	return []error{
+	keyErr := p.reconcileClusterKey(ctx, keys)
+	if p.keyring == nil {
+		return []error{keyErr}
+	}
+	if err := p.openGatewayTrial(ctx); err != nil {
+		return []error{keyErr, err}
+	}
+	errs := []error{
+		keyErr,
 		p.reconcileNetworkPolicies(ctx), // before the pods that they guard
 		p.reconcileRedis(ctx),
 		p.reconcileStateServers(ctx),
-		p.reconcileGateways(ctx, keys),
+		p.reconcileGateways(ctx),
+		p.explainProbes(),
+		p.judge(ctx),
 	}
+	defer p.gateways.close()
+	errs = slices.Concat([]error{p.explainVerdicts()}, errs, []error{p.explainSoaks()}) // A verdict explains the crash that led to it.
+	return append(errs, p.rebalanceGateways(ctx, errors.Join(errs...) == nil))
 }
 
 // list reads the cluster's objects of one component from the cache.

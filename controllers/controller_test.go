@@ -5,6 +5,7 @@ package controllers
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/test/rig"
+	"github.com/holdfast-im/holdfast/test/testenv"
 )
 
 // TestOperator installs config/default and runs the operator against it. The cases share one API server, which is the
@@ -27,51 +30,80 @@ import (
 func TestOperator(t *testing.T) {
 	t.Parallel()
 	server := startAPIServer(t)
+	// The first release ran this manifest, which would now be refused if it were new.
+	server.run(t, "kubectl", "apply", "-f", filepath.Join(rig.Released.Root(t), "config/crd/bases"))
+	server.run(t, "kubectl", "wait", "--for=condition=Established", "crd/imclusters.holdfast.im")
+	stored := newFixture(t, server, nil)
+	stored.create()
+	stored.change(`{"redis":{"maxMemory":"2Gi","resources":{"limits":{"memory":"1Gi"}}}}`)
+
 	if out := server.run(t, "kubectl", "apply", "-k", "config/default"); strings.Contains(out, "Warning") {
 		t.Errorf("installing gave a warning:\n%s", out)
 	}
-	server.run(t, "kubectl", "wait", "--for=condition=Established", "crd/imclusters.holdfast.im")
+	testenv.Eventually(t, "the new CRD to be served", func() error {
+		_, err := server.try(t, "kubectl", "patch", "imc/chat", "-n", stored.namespace, "--type=merge", "--dry-run=server", "-p", `{"spec":{"redis":{"maxMemory":"3Gi"}}}`)
+		return expect(err != nil, true)
+	})
 
 	t.Run("schema", func(t *testing.T) { testSchema(t, server) })
 	t.Run("restart in mid-rollout", func(t *testing.T) { testRestart(t, server) })
+	t.Run("rollback across restarts", func(t *testing.T) { testRollbackAcrossRestarts(t, server) })
+	t.Run("operator upgrade", func(t *testing.T) { testOperatorUpgrade(t, server) })
 
 	o := server.startOperator(t)
+	t.Run("a stored mistake still applies", func(t *testing.T) {
+		stored.t = t
+		stored.change(`{"redis":{"image":"redis:other"}}`)
+		stored.awaitCondition("Ready", "RolledOut", "maxMemory is over half of the memory limit")
+	})
 	for name, test := range map[string]func(*fixture){
-		"minimal manifest":       testMinimal,
-		"no idle writes":         testNoIdleWrites,
-		"GitOps health":          testHealth,
-		"drift":                  testDrift,
-		"business settings":      testBusinessSettings,
-		"older StateServers":     testOlderServers,
-		"own keys":               testOwnKeys,
-		"typed secrets":          testTypedSecrets,
-		"lost keys":              testLostKeys,
-		"deleted and made again": testRecreate,
-		"orphans are adopted":    testAdoption,
-		"external Redis":         testExternalRedis,
-		"archive":                testArchive,
-		"archive outage":         testArchiveOutage,
-		"archive refuses":        testArchiveRefuses,
-		"archive turned off":     testArchiveTurnedOff,
-		"certificate":            testCertificate,
-		"network policy":         testNetworkPolicy,
-		"no secret is quoted":    testNoSecretIsQuoted,
-		"name taken":             testNameTaken,
-		"refused by Kubernetes":  testRejected,
-		"scale":                  testScale,
-		"pod network rollout":    testPodRollout,
-		"host network rollout":   testHostRollout,
-		"change of port":         testPortChange,
-		"broken image":           testBrokenImage,
-		"crash in a rollout":     testCrash,
-		"full node":              testFullNode,
-		"unreachable gateway":    testUnreachable,
-		"Service refused":        testServiceRefused,
-		"paused":                 testPaused,
-		"cordon":                 testCordon,
-		"dead node":              testDeadNode,
-		"node selector":          testNodeSelector,
-		"host port conflict":     testHostPortConflict,
+		"minimal manifest":           testMinimal,
+		"no idle writes":             testNoIdleWrites,
+		"GitOps health":              testHealth,
+		"drift":                      testDrift,
+		"business settings":          testBusinessSettings,
+		"older StateServers":         testOlderServers,
+		"own keys":                   testOwnKeys,
+		"typed secrets":              testTypedSecrets,
+		"lost keys":                  testLostKeys,
+		"deleted and made again":     testRecreate,
+		"orphans are adopted":        testAdoption,
+		"external Redis":             testExternalRedis,
+		"archive":                    testArchive,
+		"archive outage":             testArchiveOutage,
+		"archive refuses":            testArchiveRefuses,
+		"archive turned off":         testArchiveTurnedOff,
+		"certificate":                testCertificate,
+		"network policy":             testNetworkPolicy,
+		"no secret is quoted":        testNoSecretIsQuoted,
+		"name taken":                 testNameTaken,
+		"refused by Kubernetes":      testRejected,
+		"scale":                      testScale,
+		"pod network rollout":        testPodRollout,
+		"host network rollout":       testHostRollout,
+		"change of port":             testPortChange,
+		"broken image":               testBrokenImage,
+		"crash in a rollout":         testCrash,
+		"full node":                  testFullNode,
+		"unreachable gateway":        testUnreachable,
+		"Service refused":            testServiceRefused,
+		"paused":                     testPaused,
+		"paused, other tiers":        testPausedStateServersAndRedis,
+		"gateway soak":               testGatewaySoak,
+		"soak on the only node":      testSoakOnTheOnlyNode,
+		"first node is cordoned":     testFirstNodeIsCordoned,
+		"StateServer rollback":       testStateServerRollback,
+		"crash after the soak":       testCrashAfterTheSoak,
+		"other Redis is not soaked":  testOtherRedisIsNotSoaked,
+		"StateServer crash":          testStateServerCrash,
+		"percentage of nodes":        testPercentage,
+		"autoscaler and rebalancing": testAutoscalerAndRebalancing,
+		"readiness gate":             testReadinessGate,
+		"key rotation waits":         testKeyRotationWaits,
+		"cordon":                     testCordon,
+		"dead node":                  testDeadNode,
+		"node selector":              testNodeSelector,
+		"host port conflict":         testHostPortConflict,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -80,15 +112,18 @@ func TestOperator(t *testing.T) {
 	}
 }
 
-// children returns the objects that the operator has made for the IMCluster, except the Secret with its keys.
+// children returns the objects that the operator has made for the IMCluster, except the Secret NAME-keys.
 func (f *fixture) children() (children []unstructured.Unstructured) {
-	for _, kind := range []string{"v1 Service", "apps/v1 DaemonSet", "apps/v1 Deployment", "apps/v1 StatefulSet", "policy/v1 PodDisruptionBudget"} {
+	for _, kind := range []string{"v1 Service", "apps/v1 DaemonSet", "apps/v1 Deployment", "apps/v1 StatefulSet", "policy/v1 PodDisruptionBudget",
+		"apps/v1 ControllerRevision", "v1 Secret"} {
 		apiVersion, kind, _ := strings.Cut(kind, " ")
 		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": kind + "List"}}
 		check(f.t, f.List(f.ctx, list, client.InNamespace(f.namespace)))
 		children = append(children, list.Items...)
 	}
-	return children
+	return slices.DeleteFunc(children, func(child unstructured.Unstructured) bool {
+		return child.GetKind() == "Secret" && child.GetName() != "chat-keys-in-use"
+	})
 }
 
 func testMinimal(f *fixture) {
@@ -111,6 +146,9 @@ func testMinimal(f *fixture) {
 	want := []string{
 		"Service chat-api", "Service chat-gateway", "Service chat-redis", "Service chat-stateserver", "Service chat-stateserver-headless",
 		"DaemonSet chat-gateway-" + c.Status.Gateway.Revision, "Deployment chat-stateserver", "StatefulSet chat-redis", "PodDisruptionBudget chat-stateserver",
+		"ControllerRevision chat-gateway-" + c.Status.Gateway.Revision + "-record",
+		"ControllerRevision chat-redis-" + revisionOf(&get[appsv1.StatefulSet](f, "chat-redis").Spec.Template) + "-record",
+		"ControllerRevision chat-stateserver-" + c.Status.StateServer.Revision + "-record", "Secret chat-keys-in-use",
 	}
 	if diff := cmp.Diff(want, names); diff != "" {
 		f.t.Errorf("children (-want +got):\n%s", diff)
@@ -130,11 +168,12 @@ func testNoIdleWrites(f *fixture) {
 	f.launch(onHost)
 	// The API server rewrites or completes these values, which the operator must not take for drift.
 	f.change(`{"networkPolicy":{"enabled":true,"adminFrom":[{"namespaceSelector":{}},{"ipBlock":{"cidr":"10.0.0.0/8"}}]},
-		"gateway":{"service":{"type":"LoadBalancer"}},"stateServer":{
+		"gateway":{"service":{"type":"LoadBalancer","ipFamilyPolicy":"PreferDualStack"}},"stateServer":{
 		"resources":{"limits":{"cpu":"0.5","memory":"1024Mi"}},
 		"tolerations":[{"operator":"Exists"}],
 		"env":[{"name":"EMPTY"},{"name":"POD","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}]}}`)
 	f.awaitReady()
+	check(f.t, expect(*get[corev1.Service](f, "chat-gateway").Spec.IPFamilyPolicy, "PreferDualStack"))
 	f.awaitPasses(3)
 
 	seen := len(f.operator.sent(f.namespace))
@@ -230,6 +269,20 @@ func testOwnKeys(f *fixture) {
 	checkHookSecret(f)
 }
 
+// testKeyRotationWaits has pods that never read a new key, so the rotation must not get beyond adding it.
+func testKeyRotationWaits(f *fixture) {
+	f.launch(func(c *v1alpha1.IMCluster) { c.Spec.ClusterKey.Generation = 7 })
+	old := string(f.keys()["cluster-key"])
+	f.change(`{"clusterKey":{"generation":8}}`)
+	f.awaitCondition("Reconciling", "RotatingKey", "has yet to read the latest keys")
+	f.await("the kubelets to be prompted", func() error {
+		return expect(f.gatewayOn(0, "holdfast:1").Annotations[annotationKeyRefresh] != "", true)
+	})
+	f.awaitPasses(5)
+	inUse := strings.Fields(string(get[corev1.Secret](f, "chat-keys-in-use").Data["cluster-key"]))
+	check(f.t, errors.Join(expect(len(inUse), 2), expect(inUse[0], old), expect(f.cluster().Status.Connections, 200)))
+}
+
 func testLostKeys(f *fixture) {
 	f.launch()
 	clusterKey := string(f.keys()["cluster-key"])
@@ -272,7 +325,7 @@ func testAdoption(f *fixture) {
 	f.create()
 	f.awaitReady()
 	for _, child := range f.children() {
-		check(f.t, expect(metav1.IsControlledBy(&child, f.cluster()), true))
+		check(f.t, expect(metav1.IsControlledBy(&child, f.cluster()), child.GetKind() != "Secret"))
 	}
 	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
 }

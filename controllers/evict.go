@@ -23,7 +23,7 @@ func (p *pass) evict(ctx context.Context, f *gatewaySnapshot, g *gateway) error 
 	}
 	ds := &f.sets[i]
 	before := ds.DeepCopy()
-	if !avoidNode(&ds.Spec.Template.Spec, node) {
+	if !requireNode(&ds.Spec.Template.Spec, corev1.NodeSelectorOpNotIn, node) {
 		return nil
 	}
 	metav1.SetMetaDataAnnotation(&ds.ObjectMeta, annotationEvicted, "true")
@@ -45,8 +45,9 @@ func (p *pass) undoEvictions(ctx context.Context, ds *appsv1.DaemonSet) error {
 	return p.patch(ctx, before, ds)
 }
 
-// avoidNode excludes a node in a pod spec's required affinity, and reports whether that changed the spec.
-func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
+// requireNode adds to a pod spec's required affinity that the node is, or is not, a certain one. It reports whether
+// that changed the spec.
+func requireNode(spec *corev1.PodSpec, operator corev1.NodeSelectorOperator, node string) (changed bool) {
 	spec.Affinity = cmp.Or(spec.Affinity, &corev1.Affinity{})
 	spec.Affinity.NodeAffinity = cmp.Or(spec.Affinity.NodeAffinity, &corev1.NodeAffinity{})
 	affinity := spec.Affinity.NodeAffinity
@@ -54,13 +55,13 @@ func avoidNode(spec *corev1.PodSpec, node string) (changed bool) {
 		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
 	}
 
-	avoid := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
+	rule := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: operator, Values: []string{node}}
 	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	for i := range terms { // A node need match only one term, so every term must exclude it.
+	for i := range terms { // A node need match only one term, so every term must have it.
 		if !slices.ContainsFunc(terms[i].MatchFields, func(r corev1.NodeSelectorRequirement) bool {
-			return r.Operator == avoid.Operator && slices.Equal(r.Values, avoid.Values)
+			return r.Operator == rule.Operator && slices.Equal(r.Values, rule.Values)
 		}) {
-			terms[i].MatchFields, changed = append(terms[i].MatchFields, avoid), true
+			terms[i].MatchFields, changed = append(terms[i].MatchFields, rule), true
 		}
 	}
 	return changed

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/holdfast-im/holdfast/api/state"
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
@@ -13,31 +15,41 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
 )
 
-// explain says what keeps the gateways from being rolled out, or returns nil.
-func (f *gatewaySnapshot) explain(c *v1alpha1.IMCluster, progress rollout.Progress) error {
+// explain says what keeps the gateways from being rolled out, or their first node if the revision soaks, or returns nil.
+func (f *gatewaySnapshot) explain(c *v1alpha1.IMCluster, trial *v1alpha1.Trial) error {
+	spec, progress := c.Spec.Gateway, f.progress
+	revision := objects.Revision(spec)
+	var current []corev1.Pod
+	for _, g := range filter(f.gateways, func(g *gateway) bool { return revisionOf(g) == revision && !f.terminating(g) }) {
+		current = append(current, *g.Pod)
+	}
+	if pod := crashLooping(current, objects.Gateway, time.Now()); pod != nil {
+		return stalled(reasonGatewayCrashed, "Gateway revision %s keeps crashing: pod %s %s. %s",
+			revision, pod.Name, describeExit(lastCrash(pod, objects.Gateway)), crashAdvice)
+	}
 	if progress.Done {
 		return nil
 	}
-	spec := c.Spec.Gateway
-	revision := objects.Revision(spec)
 	summary := fmt.Sprintf("Gateway revision %s is done on %d of %d nodes", revision, progress.NodesDone, progress.Nodes)
 	superseded := slices.ContainsFunc(f.gateways, func(g *gateway) bool { return revisionOf(g) != revision && !f.terminating(g) })
 	if superseded {
 		summary += fmt.Sprintf(", with %d connections left to move", progress.ConnectionsLeft)
 	}
 	if len(progress.Crashed) > 0 {
-		return stalled(reasonGatewayCrashed, "%s: pod %s crashed after it was ready, so no more nodes move. "+
-			"See `kubectl logs --previous` and its memory limit, then revert or correct the spec, or delete the pod to try again",
-			summary, progress.Crashed[0])
+		return stalled(reasonGatewayCrashed, "%s: pod %s crashed after it was ready, so no more nodes move. %s, or delete the pod to try again",
+			summary, progress.Crashed[0], crashAdvice)
 	}
 	if superseded && spec.Rollout.Paused {
-		return &problem{reason: reasonPaused, message: summary + ": spec.gateway.rollout.paused is set"}
+		return paused(summary)
 	}
 	for _, g := range f.gateways {
 		if revisionOf(g) == revision && g.status.GetObstacle() == state.Obstacle_OBSTACLE_PORT_CONFLICT {
 			return stalled(reasonHostPortConflict, "Another program has port %d on node %s: stop it, or set another spec.gateway.port",
 				spec.Port, nodeOf(g.Pod))
 		}
+	}
+	if soaking(trial) && progress.NodesDone > 0 && len(progress.Moving)+len(progress.Waiting) == 0 {
+		return nil
 	}
 	return waiting(reasonGatewaysNotReady, "%s: %s", summary, f.waitReason(c, progress))
 }
@@ -72,8 +84,10 @@ func (f *gatewaySnapshot) waitReason(c *v1alpha1.IMCluster, progress rollout.Pro
 		return "moving clients on " + strings.Join(progress.Moving[:min(len(progress.Moving), 5)], ", ")
 	case len(progress.Waiting) > 0:
 		return f.nodeWaitReason(c, progress.Waiting[0])
-	case progress.Nodes == 0 || progress.NodesDone < progress.Nodes:
+	case progress.Targeted == 0:
 		return "it serves on no node that can take clients: check spec.gateway's nodeSelector, affinity and tolerations, and cordons"
+	case progress.NodesDone < progress.Nodes:
+		return "waiting for the next node's turn"
 	default:
 		return "waiting for old pods to exit and new ones to join the Service"
 	}

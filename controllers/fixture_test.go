@@ -32,6 +32,8 @@ type fixture struct {
 	nodes     []*corev1.Node
 	// stateServersHeld keeps new StateServers from becoming ready, and so their Deployment from rolling out.
 	stateServersHeld bool
+	// readinessGates keeps a gateway unready until the Service selects it, as a load balancer's controller may.
+	readinessGates bool
 
 	mu           sync.Mutex
 	gateways     map[string]*fakeGateway // by pod name; only the test's goroutine adds and deletes
@@ -39,6 +41,7 @@ type fixture struct {
 	olderServers bool           // what the StateServers report as older_servers
 	archive      map[string]any // what those with an archive report of it
 	drainsHeld   bool
+	failingImage string // StateServers that have it count each command as failed
 	// reconnects counts the clients that a drain moved. dropped counts those whose pod was deleted under them.
 	reconnects, dropped int
 }
@@ -152,10 +155,13 @@ func (f *fixture) gatewayPods() (uids []types.UID) {
 	return uids
 }
 
-// endpoints returns "IMAGE on SIDE" for each pod that the gateway Service selects.
+// endpoints returns "IMAGE on SIDE" for each pod that the gateway Service selects, but for one that drains and so is unready.
 func (f *fixture) endpoints() string {
 	var selected []string
 	for _, pod := range f.pods(client.MatchingLabels(get[corev1.Service](f, "chat-gateway").Spec.Selector)) {
+		if pod.Labels[v1alpha1.LabelRole] == "draining" && !podReady(&pod) {
+			continue
+		}
 		selected = append(selected, pod.Spec.Containers[0].Image+" on "+strings.TrimPrefix(pod.Spec.NodeName, f.namespace+"-"))
 	}
 	slices.Sort(selected)

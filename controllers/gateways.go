@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
@@ -25,6 +26,9 @@ type gatewaySnapshot struct {
 	sets     []appsv1.DaemonSet
 	nodes    []corev1.Node // by name; shared with the cache, so read only
 	gateways []*gateway    // oldest first
+	selector labels.Set    // of the gateways' Service
+	// progress is that of the pass's plan.
+	progress rollout.Progress
 }
 
 func (f *gatewaySnapshot) gateway(name string) *gateway {
@@ -33,39 +37,41 @@ func (f *gatewaySnapshot) gateway(name string) *gateway {
 
 // reconcileGateways takes the next step of the gateway rollout. It also runs once a rollout is done, to correct drift
 // and to drain cordoned nodes.
-func (p *pass) reconcileGateways(ctx context.Context, keys *corev1.Secret) error {
-	keyring, err := clusterkey.Parse(keys.Data[objects.ClusterKey])
-	if err != nil {
-		return stalled(reasonSecretInvalid, "Correct %s in Secret %s: %v", objects.ClusterKey, keys.Name, err)
-	}
+func (p *pass) reconcileGateways(ctx context.Context) error {
 	f, err := p.observeGateways(ctx)
 	if err != nil {
 		return err
 	}
+	status := &p.next.Gateway
+	if trial := status.Trial; soaking(trial) {
+		trial.Node = f.chooseFirstNode(p.cluster, trial.Node)
+	}
 	// Carry on after a failure here: the revisions that already exist still need their roles and their Service.
 	applyErr := p.applyRevision(ctx, f.sets, f.nodes)
 
-	defer f.close()
-	f.probe(ctx, keyring, objects.Revision(p.cluster.Spec.Gateway))
+	p.gateways = f
+	f.askStatus(ctx, p.keyring, objects.Revision(p.cluster.Spec.Gateway))
 	p.warnings = append(p.warnings, f.unreachableWarnings()...)
-	plan := rollout.Next(f.state(p.cluster))
+	p.probeGateways(ctx, f)
+	plan := rollout.Next(f.state(p.cluster, status.RollbackStatus))
 	planErr := p.applyPlan(ctx, f, plan)
+	f.progress = plan.Progress
 
 	p.next.Connections = 0
 	for _, g := range f.gateways {
 		p.next.Connections += int64(g.status.GetConnections())
 	}
-	p.next.Gateway = v1alpha1.GatewayStatus{
-		Revision:        objects.Revision(p.cluster.Spec.Gateway),
-		Serving:         int32(plan.Progress.Serving),
-		Nodes:           int32(plan.Progress.Nodes),
-		NodesDone:       int32(plan.Progress.NodesDone),
-		NodesMoving:     int32(len(plan.Progress.Moving)),
-		ConnectionsLeft: int64(plan.Progress.ConnectionsLeft),
+	status.Serving, status.Nodes = int32(f.progress.Serving), int32(f.progress.Nodes)
+	status.NodesDone, status.NodesMoving = int32(f.progress.NodesDone), int32(len(f.progress.Moving))
+	status.ConnectionsLeft, status.CertificateExpiry = int64(f.progress.ConnectionsLeft), nil
+	if failed(status.Trial) {
+		status.NodesDone, status.ConnectionsLeft = 0, p.next.Connections // These are figures of the spec's revision.
 	}
-	p.draining = int64(plan.Progress.ConnectionsDraining)
-	certificateErr := p.reconcileCertificate(ctx, f, plan.Progress.Serving == 0 || len(plan.Progress.Waiting) > 0)
-	return errors.Join(applyErr, planErr, certificateErr, f.explain(p.cluster, plan.Progress))
+	p.draining = int64(f.progress.ConnectionsDraining)
+	certificateErr := p.reconcileCertificate(ctx, f, f.progress.Serving == 0 || len(f.progress.Waiting) > 0)
+	rolloutErr := f.explain(p.cluster, status.Trial)
+	p.gatewaysDone = f.progress.Done && rolloutErr == nil
+	return errors.Join(applyErr, planErr, certificateErr, rolloutErr)
 }
 
 func (p *pass) observeGateways(ctx context.Context) (*gatewaySnapshot, error) {
@@ -82,17 +88,21 @@ func (p *pass) observeGateways(ctx context.Context) (*gatewaySnapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &gatewaySnapshot{sets: sets, nodes: nodes.Items}
+	var service corev1.Service
+	if err := p.client.Get(ctx, client.ObjectKeyFromObject(objects.GatewayService(p.cluster, 0)), &service); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("read the gateways' Service: %w", err)
+	}
+	f := &gatewaySnapshot{sets: sets, nodes: nodes.Items, selector: service.Spec.Selector}
 	for i := range pods {
 		f.gateways = append(f.gateways, &gateway{Pod: &pods[i]})
 	}
 	return f, nil
 }
 
-// probe asks the running gateways for their status, most urgent first in case time runs out: nodes whose clients are
+// askStatus asks the running gateways for their status, most urgent first in case time runs out: nodes whose clients are
 // moving, then nodes that have yet to move, then the rest. On a node that is not Ready it asks only superseded
 // gateways, so that one which still has clients is not deleted.
-func (f *gatewaySnapshot) probe(ctx context.Context, keys *clusterkey.Keyring, revision string) {
+func (f *gatewaySnapshot) askStatus(ctx context.Context, keys *clusterkey.Keyring, revision string) {
 	const moving, hasWork, notReady = -2, -1, 1 // and 0 for a node that is done
 	urgency := map[string]int{}
 	for _, g := range f.gateways {
@@ -119,13 +129,16 @@ func (f *gatewaySnapshot) probe(ctx context.Context, keys *clusterkey.Keyring, r
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
 	inParallel(asked, func(_ int, g *gateway) {
-		if g.probe(ctx, keys); urgency[g.Spec.NodeName] == notReady {
+		if g.askStatus(ctx, keys); urgency[g.Spec.NodeName] == notReady {
 			g.err = nil // Silence on a node that is not Ready is not worth reporting.
 		}
 	})
 }
 
 func (f *gatewaySnapshot) close() {
+	if f == nil {
+		return
+	}
 	for _, g := range f.gateways {
 		if g.conn != nil {
 			g.conn.Close()
@@ -134,14 +147,16 @@ func (f *gatewaySnapshot) close() {
 }
 
 // state converts the snapshot to the input of [rollout.Next].
-func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster) rollout.State {
+func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster, status v1alpha1.RollbackStatus) rollout.State {
 	spec := c.Spec.Gateway
 	s := rollout.State{
 		Revision: objects.Revision(spec),
 		Port:     spec.Port,
-		MaxNodes: int(spec.Rollout.MaxNodes),
 		Paused:   spec.Rollout.Paused,
 		Now:      time.Now(),
+	}
+	if soaking(status.Trial) {
+		s.Only, s.Keep = status.Trial.Node, status.LastGoodRevision
 	}
 	for i := range f.sets {
 		if revision := revisionOf(&f.sets[i]); revision != s.Revision {
@@ -153,19 +168,23 @@ func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster) rollout.State {
 	for _, g := range f.gateways {
 		node := nodeOf(g.Pod)
 		_, noRoom := unschedulable(g.Pod)
-		exits, _ := exitsOf(g.Pod)
+		exits, _ := exitsOf(g.Pod, objects.Gateway)
+		report := g.report()
+		if report != nil && report.TakeoverFailed && failed(status.Trial) && labelsOf(g).Retries >= takeoversBeforeDrain {
+			report.Incompatible = true
+		}
 		pods[node] = append(pods[node], rollout.Pod{
 			Name:          g.Name,
 			Revision:      revisionOf(g),
 			Host:          g.Spec.HostNetwork,
 			Port:          objects.PortsOf(&g.ObjectMeta).Client,
 			Running:       g.running(),
-			Ready:         podReady(g.Pod),
+			Ready:         f.ready(g),
 			Terminating:   f.terminating(g),
 			Unschedulable: noRoom,
 			Exits:         exits,
 			Labels:        labelsOf(g),
-			Report:        g.report(),
+			Report:        report,
 		})
 	}
 	wanted := &objects.GatewayDaemonSet(c, objects.Ports{}, false).Spec.Template.Spec
@@ -174,12 +193,24 @@ func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster) rollout.State {
 		s.Nodes = append(s.Nodes, rollout.Node{
 			Name:     node.Name,
 			Ready:    nodeReady(node),
-			Cordoned: node.Spec.Unschedulable,
+			Cordoned: cordoned(node),
 			Targeted: targets(wanted, node),
 			Pods:     pods[node.Name],
 		})
 	}
+	nodes := len(filter(s.Nodes, func(n rollout.Node) bool { return n.Targeted }))
+	s.MaxNodes = int(cmp.Or(spec.Rollout.MaxNodes, max((spec.Rollout.MaxNodesPercent*int32(nodes)+99)/100, 1)))
 	return s
+}
+
+// takeoversBeforeDrain is how often a takeover from a bad revision is repeated, before that is drained instead.
+const takeoversBeforeDrain = 2
+
+// ready reports whether Kubernetes finds a gateway ready. A load balancer's readiness gate opens only for a pod in the
+// Service, so it is waited for only there. On the host network the target is the node's address, and not the pod.
+func (f *gatewaySnapshot) ready(g *gateway) bool {
+	gated := !g.Spec.HostNetwork && f.selector.AsSelector().Matches(labels.Set(g.Labels))
+	return podReady(g.Pod) || !gated && len(g.Spec.ReadinessGates) > 0 && hasPodCondition(g.Pod, corev1.ContainersReady)
 }
 
 // terminating reports whether a pod is being deleted, or soon will be because its DaemonSet has been. No clients must
@@ -231,7 +262,7 @@ func (p *pass) moveClients(ctx context.Context, f *gatewaySnapshot, plan rollout
 func (p *pass) changeNode(ctx context.Context, f *gatewaySnapshot, plan rollout.NodePlan) error {
 	for _, change := range plan.Labels {
 		g := f.gateway(change.Pod)
-		if err := p.patchPod(ctx, g, "label", func(pod *corev1.Pod) { setLabels(pod, change.Labels) }); err != nil {
+		if err := p.patchPod(ctx, g.Pod, "label", func(pod *corev1.Pod) { setLabels(pod, change.Labels) }); err != nil {
 			return err
 		}
 		p.recordRoleEvent(g, change.Labels.Role)
@@ -240,16 +271,6 @@ func (p *pass) changeNode(ctx context.Context, f *gatewaySnapshot, plan rollout.
 		if err := f.gateway(request.Pod).setRole(ctx, request.Role, p.cluster.Spec.Gateway.Rollout); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// patchPod writes what edit changes in a copy of a gateway's pod, unless the pod has gone. verb is for the error.
-func (p *pass) patchPod(ctx context.Context, g *gateway, verb string, edit func(*corev1.Pod)) error {
-	pod := g.DeepCopy()
-	edit(pod)
-	if err := p.client.Patch(ctx, pod, client.MergeFrom(g.Pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
-		return writeError(verb+" pod "+g.Name, err)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,11 @@ func (f *fixture) finishRollout() {
 func testPodRollout(f *fixture) {
 	f.launch()
 	f.beginRollout()
+
+	// It stays selected while it has clients, and the lead allows 6 s for the kubelet to find it unready.
+	draining := f.gatewayOn(0, "holdfast:1")
+	check(f.t, expect(draining.Labels[objects.LabelEndpoint], "true"))
+	f.locked(func() { check(f.t, expect(f.gateways[draining.Name].drainLead, 11*time.Second)) })
 
 	f.change(`{"gateway":{"rollout":{"drainRate":40}}}`)
 	f.await("the new rate to apply", func() error { return expect(f.drainRates(), "[40]") })
@@ -177,6 +183,52 @@ func testCordon(f *fixture) {
 		return errors.Join(expect(f.drainRates(), "[]"), expect(f.cluster().Status.Gateway.Serving, 2))
 	})
 	f.awaitEvents("Draining", "DrainCalledOff")
+}
+
+func testPercentage(f *fixture) {
+	f.launch()
+	f.locked(func() { f.drainsHeld = true })
+	f.change(`{"gateway":{"image":"holdfast:2","rollout":{"maxNodes":"50%"}}}`)
+	f.await("one drain", func() error { return expect(f.drainRates(), "[500]") })
+	f.awaitPasses(3)
+	check(f.t, expect(f.drainRates(), "[500]"))
+	f.change(`{"gateway":{"rollout":{"maxNodes":"51%"}}}`)
+	f.await("two drains", func() error { return expect(f.drainRates(), "[500 500]") })
+}
+
+func testAutoscalerAndRebalancing(f *fixture) {
+	f.launch()
+	counts := func() (counts string) {
+		a, b := f.gatewayOn(0, "holdfast:1").Name, f.gatewayOn(1, "holdfast:1").Name
+		f.locked(func() { counts = fmt.Sprint(f.gateways[a].connections, f.gateways[b].connections) })
+		return counts
+	}
+	f.run(f.t, "kubectl", "taint", "node", f.nodes[0].Name, "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
+	f.await("the drain", func() error { return expect(counts(), "0 200") })
+	f.run(f.t, "kubectl", "taint", "node", f.nodes[0].Name, "ToBeDeletedByClusterAutoscaler-")
+	f.await("the gateway to serve again", func() error { return expect(f.cluster().Status.Gateway.Serving, 2) })
+	f.awaitPasses(3)
+	check(f.t, expect(counts(), "0 200"))
+
+	pods := f.gatewayPods()
+	f.change(`{"gateway":{"rebalance":{"enabled":true}}}`)
+	f.await("the move", func() error { return expect(counts(), "100 100") })
+	f.awaitReady()
+	f.awaitEvents("Rebalancing")
+	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
+}
+
+// testReadinessGate has gates that open only for a pod which the Service selects.
+func testReadinessGate(f *fixture) {
+	f.allowHostNetwork()
+	f.readinessGates = true
+	f.launch(onHost)
+	f.change(`{"gateway":{"image":"holdfast:2"}}`)
+	f.finishRollout()
+	f.checkReconnects(0, 0)
+
+	f.change(`{"gateway":{"network":"Pod","port":9000}}`)
+	f.finishRollout()
 }
 
 func testDeadNode(f *fixture) {

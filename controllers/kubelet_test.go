@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/state"
@@ -26,6 +28,12 @@ import (
 
 // brokenImage is an image that no node can pull.
 const brokenImage = "holdfast:no-such-tag"
+
+const metricsPage = `# TYPE holdfast_stateserver_command_duration_seconds histogram
+holdfast_stateserver_command_duration_seconds_count{type="message"} %d
+# TYPE holdfast_stateserver_command_errors_total counter
+holdfast_stateserver_command_errors_total{code="Internal"} %d
+`
 
 // step does one round of the work of the workload controllers, the garbage collector and the kubelets, which envtest
 // lacks. Its pods pass real admission. Each gets a fake server on a loopback port, which replaces the port in its
@@ -58,8 +66,14 @@ func (f *fixture) step() {
 		}
 	}
 	for _, d := range deployments.Items {
-		ensure(&d, "Deployment", objects.Digest(d.Spec.Template), f.nodes[0].Name, d.Spec.Template)
-		if n := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation && d.Spec.Template.Spec.Containers[0].Image != brokenImage && !f.stateServersHeld {
+		stuck := d.Spec.Template.Spec.Containers[0].Image == brokenImage || f.stateServersHeld || d.Spec.Paused
+		for _, pod := range pods { // Its old pods stay until a new one is ready.
+			wanted[pod.Name] = wanted[pod.Name] || stuck && metav1.IsControlledBy(&pod, &d)
+		}
+		if !d.Spec.Paused {
+			ensure(&d, "Deployment", objects.Digest(d.Spec.Template), f.nodes[0].Name, d.Spec.Template)
+		}
+		if n := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation && !stuck {
 			d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
 			f.updateStatus(&d)
 		}
@@ -76,11 +90,20 @@ func (f *fixture) step() {
 	for _, pod := range pods {
 		if !wanted[pod.Name] {
 			f.stopPod(&pod)
-		} else if g := f.gateways[pod.Name]; g != nil && g.tick() != podReady(&pod) {
-			setReady(&pod, !podReady(&pod))
-			f.updateStatus(&pod)
+		} else if g := f.gateways[pod.Name]; g != nil {
+			ready := g.tick()
+			if open := f.gateOpen(&pod); ready != hasPodCondition(&pod, corev1.ContainersReady) || (ready && open) != podReady(&pod) {
+				setReady(&pod, ready, open)
+				f.updateStatus(&pod)
+			}
 		}
 	}
+}
+
+func (f *fixture) gateOpen(pod *corev1.Pod) bool {
+	var service corev1.Service
+	return len(pod.Spec.ReadinessGates) == 0 ||
+		f.read("chat-gateway", &service) == nil && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
 }
 
 // updateStatus writes an object's status. It ignores a conflict, since the next step tries again.
@@ -90,11 +113,9 @@ func (f *fixture) updateStatus(obj client.Object) {
 	}
 }
 
-func setReady(pod *corev1.Pod, ready bool) {
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
-	if ready {
-		pod.Status.Conditions[0].Status = corev1.ConditionTrue
-	}
+func setReady(pod *corev1.Pod, ready, gateOpen bool) {
+	status := map[bool]corev1.ConditionStatus{true: corev1.ConditionTrue, false: corev1.ConditionFalse}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: status[ready && gateOpen]}, {Type: corev1.ContainersReady, Status: status[ready]}}
 }
 
 func (f *fixture) startPod(pod *corev1.Pod) {
@@ -106,10 +127,21 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 		status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
 	case container.Name == objects.Gateway:
 		pod.Annotations["holdfast.im/push-port"] = f.startGateway(pod)
+		if f.readinessGates {
+			pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/healthy-target"}}
+		}
 	case container.Name == objects.StateServer:
-		server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		commands, failures := 0, 0
+		server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 			f.mu.Lock()
 			defer f.mu.Unlock()
+			if r.URL.Path == "/metrics" {
+				if commands += 20; container.Image == f.failingImage {
+					failures += 20
+				}
+				fmt.Fprintf(rw, metricsPage, commands, failures)
+				return
+			}
 			var archive map[string]any
 			if slices.Contains(container.Args, "--archive-url-file=/etc/holdfast/archive-url") {
 				archive = map[string]any{"problem": ""}
@@ -126,7 +158,7 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 
 	before := pod.DeepCopy()
 	pod.Status.PodIP, pod.Status.ContainerStatuses = "127.0.0.1", []corev1.ContainerStatus{status}
-	setReady(pod, status.State.Running != nil && (container.Name != objects.StateServer || !f.stateServersHeld))
+	setReady(pod, status.State.Running != nil && (container.Name != objects.StateServer || !f.stateServersHeld), f.gateOpen(pod))
 	check(f.t, f.Status().Patch(f.ctx, pod, client.MergeFrom(before)))
 }
 
@@ -151,6 +183,7 @@ type fakeGateway struct {
 	role        state.Role
 	connections int
 	drainRate   uint32
+	drainLead   time.Duration
 	silent      bool // it accepts calls and never answers
 }
 
@@ -221,7 +254,7 @@ func (g *fakeGateway) SetRole(_ context.Context, req *state.SetRoleRequest) (*st
 	defer g.f.mu.Unlock()
 	switch holder := g.holder(); {
 	case req.GetRole() == state.Role_ROLE_DRAINING:
-		g.role, g.drainRate = req.GetRole(), req.GetDrainRate()
+		g.role, g.drainRate, g.drainLead = req.GetRole(), req.GetDrainRate(), req.GetDrainLead().AsDuration()
 	case holder == nil:
 		g.role = state.Role_ROLE_SERVING
 	case req.GetRole() == state.Role_ROLE_STANDBY:
@@ -231,4 +264,14 @@ func (g *fakeGateway) SetRole(_ context.Context, req *state.SetRoleRequest) (*st
 		holder.role, holder.connections = state.Role_ROLE_STANDBY, 0
 	}
 	return &state.GatewayStatus{Role: g.role}, nil
+}
+
+// Shed moves the clients at once, and all to the emptiest gateway.
+func (g *fakeGateway) Shed(_ context.Context, req *state.ShedRequest) (*state.ShedResponse, error) {
+	g.f.mu.Lock()
+	defer g.f.mu.Unlock()
+	n := int(req.GetConnections())
+	emptiest := slices.MinFunc(slices.Collect(maps.Values(g.f.gateways)), func(a, b *fakeGateway) int { return a.connections - b.connections })
+	g.connections, emptiest.connections, g.f.reconnects = g.connections-n, emptiest.connections+n, g.f.reconnects+n
+	return &state.ShedResponse{}, nil
 }

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +31,7 @@ func labelsOf(g *gateway) rollout.Labels {
 		Retries:  int(number(annotationRetries)),
 		RetryAt:  number(annotationRetryAt),
 	}
-	if exits, rebooted := exitsOf(g.Pod); rebooted {
+	if exits, rebooted := exitsOf(g.Pod, objects.Gateway); rebooted {
 		labels.Exits = exits // An exit in a node's reboot must not count as a crash of the revision.
 	}
 	return labels
@@ -52,15 +51,4 @@ func setLabels(pod *corev1.Pod, labels rollout.Labels) {
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, strconv.FormatInt(n, 10))
 		}
 	}
-}
-
-// exitsOf returns how often a gateway's process has ended, and whether the last exit was a reboot of its node, which
-// the container runtime reports with the reason Unknown.
-func exitsOf(pod *corev1.Pod) (exits int, rebooted bool) {
-	c := containerStatus(pod, objects.Gateway)
-	exits, last := int(c.RestartCount), lastExit(c)
-	if last != nil && c.State.Running == nil {
-		exits++ // RestartCount rises only when the container starts again.
-	}
-	return exits, last != nil && strings.HasSuffix(last.Reason, "Unknown")
 }

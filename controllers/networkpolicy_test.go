@@ -42,7 +42,7 @@ func testNetworkPolicy(f *fixture) {
 
 	f.change(`{"gateway":{"network":"Pod"}}`)
 	f.awaitReady()
-	f.await("the command port to close behind the last host gateway", func() error { return expect(len(rules()[0].From), 1) })
+	f.await("the command port to close behind the last host gateway", func() error { return expect(len(rules()[0].From), 2) })
 
 	f.change(`{"networkPolicy":{"enabled":false}}`)
 	f.await("the policies to go", func() error { return expect(count(), 0) })

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +9,7 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // stripNode is a cache transform that drops the fields of a node which the operator does not read.
@@ -32,6 +34,21 @@ func nodeReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
+}
+
+// onReadyNode reports whether a pod's node is Ready, or it has none yet.
+func (p *pass) onReadyNode(ctx context.Context, pod *corev1.Pod) bool {
+	var node corev1.Node
+	return pod.Spec.NodeName == "" || p.client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &node) == nil && nodeReady(&node)
+}
+
+// removalTaints are those with which Cluster Autoscaler and Karpenter, before and since its version 1, mark a node that
+// they are about to remove. Neither need cordon it.
+var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disruption", "karpenter.sh/disrupted"}
+
+// cordoned reports whether a node is about to be shut down.
+func cordoned(node *corev1.Node) bool {
+	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(removalTaints, t.Key) })
 }
 
 // conditionTaints are the taints that Kubernetes sets for a node's conditions. They are listed by name and not matched

@@ -2,12 +2,16 @@ package controllers
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
 // compareAge orders objects oldest first, and by name within one second.
@@ -15,16 +19,68 @@ func compareAge(a, b metav1.Object) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
 }
 
-func podReady(pod *corev1.Pod) bool {
+// filter returns the elements that pass test, in a new slice.
+func filter[T any](list []T, test func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(v T) bool { return !test(v) })
+}
+
+func podReady(pod *corev1.Pod) bool { return hasPodCondition(pod, corev1.PodReady) }
+
+func hasPodCondition(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		return c.Type == kind && c.Status == corev1.ConditionTrue
 	})
+}
+
+// finished reports whether a pod has ended for good, as when the kubelet evicts it.
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// alive reports whether a pod runs or is meant to: it has not finished, and is not being deleted.
+func alive(pod *corev1.Pod) bool { return pod.DeletionTimestamp.IsZero() && !finished(pod) }
+
+// running reports whether a container runs, at an address.
+func running(pod *corev1.Pod, container string) bool {
+	return pod.Status.PodIP != "" && containerStatus(pod, container).State.Running != nil
+}
+
+func imageOf(pod *corev1.Pod, container string) string {
+	for _, c := range pod.Spec.Containers {
+		if c.Name == container {
+			return c.Image
+		}
+	}
+	return ""
+}
+
+// hasSidecar reports whether something, such as a service mesh, has added a container to a gateway's pod.
+func hasSidecar(pod *corev1.Pod) bool {
+	return len(pod.Spec.Containers)+len(pod.Spec.InitContainers) > 1
+}
+
+// patchPod writes what edit changes in a copy of a pod, unless the pod has gone. verb is for the error.
+func (p *pass) patchPod(ctx context.Context, pod *corev1.Pod, verb string, edit func(*corev1.Pod)) error {
+	edited := pod.DeepCopy()
+	edit(edited)
+	if err := p.client.Patch(ctx, edited, client.MergeFrom(pod), client.FieldOwner(objects.Manager)); client.IgnoreNotFound(err) != nil {
+		return writeError(verb+" pod "+pod.Name, err)
+	}
+	return nil
+}
+
+// annotate sets an annotation of a pod, unless it has that value.
+func (p *pass) annotate(ctx context.Context, pod *corev1.Pod, key, value string) error {
+	if pod.Annotations[key] == value {
+		return nil
+	}
+	return p.patchPod(ctx, pod, "annotate", func(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value) })
 }
 
 // livePods counts the pods that may still run. One that is being deleted counts, and one that was evicted does not.
 func livePods(pods []corev1.Pod) (n int) {
 	for i := range pods {
-		if phase := pods[i].Status.Phase; phase != corev1.PodFailed && phase != corev1.PodSucceeded {
+		if !finished(&pods[i]) {
 			n++
 		}
 	}
@@ -86,10 +142,13 @@ func diagnose(pod *corev1.Pod) string {
 		case waits != nil && strings.Contains(waits.Reason, "Image"):
 			return fmt.Sprintf("pod %s cannot get image %s (%s): check its name and the pull secrets", pod.Name, c.Image, waits.Reason)
 		case ended != nil:
-			return fmt.Sprintf("pod %s exited with status %d (%s): see `kubectl logs --previous`", pod.Name, ended.ExitCode, ended.Reason)
+			return fmt.Sprintf("pod %s %s: see `kubectl logs --previous`", pod.Name, describeExit(ended))
 		case waits != nil && waits.Message != "":
 			return fmt.Sprintf("pod %s cannot start (%s: %s)", pod.Name, waits.Reason, waits.Message)
 		}
+	}
+	if hasPodCondition(pod, corev1.ContainersReady) && len(pod.Spec.ReadinessGates) > 0 {
+		return fmt.Sprintf("pod %s waits for its readiness gate %s", pod.Name, pod.Spec.ReadinessGates[0].ConditionType)
 	}
 	return fmt.Sprintf("pod %s is starting", pod.Name)
 }

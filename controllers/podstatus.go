@@ -27,14 +27,14 @@ import (
 )
 
 const (
-	// callTimeout bounds one call to a pod, and roundTimeout the probing of one tier in one pass. A pod that has not
+	// callTimeout bounds one call to a pod, and roundTimeout the calls to one tier in one pass. A pod that has not
 	// answered by then has no status in that pass.
 	callTimeout  = 3 * time.Second
 	roundTimeout = 10 * time.Second
 	parallelism  = 64
 
-	// stateServersProbed is how many StateServers are asked about Redis. They share one, so a few are enough.
-	stateServersProbed = 3
+	// stateServersQuoted is how many StateServers are quoted about Redis. They share one, so a few are enough.
+	stateServersQuoted = 3
 	// startupTime is how long a new StateServer has to connect to Redis before its failure to do so is reported.
 	startupTime = 10 * time.Second
 )
@@ -56,11 +56,9 @@ type gateway struct {
 	err    error                // why it did not answer
 }
 
-func (g *gateway) running() bool {
-	return g.Status.PodIP != "" && containerStatus(g.Pod, objects.Gateway).State.Running != nil
-}
+func (g *gateway) running() bool { return running(g.Pod, objects.Gateway) }
 
-func (g *gateway) probe(ctx context.Context, keys *clusterkey.Keyring) {
+func (g *gateway) askStatus(ctx context.Context, keys *clusterkey.Keyring) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if g.conn, g.err = mesh.Dial(address(g.Pod, objects.PortsOf(&g.ObjectMeta).Push), keys); g.err == nil {
@@ -94,19 +92,30 @@ func (g *gateway) report() *rollout.Report {
 	return report
 }
 
-// setRole tells a gateway to take a role. The gateway must have answered its probe, whose connection this uses.
+// setRole tells a gateway to take a role. The gateway must have answered askStatus, whose connection this uses.
 func (g *gateway) setRole(ctx context.Context, role rollout.Role, pace v1alpha1.RolloutSpec) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := state.NewGatewayClient(g.conn).SetRole(ctx, &state.SetRoleRequest{
 		Role:      wireRoles[role],
 		DrainRate: uint32(pace.DrainRate),
-		DrainLead: durationpb.New(pace.DrainLead.Duration),
+		DrainLead: durationpb.New(readinessDelay(g.Pod) + pace.DrainLead.Duration),
 	})
 	if err != nil {
 		return fmt.Errorf("tell gateway %s to be %s: %w", g.Name, role, err)
 	}
 	return nil
+}
+
+// readinessDelay returns how long the kubelet may take to find a gateway unready. A draining one leaves the Service
+// only then, so its lead is that much longer.
+func readinessDelay(pod *corev1.Pod) time.Duration {
+	for _, c := range pod.Spec.Containers {
+		if probe := c.ReadinessProbe; c.Name == objects.Gateway && probe != nil {
+			return time.Duration(probe.PeriodSeconds*probe.FailureThreshold) * time.Second
+		}
+	}
+	return 0
 }
 
 // stateServerHealth is the body of a StateServer's /statusz.
@@ -117,6 +126,9 @@ type stateServerHealth struct {
 	// OlderServers says whether a gateway has lately reported a StateServer that lacks conversations. Such a
 	// StateServer leaves the field out. In a merged result it is nil if none answered.
 	OlderServers *bool `json:"older_servers"`
+	// TakesProbes says that it knows the probe's token, and WrapsProbe that an application's code sees the probe's commands.
+	TakesProbes bool `json:"takes_probes"`
+	WrapsProbe  bool `json:"wraps_probe"`
 	// Archive is nil if the StateServer has none.
 	Archive *archiveHealth `json:"archive"`
 }
@@ -135,15 +147,15 @@ type stateServerAnswer struct {
 	pod *corev1.Pod
 }
 
-// probeStateServers asks at most limit StateServers for their /statusz, and returns the answers that come, newest pod
-// first. It asks the newest, since those have the newest settings.
-func probeStateServers(ctx context.Context, pods []corev1.Pod, limit int) []stateServerAnswer {
+// askStateServers asks the StateServers for their /statusz, and returns the answers that come. The newest pod is first,
+// since it has the newest settings.
+func askStateServers(ctx context.Context, pods []corev1.Pod) []stateServerAnswer {
 	var asked []*corev1.Pod
 	for i := range slices.Backward(pods) {
 		pod := &pods[i]
 		running := containerStatus(pod, objects.StateServer).State.Running
 		started := running != nil && pod.Status.PodIP != "" && (podReady(pod) || time.Since(running.StartedAt.Time) > startupTime)
-		if started && pod.DeletionTimestamp.IsZero() && len(asked) < limit {
+		if started && pod.DeletionTimestamp.IsZero() {
 			asked = append(asked, pod)
 		}
 	}
@@ -151,7 +163,8 @@ func probeStateServers(ctx context.Context, pods []corev1.Pod, limit int) []stat
 	defer cancel()
 	answers := make([]stateServerAnswer, len(asked))
 	inParallel(asked, func(i int, pod *corev1.Pod) {
-		if err := getStatusz(ctx, pod, &answers[i].stateServerHealth); err != nil {
+		decode := func(page io.Reader) error { return json.NewDecoder(page).Decode(&answers[i].stateServerHealth) }
+		if err := getAdminPage(ctx, pod, "/statusz", 16<<10, decode); err != nil {
 			log.FromContext(ctx).V(1).Info("StateServer did not answer", "pod", pod.Name, "error", err.Error())
 		} else {
 			answers[i].pod = pod
@@ -163,7 +176,7 @@ func probeStateServers(ctx context.Context, pods []corev1.Pod, limit int) []stat
 // mergeHealth merges what the first few answers say of all but the archive.
 func mergeHealth(answers []stateServerAnswer) stateServerHealth {
 	var health stateServerHealth
-	for _, answer := range answers[:min(len(answers), stateServersProbed)] {
+	for _, answer := range answers[:min(len(answers), stateServersQuoted)] {
 		health.Redis = cmp.Or(health.Redis, answer.Redis)
 		health.Warnings = append(health.Warnings, answer.Warnings...)
 		// A StateServer that leaves the field out is older itself.
@@ -176,8 +189,9 @@ func mergeHealth(answers []stateServerAnswer) stateServerHealth {
 	return health
 }
 
-func getStatusz(ctx context.Context, pod *corev1.Pod, into *stateServerHealth) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address(pod, objects.PortsOf(&pod.ObjectMeta).Admin)+"/statusz", nil)
+// getAdminPage gives read the first maxBytes of a page on a pod's admin port.
+func getAdminPage(ctx context.Context, pod *corev1.Pod, path string, maxBytes int64, read func(io.Reader) error) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address(pod, objects.PortsOf(&pod.ObjectMeta).Admin)+path, nil)
 	if err != nil {
 		return err
 	}
@@ -186,5 +200,5 @@ func getStatusz(ctx context.Context, pod *corev1.Pod, into *stateServerHealth) e
 		return err
 	}
 	defer resp.Body.Close()
-	return json.NewDecoder(io.LimitReader(resp.Body, 16<<10)).Decode(into)
+	return read(io.LimitReader(resp.Body, maxBytes))
 }

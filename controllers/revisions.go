@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
@@ -16,7 +17,7 @@ import (
 // allGateways selects the gateways of all IMClusters.
 var allGateways = client.MatchingLabels{objects.LabelManagedBy: objects.Manager, v1alpha1.LabelComponent: objects.Gateway}
 
-func revisionOf(obj client.Object) string {
+func revisionOf(obj metav1.Object) string {
 	return obj.GetLabels()[v1alpha1.LabelRevision]
 }
 
@@ -42,7 +43,9 @@ func (p *pass) applyRevision(ctx context.Context, sets []appsv1.DaemonSet, nodes
 	current := slices.IndexFunc(sets, func(ds appsv1.DaemonSet) bool { return revisionOf(&ds) == revision })
 	older := sets
 	if current >= 0 {
-		older = sets[:current]
+		older = filter(sets, func(ds appsv1.DaemonSet) bool { // One from the same second may be.
+			return revisionOf(&ds) != revision && !sets[current].CreationTimestamp.Before(&ds.CreationTimestamp)
+		})
 		if err := p.undoEvictions(ctx, &sets[current]); err != nil {
 			return err
 		}
@@ -71,6 +74,13 @@ func (p *pass) applyRevision(ctx context.Context, sets []appsv1.DaemonSet, nodes
 	}
 
 	ds := objects.GatewayDaemonSet(p.cluster, ports, endpoint)
+	// A DaemonSet that has pods on other nodes already is not confined, since Kubernetes would delete those.
+	if trial := p.next.Gateway.Trial; soaking(trial) && (current < 0 || metav1.HasAnnotation(sets[current].ObjectMeta, annotationFirstNode)) {
+		if trial.Node == "" {
+			return nil
+		}
+		confine(ds, trial.Node)
+	}
 	if err := p.apply(ctx, ds); err != nil {
 		return err
 	}

@@ -69,8 +69,21 @@ func testSchema(t *testing.T, server *apiServer) {
 		{"negative lead", `spec: {gateway: {rollout: {drainLead: -1s}}}`, "spec.gateway.rollout.drainLead"},
 		{"node port on ClusterIP", `spec: {gateway: {service: {nodePort: 30000}}}`, "spec.gateway.service.nodePort"},
 		{"negative replicas", `spec: {stateServer: {replicas: -1}}`, "spec.stateServer.replicas"},
-		{"duration in days", `spec: {history: {ttl: 7d}}`, "spec.history.ttl"},
-		{"duration that overflows", `spec: {history: {ttl: 9999999999h}}`, "spec.history.ttl"},
+		{"duration in days", `spec: {history: {ttl: 7d}}`, "must be a duration of at least 1s, written in h, m, s or ms: a week is 168h"},
+		{"duration without a unit", `spec: {gateway: {idleTimeout: "30"}}`, "written in h, m, s or ms"},
+		{"soak in days", `spec: {rollback: {enabled: true, soak: 1d}}`, "spec.rollback.soak"},
+		{"no nodes", `spec: {gateway: {rollout: {maxNodes: 0}}}`, "a percentage from 1% to 100%"},
+		{"no share of them", `spec: {gateway: {rollout: {maxNodes: 0%}}}`, "a percentage from 1% to 100%"},
+		{"more than all", `spec: {gateway: {rollout: {maxNodes: 101%}}}`, "a percentage from 1% to 100%"},
+		{"a quoted number", `spec: {gateway: {rollout: {maxNodes: "2"}}}`, "without quotes"},
+		{"two Redis pods", `spec: {redis: {replicas: 2}}`, "must be 1, or 3"},
+		{"maxMemory above the limit", `spec: {redis: {maxMemory: 2Gi, resources: {limits: {memory: 1Gi}}}}`, "spec.redis.maxMemory: Invalid value"},
+		{"the same in bytes", `spec: {redis: {maxMemory: 2000000, resources: {limits: {memory: 1999999}}}}`, "is above resources.limits.memory"},
+		{"memory limit below the request", `spec: {gateway: {resources: {limits: {memory: 1Gi}, requests: {memory: 1025Mi}}}}`, "the limit of memory is below its request"},
+		{"CPU limit below the request", `spec: {stateServer: {resources: {limits: {cpu: 500m}, requests: {cpu: 1}}}}`, "the limit of cpu is below its request"},
+		{"the same for Redis", `spec: {redis: {resources: {limits: {memory: 1Mi}, requests: {memory: 1Gi}}}}`, "spec.redis.resources.limits"},
+		{"image with a space", `spec: {gateway: {image: "holdfast: 1"}}`, "must name an image, without spaces"},
+		{"a value as a Secret's key", `spec: {auth: {apiKey: {name: a, key: "c2VjcmV0=="}}}`, "and not its value"},
 		{"size with a wrong unit", `spec: {history: {bytes: 16MB}}`, "spec.history.bytes"},
 		{"size in thousandths", `spec: {history: {bytes: 16m}}`, "spec.history.bytes"},
 		{"negative quota", `spec: {limits: {senderQuota: -1}}`, "spec.limits.senderQuota"},
@@ -100,9 +113,36 @@ func testSchema(t *testing.T, server *apiServer) {
 			err := f.Create(t.Context(), minimal(t, tt.patch), client.DryRunAll)
 			if err == nil || !strings.Contains(err.Error(), tt.want) {
 				t.Errorf("got error %v, want one that names %s", err, tt.want)
+			} else if text := err.Error(); strings.Contains(text, "should match") || strings.Contains(text, "evaluating rule") {
+				t.Errorf("the error is not in words: %s", text)
 			}
 		})
 	}
+
+	// Kubernetes puts words of its own before ours for these.
+	for patch, want := range map[string]string{
+		`spec: {history: {ttl: 9999999999h}}`:                                              "must be a duration",
+		`spec: {gateway: {resources: {limits: {memory: 512MB}, requests: {memory: 1Mi}}}}`: "with Ki, Mi or Gi, such as 512Mi",
+	} {
+		if err := f.Create(t.Context(), minimal(t, patch), client.DryRunAll); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives the error %v", patch, err)
+		}
+	}
+
+	t.Run("what the release ran", func(t *testing.T) {
+		for _, patch := range []string{
+			`spec: {gateway: {idleTimeout: 1.5h, loginTimeout: "+1h30m0.5s", rollout: {maxNodes: 2147483647, drainLead: "0"}}}`,
+			`spec: {gateway: {idleTimeout: .5h, loginTimeout: 5.s, rollout: {drainLead: 1500µs, progressDeadline: 2000000000ns}}}`,
+			`spec: {history: {bytes: 1e6, ttl: 1000000h}, limits: {senderQuota: "0"}, redis: {maxMemory: 1.5Gi, storage: {size: 10G}}}`,
+			`spec: {history: {bytes: "1e6"}, limits: {senderQuota: 5000000000}, gateway: {maxMessageSize: "+1Mi"}}`,
+			`spec: {redis: {maxMemory: 1Gi, resources: {limits: {memory: 1024Mi}, requests: {memory: 1073741824, cpu: "0.5"}}}}`,
+			`spec: {redis: {maxMemory: 1Gi, resources: {limits: {memory: 0, cpu: 1}}}}`,
+			`spec: {redis: {external: {urlSecret: {name: a.b, key: A_b-c.d}}, maxMemory: 2Gi, resources: {limits: {memory: 1Gi}, requests: {memory: 2Gi}}}}`,
+			`spec: {gateway: {resources: {limits: {example.com/device: 1}, requests: {}}}, stateServer: {resources: {}, image: "a.example.com:5000/b@sha256:00"}}`,
+		} {
+			check(t, f.Create(t.Context(), minimal(t, patch), client.DryRunAll))
+		}
+	})
 
 	t.Run("origins", func(t *testing.T) {
 		var entries struct{ Accepted, Refused []string } // by the gateway
@@ -120,7 +160,7 @@ func testSchema(t *testing.T, server *apiServer) {
 		}
 	})
 	t.Run("samples", func(t *testing.T) {
-		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml", "archive.yaml", "archive-pooler.yaml", "tls.yaml"} {
+		for _, name := range []string{"minimal.yaml", "host-network.yaml", "production.yaml", "archive.yaml", "archive-pooler.yaml", "tls.yaml", "redis-replicas.yaml"} {
 			all := documents(t, readFile(t, filepath.Join("../config/samples", name)))
 			check(t, expect(all["IMCluster chat"] != nil, true))
 			for _, fields := range all {
@@ -138,8 +178,10 @@ func testSchema(t *testing.T, server *apiServer) {
 		check(t, expect(f.cluster().Status.ObservedGeneration, -1))
 	})
 	t.Run("revision is pinned", func(t *testing.T) {
-		// If this changes, upgrading the CRD or the operator replaces every gateway.
+		// If one of these changes, upgrading the CRD or the operator replaces that tier's pods.
 		check(t, expect(objects.Revision(f.cluster().Spec.Gateway), "6856726e00"))
+		check(t, expect(objects.StateServerRevision(f.cluster(), nil), "f03dc9284a"))
+		check(t, expect(objects.RedisRevision(f.cluster(), nil, nil), "0d37c91b07"))
 	})
 	t.Run("storage is fixed", func(t *testing.T) {
 		for patch, want := range map[string]string{`{"size":"8Gi"}`: "storage.size", `{"storageClassName":"fast"}`: "storage.storageClassName"} {
@@ -147,6 +189,13 @@ func testSchema(t *testing.T, server *apiServer) {
 			if !strings.Contains(out, want) || !strings.Contains(out, "cannot be changed") {
 				t.Errorf("changing %s gave %q", patch, out)
 			}
+		}
+	})
+	t.Run("three Redis pods stay three", func(t *testing.T) {
+		f.change(`{"redis":{"replicas":3}}`)
+		for _, replicas := range []string{"1", "null"} {
+			out, _ := f.try(t, "kubectl", "patch", "imc/chat", "-n", f.namespace, "--type=merge", "-p", `{"spec":{"redis":{"replicas":`+replicas+`}}}`)
+			check(t, expect(strings.Contains(out, "cannot go from 3 back to 1"), true))
 		}
 	})
 	t.Run("storage is free while Redis is external", func(*testing.T) {

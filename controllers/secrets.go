@@ -20,7 +20,7 @@ import (
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 )
 
-// ensureKeys returns the Secret NAME-keys, after generating the values that it lacks. It never changes an existing
+// ensureKeys returns the Secret NAME-keys, after generating the values that it lacks. It changes no existing
 // value, so users may bring their own. It does not regenerate a deleted value that pods still use, since that would
 // invalidate every token signed with it.
 func (p *pass) ensureKeys(ctx context.Context) (*corev1.Secret, error) {
@@ -69,7 +69,7 @@ func (p *pass) ensureKeys(ctx context.Context) (*corev1.Secret, error) {
 	return secret, nil
 }
 
-// mountedKeys returns those of a Secret's keys that a pod of the cluster reads.
+// mountedKeys returns those of a Secret's keys that a pod of the cluster reads, there or in NAME-keys-in-use.
 func (p *pass) mountedKeys(ctx context.Context, secret string, keys []string) ([]string, error) {
 	var pods corev1.PodList
 	if err := p.client.List(ctx, &pods, client.InNamespace(p.cluster.Namespace), client.MatchingLabels{v1alpha1.LabelInstance: p.cluster.Name}); err != nil {
@@ -77,7 +77,8 @@ func (p *pass) mountedKeys(ctx context.Context, secret string, keys []string) ([
 	}
 	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
 		return !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-			return pod.DeletionTimestamp.IsZero() && objects.Mounts(&pod.Spec, secret, key)
+			return pod.DeletionTimestamp.IsZero() &&
+				(objects.Mounts(&pod.Spec, secret, key) || objects.Mounts(&pod.Spec, objects.ClusterKeySecret(p.cluster).Name, key))
 		})
 	}), nil
 }

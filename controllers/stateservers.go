@@ -1,74 +1,189 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
+// stateServerSnapshot is the StateServers as a pass has seen them.
+type stateServerSnapshot struct {
+	pods    []corev1.Pod // oldest first, with the canary
+	answers []stateServerAnswer
+	// wanted is the template that the spec asks for, and deployment runs either that or the last good one.
+	wanted     *corev1.PodTemplateSpec
+	deployment *appsv1.Deployment
+}
+
 // reconcileStateServers runs the StateServers. While a Secret that they need is missing or invalid, it leaves the
 // Deployment as it is.
 func (p *pass) reconcileStateServers(ctx context.Context) error {
-	p.next.StateServer.Selector = labels.FormatLabels(objects.Selector(p.cluster, objects.StateServer))
+	next := &p.next.StateServer
+	next.Selector = labels.FormatLabels(objects.Selector(p.cluster, objects.StateServer))
 
-	errs := []error{p.apply(ctx, objects.StateServerBudget(p.cluster))}
+	errs := []error{p.apply(ctx, objects.Budget(p.cluster, objects.StateServer))}
 	for _, service := range objects.StateServerServices(p.cluster) {
 		errs = append(errs, p.apply(ctx, service))
 	}
 	if err := p.readSecrets(ctx, objects.StateServerSecrets(p.cluster)); err != nil {
 		return errors.Join(append(errs, err)...)
 	}
-	deployment := objects.StateServerDeployment(p.cluster, p.secrets)
-	if err := errors.Join(append(errs, p.apply(ctx, deployment))...); err != nil {
+	s, err := p.applyStateServers(ctx)
+	if err := errors.Join(append(errs, err)...); err != nil {
 		return err
 	}
-	s, next := deployment.Status, &p.next.StateServer
-	next.Replicas, next.ReadyReplicas, next.UpdatedReplicas = s.Replicas, s.ReadyReplicas, s.UpdatedReplicas
+	p.stateServers = s
 
-	pods, err := p.pods(ctx, objects.StateServer)
-	if err != nil {
+	status := s.deployment.Status
+	next.Replicas, next.ReadyReplicas, next.UpdatedReplicas = status.Replicas, status.ReadyReplicas, status.UpdatedReplicas
+	if revisionOf(&s.deployment.Spec.Template) != revisionOf(s.wanted) {
+		next.UpdatedReplicas = 0
+	}
+	health := p.observeStateServers(ctx, s)
+	next.OlderServers = olderServers(next.OlderServers, health.OlderServers, s.deployment, s.pods)
+	if err := p.explainStateServers(s, health); err != nil || soaking(next.Trial) || failed(next.Trial) {
 		return err
 	}
-	health := p.observeStateServers(ctx, deployment, pods)
-	next.OlderServers = olderServers(next.OlderServers, health.OlderServers, deployment, pods)
-	switch {
-	case health.Redis != "":
-		return waiting(reasonRedisUnreachable, "StateServers cannot use Redis: %s. %s", health.Redis, redisAdvice(p.cluster))
-	case p.archive.reason == reasonArchiveRefused && !rolledOut(deployment):
-		return waiting(reasonArchiveRefused, "%s", p.archive.message)
-	case *deployment.Spec.Replicas == 0:
-		return stalled(reasonStateServersNotReady, "No StateServer runs, so no command succeeds: raise spec.stateServer.replicas")
-	case !rolledOut(deployment):
-		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(deployment, pods))
-	}
+	p.stateServersDone = true
 	return p.removeUnusedRedis(ctx) // This waits for the rollout, as old StateServers may still use it.
 }
 
-// observeStateServers probes the StateServers, and notes their warnings and what they say of the archive.
-func (p *pass) observeStateServers(ctx context.Context, d *appsv1.Deployment, pods []corev1.Pod) stateServerHealth {
-	archive, limit := p.cluster.Spec.Archive, stateServersProbed
-	if archive != nil {
-		limit = len(pods) // Each knows only of its own backlog.
+// applyStateServers applies the Deployment and, while a revision soaks, its canary.
+func (p *pass) applyStateServers(ctx context.Context) (_ *stateServerSnapshot, err error) {
+	s, next := &stateServerSnapshot{}, &p.next.StateServer
+	if s.pods, err = p.pods(ctx, objects.StateServer); err != nil {
+		return nil, err
 	}
-	answers := probeStateServers(ctx, pods, limit)
-	health := mergeHealth(answers)
+	live := &appsv1.Deployment{}
+	if _, err := p.find(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: objects.Name(p.cluster, objects.StateServer)}, live); err != nil {
+		return nil, fmt.Errorf("read the StateServers' Deployment: %w", err)
+	}
+	c := p.cluster
+	if objects.UsesSentinel(c.Spec.Redis) && !p.sentinelsReady && objects.UsesSingleRedis(c, &live.Spec.Template.Spec) {
+		c = c.DeepCopy()
+		c.Spec.Redis.Replicas = 1 // They stay with the first pod until a replica can confirm their writes.
+	}
+
+	next.Revision = objects.StateServerRevision(c, p.secrets)
+	wanted, err := p.ensureRecord(ctx, objects.StateServer, next.Revision, objects.Record{
+		Template:        cmp.Or(objects.ReleasedStateServers(c, p.secrets, live), objects.StateServerTemplate(c, p.secrets)),
+		RedisConnection: objects.RedisConnection(c, p.secrets),
+	})
+	if err != nil {
+		return nil, err
+	}
+	good, err := p.readRecord(ctx, objects.StateServer, next.LastGoodRevision)
+	if err != nil {
+		return nil, err
+	}
+	// Two revisions on different Redises must not serve side by side for a whole soak, and there is no way back to the old one.
+	p.openTrial(&next.RollbackStatus, next.Revision, good != nil && good.RedisConnection == wanted.RedisConnection && *c.Spec.StateServer.Replicas > 0)
+
+	s.wanted, s.deployment = wanted.Template, objects.StateServerDeployment(c, wanted.Template)
+	if soaking(next.Trial) || failed(next.Trial) {
+		s.deployment = objects.StateServerDeployment(c, good.Template)
+	}
+	s.deployment.Spec.Paused = !failed(next.Trial) && len(s.superseded()) > 0 && (p.paused() || s.crashedInRollout() != nil)
+	errs := []error{p.apply(ctx, s.deployment), p.pruneRecords(ctx, objects.StateServer, next.Revision, next.LastGoodRevision)}
+	if canary := objects.StateServerCanary(c, wanted.Template); !soaking(next.Trial) {
+		errs = append(errs, p.remove(ctx, canary))
+	} else if !p.paused() {
+		errs = append(errs, p.apply(ctx, canary))
+	}
+	return s, errors.Join(errs...)
+}
+
+func isCanary(pod corev1.Pod) bool { return pod.Labels[objects.LabelCanary] == "true" }
+
+// superseded returns the pods that the Deployment has yet to replace.
+func (s *stateServerSnapshot) superseded() []corev1.Pod {
+	return filter(s.pods, func(pod corev1.Pod) bool {
+		return alive(&pod) && !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
+	})
+}
+
+// crashedInRollout returns a pod that has crashed while an older one, which it is to replace, still runs. Or else nil.
+func (s *stateServerSnapshot) crashedInRollout() *corev1.Pod {
+	old := s.superseded()
+	for i := range s.pods {
+		pod := &s.pods[i]
+		if len(old) > 0 && alive(pod) && !isCanary(*pod) && revisionOf(pod) == revisionOf(&s.deployment.Spec.Template) &&
+			!pod.CreationTimestamp.Before(&old[0].CreationTimestamp) && lastCrash(pod, objects.StateServer) != nil {
+			return pod
+		}
+	}
+	return nil
+}
+
+// done reports whether only the Deployment's revision serves. A pod that is being deleted still does for some seconds,
+// and could make the probe succeed.
+func (s *stateServerSnapshot) done(now time.Time) bool {
+	return rolledOut(s.deployment) && !slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
+		overdue := pod.DeletionTimestamp != nil && now.After(pod.DeletionTimestamp.Time)
+		return running(&pod, objects.StateServer) && !overdue && !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
+	})
+}
+
+// explainStateServers says what keeps the Deployment, or the canary, from being ready, or returns nil.
+func (p *pass) explainStateServers(s *stateServerSnapshot, health stateServerHealth) error {
+	now, trial := time.Now(), p.next.StateServer.Trial
+	current := filter(s.pods, func(pod corev1.Pod) bool { return revisionOf(&pod) == revisionOf(s.wanted) })
+	canaryReady := slices.ContainsFunc(current, func(pod corev1.Pod) bool { return isCanary(pod) && alive(&pod) && podReady(&pod) })
+	done := s.done(now) && (!soaking(trial) || canaryReady)
+
+	if pod := s.crashedInRollout(); pod != nil {
+		return stalled(reasonStateServerCrashed, "Pod %s of StateServer revision %s has crashed, so no more are replaced. %s, or delete the pod to try again",
+			pod.Name, p.next.StateServer.Revision, crashAdvice)
+	}
+	switch looping := crashLooping(current, objects.StateServer, now); {
+	case looping != nil:
+		return stalled(reasonStateServerCrashed, "StateServer revision %s keeps crashing: pod %s %s. %s",
+			p.next.StateServer.Revision, looping.Name, describeExit(lastCrash(looping, objects.StateServer)), crashAdvice)
+	case health.Redis != "":
+		return waiting(reasonRedisUnreachable, "StateServers cannot use Redis: %s. %s", health.Redis, redisAdvice(p.cluster))
+	case p.archive.reason == reasonArchiveRefused && !done:
+		return waiting(reasonArchiveRefused, "%s", p.archive.message)
+	case *s.deployment.Spec.Replicas == 0:
+		return stalled(reasonStateServersNotReady, "No StateServer runs, so no command succeeds: raise spec.stateServer.replicas")
+	case s.deployment.Spec.Paused || p.paused() && soaking(trial) && !canaryReady:
+		return paused(fmt.Sprintf("StateServer revision %s has yet to roll out", p.next.StateServer.Revision))
+	case !done:
+		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(s.deployment, s.pods))
+	}
+	return nil
+}
+
+// observeStateServers asks the StateServers for their status, and notes their warnings and what they say of the archive.
+func (p *pass) observeStateServers(ctx context.Context, s *stateServerSnapshot) stateServerHealth {
+	s.answers = askStateServers(ctx, s.pods)
+	health := mergeHealth(s.answers)
 	p.warnings = append(p.warnings, health.Warnings...)
-	if archive != nil {
-		p.archive = judgeArchive(archive, answers, rolledOut(d) && len(answers) == livePods(pods))
+	if archive := p.cluster.Spec.Archive; archive != nil {
+		complete := rolledOut(s.deployment) && revisionOf(&s.deployment.Spec.Template) == revisionOf(s.wanted) && len(s.answers) == livePods(s.pods)
+		p.archive = judgeArchive(archive, s.answers, complete)
 		// Chat goes on without the archive, and no rollout would cure its trouble, so the IMCluster stays Ready.
-		if p.archive.failed() && rolledOut(d) {
+		if p.archive.failed() && rolledOut(s.deployment) {
 			p.warnings = append(p.warnings, "the condition ArchiveReady is false, with the reason "+p.archive.reason)
 		}
 	}
 	return health
+}
+
+// redisDown reports whether a StateServer that has used Redis no longer can.
+func (s *stateServerSnapshot) redisDown() bool {
+	return slices.ContainsFunc(s.answers, func(a stateServerAnswer) bool { return a.Redis != "" && podReady(a.pod) })
 }
 
 // olderServers returns status.stateServer.olderServers from its last value and from what the StateServers report, which
@@ -88,8 +203,10 @@ func rolledOut(d *appsv1.Deployment) bool {
 }
 
 func redisAdvice(c *v1alpha1.IMCluster) string {
-	if c.Spec.Redis.External == nil {
-		return "Check the log of pod " + objects.Name(c, objects.Redis) + "-0"
+	if objects.UsesSentinel(c.Spec.Redis) {
+		return "Check the logs of the pods of StatefulSet " + objects.Name(c, objects.Redis)
+	} else if c.Spec.Redis.External == nil {
+		return "Check the log of pod " + objects.RedisPodName(c, 0)
 	}
 	var names []string
 	for _, f := range objects.StateServerSecrets(c) {

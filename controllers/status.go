@@ -31,6 +31,11 @@ const (
 	reasonRedisNotReady        = "RedisNotReady"
 	reasonRedisUnreachable     = "RedisUnreachable"
 	reasonStateServersNotReady = "StateServersNotReady"
+	reasonStateServerCrashed   = "StateServerCrashed"
+	reasonProbeFailed          = "ProbeFailed"
+	reasonSoaking              = "Soaking"
+	reasonRolledBack           = "RolledBack"
+	reasonRotatingKey          = "RotatingKey"
 	reasonGatewayCrashed       = "GatewayCrashed"
 	reasonGatewaysNotReady     = "GatewaysNotReady"
 )
@@ -52,6 +57,11 @@ func waiting(reason, format string, args ...any) error {
 // stalled returns a problem that the user has to fix. It is reported as Stalled at once.
 func stalled(reason, format string, args ...any) error {
 	return &problem{v1alpha1.ConditionStalled, reason, fmt.Sprintf(format, args...)}
+}
+
+// paused returns the problem of a change that waits for the rollout to be resumed. It makes no condition true.
+func paused(what string) error {
+	return &problem{reason: reasonPaused, message: what + ": spec.gateway.rollout.paused is set"}
 }
 
 // classifyErrors splits a pass's errors. worst is the problem to report: the first stalled one, or else the first of
@@ -117,14 +127,12 @@ func (p *pass) condition(kind string, holds bool, reason, message string, now ti
 }
 
 // progressClock returns status.progress, whose Time the progress deadline is counted from. Time is reset when the spec
-// changes, or a figure beats its best value so far. So figures that merely go up and down, as clients come and go or a
-// pod keeps crashing, cannot hide a stall.
+// changes, the operator takes a step, or a figure beats its best value so far. So figures that merely go up and down, as
+// clients come and go or a pod keeps crashing, cannot hide a stall. The deadline does not run during a soak.
 func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
-	spec := p.cluster.Spec
-	spec.StateServer.Replicas = nil
 	best := p.cluster.Status.Progress.DeepCopy()
-	advanced := false
-	if digest := objects.Digest(spec); best == nil || best.SpecDigest != digest {
+	advanced := p.advanced || p.phaseChanged
+	if digest := specDigest(p.stored); best == nil || best.SpecDigest != digest {
 		best, advanced = &v1alpha1.Progress{SpecDigest: digest}, true
 	}
 
@@ -143,7 +151,19 @@ func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 	if advanced {
 		best.Time = metav1.NewTime(now)
 	}
+	for _, trial := range []*v1alpha1.Trial{p.next.StateServer.Trial, p.next.Gateway.Trial} {
+		if end := p.soakEnd(trial).Truncate(time.Second); end.After(best.Time.Time) {
+			best.Time = metav1.NewTime(end)
+		}
+	}
 	return best
+}
+
+// specDigest identifies a spec. Unlike the generation it ignores scaling, which an autoscaler does at any time.
+func specDigest(c *v1alpha1.IMCluster) string {
+	spec := c.Spec
+	spec.StateServer.Replicas = nil
+	return objects.Digest(spec)
 }
 
 // maxMessage is the API server's limit on an event's note, in bytes.
@@ -170,8 +190,8 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus)
 	if equality.Semantic.DeepEqual(before, status) {
 		return nil
 	}
-	p.cluster.Status = status
-	if err := p.client.Status().Update(ctx, p.cluster, client.FieldOwner(objects.Manager)); err != nil {
+	p.stored.Status = status
+	if err := p.client.Status().Update(ctx, p.stored, client.FieldOwner(objects.Manager)); err != nil {
 		return fmt.Errorf("write status: %w", err)
 	}
 
@@ -180,7 +200,7 @@ func (p *pass) writeStatus(ctx context.Context, status v1alpha1.IMClusterStatus)
 	nodeDone := is.Reason == reasonGatewaysNotReady && status.Gateway.NodesDone > before.Gateway.NodesDone
 	if was.Type != is.Type || was.Reason != is.Reason || newWarning || nodeDone {
 		kind := corev1.EventTypeNormal
-		if is.Type == v1alpha1.ConditionStalled || is.Reason == reasonRedisUnreachable || len(p.warnings) > 0 {
+		if is.Type == v1alpha1.ConditionStalled || is.Reason == reasonRedisUnreachable || is.Reason == reasonProbeFailed || len(p.warnings) > 0 {
 			kind = corev1.EventTypeWarning
 		}
 		p.event(nil, kind, is.Reason, "%s", is.Message)

@@ -41,10 +41,16 @@ func TestProgressDeadline(t *testing.T) {
 			p.cluster.Spec.StateServer.Replicas = new(int32(9))
 			p.next.StateServer.Replicas, p.next.StateServer.UpdatedReplicas = 9, 9
 		}},
+		{name: "a Redis pod is replaced", late: func(p *pass) { p.advanced = true }, want: "Reconciling"},
+		{name: "a long soak", want: "Reconciling", early: func(p *pass) {
+			p.cluster.Spec.Rollback.Soak = &metav1.Duration{Duration: time.Hour}
+			p.next.Gateway.Trial = &v1alpha1.Trial{SoakingSince: new(metav1.Unix(1e9, 0))}
+		}},
 		{name: "the spec is corrected", late: func(p *pass) { p.cluster.Spec.Gateway.Image = "fixed" }, want: "Reconciling"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			p := &pass{cluster: &v1alpha1.IMCluster{}, draining: 50}
+			p.stored = p.cluster
 			p.cluster.Spec.Gateway.Rollout.ProgressDeadline = &metav1.Duration{Duration: time.Minute}
 			p.next.Gateway = v1alpha1.GatewayStatus{NodesDone: 1, NodesMoving: 1, ConnectionsLeft: 100}
 			p.next.StateServer.Replicas = 3
@@ -116,8 +122,8 @@ func TestExplain(t *testing.T) {
 					MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"n1"}}},
 				}}},
 			}}
-			f := &gatewaySnapshot{gateways: []*gateway{{Pod: pod, status: tt.status}}}
-			got := f.explain(c, rollout.Progress{Nodes: 1, Waiting: []string{"n1"}}).Error()
+			f := &gatewaySnapshot{gateways: []*gateway{{Pod: pod, status: tt.status}}, progress: rollout.Progress{Nodes: 1, Waiting: []string{"n1"}}}
+			got := f.explain(c, nil).Error()
 			if !strings.Contains(got, tt.want) || strings.Contains(got, "the log") {
 				t.Errorf("got %q, want it to say %q and quote no log", got, tt.want)
 			}
@@ -136,7 +142,7 @@ func TestStartingStateServerIsNoVerdictOnRedis(t *testing.T) {
 			Name:  objects.StateServer,
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-age))}},
 		}}}
-		check(t, expect(mergeHealth(probeStateServers(t.Context(), []corev1.Pod{pod}, 1)).Redis, want))
+		check(t, expect(mergeHealth(askStateServers(t.Context(), []corev1.Pod{pod})).Redis, want))
 	}
 }
 
@@ -177,7 +183,7 @@ func TestOlderServers(t *testing.T) {
 			if tt.rollingOut {
 				deployment.Status.Replicas++
 			}
-			reported := mergeHealth(probeStateServers(t.Context(), pods, stateServersProbed)).OlderServers
+			reported := mergeHealth(askStateServers(t.Context(), pods)).OlderServers
 			check(t, expect(olderServers(tt.before, reported, deployment, pods), tt.want))
 		})
 	}

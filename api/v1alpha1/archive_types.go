@@ -19,7 +19,7 @@ type ArchiveSpec struct {
 	// with 0s, it is kept for ever.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) == duration('0s') || duration(self) >= duration('1s')",message="must be 0s, which is for ever, or a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && (duration(self) == duration('0s') || duration(self) >= duration('1s'))",message="must be 0s, which is for ever, or a duration of at least 1s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	TTL *metav1.Duration `json:"ttl,omitempty"`
 
@@ -38,7 +38,7 @@ type ArchiveSpec struct {
 	// see status.archive.allInRedis.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) == duration('0s') || duration(self) >= duration('1s')",message="must be 0s, which is never, or a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && (duration(self) == duration('0s') || duration(self) >= duration('1s'))",message="must be 0s, which is never, or a duration of at least 1s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	EvictAfter *metav1.Duration `json:"evictAfter,omitempty"`
 }

@@ -18,9 +18,11 @@ const (
 	NetworkHost Network = "Host"
 )
 
-// GatewaySpec describes the gateways. A change to anything but rollout and
-// service makes a new revision.
+// GatewaySpec describes the gateways. A change to anything but rollout,
+// rebalance and service makes a new revision.
 //
+// +kubebuilder:validation:XValidation:rule="!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests) || !has(self.resources.limits.cpu) || !has(self.resources.requests.cpu) || !isQuantity(string(self.resources.limits['cpu'])) || !isQuantity(string(self.resources.requests['cpu'])) || !quantity(string(self.resources.limits['cpu'])).isLessThan(quantity(string(self.resources.requests['cpu'])))",message="the limit of cpu is below its request: raise the limit or lower the request",fieldPath=".resources.limits"
+// +kubebuilder:validation:XValidation:rule="!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests) || !has(self.resources.limits.memory) || !has(self.resources.requests.memory) || !isQuantity(string(self.resources.limits['memory'])) || !isQuantity(string(self.resources.requests['memory'])) || !quantity(string(self.resources.limits['memory'])).isLessThan(quantity(string(self.resources.requests['memory'])))",message="the limit of memory is below its request: raise the limit or lower the request",fieldPath=".resources.limits"
 // +kubebuilder:validation:XValidation:rule="!has(self.port) || !(self.port in [8004, 8005])",message="8004 and 8005 are the gateway's push and admin ports",fieldPath=".port"
 // +kubebuilder:validation:XValidation:rule="!has(self.proxyProtocol) || !self.proxyProtocol || (has(self.trustedProxies) && size(self.trustedProxies) > 0)",message="needs trustedProxies",fieldPath=".proxyProtocol"
 type GatewaySpec struct {
@@ -56,6 +58,11 @@ type GatewaySpec struct {
 	// +optional
 	Rollout RolloutSpec `json:"rollout,omitzero"`
 
+	// Rebalance moves clients from the fullest gateways when another has far
+	// fewer, as on a new node. It is off by default.
+	// +optional
+	Rebalance RebalanceSpec `json:"rebalance,omitzero"`
+
 	// Service shapes the Service NAME-gateway, through which clients connect.
 	// +kubebuilder:default={}
 	// +optional
@@ -70,7 +77,7 @@ type GatewaySpec struct {
 	// gateway's default is 300s.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	IdleTimeout *metav1.Duration `json:"idleTimeout,omitempty"`
 
@@ -78,19 +85,23 @@ type GatewaySpec struct {
 	// gateway's default is 10s.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	LoginTimeout *metav1.Duration `json:"loginTimeout,omitempty"`
 
 	// MaxHandshakeSize is the largest opening request that a client may send,
 	// cookies included. The gateway's default is 64Ki.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 && self <= 1048576 : !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('1Mi'))",message="must be from 1Ki to 1Mi"
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 && self <= 1048576 : isQuantity(self) && !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('1Mi'))",message="must be from 1Ki to 1Mi, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	MaxHandshakeSize *resource.Quantity `json:"maxHandshakeSize,omitempty"`
 
 	// MaxMessageSize is the largest WebSocket message that a client may send.
 	// The gateway's default is 256Ki.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 && self <= 2097152 : !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('2Mi'))",message="must be from 1Ki to 2Mi"
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1024 && self <= 2097152 : isQuantity(self) && !quantity(self).isLessThan(quantity('1Ki')) && !quantity(self).isGreaterThan(quantity('2Mi'))",message="must be from 1Ki to 2Mi, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	MaxMessageSize *resource.Quantity `json:"maxMessageSize,omitempty"`
 
@@ -105,7 +116,7 @@ type GatewaySpec struct {
 	// Without any, all may.
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=300
-	// +kubebuilder:validation:items:Pattern=`^(\*|null|[A-Za-z][-+.A-Za-z0-9]*://((\*|(\*\.)?[-._\p{L}\p{M}\p{N}]+|\[[0-9A-Fa-f:.]+\])(:([0-9]{1,5}|\*))?)?/?)$`
+	// +kubebuilder:validation:items:XValidation:rule=`self.matches(r'^(\*|null|[A-Za-z][-+.A-Za-z0-9]*://((\*|(\*\.)?[-._\p{L}\p{M}\p{N}]+|\[[0-9A-Fa-f:.]+\])(:([0-9]{1,5}|\*))?)?/?)$')`,message="must be a scheme and a host without a path, such as https://example.com or https://*.example.com"
 	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^(?i)wss?:')",message="must be the origin of the page, such as https://example.com, not the address of the socket"
 	// +kubebuilder:validation:items:XValidation:rule="!self.matches('^(?i)https?:/*$')",message="needs a host"
 	// +listType=atomic
@@ -141,7 +152,9 @@ type GatewaySpec struct {
 	// MaxUnfinishedBytes is the most memory that one gateway spends on partly
 	// received handshakes and messages. Keep it well above maxMessageSize. The
 	// gateway's default is 64Mi.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1048576 : !quantity(self).isLessThan(quantity('1Mi'))",message="must be at least 1Mi"
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1048576 : isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi'))",message="must be at least 1Mi, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	MaxUnfinishedBytes *resource.Quantity `json:"maxUnfinishedBytes,omitempty"`
 
@@ -165,19 +178,26 @@ type GatewayTLS struct {
 	// SecretName names a kubernetes.io/tls Secret in the IMCluster's namespace.
 	// A renewed certificate is used without a restart.
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')",message="must be the name of a Secret in this namespace: lower-case letters, digits, dashes and dots"
 	// +required
 	SecretName string `json:"secretName"`
 }
 
-// RolloutSpec paces gateway rollouts. A change applies at once, also to a
-// rollout that is under way, and replaces no pod.
+// RolloutSpec paces rollouts. A change applies at once, also to a rollout that
+// is under way, and replaces no pod.
 type RolloutSpec struct {
-	// MaxNodes is how many nodes move their clients at a time.
+	// MaxNodes is how many nodes move their clients at a time: a number, or a
+	// percentage of the nodes such as 25%, which is rounded up.
 	// +kubebuilder:default=1
-	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 2147483647 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number of at least 1, without quotes, or a percentage from 1% to 100%"
 	// +optional
 	MaxNodes int32 `json:"maxNodes,omitempty"`
+
+	// MaxNodesPercent is maxNodes when that is a percentage. MaxNodes is then 0,
+	// and wins if it is set.
+	MaxNodesPercent int32 `json:"-"`
 
 	// DrainRate is how many connections a second each draining gateway closes.
 	// +kubebuilder:default=500
@@ -190,23 +210,38 @@ type RolloutSpec struct {
 	// +kubebuilder:default="5s"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration of at least 0s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')",message="must be a duration of at least 0s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	DrainLead *metav1.Duration `json:"drainLead,omitempty"`
 
 	// ProgressDeadline is how long the IMCluster may be unready without making
-	// progress before it is reported as Stalled. Nothing is rolled back.
+	// progress before it is reported as Stalled.
 	// +kubebuilder:default="5m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	ProgressDeadline *metav1.Duration `json:"progressDeadline,omitempty"`
 
 	// Paused lets the nodes that are moving finish, and starts no other node
-	// and no new revision.
+	// and no new revision of any tier.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
+}
+
+// RebalanceSpec paces the move of clients between gateways of one revision. A
+// change replaces no pod.
+type RebalanceSpec struct {
+	// Enabled has the fullest gateways close some connections with 1012, upon
+	// which those clients reconnect and resume.
+	// +optional
+	Enabled bool `json:"enabled,omitempty"`
+
+	// Rate is how many connections a second are closed, in the whole cluster.
+	// +kubebuilder:default=50
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	Rate int32 `json:"rate,omitempty"`
 }
 
 // GatewayServiceSpec shapes the Service through which clients connect.
@@ -249,6 +284,12 @@ type GatewayServiceSpec struct {
 	// +listType=atomic
 	// +optional
 	LoadBalancerSourceRanges []string `json:"loadBalancerSourceRanges,omitempty"`
+
+	// IPFamilyPolicy is SingleStack, the default, or PreferDualStack or
+	// RequireDualStack for both an IPv4 and an IPv6 address.
+	// +kubebuilder:validation:Enum=SingleStack;PreferDualStack;RequireDualStack
+	// +optional
+	IPFamilyPolicy corev1.IPFamilyPolicy `json:"ipFamilyPolicy,omitempty"`
 
 	// Labels are added to the Service.
 	// +optional

@@ -92,6 +92,36 @@ type IMClusterSpec struct {
 	// and a change to it replaces no pod.
 	// +optional
 	NetworkPolicy NetworkPolicySpec `json:"networkPolicy,omitzero"`
+
+	// Rollback tries each new revision of the gateways or StateServers on one pod
+	// first, and takes a bad one back. It is off by default.
+	// +optional
+	Rollback RollbackSpec `json:"rollback,omitzero"`
+
+	// Probe is the message that the operator sends through the cluster before it
+	// reports Ready.
+	// +optional
+	Probe ProbeSpec `json:"probe,omitzero"`
+
+	// ClusterKey rotates the key by which the tiers and the operator know each other.
+	// +optional
+	ClusterKey ClusterKeySpec `json:"clusterKey,omitzero"`
+}
+
+// ProbeSpec controls the operator's test of login, send and delivery.
+type ProbeSpec struct {
+	// Enabled is true unless it is set. Without the probe, Ready means only that
+	// the pods are ready and Redis answers.
+	// +optional
+	Enabled *bool `json:"enabled,omitempty"`
+}
+
+// ClusterKeySpec controls the cluster key.
+type ClusterKeySpec struct {
+	// Generation is any number. When it changes, the operator makes a new key and
+	// moves every process to it, with no restart and no failed command.
+	// +optional
+	Generation int64 `json:"generation,omitempty"`
 }
 
 // PodSettings are the settings that the pods of every tier have.
@@ -108,6 +138,8 @@ type PodSettings struct {
 
 	// Resources are the container's requests and limits. Without any, it
 	// requests 50m of CPU and 64Mi of memory.
+	// +kubebuilder:validation:XValidation:rule="(!has(self.limits) || !has(self.limits.memory) || isQuantity(string(self.limits['memory']))) && (!has(self.requests) || !has(self.requests.memory) || isQuantity(string(self.requests['memory'])))",message="memory must be written in bytes or with Ki, Mi or Gi, such as 512Mi"
+	// +kubebuilder:validation:XValidation:rule="(!has(self.limits) || !has(self.limits.cpu) || isQuantity(string(self.limits['cpu']))) && (!has(self.requests) || !has(self.requests.cpu) || isQuantity(string(self.requests['cpu'])))",message="cpu must be written in cores or thousandths of one, such as 2 or 500m"
 	// +optional
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 
@@ -157,13 +189,13 @@ type PodSettings struct {
 type SecretKeyRef struct {
 	// Name is the Secret's name.
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')",message="must be the name of a Secret in this namespace: lower-case letters, digits, dashes and dots"
 	// +required
 	Name string `json:"name"`
 
 	// Key is the key in the Secret.
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-._a-zA-Z0-9]+$')",message="must be a key of the Secret, and not its value: letters, digits, dashes, dots and underscores"
 	// +required
 	Key string `json:"key"`
 }
@@ -176,7 +208,7 @@ type LogLevel string
 // Image is a container image reference.
 //
 // +kubebuilder:validation:MaxLength=1024
-// +kubebuilder:validation:Pattern=`^\S+$`
+// +kubebuilder:validation:XValidation:rule="self.matches('^[^[:space:]]+$')",message="must name an image, without spaces, such as registry.example.com/holdfast:0.1.0"
 type Image string
 
 // URL is an http or https address.

@@ -6,7 +6,7 @@ const (
 	LabelInstance = "app.kubernetes.io/instance"
 	// LabelComponent is gateway, stateserver or redis.
 	LabelComponent = "app.kubernetes.io/component"
-	// LabelRevision is the revision of a gateway pod or DaemonSet.
+	// LabelRevision is the revision of a pod, or of the object that runs it.
 	LabelRevision = "holdfast.im/revision"
 	// LabelRole is what a gateway pod was last told to be: serving, standby or
 	// draining. A pod that has been told nothing lacks it.

@@ -6,25 +6,37 @@ import "k8s.io/apimachinery/pkg/api/resource"
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.storage) || has(oldSelf.external) || has(self.storage.storageClassName) == has(oldSelf.storage.storageClassName) && (!has(self.storage.storageClassName) || self.storage.storageClassName == oldSelf.storage.storageClassName)",message="cannot be changed: delete the IMCluster and pvc/data-NAME-redis-0, with any messages in it, and apply again",fieldPath=".storage.storageClassName"
 // +kubebuilder:validation:XValidation:rule="!has(self.storage) || has(oldSelf.external) || quantity(string(self.storage.size)).compareTo(quantity(string(oldSelf.storage.size))) == 0",message="cannot be changed: expand the PersistentVolumeClaim itself, and raise maxMemory",fieldPath=".storage.size"
+// +kubebuilder:validation:XValidation:rule="has(self.external) || !has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests) || !has(self.resources.limits.cpu) || !has(self.resources.requests.cpu) || !isQuantity(string(self.resources.limits['cpu'])) || !isQuantity(string(self.resources.requests['cpu'])) || !quantity(string(self.resources.limits['cpu'])).isLessThan(quantity(string(self.resources.requests['cpu'])))",message="the limit of cpu is below its request: raise the limit or lower the request",fieldPath=".resources.limits"
+// +kubebuilder:validation:XValidation:rule="has(self.external) || !has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests) || !has(self.resources.limits.memory) || !has(self.resources.requests.memory) || !isQuantity(string(self.resources.limits['memory'])) || !isQuantity(string(self.resources.requests['memory'])) || !quantity(string(self.resources.limits['memory'])).isLessThan(quantity(string(self.resources.requests['memory'])))",message="the limit of memory is below its request: raise the limit or lower the request",fieldPath=".resources.limits"
+// +kubebuilder:validation:XValidation:rule="has(self.external) || !has(self.maxMemory) || !has(self.resources) || !has(self.resources.limits) || !has(self.resources.limits.memory) || !isQuantity(string(self.maxMemory)) || !isQuantity(string(self.resources.limits['memory'])) || sign(quantity(string(self.resources.limits['memory']))) == 0 || !quantity(string(self.maxMemory)).isGreaterThan(quantity(string(self.resources.limits['memory']))) || oldSelf.hasValue() && has(oldSelf.value().maxMemory) && oldSelf.value().maxMemory == self.maxMemory && oldSelf.value().?resources.?limits.?memory.hasValue() && oldSelf.value().resources.limits['memory'] == self.resources.limits['memory']",optionalOldSelf=true,message="is above resources.limits.memory, so Redis would be killed before it is full: keep it to 40% of the limit, or leave it out",fieldPath=".maxMemory"
+// +kubebuilder:validation:XValidation:rule="has(self.external) || has(oldSelf.external) || oldSelf.?replicas.orValue(1) <= self.?replicas.orValue(1)",message="cannot go from 3 back to 1, since any of the three volumes may hold the newest messages",fieldPath=".replicas"
 type RedisSpec struct {
 	// External is a Redis that you run. With it the other fields here have no
 	// effect, and the built-in Redis is stopped; its volume stays. No data is copied.
 	// +optional
 	External *ExternalRedis `json:"external,omitempty"`
 
+	// Replicas is 1, the default, or 3: a master and two replicas under Sentinel,
+	// which survive the loss of a node. Going from 1 to 3 keeps the data.
+	// +kubebuilder:validation:XValidation:rule="self in [1, 3]",message="must be 1, or 3 for a Redis that survives the loss of a node"
+	// +optional
+	Replicas int32 `json:"replicas,omitempty"`
+
 	// Image replaces the operator's default Redis image. It must have
-	// redis-server, redis-cli, sh and cat on its PATH.
+	// redis-server, redis-cli, sh and the usual shell tools on its PATH.
 	// +optional
 	Image Image `json:"image,omitempty"`
 
-	// Storage is the volume to claim. The claim outlives the IMCluster.
+	// Storage is the volume that each pod claims. The claims outlive the IMCluster.
 	// +kubebuilder:default={}
 	// +optional
 	Storage RedisStorage `json:"storage,omitzero"`
 
 	// MaxMemory is how much Redis stores before it refuses new messages. The
-	// default is a quarter of the volume, or half the memory limit if that is less.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1048576 : !quantity(self).isLessThan(quantity('1Mi'))",message="must be at least 1Mi"
+	// default is a quarter of the volume, or 40% of the memory limit if that is less.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1048576 : isQuantity(self) && !quantity(self).isLessThan(quantity('1Mi'))",message="must be at least 1Mi, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	MaxMemory *resource.Quantity `json:"maxMemory,omitempty"`
 
@@ -87,7 +99,9 @@ type ExternalRedis struct {
 type RedisStorage struct {
 	// Size is the size of the claim when it is first made.
 	// +kubebuilder:default="4Gi"
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 67108864 : !quantity(self).isLessThan(quantity('64Mi'))",message="must be at least 64Mi"
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 67108864 : isQuantity(self) && !quantity(self).isLessThan(quantity('64Mi'))",message="must be at least 64Mi, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	Size *resource.Quantity `json:"size,omitempty"`
 

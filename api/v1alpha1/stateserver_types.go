@@ -7,6 +7,9 @@ import (
 )
 
 // StateServerSpec describes the StateServers.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests) || !has(self.resources.limits.cpu) || !has(self.resources.requests.cpu) || !isQuantity(string(self.resources.limits['cpu'])) || !isQuantity(string(self.resources.requests['cpu'])) || !quantity(string(self.resources.limits['cpu'])).isLessThan(quantity(string(self.resources.requests['cpu'])))",message="the limit of cpu is below its request: raise the limit or lower the request",fieldPath=".resources.limits"
+// +kubebuilder:validation:XValidation:rule="!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests) || !has(self.resources.limits.memory) || !has(self.resources.requests.memory) || !isQuantity(string(self.resources.limits['memory'])) || !isQuantity(string(self.resources.requests['memory'])) || !quantity(string(self.resources.limits['memory'])).isLessThan(quantity(string(self.resources.requests['memory'])))",message="the limit of memory is below its request: raise the limit or lower the request",fieldPath=".resources.limits"
 type StateServerSpec struct {
 	// Image is the holdfast image, or your own build with more commands.
 	// +required
@@ -94,7 +97,7 @@ type Hook struct {
 	// Timeout bounds one call. Without it the StateServer's default applies.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1ms')",message="must be a duration of at least 1ms"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('1ms')",message="must be a duration of at least 1ms, written in h, m, s or ms: a week is 168h"
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
@@ -103,7 +106,7 @@ type Hook struct {
 	// off by default, and with 0s.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s') && duration(self) <= duration('12h')",message="must be a duration from 0s to 12h"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s') && duration(self) <= duration('12h')",message="must be a duration from 0s to 12h, written in h, m, s or ms: a week is 168h"
 	// +optional
 	UnreadAfter *metav1.Duration `json:"unreadAfter,omitempty"`
 }
@@ -130,7 +133,9 @@ type HistorySpec struct {
 
 	// Bytes is the most bytes that a stream keeps.
 	// +kubebuilder:default="16Mi"
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 65536 : !quantity(self).isLessThan(quantity('64Ki'))",message="must be at least 64Ki"
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 65536 : isQuantity(self) && !quantity(self).isLessThan(quantity('64Ki'))",message="must be at least 64Ki, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	Bytes *resource.Quantity `json:"bytes,omitempty"`
 
@@ -138,7 +143,7 @@ type HistorySpec struct {
 	// +kubebuilder:default="168h"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	TTL *metav1.Duration `json:"ttl,omitempty"`
 }
@@ -147,7 +152,9 @@ type HistorySpec struct {
 type LimitsSpec struct {
 	// SenderQuota is how many bytes a user may send in a day; 0 is no limit.
 	// +kubebuilder:default="256Mi"
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : !quantity(self).isLessThan(quantity('0'))",message="must be at least 0"
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : isQuantity(self) && !quantity(self).isLessThan(quantity('0'))",message="must be at least 0, written in bytes or with Ki, Mi or Gi"
 	// +optional
 	SenderQuota *resource.Quantity `json:"senderQuota,omitempty"`
 
@@ -162,7 +169,7 @@ type LimitsSpec struct {
 	// recall it; 0s is no limit. The StateServer's default is 48h.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration of at least 0s"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')",message="must be a duration of at least 0s, written in h, m, s or ms: a week is 168h"
 	// +optional
 	AmendWindow *metav1.Duration `json:"amendWindow,omitempty"`
 }

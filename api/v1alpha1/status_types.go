@@ -47,6 +47,10 @@ type IMClusterStatus struct {
 	// +optional
 	StateServer StateServerStatus `json:"stateServer"`
 
+	// Redis describes the built-in Redis. It is absent with an external one.
+	// +optional
+	Redis *RedisStatus `json:"redis,omitempty"`
+
 	// Archive describes the archive. It is absent without spec.archive.
 	// +optional
 	Archive *ArchiveStatus `json:"archive,omitempty"`
@@ -86,10 +90,54 @@ type GatewayStatus struct {
 	// CertificateExpiry is when the first of the TLS certificates in use expires.
 	// +optional
 	CertificateExpiry *metav1.Time `json:"certificateExpiry,omitempty"`
+
+	// Rebalance describes the latest move of clients from the fullest gateways.
+	// +optional
+	Rebalance *RebalanceStatus `json:"rebalance,omitempty"`
+
+	RollbackStatus `json:",inline"`
+}
+
+// RebalanceStatus describes one round of rebalancing. There is at most one for each set of gateways.
+type RebalanceStatus struct {
+	// Gateways is a digest of the gateways that served when it began.
+	// +required
+	Gateways string `json:"gateways"`
+
+	// Moved is how many connections gateways have been asked to close.
+	// +optional
+	Moved int64 `json:"moved"`
+
+	// LastStep is when a gateway was last asked to.
+	// +required
+	LastStep metav1.Time `json:"lastStep"`
+
+	// Done is true once it has ended.
+	// +optional
+	Done bool `json:"done,omitempty"`
+}
+
+// RedisStatus describes the built-in Redis.
+type RedisStatus struct {
+	// Image is the image of its pods.
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// ReadyReplicas is how many of them are ready.
+	// +optional
+	ReadyReplicas int32 `json:"readyReplicas"`
+
+	// Master is the pod that takes writes, if there are three.
+	// +optional
+	Master string `json:"master,omitempty"`
 }
 
 // StateServerStatus describes the StateServers.
 type StateServerStatus struct {
+	// Revision is the revision that the spec asks for.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+
 	// Replicas is how many pods there are.
 	// +optional
 	Replicas int32 `json:"replicas"`
@@ -110,6 +158,8 @@ type StateServerStatus struct {
 	// Selector selects the pods, for a HorizontalPodAutoscaler.
 	// +optional
 	Selector string `json:"selector,omitempty"`
+
+	RollbackStatus `json:",inline"`
 }
 
 // Progress holds the best figures of a rollout so far, and when one of them last improved.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-logr/logr"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
@@ -45,7 +46,7 @@ func command() *cobra.Command {
 	}}
 
 	flags := cmd.Flags()
-	flags.StringVar(&options.RedisImage, "redis-image", "redis:8.2-alpine", "image of the built-in Redis")
+	flags.StringVar(&options.RedisImage, "redis-image", "docker.io/library/redis:8.2-alpine", "image of the built-in Redis, for each IMCluster from the next change to its spec.redis")
 	flags.StringVar(&options.Manager.Metrics.BindAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
 	flags.StringVar(&options.Manager.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	flags.BoolVar(&options.Manager.LeaderElection, "leader-elect", false, "work only while holding a lease, so that several copies can run")
@@ -57,6 +58,7 @@ func command() *cobra.Command {
 		logger := logr.FromSlogHandler(newLogger().Handler())
 		log.SetLogger(logger)
 		klog.SetLogger(logger)
+		logging.Disable() // go-redis would print each failed dial to standard error.
 
 		restConfig, err := config.GetConfig()
 		if err != nil {

@@ -31,3 +31,5 @@ spec:
     ttl: 8760h
     topics: ["orders.*"]
     evictAfter: 6h
+  rollback:
+    enabled: true

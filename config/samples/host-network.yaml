@@ -14,3 +14,5 @@ spec:
       externalTrafficPolicy: Local
   stateServer:
     image: holdfast:dev
+  rollback:
+    enabled: true

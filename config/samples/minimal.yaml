@@ -7,3 +7,5 @@ spec:
     image: holdfast:dev
   stateServer:
     image: holdfast:dev
+  rollback:
+    enabled: true

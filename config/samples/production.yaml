@@ -13,9 +13,11 @@ spec:
     allowedOrigins: ["https://*.example.com"]
     maxConnections: 50000
     rollout:
-      maxNodes: 2
+      maxNodes: 10%
       drainRate: 1000
       drainLead: 30s
+    rebalance:
+      enabled: true
     service:
       type: LoadBalancer
       port: 80
@@ -53,3 +55,6 @@ spec:
     adminFrom:
       - namespaceSelector:
           matchLabels: {kubernetes.io/metadata.name: monitoring}
+  rollback:
+    enabled: true
+    soak: 10m

@@ -37,3 +37,5 @@ spec:
       externalTrafficPolicy: Local
   stateServer:
     image: holdfast:dev
+  rollback:
+    enabled: true

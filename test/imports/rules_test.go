@@ -19,6 +19,7 @@ var rules = []rule{
 	{pkg: "test/compat", testImports: "../rig"},
 	{pkg: "test/docs"},
 	{pkg: "test/e2e", testImports: "../rig internal/load sdk/go"},
+	{pkg: "test/e2e/failingsends", imports: "api/protocol stateserver"},
 	{pkg: "test/imports"},
 	{pkg: "test/monitoring", testImports: "../rig"},
 	{pkg: "test/sdk", imports: "../testenv", testImports: "../proxy ../rig"},
@@ -75,7 +76,7 @@ var rules = []rule{
 	{pkg: "stateserver", imports: `
 		./internal/auth ./internal/command ./internal/hook ./internal/offline ./internal/redisx ./internal/server api/protocol
 		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/procpace
-		internal/secretfile internal/version`, testImports: "internal/mesh"},
+		internal/secretfile internal/version`, testImports: "internal/mesh internal/probetoken"},
 	{pkg: "stateserver/devserver", imports: `
 		internal/clusterkey stateserver/internal/auth stateserver/internal/server`},
 	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh"},
@@ -100,11 +101,12 @@ var rules = []rule{
 		../session ../stream api/protocol api/state internal/clusterkey internal/mesh`},
 	{pkg: "stateserver/internal/quota", imports: "../usage"},
 	{pkg: "stateserver/internal/hook", imports: "../auth ../jsonobject api/protocol"},
-	{pkg: "stateserver/internal/auth", imports: "../jsonobject api/protocol"},
+	{pkg: "stateserver/internal/auth", imports: "../jsonobject api/protocol internal/clusterkey internal/probetoken"},
 
 	// The stored things, and Redis and PostgreSQL below them.
 	{pkg: "stateserver/internal/archiver", imports: `
-		../archive ../conversation ../group ../lease ../redisx ../session ../stream api/backend api/protocol api/state`, testImports: "../storetest"},
+		../archive ../conversation ../group ../lease ../redisx ../session ../stream api/backend api/protocol api/state
+		internal/probetoken`, testImports: "../storetest"},
 	{pkg: "stateserver/internal/archive", imports: "../redisx ../stream api/protocol"},
 	{pkg: "stateserver/internal/conversation", imports: "../attempt ../redisx ../stream api/protocol", testImports: "../messaging ../presence ../storetest"},
 	{pkg: "stateserver/internal/group", imports: "../redisx ../stream api/protocol", testImports: "../storetest"},
@@ -123,9 +125,13 @@ var rules = []rule{
 
 	// The operator.
 	{pkg: "controllers", imports: `
-		./internal/objects ./internal/rollout api/state api/v1alpha1 internal/certificate internal/clusterkey internal/mesh
-		internal/plaintext internal/redisurl internal/secretfile`},
+		./internal/* api/state api/v1alpha1 internal/certificate internal/clusterkey internal/mesh
+		internal/plaintext internal/probetoken internal/redisurl internal/secretfile`, testImports: "test/rig"},
 	{pkg: "controllers/internal/objects", imports: "api/v1alpha1 internal/plaintext", testImports: "internal/secretfile"},
+	{pkg: "controllers/internal/probe", imports: "api/protocol internal/probetoken", testImports: "internal/clusterkey test/rig"},
+	{pkg: "controllers/internal/trial", imports: "api/v1alpha1", testImports: "test/rig"},
+	{pkg: "controllers/internal/rebalance", imports: "api/v1alpha1"},
+	{pkg: "controllers/internal/keyrotation"},
 	{pkg: "controllers/internal/rollout"},
 
 	// The Go client.
@@ -137,6 +143,7 @@ var rules = []rule{
 	{pkg: "internal/load", imports: "./pb api/protocol"},
 	{pkg: "internal/load/pb"},
 	{pkg: "internal/envelope", imports: "api/protocol"},
+	{pkg: "internal/probetoken", imports: "../clusterkey"},
 	{pkg: "internal/mesh", imports: "../clusterkey ../rawio api/state"},
 	{pkg: "internal/certificate", imports: "../plaintext ../secretfile"},
 	{pkg: "internal/clusterkey", imports: "../plaintext ../secretfile"},

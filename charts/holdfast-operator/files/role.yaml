@@ -14,8 +14,15 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
   - pods
   verbs:
+  - delete
   - list
   - patch
   - watch
@@ -41,6 +48,7 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - controllerrevisions
   - daemonsets
   - deployments
   - statefulsets

@@ -88,13 +88,19 @@ spec:
                       key:
                         description: Key is the key in the Secret.
                         maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret, and not its value:
+                            letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
                       name:
                         description: Name is the Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - key
                     - name
@@ -107,10 +113,11 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be 0s, which is never, or a duration of at least
-                        1s
-                      rule: duration(self) == duration('0s') || duration(self) >=
-                        duration('1s')
+                    - message: 'must be 0s, which is never, or a duration of at least
+                        1s, written in h, m, s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && (duration(self) == duration('0s') || duration(self) >=
+                        duration('1s'))
                   topics:
                     description: |-
                       Topics are the IDs of the topics to archive, where a final * matches any
@@ -136,10 +143,11 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be 0s, which is for ever, or a duration of at
-                        least 1s
-                      rule: duration(self) == duration('0s') || duration(self) >=
-                        duration('1s')
+                    - message: 'must be 0s, which is for ever, or a duration of at
+                        least 1s, written in h, m, s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && (duration(self) == duration('0s') || duration(self) >=
+                        duration('1s'))
                   urlSecret:
                     description: |-
                       URLSecret holds the URL, such as postgres://USER:PASSWORD@HOST/DATABASE. It is
@@ -148,13 +156,19 @@ spec:
                       key:
                         description: Key is the key in the Secret.
                         maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret, and not its value:
+                            letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
                       name:
                         description: Name is the Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - key
                     - name
@@ -174,13 +188,19 @@ spec:
                       key:
                         description: Key is the key in the Secret.
                         maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret, and not its value:
+                            letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
                       name:
                         description: Name is the Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - key
                     - name
@@ -208,13 +228,19 @@ spec:
                       key:
                         description: Key is the key in the Secret.
                         maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret, and not its value:
+                            letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
                       name:
                         description: Name is the Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - key
                     - name
@@ -224,6 +250,17 @@ spec:
                 - fieldPath: .jwksURL
                   message: jwtSecret and jwksURL exclude each other
                   rule: '!(has(self.jwtSecret) && has(self.jwksURL))'
+              clusterKey:
+                description: ClusterKey rotates the key by which the tiers and the
+                  operator know each other.
+                properties:
+                  generation:
+                    description: |-
+                      Generation is any number. When it changes, the operator makes a new key and
+                      moves every process to it, with no restart and no failed command.
+                    format: int64
+                    type: integer
+                type: object
               gateway:
                 description: Gateway is the tier that holds client connections, with
                   one pod on each node.
@@ -1154,9 +1191,11 @@ spec:
                       Without any, all may.
                     items:
                       maxLength: 300
-                      pattern: ^(\*|null|[A-Za-z][-+.A-Za-z0-9]*://((\*|(\*\.)?[-._\p{L}\p{M}\p{N}]+|\[[0-9A-Fa-f:.]+\])(:([0-9]{1,5}|\*))?)?/?)$
                       type: string
                       x-kubernetes-validations:
+                      - message: must be a scheme and a host without a path, such
+                          as https://example.com or https://*.example.com
+                        rule: self.matches(r'^(\*|null|[A-Za-z][-+.A-Za-z0-9]*://((\*|(\*\.)?[-._\p{L}\p{M}\p{N}]+|\[[0-9A-Fa-f:.]+\])(:([0-9]{1,5}|\*))?)?/?)$')
                       - message: must be the origin of the page, such as https://example.com,
                           not the address of the socket
                         rule: '!self.matches(''^(?i)wss?:'')'
@@ -1350,13 +1389,17 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least 1s
-                      rule: duration(self) >= duration('1s')
+                    - message: 'must be a duration of at least 1s, written in h, m,
+                        s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && duration(self) >= duration('1s')
                   image:
                     description: Image is the holdfast image.
                     maxLength: 1024
-                    pattern: ^\S+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must name an image, without spaces, such as registry.example.com/holdfast:0.1.0
+                      rule: self.matches('^[^[:space:]]+$')
                   imagePullPolicy:
                     description: ImagePullPolicy says when to pull the image.
                     enum:
@@ -1409,8 +1452,10 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least 1s
-                      rule: duration(self) >= duration('1s')
+                    - message: 'must be a duration of at least 1s, written in h, m,
+                        s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && duration(self) >= duration('1s')
                   maxConnections:
                     description: |-
                       MaxConnections is the most clients that one gateway lets in. By default,
@@ -1427,44 +1472,38 @@ spec:
                     minimum: 0
                     type: integer
                   maxHandshakeSize:
-                    anyOf:
-                    - type: integer
-                    - type: string
                     description: |-
                       MaxHandshakeSize is the largest opening request that a client may send,
                       cookies included. The gateway's default is 64Ki.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be from 1Ki to 1Mi
+                    - message: must be from 1Ki to 1Mi, written in bytes or with Ki,
+                        Mi or Gi
                       rule: 'type(self) == int ? self >= 1024 && self <= 1048576 :
-                        !quantity(self).isLessThan(quantity(''1Ki'')) && !quantity(self).isGreaterThan(quantity(''1Mi''))'
+                        isQuantity(self) && !quantity(self).isLessThan(quantity(''1Ki''))
+                        && !quantity(self).isGreaterThan(quantity(''1Mi''))'
                   maxMessageSize:
-                    anyOf:
-                    - type: integer
-                    - type: string
                     description: |-
                       MaxMessageSize is the largest WebSocket message that a client may send.
                       The gateway's default is 256Ki.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be from 1Ki to 2Mi
+                    - message: must be from 1Ki to 2Mi, written in bytes or with Ki,
+                        Mi or Gi
                       rule: 'type(self) == int ? self >= 1024 && self <= 2097152 :
-                        !quantity(self).isLessThan(quantity(''1Ki'')) && !quantity(self).isGreaterThan(quantity(''2Mi''))'
+                        isQuantity(self) && !quantity(self).isLessThan(quantity(''1Ki''))
+                        && !quantity(self).isGreaterThan(quantity(''2Mi''))'
                   maxUnfinishedBytes:
-                    anyOf:
-                    - type: integer
-                    - type: string
                     description: |-
                       MaxUnfinishedBytes is the most memory that one gateway spends on partly
                       received handshakes and messages. Keep it well above maxMessageSize. The
                       gateway's default is 64Mi.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 1Mi
-                      rule: 'type(self) == int ? self >= 1048576 : !quantity(self).isLessThan(quantity(''1Mi''))'
+                    - message: must be at least 1Mi, written in bytes or with Ki,
+                        Mi or Gi
+                      rule: 'type(self) == int ? self >= 1048576 : isQuantity(self)
+                        && !quantity(self).isLessThan(quantity(''1Mi''))'
                   network:
                     default: Pod
                     description: |-
@@ -1510,6 +1549,24 @@ spec:
                       ProxyProtocol expects a PROXY protocol header from the trusted proxies,
                       in place of X-Forwarded-For.
                     type: boolean
+                  rebalance:
+                    description: |-
+                      Rebalance moves clients from the fullest gateways when another has far
+                      fewer, as on a new node. It is off by default.
+                    properties:
+                      enabled:
+                        description: |-
+                          Enabled has the fullest gateways close some connections with 1012, upon
+                          which those clients reconnect and resume.
+                        type: boolean
+                      rate:
+                        default: 50
+                        description: Rate is how many connections a second are closed,
+                          in the whole cluster.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                   resources:
                     description: |-
                       Resources are the container's requests and limits. Without any, it
@@ -1571,6 +1628,15 @@ spec:
                           More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: memory must be written in bytes or with Ki, Mi or Gi,
+                        such as 512Mi
+                      rule: (!has(self.limits) || !has(self.limits.memory) || isQuantity(string(self.limits['memory'])))
+                        && (!has(self.requests) || !has(self.requests.memory) || isQuantity(string(self.requests['memory'])))
+                    - message: cpu must be written in cores or thousandths of one,
+                        such as 2 or 500m
+                      rule: (!has(self.limits) || !has(self.limits.cpu) || isQuantity(string(self.limits['cpu'])))
+                        && (!has(self.requests) || !has(self.requests.cpu) || isQuantity(string(self.requests['cpu'])))
                   rollout:
                     default: {}
                     description: Rollout paces the move of clients from one revision
@@ -1584,8 +1650,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration of at least 0s
-                          rule: duration(self) >= duration('0s')
+                        - message: 'must be a duration of at least 0s, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s')
                       drainRate:
                         default: 500
                         description: DrainRate is how many connections a second each
@@ -1595,26 +1663,32 @@ spec:
                         type: integer
                       maxNodes:
                         default: 1
-                        description: MaxNodes is how many nodes move their clients
-                          at a time.
-                        format: int32
-                        minimum: 1
-                        type: integer
+                        description: |-
+                          MaxNodes is how many nodes move their clients at a time: a number, or a
+                          percentage of the nodes such as 25%, which is rounded up.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number of at least 1, without quotes,
+                            or a percentage from 1% to 100%
+                          rule: 'type(self) == int ? self >= 1 && self <= 2147483647
+                            : self.matches(''^(100|[1-9][0-9]?)%$'')'
                       paused:
                         description: |-
                           Paused lets the nodes that are moving finish, and starts no other node
-                          and no new revision.
+                          and no new revision of any tier.
                         type: boolean
                       progressDeadline:
                         default: 5m
                         description: |-
                           ProgressDeadline is how long the IMCluster may be unready without making
-                          progress before it is reported as Stalled. Nothing is rolled back.
+                          progress before it is reported as Stalled.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration of at least 1s
-                          rule: duration(self) >= duration('1s')
+                        - message: 'must be a duration of at least 1s, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('1s')
                     type: object
                   service:
                     default: {}
@@ -1633,6 +1707,15 @@ spec:
                         enum:
                         - Cluster
                         - Local
+                        type: string
+                      ipFamilyPolicy:
+                        description: |-
+                          IPFamilyPolicy is SingleStack, the default, or PreferDualStack or
+                          RequireDualStack for both an IPv4 and an IPv6 address.
+                        enum:
+                        - SingleStack
+                        - PreferDualStack
+                        - RequireDualStack
                         type: string
                       labels:
                         additionalProperties:
@@ -1708,8 +1791,11 @@ spec:
                           SecretName names a kubernetes.io/tls Secret in the IMCluster's namespace.
                           A renewed certificate is used without a restart.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - secretName
                     type: object
@@ -1768,6 +1854,20 @@ spec:
                 - image
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .resources.limits
+                  message: 'the limit of cpu is below its request: raise the limit
+                    or lower the request'
+                  rule: '!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests)
+                    || !has(self.resources.limits.cpu) || !has(self.resources.requests.cpu)
+                    || !isQuantity(string(self.resources.limits[''cpu''])) || !isQuantity(string(self.resources.requests[''cpu'']))
+                    || !quantity(string(self.resources.limits[''cpu''])).isLessThan(quantity(string(self.resources.requests[''cpu''])))'
+                - fieldPath: .resources.limits
+                  message: 'the limit of memory is below its request: raise the limit
+                    or lower the request'
+                  rule: '!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests)
+                    || !has(self.resources.limits.memory) || !has(self.resources.requests.memory)
+                    || !isQuantity(string(self.resources.limits[''memory''])) || !isQuantity(string(self.resources.requests[''memory'']))
+                    || !quantity(string(self.resources.limits[''memory''])).isLessThan(quantity(string(self.resources.requests[''memory''])))'
                 - fieldPath: .port
                   message: 8004 and 8005 are the gateway's push and admin ports
                   rule: '!has(self.port) || !(self.port in [8004, 8005])'
@@ -1781,16 +1881,14 @@ spec:
                   reached trims it.
                 properties:
                   bytes:
-                    anyOf:
-                    - type: integer
-                    - type: string
                     default: 16Mi
                     description: Bytes is the most bytes that a stream keeps.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 64Ki
-                      rule: 'type(self) == int ? self >= 65536 : !quantity(self).isLessThan(quantity(''64Ki''))'
+                    - message: must be at least 64Ki, written in bytes or with Ki,
+                        Mi or Gi
+                      rule: 'type(self) == int ? self >= 65536 : isQuantity(self)
+                        && !quantity(self).isLessThan(quantity(''64Ki''))'
                   size:
                     default: 10000
                     description: Size is the most entries that a stream keeps.
@@ -1803,8 +1901,10 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least 1s
-                      rule: duration(self) >= duration('1s')
+                    - message: 'must be a duration of at least 1s, written in h, m,
+                        s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && duration(self) >= duration('1s')
                 type: object
               hooks:
                 description: Hooks are signed HTTP calls to your application.
@@ -1819,8 +1919,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration of at least 1ms
-                          rule: duration(self) >= duration('1ms')
+                        - message: 'must be a duration of at least 1ms, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('1ms')
                       unreadAfter:
                         description: |-
                           UnreadAfter is only for the offline hook, which is then also called for a
@@ -1829,8 +1931,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration from 0s to 12h
-                          rule: duration(self) >= duration('0s') && duration(self)
+                        - message: 'must be a duration from 0s to 12h, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s') && duration(self)
                             <= duration('12h')
                       url:
                         description: URL is where the call is posted.
@@ -1862,8 +1966,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration of at least 1ms
-                          rule: duration(self) >= duration('1ms')
+                        - message: 'must be a duration of at least 1ms, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('1ms')
                       unreadAfter:
                         description: |-
                           UnreadAfter is only for the offline hook, which is then also called for a
@@ -1872,8 +1978,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration from 0s to 12h
-                          rule: duration(self) >= duration('0s') && duration(self)
+                        - message: 'must be a duration from 0s to 12h, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s') && duration(self)
                             <= duration('12h')
                       url:
                         description: URL is where the call is posted.
@@ -1896,8 +2004,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration of at least 1ms
-                          rule: duration(self) >= duration('1ms')
+                        - message: 'must be a duration of at least 1ms, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('1ms')
                       unreadAfter:
                         description: |-
                           UnreadAfter is only for the offline hook, which is then also called for a
@@ -1906,8 +2016,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration from 0s to 12h
-                          rule: duration(self) >= duration('0s') && duration(self)
+                        - message: 'must be a duration from 0s to 12h, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s') && duration(self)
                             <= duration('12h')
                       url:
                         description: URL is where the call is posted.
@@ -1927,13 +2039,19 @@ spec:
                       key:
                         description: Key is the key in the Secret.
                         maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret, and not its value:
+                            letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
                       name:
                         description: Name is the Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - key
                     - name
@@ -1957,8 +2075,10 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least 0s
-                      rule: duration(self) >= duration('0s')
+                    - message: 'must be a duration of at least 0s, written in h, m,
+                        s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && duration(self) >= duration('0s')
                   maxDevices:
                     default: 16
                     description: |-
@@ -1968,17 +2088,14 @@ spec:
                     minimum: 1
                     type: integer
                   senderQuota:
-                    anyOf:
-                    - type: integer
-                    - type: string
                     default: 256Mi
                     description: SenderQuota is how many bytes a user may send in
                       a day; 0 is no limit.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 0
-                      rule: 'type(self) == int ? self >= 0 : !quantity(self).isLessThan(quantity(''0''))'
+                    - message: must be at least 0, written in bytes or with Ki, Mi
+                        or Gi
+                      rule: 'type(self) == int ? self >= 0 : isQuantity(self) && !quantity(self).isLessThan(quantity(''0''))'
                 type: object
               networkPolicy:
                 description: |-
@@ -2273,6 +2390,17 @@ spec:
                     description: |-
                       Enabled has the operator keep a NetworkPolicy for each tier. Policies cannot select gateways on the Host network,
                       so while there are any, the StateServers' command port is guarded by mutual TLS alone.
+                    type: boolean
+                type: object
+              probe:
+                description: |-
+                  Probe is the message that the operator sends through the cluster before it
+                  reports Ready.
+                properties:
+                  enabled:
+                    description: |-
+                      Enabled is true unless it is set. Without the probe, Ready means only that
+                      the pods are ready and Redis answers.
                     type: boolean
                 type: object
               redis:
@@ -3375,13 +3503,19 @@ spec:
                           key:
                             description: Key is the key in the Secret.
                             maxLength: 253
-                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of the Secret, and not its value:
+                                letters, digits, dashes, dots and underscores'
+                              rule: self.matches('^[-._a-zA-Z0-9]+$')
                           name:
                             description: Name is the Secret's name.
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret in this namespace:
+                                lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                         required:
                         - key
                         - name
@@ -3401,13 +3535,19 @@ spec:
                           key:
                             description: Key is the key in the Secret.
                             maxLength: 253
-                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of the Secret, and not its value:
+                                letters, digits, dashes, dots and underscores'
+                              rule: self.matches('^[-._a-zA-Z0-9]+$')
                           name:
                             description: Name is the Secret's name.
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret in this namespace:
+                                lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                         required:
                         - key
                         - name
@@ -3419,13 +3559,19 @@ spec:
                           key:
                             description: Key is the key in the Secret.
                             maxLength: 253
-                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of the Secret, and not its value:
+                                letters, digits, dashes, dots and underscores'
+                              rule: self.matches('^[-._a-zA-Z0-9]+$')
                           name:
                             description: Name is the Secret's name.
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret in this namespace:
+                                lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                         required:
                         - key
                         - name
@@ -3439,13 +3585,19 @@ spec:
                           key:
                             description: Key is the key in the Secret.
                             maxLength: 253
-                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a key of the Secret, and not its value:
+                                letters, digits, dashes, dots and underscores'
+                              rule: self.matches('^[-._a-zA-Z0-9]+$')
                           name:
                             description: Name is the Secret's name.
                             maxLength: 253
-                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be the name of a Secret in this namespace:
+                                lower-case letters, digits, dashes and dots'
+                              rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                         required:
                         - key
                         - name
@@ -3475,10 +3627,12 @@ spec:
                   image:
                     description: |-
                       Image replaces the operator's default Redis image. It must have
-                      redis-server, redis-cli, sh and cat on its PATH.
+                      redis-server, redis-cli, sh and the usual shell tools on its PATH.
                     maxLength: 1024
-                    pattern: ^\S+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must name an image, without spaces, such as registry.example.com/holdfast:0.1.0
+                      rule: self.matches('^[^[:space:]]+$')
                   imagePullPolicy:
                     description: ImagePullPolicy says when to pull the image.
                     enum:
@@ -3508,17 +3662,15 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   maxMemory:
-                    anyOf:
-                    - type: integer
-                    - type: string
                     description: |-
                       MaxMemory is how much Redis stores before it refuses new messages. The
-                      default is a quarter of the volume, or half the memory limit if that is less.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      default is a quarter of the volume, or 40% of the memory limit if that is less.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 1Mi
-                      rule: 'type(self) == int ? self >= 1048576 : !quantity(self).isLessThan(quantity(''1Mi''))'
+                    - message: must be at least 1Mi, written in bytes or with Ki,
+                        Mi or Gi
+                      rule: 'type(self) == int ? self >= 1048576 : isQuantity(self)
+                        && !quantity(self).isLessThan(quantity(''1Mi''))'
                   nodeSelector:
                     additionalProperties:
                       type: string
@@ -3540,6 +3692,16 @@ spec:
                   priorityClassName:
                     description: PriorityClassName is the pods' PriorityClass.
                     type: string
+                  replicas:
+                    description: |-
+                      Replicas is 1, the default, or 3: a master and two replicas under Sentinel,
+                      which survive the loss of a node. Going from 1 to 3 keeps the data.
+                    format: int32
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 1, or 3 for a Redis that survives the loss
+                        of a node
+                      rule: self in [1, 3]
                   resources:
                     description: |-
                       Resources are the container's requests and limits. Without any, it
@@ -3601,27 +3763,34 @@ spec:
                           More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: memory must be written in bytes or with Ki, Mi or Gi,
+                        such as 512Mi
+                      rule: (!has(self.limits) || !has(self.limits.memory) || isQuantity(string(self.limits['memory'])))
+                        && (!has(self.requests) || !has(self.requests.memory) || isQuantity(string(self.requests['memory'])))
+                    - message: cpu must be written in cores or thousandths of one,
+                        such as 2 or 500m
+                      rule: (!has(self.limits) || !has(self.limits.cpu) || isQuantity(string(self.limits['cpu'])))
+                        && (!has(self.requests) || !has(self.requests.cpu) || isQuantity(string(self.requests['cpu'])))
                   serviceAccountName:
                     description: ServiceAccountName is the pods' ServiceAccount. Its
                       token is not mounted.
                     type: string
                   storage:
                     default: {}
-                    description: Storage is the volume to claim. The claim outlives
-                      the IMCluster.
+                    description: Storage is the volume that each pod claims. The claims
+                      outlive the IMCluster.
                     properties:
                       size:
-                        anyOf:
-                        - type: integer
-                        - type: string
                         default: 4Gi
                         description: Size is the size of the claim when it is first
                           made.
-                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
-                        - message: must be at least 64Mi
-                          rule: 'type(self) == int ? self >= 67108864 : !quantity(self).isLessThan(quantity(''64Mi''))'
+                        - message: must be at least 64Mi, written in bytes or with
+                            Ki, Mi or Gi
+                          rule: 'type(self) == int ? self >= 67108864 : isQuantity(self)
+                            && !quantity(self).isLessThan(quantity(''64Mi''))'
                       storageClassName:
                         description: StorageClassName is the claim's StorageClass.
                           Without it the default class is used.
@@ -3682,6 +3851,60 @@ spec:
                     and raise maxMemory'
                   rule: '!has(self.storage) || has(oldSelf.external) || quantity(string(self.storage.size)).compareTo(quantity(string(oldSelf.storage.size)))
                     == 0'
+                - fieldPath: .resources.limits
+                  message: 'the limit of cpu is below its request: raise the limit
+                    or lower the request'
+                  rule: has(self.external) || !has(self.resources) || !has(self.resources.limits)
+                    || !has(self.resources.requests) || !has(self.resources.limits.cpu)
+                    || !has(self.resources.requests.cpu) || !isQuantity(string(self.resources.limits['cpu']))
+                    || !isQuantity(string(self.resources.requests['cpu'])) || !quantity(string(self.resources.limits['cpu'])).isLessThan(quantity(string(self.resources.requests['cpu'])))
+                - fieldPath: .resources.limits
+                  message: 'the limit of memory is below its request: raise the limit
+                    or lower the request'
+                  rule: has(self.external) || !has(self.resources) || !has(self.resources.limits)
+                    || !has(self.resources.requests) || !has(self.resources.limits.memory)
+                    || !has(self.resources.requests.memory) || !isQuantity(string(self.resources.limits['memory']))
+                    || !isQuantity(string(self.resources.requests['memory'])) || !quantity(string(self.resources.limits['memory'])).isLessThan(quantity(string(self.resources.requests['memory'])))
+                - fieldPath: .maxMemory
+                  message: 'is above resources.limits.memory, so Redis would be killed
+                    before it is full: keep it to 40% of the limit, or leave it out'
+                  optionalOldSelf: true
+                  rule: has(self.external) || !has(self.maxMemory) || !has(self.resources)
+                    || !has(self.resources.limits) || !has(self.resources.limits.memory)
+                    || !isQuantity(string(self.maxMemory)) || !isQuantity(string(self.resources.limits['memory']))
+                    || sign(quantity(string(self.resources.limits['memory']))) ==
+                    0 || !quantity(string(self.maxMemory)).isGreaterThan(quantity(string(self.resources.limits['memory'])))
+                    || oldSelf.hasValue() && has(oldSelf.value().maxMemory) && oldSelf.value().maxMemory
+                    == self.maxMemory && oldSelf.value().?resources.?limits.?memory.hasValue()
+                    && oldSelf.value().resources.limits['memory'] == self.resources.limits['memory']
+                - fieldPath: .replicas
+                  message: cannot go from 3 back to 1, since any of the three volumes
+                    may hold the newest messages
+                  rule: has(self.external) || has(oldSelf.external) || oldSelf.?replicas.orValue(1)
+                    <= self.?replicas.orValue(1)
+              rollback:
+                description: |-
+                  Rollback tries each new revision of the gateways or StateServers on one pod
+                  first, and takes a bad one back. It is off by default.
+                properties:
+                  enabled:
+                    description: |-
+                      Enabled has one gateway node or one StateServer take a new revision first.
+                      If it crashes, or fails where the old one does not, the operator returns to
+                      the last good revision and reports Stalled until the spec changes.
+                    type: boolean
+                  soak:
+                    default: 2m
+                    description: Soak is how long that first pod has to serve before
+                      the others follow.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of at least 1s, written in h, m,
+                        s or ms: a week is 168h'
+                      rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                        && duration(self) >= duration('1s')
+                type: object
               stateServer:
                 description: StateServer is the tier that runs commands. Replacing
                   it closes no connection.
@@ -4780,8 +5003,10 @@ spec:
                     description: Image is the holdfast image, or your own build with
                       more commands.
                     maxLength: 1024
-                    pattern: ^\S+$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must name an image, without spaces, such as registry.example.com/holdfast:0.1.0
+                      rule: self.matches('^[^[:space:]]+$')
                   imagePullPolicy:
                     description: ImagePullPolicy says when to pull the image.
                     enum:
@@ -4908,6 +5133,15 @@ spec:
                           More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: memory must be written in bytes or with Ki, Mi or Gi,
+                        such as 512Mi
+                      rule: (!has(self.limits) || !has(self.limits.memory) || isQuantity(string(self.limits['memory'])))
+                        && (!has(self.requests) || !has(self.requests.memory) || isQuantity(string(self.requests['memory'])))
+                    - message: cpu must be written in cores or thousandths of one,
+                        such as 2 or 500m
+                      rule: (!has(self.limits) || !has(self.limits.cpu) || isQuantity(string(self.limits['cpu'])))
+                        && (!has(self.requests) || !has(self.requests.cpu) || isQuantity(string(self.requests['cpu'])))
                   serviceAccountName:
                     description: ServiceAccountName is the pods' ServiceAccount. Its
                       token is not mounted.
@@ -5138,13 +5372,19 @@ spec:
                       key:
                         description: Key is the key in the Secret.
                         maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret, and not its value:
+                            letters, digits, dashes, dots and underscores'
+                          rule: self.matches('^[-._a-zA-Z0-9]+$')
                       name:
                         description: Name is the Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the name of a Secret in this namespace:
+                            lower-case letters, digits, dashes and dots'
+                          rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                     required:
                     - key
                     - name
@@ -5152,6 +5392,21 @@ spec:
                 required:
                 - image
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .resources.limits
+                  message: 'the limit of cpu is below its request: raise the limit
+                    or lower the request'
+                  rule: '!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests)
+                    || !has(self.resources.limits.cpu) || !has(self.resources.requests.cpu)
+                    || !isQuantity(string(self.resources.limits[''cpu''])) || !isQuantity(string(self.resources.requests[''cpu'']))
+                    || !quantity(string(self.resources.limits[''cpu''])).isLessThan(quantity(string(self.resources.requests[''cpu''])))'
+                - fieldPath: .resources.limits
+                  message: 'the limit of memory is below its request: raise the limit
+                    or lower the request'
+                  rule: '!has(self.resources) || !has(self.resources.limits) || !has(self.resources.requests)
+                    || !has(self.resources.limits.memory) || !has(self.resources.requests.memory)
+                    || !isQuantity(string(self.resources.limits[''memory''])) || !isQuantity(string(self.resources.requests[''memory'']))
+                    || !quantity(string(self.resources.limits[''memory''])).isLessThan(quantity(string(self.resources.requests[''memory''])))'
             required:
             - gateway
             - stateServer
@@ -5262,6 +5517,10 @@ spec:
                       earlier revisions.
                     format: int64
                     type: integer
+                  lastGoodRevision:
+                    description: LastGoodRevision is the latest revision that was
+                      rolled out in full and worked.
+                    type: string
                   nodes:
                     description: Nodes is how many Ready nodes have a gateway or should
                       have one.
@@ -5277,6 +5536,30 @@ spec:
                       over.
                     format: int32
                     type: integer
+                  rebalance:
+                    description: Rebalance describes the latest move of clients from
+                      the fullest gateways.
+                    properties:
+                      done:
+                        description: Done is true once it has ended.
+                        type: boolean
+                      gateways:
+                        description: Gateways is a digest of the gateways that served
+                          when it began.
+                        type: string
+                      lastStep:
+                        description: LastStep is when a gateway was last asked to.
+                        format: date-time
+                        type: string
+                      moved:
+                        description: Moved is how many connections gateways have been
+                          asked to close.
+                        format: int64
+                        type: integer
+                    required:
+                    - gateways
+                    - lastStep
+                    type: object
                   revision:
                     description: Revision is the revision that the spec asks for.
                     type: string
@@ -5285,6 +5568,59 @@ spec:
                       new connections.
                     format: int32
                     type: integer
+                  trial:
+                    description: |-
+                      Trial is the judging of a newer revision. It is absent unless spec.rollback
+                      is enabled and that revision is rolling out or has been taken back.
+                    properties:
+                      baseline:
+                        additionalProperties:
+                          additionalProperties:
+                            format: int64
+                            type: integer
+                          description: Counters are one pod's counts of commands and
+                            connections, by name.
+                          type: object
+                        description: Baseline holds the counters of the pods that
+                          are compared, by pod and counter, as they were when the
+                          soak began.
+                        type: object
+                      began:
+                        description: Began is when the operator first saw the revision.
+                        format: date-time
+                        type: string
+                      evidence:
+                        description: Evidence says why the revision has failed.
+                        type: string
+                      node:
+                        description: Node is the node whose gateway goes first.
+                        type: string
+                      phase:
+                        description: Phase is Soaking, Passed or Failed.
+                        type: string
+                      probeFailingSince:
+                        description: ProbeFailingSince is when the probe began to
+                          fail through the revision's fault.
+                        format: date-time
+                        type: string
+                      revision:
+                        description: Revision is the revision that is judged.
+                        type: string
+                      soakingSince:
+                        description: |-
+                          SoakingSince is when the soak began. It is absent while the first pod does
+                          not serve, or Redis is down.
+                        format: date-time
+                        type: string
+                      specDigest:
+                        description: SpecDigest identifies the spec under which it
+                          failed. With any other, the revision is tried again.
+                        type: string
+                    required:
+                    - began
+                    - phase
+                    - revision
+                    type: object
                 type: object
               observedGeneration:
                 default: -1
@@ -5327,9 +5663,29 @@ spec:
                 - specDigest
                 - time
                 type: object
+              redis:
+                description: Redis describes the built-in Redis. It is absent with
+                  an external one.
+                properties:
+                  image:
+                    description: Image is the image of its pods.
+                    type: string
+                  master:
+                    description: Master is the pod that takes writes, if there are
+                      three.
+                    type: string
+                  readyReplicas:
+                    description: ReadyReplicas is how many of them are ready.
+                    format: int32
+                    type: integer
+                type: object
               stateServer:
                 description: StateServer describes the StateServers.
                 properties:
+                  lastGoodRevision:
+                    description: LastGoodRevision is the latest revision that was
+                      rolled out in full and worked.
+                    type: string
                   olderServers:
                     description: |-
                       OlderServers is true while a StateServer may be serving that is too old to
@@ -5343,9 +5699,65 @@ spec:
                     description: Replicas is how many pods there are.
                     format: int32
                     type: integer
+                  revision:
+                    description: Revision is the revision that the spec asks for.
+                    type: string
                   selector:
                     description: Selector selects the pods, for a HorizontalPodAutoscaler.
                     type: string
+                  trial:
+                    description: |-
+                      Trial is the judging of a newer revision. It is absent unless spec.rollback
+                      is enabled and that revision is rolling out or has been taken back.
+                    properties:
+                      baseline:
+                        additionalProperties:
+                          additionalProperties:
+                            format: int64
+                            type: integer
+                          description: Counters are one pod's counts of commands and
+                            connections, by name.
+                          type: object
+                        description: Baseline holds the counters of the pods that
+                          are compared, by pod and counter, as they were when the
+                          soak began.
+                        type: object
+                      began:
+                        description: Began is when the operator first saw the revision.
+                        format: date-time
+                        type: string
+                      evidence:
+                        description: Evidence says why the revision has failed.
+                        type: string
+                      node:
+                        description: Node is the node whose gateway goes first.
+                        type: string
+                      phase:
+                        description: Phase is Soaking, Passed or Failed.
+                        type: string
+                      probeFailingSince:
+                        description: ProbeFailingSince is when the probe began to
+                          fail through the revision's fault.
+                        format: date-time
+                        type: string
+                      revision:
+                        description: Revision is the revision that is judged.
+                        type: string
+                      soakingSince:
+                        description: |-
+                          SoakingSince is when the soak began. It is absent while the first pod does
+                          not serve, or Redis is down.
+                        format: date-time
+                        type: string
+                      specDigest:
+                        description: SpecDigest identifies the spec under which it
+                          failed. With any other, the revision is tried again.
+                        type: string
+                    required:
+                    - began
+                    - phase
+                    - revision
+                    type: object
                   updatedReplicas:
                     description: UpdatedReplicas is how many of them match the spec.
                     format: int32

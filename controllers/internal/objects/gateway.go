@@ -21,23 +21,12 @@ const LabelEndpoint = "holdfast.im/endpoint"
 
 const tlsDir = "/etc/holdfast-tls"
 
-// Revision returns the hash that names the gateways of a spec. It hashes the user's inputs and not the pod template, so
-// a new operator that builds a different template restarts nothing. For the same reason a field added to GatewaySpec
-// must be omitted when empty and have no default in the CRD.
-func Revision(spec v1alpha1.GatewaySpec) string {
-	spec.Rollout, spec.Service = v1alpha1.RolloutSpec{}, v1alpha1.GatewayServiceSpec{}
-	if spec.Network != v1alpha1.NetworkHost {
-		spec.InternalPortBase = 0
-	}
-	return Digest(spec)
-}
-
 // GatewayDaemonSet returns the DaemonSet of the revision that the spec asks for. endpoint is the first value of
 // LabelEndpoint on its pods, which the operator later changes pod by pod.
 func GatewayDaemonSet(c *v1alpha1.IMCluster, ports Ports, endpoint bool) *appsv1.DaemonSet {
 	spec := c.Spec.Gateway
 	revision := map[string]string{v1alpha1.LabelRevision: Revision(spec)}
-	key := generated(c, ClusterKey)
+	key := clusterKeyFile(c)
 
 	template := podTemplate(c, spec.PodSettings, holdfastUser, []SecretFile{key}, corev1.Container{
 		Name:  Gateway,
@@ -156,6 +145,9 @@ func GatewayService(c *v1alpha1.IMCluster, port int32) *corev1.Service {
 			LoadBalancerClass:        spec.LoadBalancerClass,
 			LoadBalancerSourceRanges: spec.LoadBalancerSourceRanges,
 		},
+	}
+	if spec.IPFamilyPolicy != "" {
+		service.Spec.IPFamilyPolicy = &spec.IPFamilyPolicy
 	}
 	service.Labels = labels.Merge(spec.Labels, service.Labels)
 	service.Annotations = labels.Merge(spec.Annotations, nil)

@@ -39,7 +39,7 @@ func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNames
 		admitAll(clientPorts...),
 		admit(slices.Concat(tier(StateServer), operator), gatewayPushPort),
 		admit(admins, gatewayAdminPort))
-	commands := admit(tier(Gateway), commandPort)
+	commands := admit(slices.Concat(tier(Gateway), operator), commandPort)
 	if len(hostRevisions) > 0 {
 		// Leave host-network pods out: most plugins ignore them, and the others would block their internal ports.
 		gateway.Spec.PodSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
@@ -49,11 +49,17 @@ func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNames
 		commands = admitAll(commandPort)
 	}
 
+	redis := admit(tier(StateServer), RedisPort)
+	if c.Spec.Redis.Replicas == SentinelReplicas {
+		members := slices.Concat(tier(StateServer), tier(Redis))
+		redis = slices.Concat(admit(slices.Concat(members, operator), RedisPort), admit(members, sentinelPort))
+	}
+
 	return []*networkingv1.NetworkPolicy{
 		gateway,
 		networkPolicy(c, StateServer, commands, admit(backends, apiPort), admit(admins, stateServerAdminPort)),
 		// This exists with an external Redis too, since the built-in one runs on until the StateServers have moved.
-		networkPolicy(c, Redis, admit(tier(StateServer), redisPort)),
+		networkPolicy(c, Redis, redis),
 	}
 }
 

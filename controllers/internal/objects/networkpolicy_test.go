@@ -70,13 +70,14 @@ func TestNetworkPolicies(t *testing.T) {
 	pods := map[string]map[string]string{
 		"gateway":      gatewayPod("").Labels,
 		"host-gateway": gatewayPod(onHost).Labels,
-		"stateserver":  StateServerDeployment(minimal, nil).Spec.Template.Labels,
-		"redis":        RedisStatefulSet(minimal, "", nil).Spec.Template.Labels,
+		"stateserver":  StateServerTemplate(minimal, nil).Labels,
+		"redis":        RedisTemplate(minimal, "", nil, nil).Labels,
 	}
 	operatorLabels := map[string]string{"app.kubernetes.io/name": "holdfast-operator"}
 	callers := []caller{
 		{"gateway", "prod", pods["gateway"]},
 		{"stateserver", "prod", pods["stateserver"]},
+		{"redis", "prod", pods["redis"]},
 		{"neighbour", "prod", nil},
 		{"operator", "system", operatorLabels},
 		{"prometheus", "monitoring", nil},
@@ -92,7 +93,7 @@ func TestNetworkPolicies(t *testing.T) {
 	}{
 		{name: "defaults", operator: "system", want: map[string]string{
 			"gateway 8002": "anyone", "gateway 8004": "stateserver operator", "gateway 8005": "operator", "gateway 9000": "",
-			"stateserver 8001": "gateway", "stateserver 8003": "gateway stateserver neighbour", "stateserver 8006": "operator",
+			"stateserver 8001": "gateway operator", "stateserver 8003": "gateway stateserver redis neighbour", "stateserver 8006": "operator",
 			"redis 6379": "stateserver",
 		}},
 		{name: "listed peers", operator: "system", spec: `networkPolicy:
@@ -100,6 +101,9 @@ func TestNetworkPolicies(t *testing.T) {
   adminFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]`, want: map[string]string{
 			"gateway 8004": "stateserver operator", "gateway 8005": "operator prometheus",
 			"stateserver 8003": "backend", "stateserver 8006": "operator prometheus",
+		}},
+		{name: "sentinel", operator: "system", spec: `redis: {replicas: 3}`, want: map[string]string{
+			"redis 6379": "stateserver redis operator", "redis 26379": "stateserver redis",
 		}},
 		{name: "operator outside the cluster", want: map[string]string{"gateway 8005": "", "stateserver 8006": ""}},
 		{name: "change of port", spec: `gateway: {port: 9000}`, running: []corev1.Pod{gatewayPod("")}, want: map[string]string{

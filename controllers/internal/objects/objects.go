@@ -9,8 +9,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 )
@@ -27,6 +29,10 @@ const (
 	LabelManagedBy = "app.kubernetes.io/managed-by"
 	// Manager is the operator's name in labels, managed fields and events.
 	Manager = "holdfast-operator"
+
+	// AnnotationApplied holds the [Digest] of an object as it was last applied. Comparing fields cannot show that a field
+	// has been dropped from the desired object, since the live one may have extra fields anyway. A changed digest does.
+	AnnotationApplied = "holdfast.im/applied"
 
 	labelName = "app.kubernetes.io/name"
 )
@@ -67,6 +73,18 @@ func childMeta(c *v1alpha1.IMCluster, suffix, component string) metav1.ObjectMet
 		Namespace:       c.Namespace,
 		Labels:          childLabels(c, component),
 		OwnerReferences: []metav1.OwnerReference{owner},
+	}
+}
+
+// Budget returns a disruption budget that lets one of a component's pods be evicted at a time.
+func Budget(c *v1alpha1.IMCluster, component string) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{
+		ObjectMeta: childMeta(c, component, component),
+		Spec: policyv1.PodDisruptionBudgetSpec{
+			Selector:                   &metav1.LabelSelector{MatchLabels: Selector(c, component)},
+			MaxUnavailable:             new(intstr.FromInt32(1)),
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		},
 	}
 }
 

@@ -63,6 +63,8 @@ func TestRevision(t *testing.T) {
 		`gateway: {nodeSelector: {}, env: []}`:                   false,
 		`gateway: {internalPortBase: 19000}`:                     false,
 		`gateway: {rollout: {drainRate: 1, paused: true}}`:       false,
+		`gateway: {rebalance: {enabled: true}}`:                  false,
+		`rollback: {enabled: true}`:                              false,
 		`gateway: {service: {type: LoadBalancer, port: 80}}`:     false,
 		`stateServer: {image: "holdfast:2"}`:                     false,
 		`redis: {external: {urlSecret: {name: a, key: b}}}`:      false,
@@ -97,11 +99,12 @@ hooks:
   offline: {url: "https://example.com/o", timeout: 1s, unreadAfter: 1m}
 history: {size: 1, bytes: 1Gi, ttl: 1h}
 limits: {senderQuota: 0, maxDevices: 1, amendWindow: 1h}`,
+		"sentinel":  `redis: {replicas: 3}`,
 		"auth hook": `hooks: {authenticate: {url: "https://example.com/a", timeout: 1s}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := cluster(t, spec)
-			for _, pod := range []corev1.PodTemplateSpec{GatewayDaemonSet(c, Ports{1, 2, 3}, true).Spec.Template, StateServerDeployment(c, nil).Spec.Template} {
+			for _, pod := range []corev1.PodTemplateSpec{GatewayDaemonSet(c, Ports{1, 2, 3}, true).Spec.Template, *StateServerTemplate(c, nil)} {
 				args := slices.Concat(pod.Spec.Containers[0].Args, []string{"--help"})
 				if out, err := exec.CommandContext(t.Context(), holdfast, args...).CombinedOutput(); err != nil {
 					t.Errorf("holdfast %q: %v\n%s", args, err, out)
@@ -133,7 +136,7 @@ func TestNewFlagsOnlyWhenAsked(t *testing.T) {
 		`hooks: {offline: {url: "http://a", unreadAfter: 30s}}`: {"--offline-hook-unread-after=30s"},
 		`limits: {amendWindow: 0s}`:                             {"--amend-window=0s"},
 	} {
-		got := slices.DeleteFunc(StateServerDeployment(cluster(t, spec), nil).Spec.Template.Spec.Containers[0].Args,
+		got := slices.DeleteFunc(StateServerTemplate(cluster(t, spec), nil).Spec.Containers[0].Args,
 			func(arg string) bool {
 				return !strings.Contains(arg, "unread-after") && !strings.Contains(arg, "amend")
 			})
@@ -151,7 +154,7 @@ func TestOneWayToAuthenticate(t *testing.T) {
 		`hooks: {authenticate: {url: "https://example.com"}}`: "--auth-hook-url",
 	} {
 		var got []string
-		for _, arg := range StateServerDeployment(cluster(t, spec), nil).Spec.Template.Spec.Containers[0].Args {
+		for _, arg := range StateServerTemplate(cluster(t, spec), nil).Spec.Containers[0].Args {
 			if flag, _, _ := strings.Cut(arg, "="); slices.Contains([]string{"--jwt-secret-file", "--jwks-url", "--auth-hook-url"}, flag) {
 				got = append(got, flag)
 			}
@@ -163,7 +166,7 @@ func TestOneWayToAuthenticate(t *testing.T) {
 }
 
 func TestTextStaysText(t *testing.T) {
-	args := StateServerDeployment(cluster(t, `auth: {issuer: "$(HOME) --x"}`), nil).Spec.Template.Spec.Containers[0].Args
+	args := StateServerTemplate(cluster(t, `auth: {issuer: "$(HOME) --x"}`), nil).Spec.Containers[0].Args
 	if want := "--jwt-issuer=$$(HOME) --x"; !slices.Contains(args, want) {
 		t.Errorf("%q lacks %q", args, want)
 	}
@@ -172,10 +175,10 @@ func TestTextStaysText(t *testing.T) {
 func TestOnlyRedisSecretsRollStateServers(t *testing.T) {
 	digest := func(changed string) string {
 		keys := map[string][]byte{changed: []byte("new")}
-		return StateServerDeployment(cluster(t, ""), Secrets{"chat-keys": keys}).Spec.Template.Annotations[annotationSecrets]
+		return StateServerTemplate(cluster(t, ""), Secrets{"chat-keys": keys}).Annotations[annotationSecrets]
 	}
 	for _, key := range GeneratedKeys {
-		if rolls := digest(key) != digest(""); rolls != (key == redisPassword) {
+		if rolls := digest(key) != digest(""); rolls != (key == RedisPassword) {
 			t.Errorf("changing %s rolls the StateServers: %t", key, rolls)
 		}
 	}
@@ -212,7 +215,7 @@ func TestBuiltInRedis(t *testing.T) {
 	const password = `a "b" $c`
 	dir, addr := t.TempDir(), testenv.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(addr)
-	if err := os.WriteFile(filepath.Join(dir, redisPassword), []byte(password+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, RedisPassword), []byte(password+"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	command := func(words ...string) *exec.Cmd {
@@ -226,14 +229,14 @@ func TestBuiltInRedis(t *testing.T) {
 	}
 
 	c := cluster(t, `redis: {resources: {limits: {memory: 1Gi}}}`)
-	container := RedisStatefulSet(c, "redis", nil).Spec.Template.Spec.Containers[0]
+	container := RedisTemplate(c, "redis", nil, nil).Spec.Containers[0]
 	testenv.StartCmd(t, command(slices.Concat(container.Command, container.Args, []string{"--bind", "127.0.0.1", "--port", port})...))
 
 	client := redis.NewClient(&redis.Options{Addr: addr, Password: password})
 	defer client.Close()
 	testenv.Eventually(t, "Redis", func() error { return client.Ping(t.Context()).Err() })
 	for name, want := range map[string]string{
-		"requirepass": password, "appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction", "maxmemory": "536870912",
+		"requirepass": password, "appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction", "maxmemory": "429496729",
 	} {
 		if got := client.ConfigGet(t.Context(), name).Val()[name]; got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)

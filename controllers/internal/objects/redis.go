@@ -14,21 +14,26 @@ import (
 )
 
 const (
-	redisPort = 6379
+	// RedisPort is where the built-in Redis listens.
+	RedisPort = 6379
 	redisUser = 999 // as in the official image
 )
 
 // RedisService returns the Service of the built-in Redis. It is not headless, so its address outlasts a restart of the
-// pod and StateServers need not wait for DNS caches.
+// pod and StateServers need not wait for DNS caches. It leads to the first pod alone while two more join it.
 func RedisService(c *v1alpha1.IMCluster) *corev1.Service {
-	return clusterService(c, Redis, Redis, "redis", redisPort)
+	service := clusterService(c, Redis, Redis, "redis", RedisPort)
+	if UsesSentinel(c.Spec.Redis) {
+		service.Spec.Selector[appsv1.StatefulSetPodNameLabel] = RedisPodName(c, 0)
+	}
+	return service
 }
 
-// RedisStatefulSet returns the built-in Redis: one pod that syncs its append-only file before it answers, and refuses
-// writes when full rather than evict keys.
-func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secrets) *appsv1.StatefulSet {
+// RedisTemplate returns a Redis pod that syncs its append-only file before it answers, and refuses writes when full
+// rather than evict keys. addresses are those of [RedisPodServices], or nil for a single pod.
+func RedisTemplate(c *v1alpha1.IMCluster, defaultImage string, secrets Secrets, addresses []string) *corev1.PodTemplateSpec {
 	spec := c.Spec.Redis
-	password := generated(c, redisPassword).readOnce()
+	password := generated(c, RedisPassword).readOnce()
 	files := []SecretFile{password}
 	readPassword := passwordShellExpr(password.path(), secrets[password.Name][password.Key])
 
@@ -44,7 +49,7 @@ func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secret
 			"--maxmemory-policy", "noeviction",
 			"--maxmemory", fmt.Sprint(maxMemory(spec)),
 		},
-		Ports:        []corev1.ContainerPort{containerPort("redis", redisPort)},
+		Ports:        []corev1.ContainerPort{containerPort("redis", RedisPort)},
 		VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}},
 		// There is no liveness probe, which could kill Redis while it loads a long append-only file.
 		ReadinessProbe: &corev1.Probe{
@@ -55,14 +60,23 @@ func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secret
 		},
 	})
 	template.Annotations[annotationSecrets] = secrets.digest(c, files)
+	template.Labels[v1alpha1.LabelRevision] = RedisRevision(c, secrets, addresses)
+	if addresses != nil {
+		addSentinel(c, &template.Spec, readPassword, addresses)
+	}
+	return &template
+}
 
-	return &appsv1.StatefulSet{
+// RedisStatefulSet returns the built-in Redis, with as many pods as the template is made for.
+func RedisStatefulSet(c *v1alpha1.IMCluster, template *corev1.PodTemplateSpec) *appsv1.StatefulSet {
+	spec := c.Spec.Redis
+	set := &appsv1.StatefulSet{
 		ObjectMeta: childMeta(c, Redis, Redis),
 		Spec: appsv1.StatefulSetSpec{
 			Replicas:    new(int32(1)),
 			ServiceName: Name(c, Redis),
 			Selector:    &metav1.LabelSelector{MatchLabels: Selector(c, Redis)},
-			Template:    template,
+			Template:    *template.DeepCopy(),
 			// The default policy never replaces a pod that is not ready, so reverting a bad change would not heal it.
 			PodManagementPolicy: appsv1.ParallelPodManagement,
 			PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
@@ -81,11 +95,16 @@ func RedisStatefulSet(c *v1alpha1.IMCluster, defaultImage string, secrets Secret
 			}},
 		},
 	}
+	if RedisAddresses(template) != nil {
+		// The operator replaces the pods itself, since Kubernetes does not know which is master.
+		set.Spec.Replicas, set.Spec.UpdateStrategy.Type = new(int32(SentinelReplicas)), appsv1.OnDeleteStatefulSetStrategyType
+	}
+	return set
 }
 
 // CheckRedisPassword fails if the built-in Redis could not read its password as StateServers do.
 func CheckRedisPassword(c *v1alpha1.IMCluster, secrets Secrets) error {
-	f := generated(c, redisPassword)
+	f := generated(c, RedisPassword)
 	raw := secrets[f.Name][f.Key]
 	if password := plaintext.Trim(raw); len(password) == 0 || !bytes.Contains(raw, password) {
 		return fmt.Errorf("%s in Secret %s is blank or UTF-16: write a password in UTF-8", f.Key, f.Name)
@@ -109,16 +128,27 @@ func passwordShellExpr(path string, raw []byte) string {
 	return `"$(` + read + `)"`
 }
 
-// maxMemory returns Redis's limit: by default a quarter of the volume, and at most half of the memory limit, so that
+// maxMemory returns Redis's limit: by default a quarter of the volume, and at most 40% of the memory limit, so that
 // Redis refuses writes before either runs out. Its append-only file grows to twice the data before it is rewritten
-// beside the old one, by a fork that may copy all of its memory.
-func maxMemory(spec v1alpha1.RedisSpec) int64 {
+// beside the old one, by a fork that may copy all of its memory. Of 1Gi that is 410Mi twice, and 204Mi for buffers.
+func maxMemory(spec v1alpha1.RedisSpec) int64 { return maxMemoryWithin(spec, 40) }
+
+func maxMemoryWithin(spec v1alpha1.RedisSpec, percentOfLimit int64) int64 {
 	if spec.MaxMemory != nil {
 		return spec.MaxMemory.Value()
 	}
 	size := spec.Storage.Size.Value() / 4
-	if spec.Resources != nil && !spec.Resources.Limits.Memory().IsZero() {
-		size = min(size, spec.Resources.Limits.Memory().Value()/2)
+	if limit := memoryLimit(spec); limit > 0 {
+		size = min(size, limit*percentOfLimit/100)
 	}
 	return size
+}
+
+func memoryLimit(spec v1alpha1.RedisSpec) int64 {
+	return cmp.Or(spec.Resources, &corev1.ResourceRequirements{}).Limits.Memory().Value()
+}
+
+// RedisMemoryIsTight reports whether a rewrite of the append-only file could take Redis beyond its memory limit.
+func RedisMemoryIsTight(spec v1alpha1.RedisSpec) bool {
+	return memoryLimit(spec) > 0 && maxMemory(spec) > memoryLimit(spec)/2
 }

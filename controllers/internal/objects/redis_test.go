@@ -22,18 +22,18 @@ func TestRedisReadsItsPasswordAsStateServersDo(t *testing.T) {
 	write("redis-server", "#!/bin/sh\nprintf %s \"$2\"")
 	write("redis-cli", "#!/bin/sh\nprintf %s \"$REDISCLI_AUTH\"")
 	c := cluster(t, `{}`)
-	secrets := func(raw string) Secrets { return Secrets{Name(c, "keys"): {redisPassword: []byte(raw)}} }
+	secrets := func(raw string) Secrets { return Secrets{Name(c, "keys"): {RedisPassword: []byte(raw)}} }
 
 	for raw, cut := range map[string]bool{
 		"a $b": false, "a $b\n\n": false, "p\xe4ss\n": false,
 		"a $b\r\n": true, "\ufeffa $b": true, "\ufeff\r\n a $b\u00a0\r\n\r\n": true,
 	} {
-		write(redisPassword, raw)
-		want, err := secretfile.Read(filepath.Join(dir, redisPassword))
+		write(RedisPassword, raw)
+		want, err := secretfile.Read(filepath.Join(dir, RedisPassword))
 		if err != nil || CheckRedisPassword(c, secrets(raw)) != nil {
 			t.Fatalf("%q is refused", raw)
 		}
-		container := RedisStatefulSet(c, "redis", secrets(raw)).Spec.Template.Spec.Containers[0]
+		container := RedisTemplate(c, "redis", secrets(raw), nil).Spec.Containers[0]
 		for _, words := range [][]string{container.Command, container.ReadinessProbe.Exec.Command} {
 			// Any other command would restart a Redis that works when the operator is upgraded.
 			if plain := `"$(cat ` + secretsDir + `/redis-password)"`; strings.Contains(words[2], plain) == cut {

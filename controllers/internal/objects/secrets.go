@@ -16,14 +16,14 @@ const (
 	jwtSecret     = "jwt-secret"
 	apiKey        = "api-key"
 	HookSecret    = "hook-secret"
-	redisPassword = "redis-password"
+	RedisPassword = "redis-password"
 )
 
 // HookSecretPrefix precedes the base64 of a hook secret, in the form that Standard Webhooks libraries take.
 const HookSecretPrefix = "whsec_"
 
 // GeneratedKeys are the values that the Secret NAME-keys must hold.
-var GeneratedKeys = []string{ClusterKey, jwtSecret, apiKey, HookSecret, redisPassword}
+var GeneratedKeys = []string{ClusterKey, jwtSecret, apiKey, HookSecret, RedisPassword}
 
 // KeysSecret returns the Secret NAME-keys, without data. Like the data volume it has no owner, so that an IMCluster
 // that is deleted and made again accepts the tokens and the API key that its users already have. It has no instance
@@ -34,6 +34,20 @@ func KeysSecret(c *v1alpha1.IMCluster) *corev1.Secret {
 		Namespace: c.Namespace,
 		Labels:    map[string]string{labelName: "holdfast", LabelManagedBy: Manager},
 	}}
+}
+
+// ClusterKeySecret returns the Secret NAME-keys-in-use, without data. Pods read the cluster key from it and not from
+// NAME-keys, so that the operator can take them to a new key in steps.
+func ClusterKeySecret(c *v1alpha1.IMCluster) *corev1.Secret {
+	secret := &corev1.Secret{ObjectMeta: childMeta(c, "keys-in-use", "")}
+	delete(secret.Labels, v1alpha1.LabelComponent)
+	return secret
+}
+
+func clusterKeyFile(c *v1alpha1.IMCluster) SecretFile {
+	f := generated(c, ClusterKey)
+	f.Name = ClusterKeySecret(c).Name
+	return f
 }
 
 // SecretFile is a value of a Secret that a pod reads from a file.
@@ -58,7 +72,7 @@ func (f SecretFile) path() string { return path.Join(secretsDir, f.file) }
 func generated(c *v1alpha1.IMCluster, key string) SecretFile {
 	return SecretFile{
 		SecretKeyRef: v1alpha1.SecretKeyRef{Name: Name(c, "keys"), Key: key},
-		Keys:         key != redisPassword,
+		Keys:         key != RedisPassword,
 		file:         key,
 		flag:         key + "-file",
 	}
@@ -86,7 +100,7 @@ const (
 func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 	auth, hooks := c.Spec.Auth, c.Spec.Hooks
 	files := []SecretFile{
-		generated(c, ClusterKey),
+		clusterKeyFile(c),
 		generated(c, apiKey).or(auth.APIKey, "spec.auth.apiKey"),
 	}
 	if auth.JWKSURL == "" && hooks.Authenticate == nil {
@@ -104,10 +118,14 @@ func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 			files = append(files, SecretFile{file: archiveCAFile, Verbatim: true}.or(ca, "spec.archive.caSecret").readOnce())
 		}
 	}
+	return append(files, redisSecrets(c)...)
+}
 
+// redisSecrets returns the secret values by which StateServers reach Redis.
+func redisSecrets(c *v1alpha1.IMCluster) (files []SecretFile) {
 	external := c.Spec.Redis.External
 	if external == nil {
-		return append(files, generated(c, redisPassword).readOnce())
+		return []SecretFile{generated(c, RedisPassword).readOnce()}
 	}
 	add := func(file string, ref *v1alpha1.SecretKeyRef, field string) {
 		if ref != nil {
@@ -115,7 +133,7 @@ func StateServerSecrets(c *v1alpha1.IMCluster) []SecretFile {
 		}
 	}
 	add("redis-url", &external.URLSecret, "urlSecret")
-	add(redisPassword, external.PasswordSecret, "passwordSecret")
+	add(RedisPassword, external.PasswordSecret, "passwordSecret")
 	add("redis-sentinel-password", external.SentinelPasswordSecret, "sentinelPasswordSecret")
 	add("redis-ca", external.CASecret, "caSecret")
 	return files
@@ -128,11 +146,16 @@ type Secrets map[string]map[string][]byte
 // replace it.
 const annotationSecrets = "holdfast.im/secrets-digest"
 
+// SameSecrets reports whether two pods or templates were made for the same values of what they read only at start.
+func SameSecrets(a, b *metav1.ObjectMeta) bool {
+	return a.Annotations[annotationSecrets] == b.Annotations[annotationSecrets]
+}
+
 // digest hashes the values that a pod reads only at start. A secret salt goes in first, so that someone who may read
 // pods but not Secrets cannot test guesses at a password. The salt is the generated Redis password because, unlike the
 // other generated values, it is never rotated while pods run.
 func (s Secrets) digest(c *v1alpha1.IMCluster, files []SecretFile) string {
-	values := [][]byte{s[Name(c, "keys")][redisPassword]}
+	values := [][]byte{s[Name(c, "keys")][RedisPassword]}
 	for _, f := range files {
 		if f.ReadOnce {
 			values = append(values, s[f.Name][f.Key])

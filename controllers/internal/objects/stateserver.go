@@ -3,16 +3,19 @@ package objects
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
 )
+
+// LabelCanary is "true" on the one StateServer that tries a new revision.
+const LabelCanary = "holdfast.im/canary"
 
 const (
 	commandPort          = 8001
@@ -34,23 +37,10 @@ func StateServerServices(c *v1alpha1.IMCluster) []*corev1.Service {
 	}
 }
 
-// StateServerBudget returns a budget that lets one StateServer be evicted at a time.
-func StateServerBudget(c *v1alpha1.IMCluster) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{
-		ObjectMeta: childMeta(c, StateServer, StateServer),
-		Spec: policyv1.PodDisruptionBudgetSpec{
-			Selector:                   &metav1.LabelSelector{MatchLabels: Selector(c, StateServer)},
-			MaxUnavailable:             new(intstr.FromInt32(1)),
-			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
-		},
-	}
-}
-
-// StateServerDeployment returns the StateServers. A rollout never has fewer ready than the spec asks for.
-func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deployment {
+// StateServerTemplate returns the pods of the revision that the spec asks for.
+func StateServerTemplate(c *v1alpha1.IMCluster, secrets Secrets) *corev1.PodTemplateSpec {
 	spec := c.Spec.StateServer
 	files := StateServerSecrets(c)
-	selector := &metav1.LabelSelector{MatchLabels: Selector(c, StateServer)}
 
 	container := corev1.Container{
 		Name:  StateServer,
@@ -70,6 +60,7 @@ func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deplo
 	}
 
 	template := podTemplate(c, spec.PodSettings, holdfastUser, files, container)
+	template.Labels[v1alpha1.LabelRevision] = StateServerRevision(c, secrets)
 	template.Annotations[annotationSecrets] = secrets.digest(c, files)
 	template.Annotations[annotationAdminPort] = fmt.Sprint(stateServerAdminPort)
 	template.Spec.TerminationGracePeriodSeconds = new(int64(30)) // the sleep, 20 s to shut down, and slack
@@ -79,17 +70,21 @@ func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deplo
 			TopologyKey:       corev1.LabelHostname,
 			MaxSkew:           1,
 			WhenUnsatisfiable: corev1.ScheduleAnyway,
-			LabelSelector:     selector,
+			LabelSelector:     &metav1.LabelSelector{MatchLabels: Selector(c, StateServer)},
 			MatchLabelKeys:    []string{appsv1.DefaultDeploymentUniqueLabelKey},
 		}}
 	}
+	return &template
+}
 
+// StateServerDeployment returns the StateServers. A rollout never has fewer ready than the spec asks for.
+func StateServerDeployment(c *v1alpha1.IMCluster, template *corev1.PodTemplateSpec) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: childMeta(c, StateServer, StateServer),
 		Spec: appsv1.DeploymentSpec{
-			Replicas: spec.Replicas,
-			Selector: selector,
-			Template: template,
+			Replicas: c.Spec.StateServer.Replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: Selector(c, StateServer)},
+			Template: *template.DeepCopy(),
 			Strategy: appsv1.DeploymentStrategy{
 				Type: appsv1.RollingUpdateDeploymentStrategyType,
 				RollingUpdate: &appsv1.RollingUpdateDeployment{
@@ -100,6 +95,15 @@ func StateServerDeployment(c *v1alpha1.IMCluster, secrets Secrets) *appsv1.Deplo
 			RevisionHistoryLimit: new(int32(2)),
 		},
 	}
+}
+
+// StateServerCanary returns one further StateServer, which the Services select like any other.
+func StateServerCanary(c *v1alpha1.IMCluster, template *corev1.PodTemplateSpec) *appsv1.Deployment {
+	canary := StateServerDeployment(c, template)
+	canary.Name += "-canary"
+	canary.Spec.Replicas, canary.Spec.Strategy = new(int32(1)), appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	canary.Spec.Selector.MatchLabels[LabelCanary], canary.Spec.Template.Labels[LabelCanary] = "true", "true"
+	return canary
 }
 
 func stateServerEnv(c *v1alpha1.IMCluster) (env []corev1.EnvVar) {
@@ -124,8 +128,13 @@ func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 	a.listen("admin-listen", stateServerAdminPort)
 	a.add("log-format", "json")
 	a.add("log-level", spec.StateServer.LogLevel)
-	if external := spec.Redis.External; external == nil {
-		a.add("redis", fmt.Sprint("redis://", host(c, Redis), ":", redisPort))
+	if external := spec.Redis.External; UsesSentinel(spec.Redis) {
+		a.add("redis", sentinelURL(c))
+		a.add("redis-mode", "sentinel")
+		a.add("redis-wait-replicas", 1)
+		a.add("redis-sentinel-password-file", generated(c, RedisPassword).path())
+	} else if external == nil {
+		a.add("redis", singleRedisURL(c))
 	} else {
 		a.add("redis-mode", strings.ToLower(string(external.Mode)))
 		a.positive("redis-wait-replicas", external.WaitReplicas)
@@ -162,6 +171,29 @@ func stateServerArgs(c *v1alpha1.IMCluster, files []SecretFile) args {
 	a.count("max-devices", spec.Limits.MaxDevices)
 	a.duration("amend-window", spec.Limits.AmendWindow)
 	return a
+}
+
+func singleRedisURL(c *v1alpha1.IMCluster) string {
+	return fmt.Sprint("redis://", host(c, Redis), ":", RedisPort)
+}
+
+// UsesSingleRedis reports whether a StateServer goes straight to the first pod of the built-in Redis.
+func UsesSingleRedis(c *v1alpha1.IMCluster, pod *corev1.PodSpec) bool {
+	return slices.ContainsFunc(pod.Containers, func(container corev1.Container) bool {
+		return slices.Contains(container.Args, "--redis="+singleRedisURL(c))
+	})
+}
+
+// CommandPortOf returns the port on which a StateServer listens for gateways.
+func CommandPortOf(pod *corev1.Pod) int32 {
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if container.Name == StateServer && port.Name == "commands" {
+				return port.ContainerPort
+			}
+		}
+	}
+	return commandPort
 }
 
 func (a *args) hook(name string, hook *v1alpha1.Hook) {

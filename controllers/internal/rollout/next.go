@@ -22,6 +22,7 @@ func Next(s State) Plan {
 	current := canReceive(func(p *Pod) bool { return p.Revision == s.Revision && p.serving() })
 	for _, n := range nodes {
 		n.canMove = n.newPod != nil && n.newPod.available() && !n.crashed() || !n.Targeted && current
+		n.held = s.Only != "" && s.Only != n.Name
 	}
 
 	drainCordoned(nodes, s.MaxNodes, confirmed, presumed)
@@ -35,7 +36,7 @@ func Next(s State) Plan {
 		plan.Evict = append(plan.Evict, n.evictable()...)
 	}
 	for _, revision := range s.Superseded {
-		if deletable(revision, s.Nodes) && !hasClientsOnUnreadyNode(revision, s.Nodes) {
+		if revision != s.Keep && deletable(revision, s.Nodes) && !hasClientsOnUnreadyNode(revision, s.Nodes) {
 			plan.Delete = append(plan.Delete, revision)
 		}
 	}
@@ -85,7 +86,7 @@ func assignTurns(nodes []*node, limit int) {
 			case n.Targeted != targeted, n.cordonDrain, !n.hasWork(), !n.canMove && n.redundantPod() == nil:
 			case n.busy():
 				n.hasTurn = true
-			case free > 0 && !n.all.any((*Pod).unresponsive): // Without answers, the move could not be seen to end.
+			case free > 0 && !n.held && !n.all.any((*Pod).unresponsive): // Without answers, the move could not be seen to end.
 				n.hasTurn = true
 				free--
 			}
@@ -143,11 +144,14 @@ func progress(s State, nodes []*node) Progress {
 	}
 	for _, n := range nodes {
 		p.ConnectionsDraining += n.draining
+		if n.Targeted && !n.Cordoned {
+			p.Targeted++
+		}
 		if n.crashed() {
 			p.Crashed = append(p.Crashed, n.newPod.Name)
 		}
 		for _, pod := range n.all {
-			if pod.Ready && !pod.Terminating && pod.Labels.Endpoint {
+			if pod.Ready && !pod.Terminating && pod.Labels.Endpoint && !pod.draining() {
 				p.Serving++
 			}
 			if pod.Revision != s.Revision {
@@ -161,7 +165,7 @@ func progress(s State, nodes []*node) Progress {
 			p.NodesDone++
 		case n.busy() || n.hasTurn:
 			p.Moving = append(p.Moving, n.Name)
-		case waiting:
+		case waiting && !n.held:
 			p.Waiting = append(p.Waiting, n.Name)
 		}
 	}

@@ -19,6 +19,7 @@ type node struct {
 
 	cordonDrain bool // the node is cordoned, and it is its turn to drain
 	canMove     bool // the current revision is able to take the node's clients
+	held        bool // another node is to try the revision first
 	hasTurn     bool // the node is one of the MaxNodes that may move their clients
 	draining    int  // clients of the pods that are to drain
 }
@@ -36,9 +37,12 @@ func (n *node) hasWork() bool {
 	return n.all.any(func(p *Pod) bool { return p != n.newPod && !p.removable() && !p.draining() })
 }
 
-// oldPodsRemovable reports whether no pod of a superseded revision is still in use on the node.
+// oldPodsRemovable reports whether no pod of a superseded revision is still in use on the node. One that
+// has stopped answering on its way out is not.
 func (n *node) oldPodsRemovable() bool {
-	return !slices.ContainsFunc(n.all, func(p *Pod) bool { return p.Revision != n.revision && !p.removable() })
+	return !slices.ContainsFunc(n.all, func(p *Pod) bool {
+		return p.Revision != n.revision && !p.removable() && (!p.Terminating || p.Report != nil)
+	})
 }
 
 // busy reports whether the node counts against MaxNodes. It still does after a failed takeover, so that a revision
@@ -208,7 +212,8 @@ func cannotHandOver(p, holder *Pod) bool {
 }
 
 // endpoint returns the one pod of a group that the Service should select, or nil. They share an address, so any ready
-// one will do, and the label moves only to a pod that is ready and not about to drain.
+// one will do, and the label moves only to a pod that is ready and not about to drain. If all drain,
+// it stays where it is until their last client has gone.
 func endpoint(group podGroup, roles map[*Pod]Role) *Pod {
 	stays := func(p *Pod) bool { return roles[p] != Draining }
 	chosen := group.find(
@@ -217,6 +222,7 @@ func endpoint(group podGroup, roles map[*Pod]Role) *Pod {
 		func(p *Pod) bool { return roles[p] == Serving },
 		func(p *Pod) bool { return stays(p) && p.Labels.Endpoint },
 		stays,
+		func(p *Pod) bool { return p.Labels.Endpoint && group.any((*Pod).mayHaveClients) },
 	)
 	if chosen == nil && len(group) == 1 && group[0].Terminating && group[0].Labels.Endpoint {
 		return group[0] // Kubernetes itself stops using a terminating endpoint, unless there is no other.

@@ -8,6 +8,8 @@
 //   - Of the pods that share a node's port, at most one is told to serve, and at
 //     most one is in the Service: to kube-proxy they are the same endpoint, and
 //     an unready one would mask a ready one.
+//   - An address stays in the Service while it has clients, since some network
+//     plugins reset the flows of one that leaves. A draining pod is unready instead.
 //   - A pod is removed only if it has no client. One that does not answer is
 //     taken to have some, unless its node is not Ready.
 //   - A revision that has crashed is given no further node.
@@ -37,13 +39,18 @@ type State struct {
 	Nodes    []Node
 	MaxNodes int
 	Paused   bool
-	Now      time.Time
+	// Only, if it is not empty, is the one node that may move its clients to the revision.
+	Only string
+	// Keep is a superseded revision that is not to be deleted, as it may be needed again.
+	Keep string
+	Now  time.Time
 }
 
 // Node is a node and the cluster's gateway pods on it.
 type Node struct {
-	Name     string
-	Ready    bool
+	Name  string
+	Ready bool
+	// Cordoned means that it is about to be shut down: it is cordoned, or an autoscaler has marked it.
 	Cordoned bool
 	// Targeted means that State.Revision belongs on this node.
 	Targeted bool
@@ -142,6 +149,8 @@ type Progress struct {
 	Crashed []string
 	// Serving counts the gateways that take new connections.
 	Serving int
+	// Targeted counts the nodes that the revision belongs on and that are not cordoned.
+	Targeted int
 	// ConnectionsLeft counts the clients of superseded revisions, and ConnectionsDraining those of any gateway that is
 	// to drain.
 	ConnectionsLeft, ConnectionsDraining int
