@@ -27,6 +27,16 @@ spec:
             summary: Gateway {{ $labels.namespace }}/{{ $labels.pod }} reaches no StateServer.
             runbook: docs/operations.md#holdfastnostateserver
 
+        - alert: HoldfastCommandsFailing
+          expr: |-
+            sum by (namespace, imcluster) (rate(holdfast_stateserver_command_errors_total{code=~"Unknown|Internal|DataLoss"}[2m]))
+            / sum by (namespace, imcluster) (rate(holdfast_stateserver_command_duration_seconds_count{type!="heartbeat"}[2m])) > 0.01
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: StateServers of {{ $labels.namespace }}/{{ $labels.imcluster }} fail {{ $value | humanizePercentage }} of the commands.
+            runbook: docs/operations.md#holdfastcommandsfailing
+
         - alert: HoldfastRedisUnavailable
           expr: sum by (namespace, imcluster) (rate(holdfast_stateserver_redis_errors_total{reason="unavailable"}[2m])) > 0
           for: 5m

@@ -36,6 +36,17 @@ tests:
       - {expr: *fired, eval_time: 4m, exp_samples: []}
       - {expr: *fired, eval_time: 5m, exp_samples: [{labels: '{alertname="HoldfastNoGatewayServing"}', value: 1}]}
 
+  - name: every send fails, among many heartbeats
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_stateserver_command_errors_total{namespace="prod", imcluster="chat", pod="s", code="Internal"}', values: 0x10 8+8x19}
+      - {series: 'holdfast_stateserver_command_errors_total{namespace="prod", imcluster="chat", pod="s", code="PermissionDenied"}', values: 0+8x30}
+      - {series: 'holdfast_stateserver_command_duration_seconds_count{namespace="prod", imcluster="chat", pod="s", type="message"}', values: 0+16x30}
+      - {series: 'holdfast_stateserver_command_duration_seconds_count{namespace="prod", imcluster="chat", pod="s", type="heartbeat"}', values: 0+9000x30}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 13m, exp_samples: []}
+      - {expr: *fired, eval_time: 14m, exp_samples: [{labels: '{alertname="HoldfastCommandsFailing"}', value: 1}]}
+
   - name: a script raises an error
     interval: 1m
     input_series:
