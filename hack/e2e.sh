@@ -2,7 +2,7 @@
 # e2e.sh [TEST-FLAG...]: run test/e2e on real nodes. `make e2e` calls this.
 # e2e.sh --install: only obtain the programs that such a run needs.
 #
-#   CLUSTER=lab      (default) on two kubelab nodes that exist for this run only
+#   CLUSTER=lab      (default) on three kubelab nodes that exist for this run only
 #   CLUSTER=current  on the cluster of the current KUBECONFIG, whose nodes pull from REGISTRY
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -31,6 +31,10 @@ hack/obtain.sh postgres
 # Compile first: the lab and the compiler would slow each other down.
 unset MAKEFLAGS # It may name the job slots of `make test-all`, which this script does not inherit.
 make --no-print-directory binary-{holdfast,holdfast-operator,custom-command}
+# These two are bad releases.
+GOOS=linux go build -o dist/failingsends ./test/e2e/failingsends
+echo '{"Replace": {"cmd/holdfast/crash.go": "test/e2e/testdata/crash.go"}}' >dist/overlay.json
+GOOS=linux go build -overlay dist/overlay.json -o dist/crashing/holdfast ./cmd/holdfast
 release=$(hack/release.sh)
 make --no-print-directory -C "$release" binary-{holdfast,holdfast-operator} VERSION="${release##*/}"
 env -u GOOS -u GOARCH go test -c -vet=off -tags e2e -o bin/e2e.test ./test/e2e
@@ -42,12 +46,14 @@ images() {
   "$@" dist/holdfast "$REGISTRY/holdfast:$tag"{,-2,-3,-4}
   "$@" dist/holdfast-operator "$REGISTRY/holdfast-operator:$tag"
   "$@" dist/custom-command "$REGISTRY/custom-command:$tag"
+  "$@" dist/failingsends "$REGISTRY/failingsends:$tag"
+  "$@" dist/crashing/holdfast "$REGISTRY/holdfast:$tag-crashing"
   "$@" "$release/dist/holdfast" "$REGISTRY/holdfast:$tag-release"
   "$@" "$release/dist/holdfast-operator" "$REGISTRY/holdfast-operator:$tag-release"
 }
 push() { bin/mkimage -push "$@"; }
 load() { bin/mkimage -o dist/e2e.tar "$@" >/dev/null && hack/kubelab load dist/e2e.tar; }
-tests=(bin/e2e.test -test.v -test.timeout 25m -registry "$REGISTRY" -tag "$tag")
+tests=(bin/e2e.test -test.v -test.timeout 40m -registry "$REGISTRY" -tag "$tag")
 
 if [[ $CLUSTER == current ]]; then
   images push
@@ -58,9 +64,10 @@ fi
 {
   hack/kubelab down # whatever a killed run has left
   trap 'hack/kubelab down' EXIT
-  hack/kubelab up 2
+  hack/kubelab up 3
+  hack/kubelab exec kubectl taint node node3 e2e.holdfast.im/spare:NoSchedule # Only a test that cuts it off uses it.
   images load
   # The tests run in the lab's sandbox "control", whose address this is.
   hack/kubelab exec "${tests[@]}" -redis-image kubelab/redis:1 -shell-image kubelab/busybox:1 -cluster-ips \
-    -own-address 10.200.0.1 "$@"
+    -own-address 10.200.0.1 -spare-node node3 "$@"
 } 9>&-

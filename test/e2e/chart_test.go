@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	holdfast "github.com/holdfast-im/holdfast/sdk/go"
 	"github.com/holdfast-im/holdfast/test/rig"
 )
 
@@ -49,6 +47,7 @@ func TestChart(t *testing.T) {
 	runOn(pod, "pod network, one rollout", testPodRollout)
 	runOn(pod, "pod network, the operator is killed in mid-rollout", operator.testKilledInDrain)
 	runOn(pod, "pod network, cordon and uncordon", testCordon)
+	runOn(pod, "pod network, an autoscaler's taint, and rebalancing", testRebalance)
 	deleteTogether(t, host, pod)
 }
 
@@ -87,17 +86,11 @@ func testMinimalManifest(t *testing.T) {
 	t.Run("StateServers change under 2,000 clients", func(t *testing.T) { testStateServerChanges(t, c) })
 
 	t.Run("deleting the IMCluster keeps its messages", func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
-		defer cancel()
-		alice := c.login(ctx, t, "alice")
-		_, err := alice.Send(ctx, holdfast.Message{To: holdfast.User("bob"), Content: "still here"})
-		check(t, err)
-		alice.Close()
-
+		checkKept := c.sendToBob(t)
 		c.remove(t)
 		c.create(t, "")
 		c.awaitReady(t)
-		c.checkInbox(ctx, t, "bob", "still here")
+		checkKept()
 	})
 }
 

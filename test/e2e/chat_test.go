@@ -83,9 +83,7 @@ func (c imcluster) reachable(t *testing.T) []string {
 // jwtSecret returns the secret that the operator has generated.
 func (c imcluster) jwtSecret(t *testing.T) []byte {
 	t.Helper()
-	var keys corev1.Secret
-	check(t, c.kube.Get(t.Context(), client.ObjectKey{Name: "chat-keys"}, &keys))
-	return keys.Data["jwt-secret"]
+	return get[corev1.Secret](t, c.namespace, "chat-keys").Data["jwt-secret"]
 }
 
 // tokens returns a function that signs tokens with the generated secret.
@@ -124,12 +122,17 @@ func (c imcluster) checkInbox(ctx context.Context, t *testing.T, user, content s
 // chat connects clients in all the ways that there are, and returns once they are chatting.
 func (c imcluster) chat(t *testing.T, clients int) *rig.Chat {
 	t.Helper()
-	chat := rig.StartChat(t, rig.ChatConfig{
-		Addrs: c.reachable(t), TLS: c.get(t).Spec.Gateway.TLS != nil,
-		Signer: load.Signer{Secret: c.jwtSecret(t)}, Clients: clients, Rate: messageRate, ProbeRate: 20,
-	})
+	chat := rig.StartChat(t, c.chatConfig(t, clients))
 	awaitTraffic(t, chat)
 	return chat
+}
+
+func (c imcluster) chatConfig(t *testing.T, clients int) rig.ChatConfig {
+	t.Helper()
+	return rig.ChatConfig{
+		Addrs: c.reachable(t), TLS: c.get(t).Spec.Gateway.TLS != nil,
+		Signer: load.Signer{Secret: c.jwtSecret(t)}, Clients: clients, Rate: messageRate, ProbeRate: 20,
+	}
 }
 
 // awaitTraffic returns when another second's worth of messages has been acknowledged.

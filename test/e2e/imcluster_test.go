@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,6 +34,8 @@ func minimal(t *testing.T, spec string) client.Object {
 	check(t, err)
 	var manifest unstructured.Unstructured
 	check(t, yaml.Unmarshal([]byte(strings.ReplaceAll(string(sample), "holdfast:dev", string(image("holdfast", "")))), &manifest))
+	// The sample's soak would add minutes to each rollout, so only the tests of rollback have it.
+	unstructured.RemoveNestedField(manifest.Object, "spec", "rollback")
 	var extra map[string]any
 	check(t, yaml.Unmarshal([]byte(spec), &extra))
 	merge(manifest.Object["spec"].(map[string]any), extra)
@@ -96,9 +98,32 @@ func (c imcluster) remove(t *testing.T) {
 
 func (c imcluster) get(t *testing.T) *v1alpha1.IMCluster {
 	t.Helper()
-	var imc v1alpha1.IMCluster
-	check(t, c.kube.Get(context.Background(), client.ObjectKey{Name: "chat"}, &imc))
-	return &imc
+	return get[v1alpha1.IMCluster](t, c.namespace, "chat")
+}
+
+// watch returns a function that lists every version of the IMCluster whose status is of a later generation than now.
+func (c imcluster) watch(t *testing.T) (versions func() []v1alpha1.IMCluster) {
+	t.Helper()
+	start := c.get(t)
+	return func() (all []v1alpha1.IMCluster) {
+		t.Helper()
+		end := c.get(t).ResourceVersion
+		from := &client.ListOptions{Namespace: c.name, Raw: &metav1.ListOptions{ResourceVersion: start.ResourceVersion}}
+		events, err := connect(t).Watch(t.Context(), &v1alpha1.IMClusterList{}, from)
+		check(t, err)
+		defer events.Stop()
+		for seen := start.ResourceVersion; seen != end; {
+			event := <-events.ResultChan()
+			imc, ok := event.Object.(*v1alpha1.IMCluster)
+			if !ok {
+				t.Fatalf("the watch ended: %v", event)
+			}
+			if seen = imc.ResourceVersion; imc.Status.ObservedGeneration > start.Generation {
+				all = append(all, *imc)
+			}
+		}
+		return all
+	}
 }
 
 // patch merges YAML into the spec.

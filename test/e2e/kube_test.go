@@ -30,10 +30,11 @@ import (
 
 var (
 	registry   = flag.String("registry", "", "where the images are")
-	tag        = flag.String("tag", "", "the images' tag; holdfast also has TAG-2, TAG-3 and TAG-4, and the last release is TAG-release")
+	tag        = flag.String("tag", "", "the images' tag; holdfast also has TAG-2, TAG-3, TAG-4 and TAG-crashing, and the last release is TAG-release")
 	redisImage = flag.String("redis-image", "", "the built-in Redis, if not the operator's default")
 	shellImage = flag.String("shell-image", "busybox:stable", "an image with sleep and kill")
 	clusterIPs = flag.Bool("cluster-ips", false, "this machine can reach ClusterIPs as well as nodes")
+	spareNode  = flag.String("spare-node", "", "a node with the taint e2e.holdfast.im/spare, whose link is this machine's interface of the same name")
 	ownAddress = flag.String("own-address", "", "an IPv4 address of this machine that pods can reach, for the archive's PostgreSQL")
 )
 
@@ -65,12 +66,12 @@ func restConfig(t *testing.T) *rest.Config {
 	return cfg
 }
 
-func connect(t *testing.T) client.Client {
+func connect(t *testing.T) client.WithWatch {
 	t.Helper()
 	scheme := runtime.NewScheme()
 	check(t, clientgoscheme.AddToScheme(scheme))
 	check(t, v1alpha1.AddToScheme(scheme))
-	kube, err := client.New(restConfig(t), client.Options{Scheme: scheme})
+	kube, err := client.NewWithWatch(restConfig(t), client.Options{Scheme: scheme})
 	check(t, err)
 	return kube
 }
@@ -119,6 +120,16 @@ func newNamespace(t *testing.T, level string) namespace {
 func (ns namespace) kubectl(t *testing.T, args ...string) string {
 	t.Helper()
 	return run(t, "kubectl", append([]string{"--namespace", ns.name}, args...)...)
+}
+
+func get[T any, P interface {
+	*T
+	client.Object
+}](t *testing.T, ns namespace, name string) P {
+	t.Helper()
+	obj := P(new(T))
+	check(t, ns.kube.Get(context.Background(), client.ObjectKey{Name: name}, obj))
+	return obj
 }
 
 // list returns the pods with these labels, by name.

@@ -39,7 +39,7 @@ func installByChart(t *testing.T, version rig.Version) operator {
 }
 
 // applyChart installs a version's chart and operator, or upgrades to them.
-func applyChart(t *testing.T, ns namespace, version rig.Version) operator {
+func applyChart(t *testing.T, ns namespace, version rig.Version, flags ...string) operator {
 	t.Helper()
 	args := []string{
 		"upgrade", "--install", "holdfast", filepath.Join(version.Root(t), "charts", "holdfast-operator"), "--namespace", ns.name,
@@ -48,7 +48,7 @@ func applyChart(t *testing.T, ns namespace, version rig.Version) operator {
 	if *redisImage != "" {
 		args = append(args, "--set-string", "redisImage="+*redisImage)
 	}
-	run(t, "helm", args...)
+	run(t, "helm", append(args, flags...)...)
 	return awaitOperator(t, ns)
 }
 

@@ -127,6 +127,37 @@ func testCordon(t *testing.T, c imcluster) {
 	finishUnbroken(t, chat)
 }
 
+// testRebalance empties a node with an autoscaler's taint. Once that has gone, it is given its share of the clients again.
+func testRebalance(t *testing.T, c imcluster) {
+	const clients, rate, taint = 600, 100, "karpenter.sh/disrupted"
+	chat := c.chat(t, clients)
+	gateway := c.pods(t, "gateway")[0]
+	untaint := sync.OnceFunc(func() { run(t, "kubectl", "taint", "node", gateway.Spec.NodeName, taint+"-") })
+	run(t, "kubectl", "taint", "node", gateway.Spec.NodeName, taint+":NoSchedule")
+	t.Cleanup(untaint)
+	await(t, "the node's clients to leave", func() error {
+		if n := c.connections(t, gateway); n > 0 {
+			return fmt.Errorf("%d are left", n)
+		}
+		return nil
+	})
+	untaint()
+	c.reachable(t)
+
+	c.patch(t, "{gateway: {rebalance: {enabled: true, rate: %d}}}", rate)
+	await(t, "the round to end", func() error {
+		if round := c.get(t).Status.Gateway.Rebalance; round == nil || !round.Done {
+			return fmt.Errorf("it is %+v", round)
+		}
+		return nil
+	})
+	n := c.connections(t, gateway)
+	if t.Logf("the node has %d of %d clients, after %d moves", n, clients, c.get(t).Status.Gateway.Rebalance.Moved); n < clients/3 {
+		t.Error("want at least a third")
+	}
+	finishPaced(t, chat)
+}
+
 // testBrokenImage checks that the old revision serves on, the status says why, and a revert heals.
 func testBrokenImage(t *testing.T, c imcluster) {
 	chat := c.chat(t, 1000)
@@ -180,10 +211,19 @@ func (c imcluster) setGatewayImage(t *testing.T, suffix string) {
 
 func (c imcluster) rollOut(t *testing.T, suffix string) {
 	t.Helper()
-	started := time.Now()
+	started, versions := time.Now(), c.watch(t)
 	c.setGatewayImage(t, suffix)
 	c.awaitOnly(t, suffix)
 	t.Logf("the rollout took %v", time.Since(started).Round(time.Second))
+
+	var done int32
+	for _, version := range versions() {
+		message := meta.FindStatusCondition(version.Status.Conditions, v1alpha1.ConditionReady).Message
+		if version.Status.Gateway.NodesDone < done || strings.Contains(message, "serves on no node") {
+			t.Errorf("after %d nodes were done, the status said: %s", done, message)
+		}
+		done = version.Status.Gateway.NodesDone
+	}
 }
 
 // awaitOnly waits until the processes of all other revisions have exited. Until then, a connection that has stayed

@@ -17,7 +17,7 @@ import (
 )
 
 // TestUpgrade has the last release's chart and operator install an IMCluster in each network mode. Under chatting
-// clients, it upgrades the CRD and the operator, then the StateServers, and then the gateways.
+// clients, it upgrades the CRD and the operator, rotates a key, then upgrades the StateServers, and then the gateways.
 func TestUpgrade(t *testing.T) {
 	const (
 		clients = 500
@@ -34,17 +34,27 @@ func TestUpgrade(t *testing.T) {
 	hostChat, podChat := host.chat(t, clients), pod.chat(t, clients)
 	before := slices.Concat(host.keptByUpgrade(t), pod.keptByUpgrade(t))
 
-	applyChart(t, operator.namespace, rig.Today)
+	applyChart(t, operator.namespace, rig.Today, "--set-string", "redisImage="+string(image("redis", "-missing")))
 	operator.awaitPodCount(t, nil, 1) // The released operator has gone, so today's does all that follows.
+	for _, c := range both {
+		await(t, "the new operator to find both tiers good", func() error {
+			if status := c.get(t).Status; status.Gateway.LastGoodRevision == "" || status.StateServer.LastGoodRevision == "" {
+				return fmt.Errorf("the status is %+v", status)
+			}
+			return nil
+		})
+	}
+	if diff := cmp.Diff(before, slices.Concat(host.keptByUpgrade(t), pod.keptByUpgrade(t))); diff != "" {
+		t.Errorf("the new operator changed what it was not asked to (-before +after):\n%s", diff)
+	}
+	t.Run("the released pods take a new cluster key", pod.testKeyRotated)
+
 	for _, c := range both {
 		c.patch(t, "{stateServer: {image: %q}}", image("holdfast", ""))
 	}
 	for _, c := range both {
 		c.awaitReady(t)
 		c.awaitPodCount(t, client.MatchingLabels{v1alpha1.LabelComponent: "stateserver"}, 2)
-	}
-	if diff := cmp.Diff(before, slices.Concat(host.keptByUpgrade(t), pod.keptByUpgrade(t))); diff != "" {
-		t.Errorf("the new operator changed what it was not asked to (-before +after):\n%s", diff)
 	}
 	if closed := hostChat.Progress().Closed() + podChat.Progress().Closed(); closed > 0 {
 		t.Errorf("%d connections closed before any gateway was upgraded", closed)
@@ -63,12 +73,11 @@ func TestUpgrade(t *testing.T) {
 	deleteTogether(t, both...)
 }
 
-// keptByUpgrade lists what a new operator must leave as it is: the gateways, Redis and the generated keys.
+// keptByUpgrade lists what a new operator must leave as it is: the pods and the generated keys.
 func (c imcluster) keptByUpgrade(t *testing.T) []string {
 	t.Helper()
-	var keys corev1.Secret
-	check(t, c.kube.Get(t.Context(), client.ObjectKey{Name: "chat-keys"}, &keys))
-	all := slices.Concat(c.processes(t, "gateway"), c.processes(t, "redis"))
+	keys := get[corev1.Secret](t, c.namespace, "chat-keys")
+	all := slices.Concat(c.processes(t, "gateway"), c.processes(t, "stateserver"), c.processes(t, "redis"))
 	for name, value := range keys.Data {
 		all = append(all, fmt.Sprintf("%s, %x", name, sha256.Sum256(value)))
 	}

@@ -44,15 +44,18 @@ type ChatConfig struct {
 	Rate int
 	// ProbeRate is the new connections a second to try, over Addrs in turn. 0 means none.
 	ProbeRate int
+	// SendAgain has users repeat a send that the SDK has given up on, with the same uuid, until it succeeds.
+	SendAgain bool
 }
 
 // A Chat is the load generator with Go SDK clients, sending while a test does something to the servers. The users form
 // a ring, in which each sends direct messages to the next.
 type Chat struct {
-	t       testing.TB
-	gen     *load.Generator
-	clients []*holdfast.Client
-	stop    func() *Report
+	t         testing.TB
+	gen       *load.Generator
+	sendAgain bool
+	clients   []*holdfast.Client
+	stop      func() *Report
 
 	mu     sync.Mutex
 	report Report // the figures that the generator does not keep
@@ -113,7 +116,7 @@ func StartChat(t testing.TB, config ChatConfig) *Chat {
 // newChat creates the users and their flows, and connects nobody.
 func newChat(t testing.TB, config ChatConfig) *Chat {
 	c := &Chat{
-		t: t, gen: load.New(load.Config{Signer: config.Signer, MessageBytes: load.MinSize, Timeout: settleTimeout}),
+		t: t, sendAgain: config.SendAgain, gen: load.New(load.Config{Signer: config.Signer, MessageBytes: load.MinSize, Timeout: settleTimeout}),
 		report: Report{Clients: config.Clients, Closes: map[int]int{}, reconnectTimes: new(load.Histogram), probeTimes: new(load.Histogram)},
 	}
 	scheme := "ws://"

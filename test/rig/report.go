@@ -23,6 +23,7 @@ type Report struct {
 
 	Acknowledged int
 	FailedSends  int // sends that returned an error, after the client's own retries
+	SentAgain    int // such sends that were repeated instead, with ChatConfig.SendAgain
 
 	Closes      map[int]int // by close code; 1006 is a broken link
 	FailedDials int         // attempts to reconnect that did not get a socket
@@ -89,7 +90,7 @@ func (r *Report) String() string {
 		fmt.Fprintf(&b, "\n%-18s %s", name, fmt.Sprintf(format, args...))
 	}
 	row("clients", "%d for %.0fs", r.Clients, r.Seconds)
-	row("messages", "%d acknowledged, %d failed", r.Acknowledged, r.FailedSends)
+	row("messages", "%d acknowledged, %d failed, %d sent again", r.Acknowledged, r.FailedSends, r.SentAgain)
 	row("faults", "%+v", r.Faults)
 	row("send to delivery", "%v", r.Latency)
 	row("closed", "%d, %.2f a client; by code %v", r.Closed(), r.MovesPerClient(), r.Closes)

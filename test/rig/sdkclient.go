@@ -2,6 +2,8 @@ package rig
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"time"
 
 	"github.com/holdfast-im/holdfast/internal/load"
@@ -10,6 +12,9 @@ import (
 
 // queuedSends is how many messages may wait behind one that the SDK is still sending.
 const queuedSends = 64
+
+// resendPause is how long a user waits before repeating a send that has failed.
+const resendPause = 500 * time.Millisecond
 
 // An sdkClient is the Go SDK as a [load.Client]. It reconnects, resumes and resends by itself. It connects only once.
 type sdkClient struct {
@@ -40,7 +45,7 @@ func (c *sdkClient) Busy(load.Message) bool { return len(c.queue) == cap(c.queue
 
 func (c *sdkClient) Send(messages []load.Message) {
 	for _, m := range messages {
-		c.queue <- &holdfast.Message{To: holdfast.User(m.Receiver), Content: string(m.Content)}
+		c.queue <- &holdfast.Message{To: holdfast.User(m.Receiver), Content: string(m.Content), ID: rand.Text()}
 	}
 }
 
@@ -52,6 +57,14 @@ func (c *sdkClient) Close() {
 func (c *sdkClient) sendQueued() {
 	for m := range c.queue {
 		_, err := c.sdk.Send(context.Background(), *m) // Close ends it.
+		for c.chat.sendAgain && err != nil && !errors.Is(err, holdfast.ErrClosed) {
+			c.chat.record(func(r *Report) {
+				r.SentAgain++
+				r.example("send by %s: %v", c.user.ID, err)
+			})
+			time.Sleep(resendPause)
+			_, err = c.sdk.Send(context.Background(), *m)
+		}
 		c.chat.record(func(r *Report) {
 			if err == nil {
 				r.Acknowledged++
