@@ -139,14 +139,14 @@ func (p *pass) explainRedisPods(set *appsv1.StatefulSet, members []redisPod, out
 		if present = append(present, *m.Pod); m.ready {
 			ready++
 			if slices.Contains(nodes, m.Spec.NodeName) {
-				p.warnings = append(p.warnings, fmt.Sprintf("Redis has more than one pod on node %s, and would not survive its loss", m.Spec.NodeName))
+				p.warnings = append(p.warnings, fmt.Sprintf("Redis has more than one pod on node %s, and would not survive its loss: delete one of them once another node has room", m.Spec.NodeName))
 			}
 			nodes = append(nodes, m.Spec.NodeName)
 		}
 	}
 	switch {
 	case ready < 2 || ready+lost < objects.SentinelReplicas:
-		return waiting(reasonRedisNotReady, "Redis has %d of 3 pods ready: %s", ready, diagnoseAny(present, "StatefulSet", set.Name))
+		return waiting(reasonRedisNotReady, "Redis has %d of 3 pods ready: %s. If this lasts, see the pods' logs", ready, diagnoseAny(present, "StatefulSet", set.Name))
 	case outdated && p.next.Redis.Master == "":
 		return waiting(reasonRedisNotReady, "Redis has pods to replace, but the operator finds no single master. If this lasts, check that it can reach their port %d", objects.RedisPort)
 	case outdated:

@@ -181,9 +181,14 @@ func (p *pass) observeStateServers(ctx context.Context, s *stateServerSnapshot) 
 	return health
 }
 
-// redisDown reports whether a StateServer that has used Redis no longer can.
+// redisDown reports whether a StateServer that has used Redis no longer can. The canary's word does not count, as the
+// fault may be its own.
 func (s *stateServerSnapshot) redisDown() bool {
-	return slices.ContainsFunc(s.answers, func(a stateServerAnswer) bool { return a.Redis != "" && podReady(a.pod) })
+	return slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return podReady(&pod) && !isCanary(pod) && s.lacksRedis(&pod) })
+}
+
+func (s *stateServerSnapshot) lacksRedis(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(s.answers, func(a stateServerAnswer) bool { return a.pod.UID == pod.UID && a.Redis != "" })
 }
 
 // olderServers returns status.stateServer.olderServers from its last value and from what the StateServers report, which

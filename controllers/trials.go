@@ -53,11 +53,10 @@ func (p *pass) openGatewayTrial(ctx context.Context) error {
 // judge advances both tiers' trials, and notes a revision that has rolled out and works as the last good one.
 func (p *pass) judge(ctx context.Context) error {
 	servers, gateways := &p.next.StateServer, &p.next.Gateway
-	if p.stateServers == nil {
-		return nil
-	}
 	delivers := !slices.ContainsFunc(p.probes, probeResult.failed)
-	p.advanceTrial(ctx, servers.Trial, p.observeStateServerTrial)
+	if p.stateServers != nil {
+		p.advanceTrial(ctx, servers.Trial, p.observeStateServerTrial)
+	}
 	if p.stateServersDone && delivers && !failed(servers.Trial) {
 		servers.RollbackStatus = v1alpha1.RollbackStatus{LastGoodRevision: servers.Revision}
 	}
@@ -83,7 +82,8 @@ func (p *pass) advanceTrial(ctx context.Context, t *v1alpha1.Trial, observe func
 		return
 	}
 	o := observe(ctx, t)
-	o.Now, o.Soak, o.SpecDigest, o.Outage = time.Now(), p.cluster.Spec.Rollback.Soak.Duration, specDigest(p.stored), p.stateServers.redisDown()
+	o.Now, o.Soak, o.SpecDigest = time.Now(), p.cluster.Spec.Rollback.Soak.Duration, specDigest(p.stored)
+	o.Outage = p.stateServers == nil || p.stateServers.redisDown()
 	was := t.Phase
 	*t = trial.Advance(*t, o)
 	t.Evidence = sanitizeMessage(redact(t.Evidence, p.cluster, p.secrets))
@@ -97,7 +97,7 @@ func (p *pass) observeStateServerTrial(ctx context.Context, t *v1alpha1.Trial) (
 		switch pod := &s.pods[i]; {
 		case !alive(pod):
 		case revisionOf(pod) == revisionOf(s.wanted):
-			fresh, o.Serving = append(fresh, pod), o.Serving || podReady(pod)
+			fresh, o.Serving = append(fresh, pod), o.Serving || podReady(pod) && !s.lacksRedis(pod)
 		default:
 			old = append(old, pod)
 		}

@@ -23,6 +23,9 @@ const (
 	lifetime = 2 * time.Minute // Clocks may differ by one.
 )
 
+// Owns reports whether the ID of a user or topic is reserved for probes.
+func Owns(id string) bool { return id == Topic || strings.HasPrefix(id, Topic+"/") }
+
 // New returns a token for the probe user with a number. Probes that run at once need different users, as a cluster may
 // allow each only one connection.
 func New(keys *clusterkey.Keyring, number int, now time.Time) string {

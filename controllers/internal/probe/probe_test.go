@@ -38,7 +38,7 @@ func TestProbeTouchesNoHookQuotaOrArchive(t *testing.T) {
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls.Add(1) }))
 	defer hook.Close()
 	cluster := rig.New(t)
-	cluster.Archive("--archive-topics", "*")
+	postgres := cluster.Archive("--archive-topics", "*")
 	server := cluster.StateServer("--jwt-secret-file=", "--hook-secret-file", cluster.APIKeyFile, "--sender-quota", "1", "--max-devices", "1",
 		"--auth-hook-url", hook.URL, "--before-send-hook-url", hook.URL, "--offline-hook-url", hook.URL)
 
@@ -56,6 +56,14 @@ func TestProbeTouchesNoHookQuotaOrArchive(t *testing.T) {
 	cluster.AwaitArchived()
 	if archived := server.Metric("holdfast_stateserver_archive_entries_total"); calls.Load() > 0 || archived > 0 {
 		t.Errorf("hooks were called %d times, and %v entries archived", calls.Load(), archived)
+	}
+
+	// Nor does a user who has never logged in need the archive.
+	postgres.Stop()
+	keys, err := clusterkey.Load(cluster.ClusterKeyFile, slog.Default())
+	testenv.Check(t, err)
+	if failure := run(t, Target{Address: cluster.Gateway().Addr, Token: probetoken.New(keys, 1, time.Now())}, time.Minute); failure != nil {
+		t.Errorf("without PostgreSQL: %s", failure)
 	}
 }
 

@@ -128,10 +128,12 @@ func (a *Archiver) Attach(stores Stores, server Server, metrics prometheus.Regis
 func (a *Archiver) Backs(slot string) bool {
 	kind, id, _ := strings.Cut(slot, ":")
 	switch protocol.StreamKind(kind) {
-	case protocol.KindUser, protocol.KindGroup:
+	case protocol.KindGroup:
 		return true
+	case protocol.KindUser:
+		return !probetoken.Owns(id) // So the probe neither fills the archive nor needs it.
 	case protocol.KindTopic:
-		return a.policy.Topics != nil && id != probetoken.Topic && a.policy.Topics(id)
+		return a.policy.Topics != nil && !probetoken.Owns(id) && a.policy.Topics(id)
 	default:
 		return false
 	}
