@@ -59,7 +59,12 @@ func testArchive(f *fixture) {
 	f.launch()
 	f.checkNoArchive()
 	pods := f.gatewayPods()
-	generation := func() int64 { return get[appsv1.Deployment](f, "chat-stateserver").Generation }
+	var revisions []string
+	rollouts := func() int {
+		revisions = slices.Compact(append(revisions, revisionOf(&get[appsv1.Deployment](f, "chat-stateserver").Spec.Template)))
+		return len(revisions) - 1
+	}
+	rollouts()
 
 	f.change(addArchive)
 	f.change(`{"archive":{"caSecret":{"name":"db","key":"ca.crt"}}}`)
@@ -67,7 +72,7 @@ func testArchive(f *fixture) {
 	f.awaitArchive("Unknown NoReport")
 	f.putSecret("db", map[string]string{"uri": "host=db"}) // It is shorter than a key may be.
 	f.awaitCondition("Stalled", "SecretMissing", "no value for the key ca.crt", "spec.archive.caSecret")
-	check(f.t, expect(generation(), 1))
+	check(f.t, expect(rollouts(), 0))
 
 	f.patch(&corev1.Secret{}, "db", `{"stringData":{"ca.crt":"one authority"}}`)
 	f.awaitReady()
@@ -78,10 +83,10 @@ func testArchive(f *fixture) {
 
 	f.patch(&corev1.Secret{}, "db", `{"stringData":{"uri":"host=db password=rotated"}}`)
 	f.awaitPasses(2)
-	check(f.t, expect(generation(), 2))
+	check(f.t, expect(rollouts(), 1))
 	f.patch(&corev1.Secret{}, "db", `{"stringData":{"ca.crt":"\ufeffanother authority"}}`)
 	f.awaitCondition("Ready", "RolledOut", "ca.crt in Secret db starts with a byte order mark")
-	check(f.t, expect(generation(), 3))
+	check(f.t, expect(rollouts(), 2))
 
 	f.change(`{"archive":null}`)
 	f.awaitReady()

@@ -21,6 +21,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -175,11 +176,23 @@ type pass struct {
 	gateways                       *gatewaySnapshot
 	stateServersDone, gatewaysDone bool // the tier is rolled out and ready
 	probes                         []probeResult
+	probeDeferred                  bool // only some StateServers take probes, as in a rollout
 
 	// advanced means that the pass has taken a step that no figure shows, and phaseChanged that a trial has passed or failed.
 	advanced, phaseChanged bool
 	// nextPass, if it is not 0, replaces the polling interval.
 	nextPass time.Duration
+}
+
+// defaultMinReady is that of spec.gateway.rollout.minReady.
+const defaultMinReady = 30 * time.Second
+
+// minReady returns how long a new revision must have run before it replaces a pod. One that is on trial need not.
+func (p *pass) minReady(trial *v1alpha1.Trial) time.Duration {
+	if trial != nil {
+		return 0
+	}
+	return cmp.Or(p.cluster.Spec.Gateway.Rollout.MinReady, &metav1.Duration{Duration: defaultMinReady}).Duration
 }
 
 func (p *pass) paused() bool { return p.stored.Spec.Gateway.Rollout.Paused }

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
+	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 	"github.com/holdfast-im/holdfast/test/rig"
 	"github.com/holdfast-im/holdfast/test/testenv"
 )
@@ -32,7 +33,7 @@ func TestOperator(t *testing.T) {
 	server := startAPIServer(t)
 	// The first release ran this manifest, which would now be refused if it were new.
 	server.run(t, "kubectl", "apply", "-f", filepath.Join(rig.Released.Root(t), "config/crd/bases"))
-	server.run(t, "kubectl", "wait", "--for=condition=Established", "crd/imclusters.holdfast.im")
+	testenv.Eventually(t, "the CRD to be served", func() error { return server.List(t.Context(), &v1alpha1.IMClusterList{}) })
 	stored := newFixture(t, server, nil)
 	stored.create()
 	stored.change(`{"redis":{"maxMemory":"2Gi","resources":{"limits":{"memory":"1Gi"}}}}`)
@@ -57,53 +58,55 @@ func TestOperator(t *testing.T) {
 		stored.awaitCondition("Ready", "RolledOut", "maxMemory is over half of the memory limit")
 	})
 	for name, test := range map[string]func(*fixture){
-		"minimal manifest":           testMinimal,
-		"no idle writes":             testNoIdleWrites,
-		"GitOps health":              testHealth,
-		"drift":                      testDrift,
-		"business settings":          testBusinessSettings,
-		"older StateServers":         testOlderServers,
-		"own keys":                   testOwnKeys,
-		"typed secrets":              testTypedSecrets,
-		"lost keys":                  testLostKeys,
-		"deleted and made again":     testRecreate,
-		"orphans are adopted":        testAdoption,
-		"external Redis":             testExternalRedis,
-		"archive":                    testArchive,
-		"archive outage":             testArchiveOutage,
-		"archive refuses":            testArchiveRefuses,
-		"archive turned off":         testArchiveTurnedOff,
-		"certificate":                testCertificate,
-		"network policy":             testNetworkPolicy,
-		"no secret is quoted":        testNoSecretIsQuoted,
-		"name taken":                 testNameTaken,
-		"refused by Kubernetes":      testRejected,
-		"scale":                      testScale,
-		"pod network rollout":        testPodRollout,
-		"host network rollout":       testHostRollout,
-		"change of port":             testPortChange,
-		"broken image":               testBrokenImage,
-		"crash in a rollout":         testCrash,
-		"full node":                  testFullNode,
-		"unreachable gateway":        testUnreachable,
-		"Service refused":            testServiceRefused,
-		"paused":                     testPaused,
-		"paused, other tiers":        testPausedStateServersAndRedis,
-		"gateway soak":               testGatewaySoak,
-		"soak on the only node":      testSoakOnTheOnlyNode,
-		"first node is cordoned":     testFirstNodeIsCordoned,
-		"StateServer rollback":       testStateServerRollback,
-		"crash after the soak":       testCrashAfterTheSoak,
-		"other Redis is not soaked":  testOtherRedisIsNotSoaked,
-		"StateServer crash":          testStateServerCrash,
-		"percentage of nodes":        testPercentage,
-		"autoscaler and rebalancing": testAutoscalerAndRebalancing,
-		"readiness gate":             testReadinessGate,
-		"key rotation waits":         testKeyRotationWaits,
-		"cordon":                     testCordon,
-		"dead node":                  testDeadNode,
-		"node selector":              testNodeSelector,
-		"host port conflict":         testHostPortConflict,
+		"minimal manifest":            testMinimal,
+		"no idle writes":              testNoIdleWrites,
+		"GitOps health":               testHealth,
+		"drift":                       testDrift,
+		"business settings":           testBusinessSettings,
+		"older StateServers":          testOlderServers,
+		"own keys":                    testOwnKeys,
+		"typed secrets":               testTypedSecrets,
+		"lost keys":                   testLostKeys,
+		"deleted and made again":      testRecreate,
+		"orphans are adopted":         testAdoption,
+		"external Redis":              testExternalRedis,
+		"archive":                     testArchive,
+		"archive outage":              testArchiveOutage,
+		"archive refuses":             testArchiveRefuses,
+		"archive turned off":          testArchiveTurnedOff,
+		"certificate":                 testCertificate,
+		"network policy":              testNetworkPolicy,
+		"no secret is quoted":         testNoSecretIsQuoted,
+		"name taken":                  testNameTaken,
+		"refused by Kubernetes":       testRejected,
+		"scale":                       testScale,
+		"pod network rollout":         testPodRollout,
+		"host network rollout":        testHostRollout,
+		"change of port":              testPortChange,
+		"broken image":                testBrokenImage,
+		"crash in a rollout":          testCrash,
+		"full node":                   testFullNode,
+		"unreachable gateway":         testUnreachable,
+		"Service refused":             testServiceRefused,
+		"paused":                      testPaused,
+		"paused, other tiers":         testPausedStateServersAndRedis,
+		"gateway soak":                testGatewaySoak,
+		"port stays through the soak": testPortStaysThroughTheSoak,
+		"soak on the only node":       testSoakOnTheOnlyNode,
+		"first node is cordoned":      testFirstNodeIsCordoned,
+		"StateServer rollback":        testStateServerRollback,
+		"crash after the soak":        testCrashAfterTheSoak,
+		"other Redis is not soaked":   testOtherRedisIsNotSoaked,
+		"StateServer crash":           testStateServerCrash,
+		"percentage of nodes":         testPercentage,
+		"autoscaler and rebalancing":  testAutoscalerAndRebalancing,
+		"readiness gate":              testReadinessGate,
+		"Redis's addresses":           testRedisAddresses,
+		"key rotation waits":          testKeyRotationWaits,
+		"cordon":                      testCordon,
+		"dead node":                   testDeadNode,
+		"node selector":               testNodeSelector,
+		"host port conflict":          testHostPortConflict,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -328,6 +331,33 @@ func testAdoption(f *fixture) {
 		check(f.t, expect(metav1.IsControlledBy(&child, f.cluster()), child.GetKind() != "Secret"))
 	}
 	check(f.t, expect(slices.Equal(f.gatewayPods(), pods), true))
+}
+
+func testRedisAddresses(f *fixture) {
+	f.create(func(c *v1alpha1.IMCluster) { c.Spec.Redis.Replicas = 3 })
+	f.awaitCondition("Reconciling", "RedisNotReady", "of 3 pods ready") // No test's kubelet runs three.
+	agree := func() error {
+		var service corev1.Service
+		known := objects.RedisAddresses(&get[appsv1.StatefulSet](f, "chat-redis").Spec.Template.Spec)
+		return errors.Join(f.read("chat-redis-1", &service), expect(known[1], service.Spec.ClusterIP))
+	}
+	check(f.t, errors.Join(agree(), expect(get[policyv1.PodDisruptionBudget](f, "chat-redis").Spec.MaxUnavailable.IntValue(), 1)))
+
+	first := get[corev1.Service](f, "chat-redis-1")
+	check(f.t, f.Delete(f.ctx, first))
+	f.await("the Service to be made again", agree)
+	check(f.t, expect(get[corev1.Service](f, "chat-redis-1").Spec.ClusterIP, first.Spec.ClusterIP))
+
+	// After a restore into another cluster, the pods know addresses that cannot be had.
+	f.change(`{"gateway":{"rollout":{"paused":true}}}`)
+	set := get[appsv1.StatefulSet](f, "chat-redis")
+	set.Spec.Template.Spec.Containers[1].Env[0].Value = "192.0.2.1 192.0.2.2 192.0.2.3"
+	set.Spec.Template.Labels[v1alpha1.LabelRevision], set.ResourceVersion = "restored", ""
+	f.awaitPasses(2)
+	check(f.t, errors.Join(f.Update(f.ctx, set), f.Delete(f.ctx, get[corev1.Service](f, "chat-redis-1"))))
+	f.await("another address", func() error { return f.read("chat-redis-1", &corev1.Service{}) })
+	f.change(`{"gateway":{"rollout":{"paused":false}}}`)
+	f.await("the pods to be given it", agree)
 }
 
 func testExternalRedis(f *fixture) {

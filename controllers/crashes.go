@@ -47,8 +47,7 @@ func crashLooping(pods []corev1.Pod, container string, now time.Time) (first *co
 		if crash == nil || !alive(pod) {
 			continue
 		}
-		lastRun, current := crash.FinishedAt.Sub(crash.StartedAt.Time), containerStatus(pod, container).State.Running
-		if lastRun < shortRun && (current == nil || now.Sub(current.StartedAt.Time) < 2*lastRun+30*time.Second) {
+		if lastRun := crash.FinishedAt.Sub(crash.StartedAt.Time); lastRun < shortRun && runTime(pod, container, now) < 2*lastRun+30*time.Second {
 			exits, _ := exitsOf(pod, container)
 			first, total = cmp.Or(first, pod), total+exits
 		}

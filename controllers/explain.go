@@ -15,6 +15,8 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/rollout"
 )
 
+const minReadyAdvice = "the new pods must first run for spec.gateway.rollout.minReady"
+
 // explain says what keeps the gateways from being rolled out, or their first node if the revision soaks, or returns nil.
 func (f *gatewaySnapshot) explain(c *v1alpha1.IMCluster, trial *v1alpha1.Trial) error {
 	spec, progress := c.Spec.Gateway, f.progress
@@ -86,6 +88,8 @@ func (f *gatewaySnapshot) waitReason(c *v1alpha1.IMCluster, progress rollout.Pro
 		return f.nodeWaitReason(c, progress.Waiting[0])
 	case progress.Targeted == 0:
 		return "it serves on no node that can take clients: check spec.gateway's nodeSelector, affinity and tolerations, and cordons"
+	case progress.NodesDone < progress.Nodes && f.young:
+		return minReadyAdvice
 	case progress.NodesDone < progress.Nodes:
 		return "waiting for the next node's turn"
 	default:

@@ -12,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
@@ -26,7 +25,8 @@ type gatewaySnapshot struct {
 	sets     []appsv1.DaemonSet
 	nodes    []corev1.Node // by name; shared with the cache, so read only
 	gateways []*gateway    // oldest first
-	selector labels.Set    // of the gateways' Service
+	// young means that the current revision has yet to run for minReady.
+	young bool
 	// progress is that of the pass's plan.
 	progress rollout.Progress
 }
@@ -53,7 +53,10 @@ func (p *pass) reconcileGateways(ctx context.Context) error {
 	f.askStatus(ctx, p.keyring, objects.Revision(p.cluster.Spec.Gateway))
 	p.warnings = append(p.warnings, f.unreachableWarnings()...)
 	p.probeGateways(ctx, f)
-	plan := rollout.Next(f.state(p.cluster, status.RollbackStatus))
+	state := f.state(p.cluster, status.RollbackStatus)
+	f.young = f.tooYoung(state.Revision, p.minReady(status.Trial), state.Now)
+	state.Paused = state.Paused || f.young
+	plan := rollout.Next(state)
 	planErr := p.applyPlan(ctx, f, plan)
 	f.progress = plan.Progress
 
@@ -88,11 +91,7 @@ func (p *pass) observeGateways(ctx context.Context) (*gatewaySnapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	var service corev1.Service
-	if err := p.client.Get(ctx, client.ObjectKeyFromObject(objects.GatewayService(p.cluster, 0)), &service); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("read the gateways' Service: %w", err)
-	}
-	f := &gatewaySnapshot{sets: sets, nodes: nodes.Items, selector: service.Spec.Selector}
+	f := &gatewaySnapshot{sets: sets, nodes: nodes.Items}
 	for i := range pods {
 		f.gateways = append(f.gateways, &gateway{Pod: &pods[i]})
 	}
@@ -179,7 +178,8 @@ func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster, status v1alpha1.RollbackS
 			Host:          g.Spec.HostNetwork,
 			Port:          objects.PortsOf(&g.ObjectMeta).Client,
 			Running:       g.running(),
-			Ready:         f.ready(g),
+			Ready:         podReady(g.Pod) || g.Spec.HostNetwork && g.gated(), // There the target is the node, not the pod.
+			Gated:         g.gated(),
 			Terminating:   f.terminating(g),
 			Unschedulable: noRoom,
 			Exits:         exits,
@@ -203,14 +203,18 @@ func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster, status v1alpha1.RollbackS
 	return s
 }
 
+// tooYoung reports whether a revision runs, but on no node for minReady yet.
+func (f *gatewaySnapshot) tooYoung(revision string, minReady time.Duration, now time.Time) bool {
+	started := filter(f.gateways, func(g *gateway) bool { return revisionOf(g) == revision && g.running() })
+	return minReady > 0 && len(started) > 0 && !slices.ContainsFunc(started, func(g *gateway) bool { return runTime(g.Pod, objects.Gateway, now) >= minReady })
+}
+
 // takeoversBeforeDrain is how often a takeover from a bad revision is repeated, before that is drained instead.
 const takeoversBeforeDrain = 2
 
-// ready reports whether Kubernetes finds a gateway ready. A load balancer's readiness gate opens only for a pod in the
-// Service, so it is waited for only there. On the host network the target is the node's address, and not the pod.
-func (f *gatewaySnapshot) ready(g *gateway) bool {
-	gated := !g.Spec.HostNetwork && f.selector.AsSelector().Matches(labels.Set(g.Labels))
-	return podReady(g.Pod) || !gated && len(g.Spec.ReadinessGates) > 0 && hasPodCondition(g.Pod, corev1.ContainersReady)
+// gated reports whether a gateway is ready but for a load balancer's readiness gate, which opens only in the Service.
+func (g *gateway) gated() bool {
+	return !podReady(g.Pod) && len(g.Spec.ReadinessGates) > 0 && hasPodCondition(g.Pod, corev1.ContainersReady)
 }
 
 // terminating reports whether a pod is being deleted, or soon will be because its DaemonSet has been. No clients must

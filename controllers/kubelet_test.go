@@ -125,6 +125,8 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 	switch {
 	case container.Image == brokenImage:
 		status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
+	case container.Name == objects.Redis && objects.RedisAddresses(&pod.Spec) != nil: // The lab runs those.
+		status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}
 	case container.Name == objects.Gateway:
 		pod.Annotations["holdfast.im/push-port"] = f.startGateway(pod)
 		if f.readinessGates {
@@ -153,6 +155,8 @@ func (f *fixture) startPod(pod *corev1.Pod) {
 		}))
 		f.t.Cleanup(server.Close)
 		pod.Annotations["holdfast.im/admin-port"] = portOf(server.Listener)
+		pod.Spec = *pod.Spec.DeepCopy()
+		pod.Spec.Containers[0].Ports[0].ContainerPort = int32(server.Listener.Addr().(*net.TCPAddr).Port) // It takes no cluster key.
 	}
 	check(f.t, f.Create(f.ctx, pod))
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,19 @@ func finished(pod *corev1.Pod) bool {
 
 // alive reports whether a pod runs or is meant to: it has not finished, and is not being deleted.
 func alive(pod *corev1.Pod) bool { return pod.DeletionTimestamp.IsZero() && !finished(pod) }
+
+// overdue reports whether a pod should have been deleted by now, as on a node that has died.
+func overdue(pod *corev1.Pod, now time.Time) bool {
+	return pod.DeletionTimestamp != nil && now.After(pod.DeletionTimestamp.Time)
+}
+
+// runTime returns for how long a container has been running, or 0.
+func runTime(pod *corev1.Pod, container string, now time.Time) time.Duration {
+	if current := containerStatus(pod, container).State.Running; current != nil {
+		return now.Sub(current.StartedAt.Time)
+	}
+	return 0
+}
 
 // running reports whether a container runs, at an address.
 func running(pod *corev1.Pod, container string) bool {

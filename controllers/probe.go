@@ -49,7 +49,7 @@ func (g *gateway) takesClients() bool {
 // would pass it to the authentication hook. A pod that has not answered is taken to be like the others of its image.
 func (s *stateServerSnapshot) takesProbes() bool {
 	return len(s.answers) > 0 && !slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
-		return running(&pod, objects.StateServer) && !slices.ContainsFunc(s.answers, func(a stateServerAnswer) bool {
+		return running(&pod, objects.StateServer) && !overdue(&pod, time.Now()) && !slices.ContainsFunc(s.answers, func(a stateServerAnswer) bool {
 			return a.TakesProbes && imageOf(a.pod, objects.StateServer) == imageOf(&pod, objects.StateServer)
 		})
 	})
@@ -58,7 +58,14 @@ func (s *stateServerSnapshot) takesProbes() bool {
 // probeGateways sends a message through some of the gateways that serve.
 func (p *pass) probeGateways(ctx context.Context, f *gatewaySnapshot) {
 	s, enabled := p.stateServers, p.cluster.Spec.Probe.Enabled
-	if enabled != nil && !*enabled || s == nil || !s.takesProbes() || s.redisDown() {
+	if enabled != nil && !*enabled || s == nil || s.redisDown() {
+		return
+	}
+	if !s.takesProbes() {
+		p.probeDeferred = slices.ContainsFunc(s.answers, func(a stateServerAnswer) bool { return a.TakesProbes })
+		if len(s.answers) == 0 && s.deployment.Status.ReadyReplicas > 0 && p.stateServersDone {
+			p.warnings = append(p.warnings, "the operator reaches no StateServer's admin port, so it knows nothing of Redis and sends no test message")
+		}
 		return
 	}
 	revision := objects.Revision(p.cluster.Spec.Gateway)

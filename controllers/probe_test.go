@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -41,6 +42,7 @@ func TestProbeFaultOfAGateway(t *testing.T) {
 		probes map[string]*probe.Failure // by revision
 		want   bool
 	}{
+		{"it mangles the token", map[string]*probe.Failure{"new": {Kind: probe.Answered, Code: codes.Unauthenticated}, "old": nil}, true},
 		{"both work", map[string]*probe.Failure{"new": nil, "old": nil}, false},
 		{"only the old one works", map[string]*probe.Failure{"new": silent, "old": nil}, true},
 		{"neither works", map[string]*probe.Failure{"new": closed, "old": closed}, false},
@@ -50,12 +52,47 @@ func TestProbeFaultOfAGateway(t *testing.T) {
 		{"the only gateway is slow", map[string]*probe.Failure{"new": silent}, false},
 	} {
 		p := &pass{gateways: &gatewaySnapshot{}}
+		if strings.Contains(tt.name, "StateServer") {
+			p.next.StateServer.Trial = &v1alpha1.Trial{}
+		}
 		for revision, failure := range tt.probes {
 			pod := &corev1.Pod{}
 			pod.Labels = map[string]string{v1alpha1.LabelRevision: revision}
 			p.probes = append(p.probes, probeResult{gateway: &gateway{Pod: pod}, failure: failure})
 		}
 		if o := p.observeGatewayTrial(t.Context(), &v1alpha1.Trial{Revision: "new"}); (o.ProbeFault != "") != tt.want || o.Undelivered != (tt.probes["new"] != nil) {
+			t.Errorf("%s: got %+v", tt.name, o)
+		}
+	}
+}
+
+func TestProbeFaultOfAStateServer(t *testing.T) {
+	refused := &probe.Failure{Kind: probe.Answered, Code: codes.InvalidArgument}
+	for _, tt := range []struct {
+		name                     string
+		failures                 []*probe.Failure // of each gateway
+		failedBefore, oldPods    bool
+		wantUndelivered, wantBad bool
+	}{
+		{"it refuses every send", []*probe.Failure{refused, refused}, false, true, true, true},
+		{"it stores, and never delivers", []*probe.Failure{{Kind: probe.Silent, Step: probe.StepDeliver}}, false, true, true, true},
+		{"the old ones did so already", []*probe.Failure{refused, refused}, true, true, false, false},
+		{"only one gateway fails", []*probe.Failure{refused, nil}, false, true, false, false},
+		{"Redis is full", []*probe.Failure{{Kind: probe.Answered, Code: codes.ResourceExhausted}}, false, false, true, false},
+		{"Redis hangs", []*probe.Failure{{Kind: probe.Silent, Step: probe.StepLogin}}, false, false, true, false},
+		{"an internal error, of any pod", []*probe.Failure{{Kind: probe.Answered, Code: codes.Internal}}, false, true, true, false},
+		{"the same, with no old pod left", []*probe.Failure{{Kind: probe.Answered, Code: codes.Internal}}, false, false, true, true},
+	} {
+		p := &pass{stateServers: &stateServerSnapshot{wanted: &corev1.PodTemplateSpec{}}}
+		p.stateServers.wanted.Labels = map[string]string{v1alpha1.LabelRevision: "new"}
+		if tt.oldPods {
+			p.stateServers.pods = []corev1.Pod{{}}
+		}
+		for _, failure := range tt.failures {
+			p.probes = append(p.probes, probeResult{gateway: &gateway{Pod: &corev1.Pod{}}, failure: failure})
+		}
+		o := p.observeStateServerTrial(t.Context(), &v1alpha1.Trial{ProbeFailedBefore: tt.failedBefore})
+		if o.Undelivered != tt.wantUndelivered || (o.ProbeFault != "") != tt.wantBad {
 			t.Errorf("%s: got %+v", tt.name, o)
 		}
 	}

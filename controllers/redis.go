@@ -53,7 +53,7 @@ func (p *pass) applyRedis(ctx context.Context) (*appsv1.StatefulSet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read Redis's StatefulSet: %w", err)
 	}
-	addresses, sentinel := objects.RedisAddresses(&live.Spec.Template), objects.UsesSentinel(p.cluster.Spec.Redis)
+	addresses, sentinel := objects.RedisAddresses(&live.Spec.Template.Spec), objects.UsesSentinel(p.cluster.Spec.Redis)
 	grows := found && addresses == nil && sentinel
 	if !sentinel && (!found || addresses != nil) {
 		if err := p.checkNoReplicaVolumes(ctx); err != nil {
@@ -80,6 +80,9 @@ func (p *pass) applyRedis(ctx context.Context) (*appsv1.StatefulSet, error) {
 		return nil, err
 	}
 	if found && p.paused() && revisionOf(&live.Spec.Template) != revisionOf(record.Template) {
+		if !objects.SameSecrets(&live.Spec.Template.ObjectMeta, &record.Template.ObjectMeta) {
+			return nil, stalled(reasonSecretInvalid, "redis-password has changed, and Redis stops working until it is restarted: unset spec.gateway.rollout.paused, or restore the password")
+		}
 		return nil, paused("Redis has a change to make")
 	}
 	if grows {
@@ -105,7 +108,7 @@ func (p *pass) removeUnusedRedis(ctx context.Context) error {
 		p.remove(ctx, objects.Budget(p.cluster, objects.Redis)),
 		p.pruneRecords(ctx, objects.Redis),
 	}
-	for _, service := range objects.RedisPodServices(p.cluster, nil) {
+	for _, service := range objects.RedisPodServices(p.cluster) {
 		errs = append(errs, p.remove(ctx, service))
 	}
 	return errors.Join(errs...)

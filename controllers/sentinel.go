@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
@@ -18,10 +19,22 @@ import (
 // Sentinel fails over by itself, with or without the operator. This file has the rest of a Redis of three pods: their
 // addresses, and the order in which they are replaced.
 
-// applySentinelObjects applies the disruption budget and the pods' Services, and returns their addresses. A Service
-// that was deleted gets back the one in known, since running pods have it.
+// applySentinelObjects applies the disruption budget and the pods' Services, and returns their addresses. known are
+// those that the running pods have, or nil.
 func (p *pass) applySentinelObjects(ctx context.Context, known []string) (addresses []string, err error) {
-	for _, service := range objects.RedisPodServices(p.cluster, known) {
+	for i, service := range objects.RedisPodServices(p.cluster) {
+		var live corev1.Service
+		found, err := p.find(ctx, client.ObjectKeyFromObject(service), &live)
+		if err != nil {
+			return nil, fmt.Errorf("read Service %s: %w", service.Name, err)
+		}
+		// A Service that was deleted gets its address back if that is free, which spares the pods a restart.
+		if service.Spec.ClusterIP = live.Spec.ClusterIP; !found && i < len(known) {
+			service.Spec.ClusterIP = known[i]
+			if err := p.client.Create(ctx, service.DeepCopy(), client.DryRunAll); apierrors.IsInvalid(err) {
+				service.Spec.ClusterIP = ""
+			}
+		}
 		if err := p.apply(ctx, service); err != nil {
 			return nil, err
 		}
@@ -62,8 +75,10 @@ type redisPod struct {
 	master   bool
 	ready    bool // for a replica, that it has the master's data
 	outdated bool // it is of an earlier revision
-	// oldPassword means that it cannot work with pods that start now.
-	oldPassword bool
+	// promotable means that it is a replica which has had the master's data. A restart would end that.
+	promotable bool
+	// incompatible means that it cannot work with pods that start now, as it has another password or other addresses.
+	incompatible bool
 	// lost means that its node is not Ready, so that nothing can be done about it.
 	lost bool
 }
@@ -75,8 +90,13 @@ func (p *pass) reconcileRedisPods(ctx context.Context, set *appsv1.StatefulSet, 
 		pod, template := &pods[i], &set.Spec.Template
 		m := redisPod{Pod: pod, outdated: revisionOf(pod) != revisionOf(template), lost: !p.onReadyNode(ctx, pod)}
 		m.ready = podReady(pod) && pod.DeletionTimestamp.IsZero() && !m.lost
-		m.oldPassword = !objects.SameSecrets(&pod.ObjectMeta, &template.ObjectMeta)
-		m.master = running(pod, objects.Redis) && !m.lost && p.isMaster(ctx, pod)
+		addresses := objects.RedisAddresses(&pod.Spec)
+		m.incompatible = !objects.SameSecrets(&pod.ObjectMeta, &template.ObjectMeta) ||
+			addresses != nil && !slices.Equal(addresses, objects.RedisAddresses(&template.Spec))
+		if running(pod, objects.Redis) && !m.lost {
+			info := p.replicationInfo(ctx, pod)
+			m.master, m.promotable = strings.Contains(info, "role:master"), strings.Contains(info, "slave_priority:100")
+		}
 		members[i] = m
 	})
 	masters := filter(members, func(m redisPod) bool { return m.master })
@@ -84,7 +104,7 @@ func (p *pass) reconcileRedisPods(ctx context.Context, set *appsv1.StatefulSet, 
 		p.next.Redis.Master = masters[0].Name
 	}
 	p.sentinelsReady = len(filter(members, func(m redisPod) bool {
-		return m.ready && objects.RedisAddresses(&corev1.PodTemplateSpec{Spec: m.Spec}) != nil
+		return m.ready && objects.RedisAddresses(&m.Spec) != nil
 	})) >= 2
 
 	outdated := slices.ContainsFunc(members, func(m redisPod) bool { return m.outdated })
@@ -109,15 +129,17 @@ func (p *pass) reconcileRedisPods(ctx context.Context, set *appsv1.StatefulSet, 
 // other two work. The master hands over as it stops, but only StateServers that use the sentinels can follow it.
 func redisPodsToReplace(members []redisPod, masterMayMove bool) []redisPod {
 	candidates := filter(members, func(m redisPod) bool { return m.outdated && m.DeletionTimestamp.IsZero() && !m.lost })
-	if stale := filter(candidates, func(m redisPod) bool { return m.oldPassword }); len(stale) > 0 {
-		return stale
+	hasMaster := len(filter(members, func(m redisPod) bool { return m.master })) == 1
+	if stale := filter(candidates, func(m redisPod) bool { return m.incompatible }); len(stale) > 0 {
+		// A lost pod may be the master, whose place none could take after a restart.
+		return filter(stale, func(redisPod) bool { return !slices.ContainsFunc(members, func(m redisPod) bool { return m.lost }) })
 	}
-	// A replica that does not work holds nothing up by going, and a change that broke it can so be reverted.
-	if broken := filter(candidates, func(m redisPod) bool { return !m.ready && !m.master }); len(broken) > 0 {
+	// A replica that does not work holds nothing up by going, and a change that broke it can so be reverted. But
+	// one that is unready only for want of a master may be the next.
+	if broken := filter(candidates, func(m redisPod) bool { return !m.ready && !m.master && (hasMaster || !m.promotable) }); len(broken) > 0 {
 		return broken[:1]
 	}
-	if len(filter(members, func(m redisPod) bool { return m.ready })) < objects.SentinelReplicas ||
-		len(filter(members, func(m redisPod) bool { return m.master })) != 1 {
+	if len(filter(members, func(m redisPod) bool { return m.ready })) < objects.SentinelReplicas || !hasMaster {
 		return nil
 	}
 	if replicas := filter(candidates, func(m redisPod) bool { return !m.master }); len(replicas) > 0 {
@@ -155,7 +177,8 @@ func (p *pass) explainRedisPods(set *appsv1.StatefulSet, members []redisPod, out
 	return nil
 }
 
-func (p *pass) isMaster(ctx context.Context, pod *corev1.Pod) bool {
+// replicationInfo returns that section of a pod's INFO, or "" if it does not answer.
+func (p *pass) replicationInfo(ctx context.Context, pod *corev1.Pod) string {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	server := redis.NewClient(&redis.Options{
@@ -164,7 +187,7 @@ func (p *pass) isMaster(ctx context.Context, pod *corev1.Pod) bool {
 		Protocol: 2, MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true, DisableIdentity: true,
 	})
 	defer server.Close()
-	return strings.Contains(server.Info(ctx, "replication").Val(), "role:master")
+	return server.Info(ctx, "replication").Val()
 }
 
 // stateServersUseSentinel reports whether every StateServer finds the master through the sentinels.

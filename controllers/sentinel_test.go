@@ -28,6 +28,8 @@ func TestRedisPodsToReplace(t *testing.T) {
 		{name: "nor with two", pods: "old master ready, old master ready, old ready"},
 		{name: "a broken replica goes before a working one", pods: "master ready, old ready, old", want: "2"},
 		{name: "a master that is loading its data stays", pods: "old master, ready, ready"},
+		{name: "so does the one replica that could take a lost master's place", pods: "old lost, , old promotable"},
+		{name: "a new password waits for a lost node", pods: "old password lost, old password ready, old password ready"},
 		{name: "a new password needs all at once", pods: "old password ready, old password ready, old password", want: "0 1 2"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -38,7 +40,8 @@ func TestRedisPodsToReplace(t *testing.T) {
 				if is("going") {
 					pod.DeletionTimestamp = new(metav1.Now())
 				}
-				members = append(members, redisPod{Pod: pod, master: is("master"), ready: is("ready"), outdated: is("old"), oldPassword: is("password"), lost: is("lost")})
+				members = append(members, redisPod{Pod: pod, master: is("master"), ready: is("ready"), outdated: is("old"), incompatible: is("password"), promotable: is("promotable"),
+					lost: is("lost")})
 			}
 			var got []string
 			for _, m := range redisPodsToReplace(members, !tt.pinned) {

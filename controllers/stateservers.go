@@ -18,6 +18,9 @@ import (
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
 )
 
+// maxMinReady is just below a Deployment's own progress deadline, which Kubernetes requires.
+const maxMinReady = 599 * time.Second
+
 // stateServerSnapshot is the StateServers as a pass has seen them.
 type stateServerSnapshot struct {
 	pods    []corev1.Pod // oldest first, with the canary
@@ -88,12 +91,28 @@ func (p *pass) applyStateServers(ctx context.Context) (_ *stateServerSnapshot, e
 	if err != nil {
 		return nil, err
 	}
-	// Two revisions on different Redises must not serve side by side for a whole soak, and there is no way back to the old one.
-	p.openTrial(&next.RollbackStatus, next.Revision, good != nil && good.RedisConnection == wanted.RedisConnection && *c.Spec.StateServer.Replicas > 0)
+	// Two revisions on different Redises must not serve side by side for longer than it takes, and the old one may be gone.
+	otherRedis, obstacle := good != nil && good.RedisConnection != wanted.RedisConnection, ""
+	if otherRedis {
+		obstacle = "its connection to Redis differs"
+	} else if *c.Spec.StateServer.Replicas == 0 {
+		obstacle = "no StateServer runs"
+	}
+	p.openTrial(&next.RollbackStatus, next.Revision, good, obstacle)
 
 	s.wanted, s.deployment = wanted.Template, objects.StateServerDeployment(c, wanted.Template)
 	if soaking(next.Trial) || failed(next.Trial) {
 		s.deployment = objects.StateServerDeployment(c, good.Template)
+		if otherRedis { // A Secret has changed since the verdict, and the good pods must read it too.
+			objects.CopySecretsDigest(&s.deployment.Spec.Template, wanted.Template)
+		}
+	}
+	// Once one pod has lasted, the others need not wait.
+	minReady, now := p.minReady(next.Trial), time.Now()
+	if !otherRedis && len(s.superseded()) > 0 && !slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
+		return revisionOf(&pod) == revisionOf(s.wanted) && podReady(&pod) && runTime(&pod, objects.StateServer, now) >= minReady
+	}) {
+		s.deployment.Spec.MinReadySeconds = int32(min(minReady, maxMinReady).Seconds())
 	}
 	s.deployment.Spec.Paused = !failed(next.Trial) && len(s.superseded()) > 0 && (p.paused() || s.crashedInRollout() != nil)
 	errs := []error{p.apply(ctx, s.deployment), p.pruneRecords(ctx, objects.StateServer, next.Revision, next.LastGoodRevision)}
@@ -131,8 +150,7 @@ func (s *stateServerSnapshot) crashedInRollout() *corev1.Pod {
 // and could make the probe succeed.
 func (s *stateServerSnapshot) done(now time.Time) bool {
 	return rolledOut(s.deployment) && !slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
-		overdue := pod.DeletionTimestamp != nil && now.After(pod.DeletionTimestamp.Time)
-		return running(&pod, objects.StateServer) && !overdue && !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
+		return running(&pod, objects.StateServer) && !overdue(&pod, now) && !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
 	})
 }
 
@@ -159,6 +177,8 @@ func (p *pass) explainStateServers(s *stateServerSnapshot, health stateServerHea
 		return stalled(reasonStateServersNotReady, "No StateServer runs, so no command succeeds: raise spec.stateServer.replicas")
 	case s.deployment.Spec.Paused || p.paused() && soaking(trial) && !canaryReady:
 		return paused(fmt.Sprintf("StateServer revision %s has yet to roll out", p.next.StateServer.Revision))
+	case s.deployment.Spec.MinReadySeconds > 0 && slices.ContainsFunc(current, func(pod corev1.Pod) bool { return podReady(&pod) }):
+		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", minReadyAdvice)
 	case !done:
 		return waiting(reasonStateServersNotReady, "StateServers are rolling out: %s", diagnoseDeployment(s.deployment, s.pods))
 	}

@@ -128,7 +128,8 @@ func (p *pass) condition(kind string, holds bool, reason, message string, now ti
 
 // progressClock returns status.progress, whose Time the progress deadline is counted from. Time is reset when the spec
 // changes, the operator takes a step, or a figure beats its best value so far. So figures that merely go up and down, as
-// clients come and go or a pod keeps crashing, cannot hide a stall. The deadline does not run during a soak.
+// clients come and go or a pod keeps crashing, cannot hide a stall. The deadline does not run during a soak,
+// unless that keeps being interrupted.
 func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 	best := p.cluster.Status.Progress.DeepCopy()
 	advanced := p.advanced || p.phaseChanged
@@ -152,17 +153,18 @@ func (p *pass) progressClock(now time.Time) *v1alpha1.Progress {
 		best.Time = metav1.NewTime(now)
 	}
 	for _, trial := range []*v1alpha1.Trial{p.next.StateServer.Trial, p.next.Gateway.Trial} {
-		if end := p.soakEnd(trial).Truncate(time.Second); end.After(best.Time.Time) {
+		if end := p.soakEnd(trial).Truncate(time.Second); end.After(best.Time.Time) && trial.Interruptions < maxInterruptions {
 			best.Time = metav1.NewTime(end)
 		}
 	}
 	return best
 }
 
-// specDigest identifies a spec. Unlike the generation it ignores scaling, which an autoscaler does at any time.
+// specDigest identifies a spec. Unlike the generation it ignores scaling, which an autoscaler does at any time, and
+// pausing, which must not call off a rollback.
 func specDigest(c *v1alpha1.IMCluster) string {
 	spec := c.Spec
-	spec.StateServer.Replicas = nil
+	spec.StateServer.Replicas, spec.Gateway.Rollout.Paused = nil, false
 	return objects.Digest(spec)
 }
 

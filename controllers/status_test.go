@@ -43,14 +43,16 @@ func TestProgressDeadline(t *testing.T) {
 		}},
 		{name: "a Redis pod is replaced", late: func(p *pass) { p.advanced = true }, want: "Reconciling"},
 		{name: "a long soak", want: "Reconciling", early: func(p *pass) {
-			p.cluster.Spec.Rollback.Soak = &metav1.Duration{Duration: time.Hour}
 			p.next.Gateway.Trial = &v1alpha1.Trial{SoakingSince: new(metav1.Unix(1e9, 0))}
+		}},
+		{name: "a soak that keeps beginning again", want: "Stalled", late: func(p *pass) {
+			p.next.Gateway.Trial = &v1alpha1.Trial{SoakingSince: new(metav1.Unix(1e9+60, 0)), Interruptions: 3}
 		}},
 		{name: "the spec is corrected", late: func(p *pass) { p.cluster.Spec.Gateway.Image = "fixed" }, want: "Reconciling"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			p := &pass{cluster: &v1alpha1.IMCluster{}, draining: 50}
-			p.stored = p.cluster
+			p.stored, p.cluster.Spec.Rollback.Soak = p.cluster, &metav1.Duration{Duration: time.Hour}
 			p.cluster.Spec.Gateway.Rollout.ProgressDeadline = &metav1.Duration{Duration: time.Minute}
 			p.next.Gateway = v1alpha1.GatewayStatus{NodesDone: 1, NodesMoving: 1, ConnectionsLeft: 100}
 			p.next.StateServer.Replicas = 3

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -22,16 +23,26 @@ import (
 // podsCompared is how many old pods' counters a new pod's are compared with.
 const podsCompared = 4
 
+// maxInterruptions is how often a soak may begin again before the progress deadline runs on through it.
+const maxInterruptions = 3
+
 func soaking(t *v1alpha1.Trial) bool { return t != nil && t.Phase == v1alpha1.TrialSoaking }
 func failed(t *v1alpha1.Trial) bool  { return t != nil && t.Phase == v1alpha1.TrialFailed }
 
-// openTrial puts a tier's revision on trial, unless it needs none. possible means that there is a good one to return to.
-func (p *pass) openTrial(s *v1alpha1.RollbackStatus, revision string, possible bool) {
-	if !p.cluster.Spec.Rollback.Enabled || !possible || revision == s.LastGoodRevision {
+// openTrial puts a tier's revision on trial, unless it needs none or can have none. good is the record of the last good
+// revision, or nil, and obstacle says why the two must not serve side by side, if so.
+func (p *pass) openTrial(s *v1alpha1.RollbackStatus, revision string, good *objects.Record, obstacle string) {
+	switch current, spec := s.Trial, specDigest(p.stored); {
+	case !p.cluster.Spec.Rollback.Enabled || revision == s.LastGoodRevision || good == nil:
 		s.Trial = nil
-		return
+	case obstacle != "" && !trial.Stands(current, spec):
+		s.Trial = nil
+		p.warnings = append(p.warnings, fmt.Sprintf("revision %s rolls out with no soak and no rollback, as %s", revision, obstacle))
+	default:
+		if s.Trial = trial.Open(current, revision, spec, time.Now()); s.Trial != current {
+			s.Trial.ProbeFailedBefore = activeCondition(p.stored.Status).Reason == reasonProbeFailed
+		}
 	}
-	s.Trial = trial.Open(s.Trial, revision, specDigest(p.stored), time.Now())
 }
 
 // openGatewayTrial opens the gateways' trial. Once that has failed, it puts the last good spec in p.cluster, so that the
@@ -43,7 +54,7 @@ func (p *pass) openGatewayTrial(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.openTrial(&status.RollbackStatus, status.Revision, good != nil); failed(status.Trial) {
+	if p.openTrial(&status.RollbackStatus, status.Revision, good, ""); failed(status.Trial) {
 		*spec = objects.WithLiveSettings(*good.Gateway, *spec)
 		spec.Rollout.Paused = false
 	}
@@ -53,18 +64,18 @@ func (p *pass) openGatewayTrial(ctx context.Context) error {
 // judge advances both tiers' trials, and notes a revision that has rolled out and works as the last good one.
 func (p *pass) judge(ctx context.Context) error {
 	servers, gateways := &p.next.StateServer, &p.next.Gateway
-	delivers := !slices.ContainsFunc(p.probes, probeResult.failed)
+	noneFailed := !slices.ContainsFunc(p.probes, probeResult.failed)
 	if p.stateServers != nil {
 		p.advanceTrial(ctx, servers.Trial, p.observeStateServerTrial)
 	}
-	if p.stateServersDone && delivers && !failed(servers.Trial) {
+	if p.stateServersDone && noneFailed && !failed(servers.Trial) {
 		servers.RollbackStatus = v1alpha1.RollbackStatus{LastGoodRevision: servers.Revision}
 	}
 
 	if p.gateways == nil {
 		return nil
 	}
-	done := p.gatewaysDone && delivers && !soaking(gateways.Trial)
+	done := p.gatewaysDone && noneFailed && !soaking(gateways.Trial)
 	if p.advanceTrial(ctx, gateways.Trial, p.observeGatewayTrial); !done || failed(gateways.Trial) {
 		return nil
 	}
@@ -105,14 +116,27 @@ func (p *pass) observeStateServerTrial(ctx context.Context, t *v1alpha1.Trial) (
 	compared := func(pod *corev1.Pod) bool { return soaking(t) && podReady(pod) }
 	o.New, o.Old = trialPods(ctx, fresh, objects.StateServer, compared), trialPods(ctx, old, objects.StateServer, compared)
 
-	// A probe cannot tell which StateServer has answered, so it counts once there are no others.
-	broken := func(r probeResult) bool {
-		return r.failed() && slices.Contains([]codes.Code{codes.Unknown, codes.Internal, codes.DataLoss}, r.failure.Code)
-	}
-	if i := slices.IndexFunc(p.probes, broken); i >= 0 && len(old) == 0 {
-		o.ProbeFault = "a test message failed: " + p.probes[i].String()
+	// A probe cannot tell which StateServer has answered. So it counts only if it worked before, and now fails through every gateway.
+	o.Undelivered = !t.ProbeFailedBefore && len(p.probes) > 0 && len(filter(p.probes, probeResult.failed)) == len(p.probes)
+	if o.Undelivered && isStateServersFault(p.probes[0].failure, len(old) > 0) {
+		o.ProbeFault = "a test message failed: " + p.probes[0].String()
 	}
 	return o
+}
+
+// isStateServersFault reports whether a probe's failure is one that trouble in Redis would not cause. An internal error may
+// be Redis's, so while there are old pods it is left to the comparison of counters.
+func isStateServersFault(f *probe.Failure, oldPods bool) bool {
+	switch f.Code {
+	case codes.OK:
+		return f.Step == probe.StepDeliver
+	case codes.Unavailable, codes.ResourceExhausted, codes.DeadlineExceeded:
+		return false
+	case codes.Unknown, codes.Internal, codes.DataLoss:
+		return !oldPods
+	default:
+		return true
+	}
 }
 
 func (p *pass) observeGatewayTrial(ctx context.Context, t *v1alpha1.Trial) (o trial.Observation) {
@@ -123,7 +147,9 @@ func (p *pass) observeGatewayTrial(ctx context.Context, t *v1alpha1.Trial) (o tr
 		case f.terminating(g) || !alive(g.Pod):
 		case revisionOf(g) == t.Revision:
 			fresh = append(fresh, g.Pod)
-			o.Serving = o.Serving || nodeOf(g.Pod) == t.Node && g.takesClients() && !slices.Contains(f.progress.Moving, t.Node)
+			// One lost answer does not interrupt a soak.
+			serves := g.takesClients() || g.status == nil && podReady(g.Pod) && t.SoakingSince != nil
+			o.Serving = o.Serving || nodeOf(g.Pod) == t.Node && serves && !slices.Contains(f.progress.Moving, t.Node)
 		default:
 			old = append(old, g.Pod)
 		}
@@ -131,13 +157,15 @@ func (p *pass) observeGatewayTrial(ctx context.Context, t *v1alpha1.Trial) (o tr
 	compared := func(pod *corev1.Pod) bool { return soaking(t) && f.gateway(pod.Name).takesClients() }
 	o.New, o.Old = trialPods(ctx, fresh, objects.Gateway, compared), trialPods(ctx, old, objects.Gateway, compared)
 
+	o.Undelivered = p.probeDeferred
 	oldProbes := filter(p.probes, func(r probeResult) bool { return revisionOf(r) != t.Revision })
 	oldWorks := slices.ContainsFunc(oldProbes, func(r probeResult) bool { return r.failure == nil })
 	for _, r := range filter(p.probes, func(r probeResult) bool { return revisionOf(r) == t.Revision && r.failed() }) {
 		o.Undelivered = true
-		// With no old gateway to compare with, only a close is surely the gateway's doing. An error reply is a
-		// StateServer's, except for the code with which a gateway says that it reaches none.
-		if r.failure.Kind == probe.Closed && len(oldProbes) == 0 || oldWorks && (r.failure.Kind != probe.Answered || r.failure.Code == codes.Unavailable) {
+		// With no old gateway to compare with, only a close is surely the gateway's doing. And an error reply may be
+		// that of a StateServer which is on trial too.
+		canaryReplied := r.failure.Kind == probe.Answered && r.failure.Code != codes.Unavailable && p.next.StateServer.Trial != nil
+		if r.failure.Kind == probe.Closed && len(oldProbes) == 0 || oldWorks && !canaryReplied {
 			o.ProbeFault = "a test message failed: " + r.String()
 		}
 	}

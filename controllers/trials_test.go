@@ -60,6 +60,16 @@ func testGatewaySoak(f *fixture) {
 	check(f.t, expect(status.RollbackStatus, v1alpha1.RollbackStatus{LastGoodRevision: status.Revision}))
 }
 
+func testPortStaysThroughTheSoak(f *fixture) {
+	f.launch(withRollback)
+	f.change(`{"gateway":{"port":9000}}`)
+	f.awaitCondition("Reconciling", "Soaking", "soaks on")
+	check(f.t, expect(f.servicePorts(), "8002>8002"))
+	f.change(`{"rollback":{"soak":"1s"}}`)
+	f.awaitReady()
+	check(f.t, expect(f.servicePorts(), "8002>9000"))
+}
+
 func testSoakOnTheOnlyNode(f *fixture) {
 	f.allowHostNetwork()
 	f.create(withRollback, onHost, func(c *v1alpha1.IMCluster) { c.Spec.Gateway.NodeSelector["side"] = "a" })
@@ -119,6 +129,17 @@ func testStateServerRollback(f *fixture) {
 	f.locked(func() { f.failingImage = "holdfast:2" })
 	f.awaitCondition("Stalled", "RolledBack", "commands failed, against 0 of", "is back on every pod")
 	check(f.t, errors.Join(expect(f.stateServerWith("holdfast:2"), nil), expect(f.stateServerWith("holdfast:1").UID, good)))
+
+	// Neither a pause nor a new password calls the verdict off. The password restarts the good pods.
+	f.change(`{"gateway":{"rollout":{"paused":true}}}`)
+	f.awaitCondition("Stalled", "RolledBack")
+	f.change(`{"gateway":{"rollout":{"paused":false}}}`)
+	f.patch(&corev1.Secret{}, "chat-keys", `{"stringData":{"redis-password":"changed"}}`)
+	f.await("a new pod", func() error {
+		pod := f.stateServerWith("holdfast:1")
+		return expect(pod != nil && pod.UID != good, true)
+	})
+	f.awaitCondition("Stalled", "RolledBack", "is back on every pod")
 
 	f.change(`{"stateServer":{"image":"holdfast:3"},"rollback":{"soak":"1s"}}`)
 	f.awaitReady()

@@ -214,6 +214,15 @@ type RolloutSpec struct {
 	// +optional
 	DrainLead *metav1.Duration `json:"drainLead,omitempty"`
 
+	// MinReady is how long a new revision of the gateways or StateServers must have
+	// run before it replaces an old pod, so that an early crash stops the rollout.
+	// The operator's default is 30s. With rollback enabled the soak takes its place.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('0s')",message="must be a duration of at least 0s, written in h, m, s or ms: a week is 168h"
+	// +optional
+	MinReady *metav1.Duration `json:"minReady,omitempty"`
+
 	// ProgressDeadline is how long the IMCluster may be unready without making
 	// progress before it is reported as Stalled.
 	// +kubebuilder:default="5m"

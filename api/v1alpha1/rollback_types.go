@@ -37,7 +37,7 @@ type TrialPhase string
 const (
 	// TrialSoaking means that only the first pod has the revision.
 	TrialSoaking TrialPhase = "Soaking"
-	// TrialPassed means that the other pods follow. The revision can still fail until they all have.
+	// TrialPassed means that the other pods follow. The revision can still fail until they all have, and the probe gets through.
 	TrialPassed TrialPhase = "Passed"
 	// TrialFailed means that the tier returns to its last good revision.
 	TrialFailed TrialPhase = "Failed"
@@ -66,6 +66,10 @@ type Trial struct {
 	// +optional
 	SoakingSince *metav1.Time `json:"soakingSince,omitempty"`
 
+	// Interruptions counts the times that the soak had to begin again.
+	// +optional
+	Interruptions int32 `json:"interruptions,omitempty"`
+
 	// Baseline holds the counters of the pods that are compared, by pod and counter, as they were when the soak began.
 	// +optional
 	Baseline map[string]Counters `json:"baseline,omitempty"`
@@ -73,6 +77,10 @@ type Trial struct {
 	// ProbeFailingSince is when the probe began to fail through the revision's fault.
 	// +optional
 	ProbeFailingSince *metav1.Time `json:"probeFailingSince,omitempty"`
+
+	// ProbeFailedBefore is true if the probe was failing when the trial began.
+	// +optional
+	ProbeFailedBefore bool `json:"probeFailedBefore,omitempty"`
 
 	// Evidence says why the revision has failed.
 	// +optional

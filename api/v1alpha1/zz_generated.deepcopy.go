@@ -843,6 +843,11 @@ func (in *RolloutSpec) DeepCopyInto(out *RolloutSpec) {
 		*out = new(v1.Duration)
 		**out = **in
 	}
+	if in.MinReady != nil {
+		in, out := &in.MinReady, &out.MinReady
+		*out = new(v1.Duration)
+		**out = **in
+	}
 	if in.ProgressDeadline != nil {
 		in, out := &in.ProgressDeadline, &out.ProgressDeadline
 		*out = new(v1.Duration)

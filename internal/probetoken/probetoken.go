@@ -23,7 +23,7 @@ const (
 	lifetime = 2 * time.Minute // Clocks may differ by one.
 )
 
-// Owns reports whether the ID of a user or topic is reserved for probes.
+// Owns reports whether the ID of a user or topic is one of the probes'.
 func Owns(id string) bool { return id == Topic || strings.HasPrefix(id, Topic+"/") }
 
 // New returns a token for the probe user with a number. Probes that run at once need different users, as a cluster may

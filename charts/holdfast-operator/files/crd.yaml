@@ -1672,6 +1672,18 @@ spec:
                             or a percentage from 1% to 100%
                           rule: 'type(self) == int ? self >= 1 && self <= 2147483647
                             : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                      minReady:
+                        description: |-
+                          MinReady is how long a new revision of the gateways or StateServers must have
+                          run before it replaces an old pod, so that an early crash stops the rollout.
+                          The operator's default is 30s. With rollback enabled the soak takes its place.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be a duration of at least 0s, written in
+                            h, m, s or ms: a week is 168h'
+                          rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                            && duration(self) >= duration('0s')
                       paused:
                         description: |-
                           Paused lets the nodes that are moving finish, and starts no other node
@@ -3841,15 +3853,16 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .storage.storageClassName
-                  message: 'cannot be changed: delete the IMCluster and pvc/data-NAME-redis-0,
-                    with any messages in it, and apply again'
+                  message: 'cannot be changed: delete the IMCluster and every claim
+                    data-NAME-redis-N, with any messages in them, and apply again'
                   rule: '!has(self.storage) || has(oldSelf.external) || has(self.storage.storageClassName)
                     == has(oldSelf.storage.storageClassName) && (!has(self.storage.storageClassName)
                     || self.storage.storageClassName == oldSelf.storage.storageClassName)'
                 - fieldPath: .storage.size
-                  message: 'cannot be changed: expand the PersistentVolumeClaim itself,
+                  message: 'cannot be changed: expand each PersistentVolumeClaim itself,
                     and raise maxMemory'
-                  rule: '!has(self.storage) || has(oldSelf.external) || quantity(string(self.storage.size)).compareTo(quantity(string(oldSelf.storage.size)))
+                  rule: '!has(self.storage) || has(oldSelf.external) || !isQuantity(string(self.storage.size))
+                    || quantity(string(self.storage.size)).compareTo(quantity(string(oldSelf.storage.size)))
                     == 0'
                 - fieldPath: .resources.limits
                   message: 'the limit of cpu is below its request: raise the limit
@@ -5592,12 +5605,21 @@ spec:
                       evidence:
                         description: Evidence says why the revision has failed.
                         type: string
+                      interruptions:
+                        description: Interruptions counts the times that the soak
+                          had to begin again.
+                        format: int32
+                        type: integer
                       node:
                         description: Node is the node whose gateway goes first.
                         type: string
                       phase:
                         description: Phase is Soaking, Passed or Failed.
                         type: string
+                      probeFailedBefore:
+                        description: ProbeFailedBefore is true if the probe was failing
+                          when the trial began.
+                        type: boolean
                       probeFailingSince:
                         description: ProbeFailingSince is when the probe began to
                           fail through the revision's fault.
@@ -5729,12 +5751,21 @@ spec:
                       evidence:
                         description: Evidence says why the revision has failed.
                         type: string
+                      interruptions:
+                        description: Interruptions counts the times that the soak
+                          had to begin again.
+                        format: int32
+                        type: integer
                       node:
                         description: Node is the node whose gateway goes first.
                         type: string
                       phase:
                         description: Phase is Soaking, Passed or Failed.
                         type: string
+                      probeFailedBefore:
+                        description: ProbeFailedBefore is true if the probe was failing
+                          when the trial began.
+                        type: boolean
                       probeFailingSince:
                         description: ProbeFailingSince is when the probe began to
                           fail through the revision's fault.

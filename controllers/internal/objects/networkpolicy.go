@@ -50,7 +50,7 @@ func NetworkPolicies(c *v1alpha1.IMCluster, gateways []corev1.Pod, operatorNames
 	}
 
 	redis := admit(tier(StateServer), RedisPort)
-	if c.Spec.Redis.Replicas == SentinelReplicas {
+	if c.Spec.Redis.Replicas == SentinelReplicas || c.Spec.Redis.External != nil { // With the latter, three may still be running.
 		members := slices.Concat(tier(StateServer), tier(Redis))
 		redis = slices.Concat(admit(slices.Concat(members, operator), RedisPort), admit(members, sentinelPort))
 	}

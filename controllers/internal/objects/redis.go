@@ -19,6 +19,9 @@ const (
 	redisUser = 999 // as in the official image
 )
 
+// forgetSentinel deletes what a sentinel has left on the volume, which would outvote new ones if there were three pods again.
+const forgetSentinel = "rm -f /data/sentinel.conf; "
+
 // RedisService returns the Service of the built-in Redis. It is not headless, so its address outlasts a restart of the
 // pod and StateServers need not wait for DNS caches. It leads to the first pod alone while two more join it.
 func RedisService(c *v1alpha1.IMCluster) *corev1.Service {
@@ -40,7 +43,7 @@ func RedisTemplate(c *v1alpha1.IMCluster, defaultImage string, secrets Secrets, 
 	template := podTemplate(c, spec.PodSettings, redisUser, files, corev1.Container{
 		Name:    Redis,
 		Image:   cmp.Or(string(spec.Image), defaultImage),
-		Command: []string{"sh", "-c", `exec redis-server --requirepass ` + readPassword + ` "$@"`, "redis-server"},
+		Command: []string{"sh", "-c", forgetSentinel + `exec redis-server --requirepass ` + readPassword + ` "$@"`, "redis-server"},
 		Args: []string{
 			"--dir", "/data",
 			"--save", "",
@@ -95,7 +98,7 @@ func RedisStatefulSet(c *v1alpha1.IMCluster, template *corev1.PodTemplateSpec) *
 			}},
 		},
 	}
-	if RedisAddresses(template) != nil {
+	if RedisAddresses(&template.Spec) != nil {
 		// The operator replaces the pods itself, since Kubernetes does not know which is master.
 		set.Spec.Replicas, set.Spec.UpdateStrategy.Type = new(int32(SentinelReplicas)), appsv1.OnDeleteStatefulSetStrategyType
 	}

@@ -39,7 +39,7 @@ func TestRedisReadsItsPasswordAsStateServersDo(t *testing.T) {
 			if plain := `"$(cat ` + secretsDir + `/redis-password)"`; strings.Contains(words[2], plain) == cut {
 				t.Errorf("%q is read with %s", raw, words[2])
 			}
-			cmd := exec.Command(words[0], words[1], strings.ReplaceAll(words[2], secretsDir, dir))
+			cmd := exec.Command(words[0], words[1], strings.NewReplacer(secretsDir, dir, "/data", dir).Replace(words[2]))
 			cmd.Env = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH"))
 			if got, err := cmd.Output(); err != nil || string(got) != string(want) {
 				t.Errorf("%q: got %q and %v, want %q", raw, got, err, want)

@@ -3,6 +3,7 @@ package objects
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +39,8 @@ func ReleasedRedis(c *v1alpha1.IMCluster, secrets Secrets, live *appsv1.Stateful
 	}
 	template := RedisTemplate(c, live.Spec.Template.Spec.Containers[i].Image, secrets, nil)
 	delete(template.Labels, v1alpha1.LabelRevision)
-	args := template.Spec.Containers[0].Args
+	command, args := template.Spec.Containers[0].Command, template.Spec.Containers[0].Args
+	command[2] = strings.TrimPrefix(command[2], forgetSentinel)
 	args[slices.Index(args, "--maxmemory")+1] = fmt.Sprint(maxMemoryWithin(c.Spec.Redis, 50))
 	if Digest(RedisStatefulSet(c, template)) != live.Annotations[AnnotationApplied] {
 		return nil

@@ -151,6 +151,11 @@ func SameSecrets(a, b *metav1.ObjectMeta) bool {
 	return a.Annotations[annotationSecrets] == b.Annotations[annotationSecrets]
 }
 
+// CopySecretsDigest makes a template's pods restart for the values that another template was made for.
+func CopySecretsDigest(to, from *corev1.PodTemplateSpec) {
+	to.Annotations[annotationSecrets] = from.Annotations[annotationSecrets]
+}
+
 // digest hashes the values that a pod reads only at start. A secret salt goes in first, so that someone who may read
 // pods but not Secrets cannot test guesses at a password. The salt is the generated Redis password because, unlike the
 // other generated values, it is never rotated while pods run.

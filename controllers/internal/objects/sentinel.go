@@ -41,25 +41,22 @@ func RedisPodName(c *v1alpha1.IMCluster, ordinal int) string {
 
 // RedisPodServices returns a Service for each of the three pods, whose cluster IP is that pod's lasting address.
 // Sentinels are given those and not names, because they block on DNS, which may have gone with the same node as the
-// master. addresses are the IPs to ask for, or nil for any.
-func RedisPodServices(c *v1alpha1.IMCluster, addresses []string) (services []*corev1.Service) {
+// master.
+func RedisPodServices(c *v1alpha1.IMCluster) (services []*corev1.Service) {
 	for i := range SentinelReplicas {
 		service := clusterService(c, Redis, Redis, "redis", RedisPort)
 		service.Name = RedisPodName(c, i)
 		service.Spec.Selector[appsv1.StatefulSetPodNameLabel] = service.Name
 		service.Spec.Ports = append(service.Spec.Ports, servicePort("sentinel", sentinelPort, sentinelPort))
 		service.Spec.PublishNotReadyAddresses = true // A pod needs its peers in order to become ready.
-		if len(addresses) == SentinelReplicas {
-			service.Spec.ClusterIP = addresses[i]
-		}
 		services = append(services, service)
 	}
 	return services
 }
 
-// RedisAddresses returns the cluster IPs that the pods of a Redis template know each other by, or nil for a single pod.
-func RedisAddresses(template *corev1.PodTemplateSpec) []string {
-	for _, container := range template.Spec.Containers {
+// RedisAddresses returns the cluster IPs by which a Redis pod knows all three, or nil for a single pod.
+func RedisAddresses(pod *corev1.PodSpec) []string {
+	for _, container := range pod.Containers {
 		if i := slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == envAddresses }); i >= 0 && container.Name == "sentinel" {
 			return strings.Fields(container.Env[i].Value)
 		}
@@ -112,6 +109,9 @@ func addSentinel(c *v1alpha1.IMCluster, pod *corev1.PodSpec, readPassword string
 		VolumeMounts:    redis.VolumeMounts,
 		SecurityContext: redis.SecurityContext,
 	})
+
+	// BusyBox's timeout leaves a process behind on each call, which Redis would not reap if it were the first process.
+	pod.ShareProcessNamespace = new(true)
 
 	spread := func(key string, otherwise corev1.UnsatisfiableConstraintAction) corev1.TopologySpreadConstraint {
 		return corev1.TopologySpreadConstraint{

@@ -22,7 +22,6 @@ func Next(s State) Plan {
 	current := canReceive(func(p *Pod) bool { return p.Revision == s.Revision && p.serving() })
 	for _, n := range nodes {
 		n.canMove = n.newPod != nil && n.newPod.available() && !n.crashed() || !n.Targeted && current
-		n.held = s.Only != "" && s.Only != n.Name
 	}
 
 	drainCordoned(nodes, s.MaxNodes, confirmed, presumed)
@@ -45,11 +44,17 @@ func Next(s State) Plan {
 }
 
 // servicePort returns the client port that the Service should lead to. After a change of port that is the new one as
-// soon as a gateway is ready on it. Until then it is the port of an old gateway that is ready.
+// soon as a gateway is ready on it. Until then it is the port of an old gateway that is ready. That
+// also holds while the revision is confined to one of several nodes, which would otherwise get every new client.
 func servicePort(s State, nodes []*node) int32 {
+	for _, n := range nodes {
+		if old := n.all.find(func(p *Pod) bool { return p.Ready && !p.draining() }); old != nil && n.held && !n.Cordoned {
+			return old.Port
+		}
+	}
 	port := s.Port
 	for _, n := range nodes {
-		if !n.Cordoned && n.all.any(func(p *Pod) bool { return p.Ready && !p.draining() && p.Port == s.Port }) {
+		if !n.Cordoned && n.all.any(func(p *Pod) bool { return (p.Ready || p.Gated) && !p.draining() && p.Port == s.Port }) {
 			return s.Port
 		}
 		if old := n.all.find(func(p *Pod) bool { return p.Ready && !p.draining() }); old != nil {

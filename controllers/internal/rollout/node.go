@@ -28,7 +28,7 @@ func newNode(observed Node, s State) *node {
 	n := &node{Node: observed, revision: s.Revision, byPort: groupByPort(observed.Pods), hasFallback: len(s.Superseded) > 0}
 	n.all = slices.Concat(n.byPort...)
 	n.newPod = n.all.find(func(p *Pod) bool { return p.Revision == s.Revision })
-	n.Targeted = n.Targeted || n.newPod != nil
+	n.Targeted, n.held = n.Targeted || n.newPod != nil, s.Only != "" && s.Only != n.Name
 	return n
 }
 
@@ -37,8 +37,8 @@ func (n *node) hasWork() bool {
 	return n.all.any(func(p *Pod) bool { return p != n.newPod && !p.removable() && !p.draining() })
 }
 
-// oldPodsRemovable reports whether no pod of a superseded revision is still in use on the node. One that
-// has stopped answering on its way out is not.
+// oldPodsRemovable reports whether no pod of a superseded revision is still in use on the node. A
+// terminating pod that no longer answers counts as gone.
 func (n *node) oldPodsRemovable() bool {
 	return !slices.ContainsFunc(n.all, func(p *Pod) bool {
 		return p.Revision != n.revision && !p.removable() && (!p.Terminating || p.Report != nil)

@@ -67,6 +67,8 @@ type Pod struct {
 
 	// Running, Ready and Terminating are Kubernetes' view.
 	Running, Ready, Terminating bool
+	// Gated means that it will be Ready once the Service leads to it.
+	Gated bool
 	// Unschedulable means that its node has no room for it.
 	Unschedulable bool
 	// Exits is how often its process has ended.

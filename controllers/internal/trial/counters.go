@@ -19,6 +19,7 @@ const (
 	refusedLogins  = "refusedLogins"
 	closes         = "closes"
 	abnormalCloses = "abnormalCloses"
+	connections    = "connections" // how many are open now
 )
 
 // A source is the series of a metric that add to a counter: those whose only label has one of the values in only, if
@@ -38,6 +39,7 @@ var sources = []source{
 
 	{counter: commands, metric: "holdfast_gateway_command_duration_seconds"},
 	{counter: failedCommands, metric: "holdfast_gateway_unavailable_total"},
+	{counter: connections, metric: "holdfast_gateway_connections"},
 	{counter: closes, metric: "holdfast_gateway_closes_total", except: []string{"draining"}},
 	// The other reasons are up to clients, networks and StateServers, which differ from node to node.
 	{counter: abnormalCloses, metric: "holdfast_gateway_closes_total", only: []string{"protocol", "too_large", "overloaded", "other"}},
@@ -58,7 +60,7 @@ func ReadCounters(metrics io.Reader) (v1alpha1.Counters, error) {
 				value = labels[0].GetValue()
 			}
 			if (s.only == nil || slices.Contains(s.only, value)) && !slices.Contains(s.except, value) {
-				counters[s.counter] += int64(series.GetCounter().GetValue()) + int64(series.GetHistogram().GetSampleCount())
+				counters[s.counter] += int64(series.GetCounter().GetValue()+series.GetGauge().GetValue()) + int64(series.GetHistogram().GetSampleCount())
 			}
 		}
 	}
@@ -81,7 +83,10 @@ func increase(pods []Pod, baseline map[string]v1alpha1.Counters) v1alpha1.Counte
 	for _, pod := range pods {
 		if before, known := baseline[pod.Name]; known && pod.Counters[commands] >= before[commands] {
 			for name, count := range pod.Counters {
-				sum[name] += max(count-before[name], 0)
+				if name != connections {
+					count = max(count-before[name], 0)
+				}
+				sum[name] += count
 			}
 		}
 	}
@@ -89,6 +94,7 @@ func increase(pods []Pod, baseline map[string]v1alpha1.Counters) v1alpha1.Counte
 }
 
 // A revision fails with at least minFailures, which are over minShare of its events and over maxRatio times the old share.
+// On a gateway they must also be over minShare of its connections, since one broken client stays with one gateway.
 const (
 	minFailures = 10
 	minShare    = 0.01
@@ -106,7 +112,7 @@ func compare(fresh, old v1alpha1.Counters) string {
 		// failed, the new share must be over 5 × 1/20. If they had none at all, it is infinite.
 		bad, all := fresh[signal.bad], max(fresh[signal.of], fresh[signal.bad])
 		share, oldShare := float64(bad)/float64(all), float64(old[signal.bad]+1)/float64(old[signal.of])
-		if bad >= minFailures && share > max(minShare, maxRatio*oldShare) {
+		if float64(bad) >= max(minFailures, minShare*float64(fresh[connections])) && share > max(minShare, maxRatio*oldShare) {
 			return fmt.Sprintf("%d of %d %s, against %d of %d on the old revision", bad, all, signal.words, old[signal.bad], old[signal.of])
 		}
 	}

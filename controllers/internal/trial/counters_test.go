@@ -33,7 +33,7 @@ func TestReadCounters(t *testing.T) {
 
 			for node, want := range map[*rig.Node]v1alpha1.Counters{
 				&server.Node:  {commands: 4, failedCommands: 1, logins: 2, refusedLogins: 1},
-				&gateway.Node: {commands: 4, failedCommands: 0, closes: 2, abnormalCloses: 1},
+				&gateway.Node: {commands: 4, failedCommands: 0, connections: 0, closes: 2, abnormalCloses: 1},
 			} {
 				testenv.Eventually(t, "the counters", func() error {
 					page, err := node.Get("/metrics")

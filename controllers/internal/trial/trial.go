@@ -30,7 +30,8 @@ type Observation struct {
 	Serving bool
 	// Outage means that Redis is down, so that the revision can show neither that it works nor that it does not.
 	Outage bool
-	// Undelivered means that the probe does not get through the revision's pods, and ProbeFault says how, if that is their fault.
+	// Undelivered means that the probe is not known to get through the revision, which then cannot pass.
+	// ProbeFault says how it fails, if that is the revision's fault.
 	Undelivered bool
 	ProbeFault  string
 }
@@ -45,10 +46,15 @@ type Pod struct {
 	Counters v1alpha1.Counters
 }
 
-// Open returns the trial of a revision: current if that is it, and otherwise a new one. A trial that has failed is
-// opened again once the spec has changed.
+// Stands reports whether a trial has failed under this very spec. The verdict then holds, even if a Secret has since
+// made another revision of it.
+func Stands(t *v1alpha1.Trial, specDigest string) bool {
+	return t != nil && t.Phase == v1alpha1.TrialFailed && t.SpecDigest == specDigest
+}
+
+// Open returns the trial of a revision: current if that is under way or [Stands], and otherwise a new one.
 func Open(current *v1alpha1.Trial, revision, specDigest string, now time.Time) *v1alpha1.Trial {
-	if current != nil && current.Revision == revision && (current.Phase != v1alpha1.TrialFailed || current.SpecDigest == specDigest) {
+	if Stands(current, specDigest) || current != nil && current.Revision == revision && current.Phase != v1alpha1.TrialFailed {
 		return current
 	}
 	return &v1alpha1.Trial{Revision: revision, Phase: v1alpha1.TrialSoaking, Began: metav1.NewTime(now.Truncate(time.Second))}
@@ -66,10 +72,16 @@ func Advance(t v1alpha1.Trial, o Observation) v1alpha1.Trial {
 		t.ProbeFailingSince = now
 	}
 	if t.Phase == v1alpha1.TrialSoaking {
-		if !o.Serving || o.Outage {
+		switch counters := baseline(o); {
+		case !o.Serving || o.Outage:
+			if t.SoakingSince != nil {
+				t.Interruptions++
+			}
 			t.SoakingSince, t.Baseline = nil, nil
-		} else if t.SoakingSince == nil {
-			t.SoakingSince, t.Baseline = now, baseline(o)
+		case t.SoakingSince == nil:
+			t.SoakingSince, t.Baseline = now, counters
+		case len(counters) > len(t.Baseline): // A pod did not answer the first time.
+			t.Baseline = counters
 		}
 	}
 

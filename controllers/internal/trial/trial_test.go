@@ -78,6 +78,21 @@ func TestTrial(t *testing.T) {
 			count(w.New, abnormalCloses, closes, 2, 4)
 			count(w.Old, abnormalCloses, closes, 0, 4)
 		}},
+		{name: "one of its many clients is broken", passes: 60, story: func(w *tier) {
+			count(w.New, abnormalCloses, closes, 1, 2)
+			count(w.Old, abnormalCloses, closes, 0, 1)
+			w.New[0].Counters[connections] = 20000
+		}},
+		{name: "it does not answer at first", fails: 3, story: func(w *tier) {
+			if w.second == 1 {
+				w.New[0].Counters = v1alpha1.Counters{}
+			}
+			if w.second == 0 {
+				w.New[0].Counters = nil
+			} else {
+				w.serve(5, 0, 100)
+			}
+		}},
 
 		{name: "an outage of Redis, which hits the new pod hardest", passes: 100, story: func(w *tier) {
 			if w.Outage = w.between(20, 40); w.Outage {
@@ -132,9 +147,10 @@ func TestOpen(t *testing.T) {
 		{"a soak goes on through a change elsewhere", soaking, "r2", "other", true},
 		{"another revision has its own", soaking, "r3", "other", false},
 		{"a verdict stands", failed, "r2", "spec", true},
+		{"also when a Secret changes", failed, "r3", "spec", true},
 		{"until the spec changes", failed, "r2", "other", false},
 	} {
-		if got := Open(tt.current, tt.revision, tt.spec, start); (got == tt.current) != tt.kept || got.Revision != tt.revision {
+		if got := Open(tt.current, tt.revision, tt.spec, start); (got == tt.current) != tt.kept || !tt.kept && got.Revision != tt.revision {
 			t.Errorf("%s: got %+v", tt.name, got)
 		}
 	}

@@ -10,3 +10,5 @@ spec:
   stateServer:
     image: registry.example.com/holdfast:0.1.0
     # replicas is left out so that kubectl scale or an autoscaler can own it.
+  rollback:
+    enabled: true
