@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,8 +34,9 @@ func minimal(t *testing.T, spec string) client.Object {
 	check(t, err)
 	var manifest unstructured.Unstructured
 	check(t, yaml.Unmarshal([]byte(strings.ReplaceAll(string(sample), "holdfast:dev", string(image("holdfast", "")))), &manifest))
-	// The sample's soak would add minutes to each rollout, so only the tests of rollback have it.
+	// The soak and minReady would add minutes to the rollouts, so only the tests of bad releases have them.
 	unstructured.RemoveNestedField(manifest.Object, "spec", "rollback")
+	check(t, unstructured.SetNestedField(manifest.Object, "0s", "spec", "gateway", "rollout", "minReady"))
 	var extra map[string]any
 	check(t, yaml.Unmarshal([]byte(spec), &extra))
 	merge(manifest.Object["spec"].(map[string]any), extra)
@@ -46,6 +47,8 @@ func merge(into, from map[string]any) {
 	for key, value := range from {
 		if existing, ok := into[key].(map[string]any); ok {
 			merge(existing, value.(map[string]any))
+		} else if value == nil {
+			delete(into, key)
 		} else {
 			into[key] = value
 		}
@@ -101,26 +104,26 @@ func (c imcluster) get(t *testing.T) *v1alpha1.IMCluster {
 	return get[v1alpha1.IMCluster](t, c.namespace, "chat")
 }
 
-// watch returns a function that lists every version of the IMCluster whose status is of a later generation than now.
+// watch collects each version of the IMCluster whose status is of a later generation than now, until versions is called.
 func (c imcluster) watch(t *testing.T) (versions func() []v1alpha1.IMCluster) {
 	t.Helper()
 	start := c.get(t)
-	return func() (all []v1alpha1.IMCluster) {
-		t.Helper()
-		end := c.get(t).ResourceVersion
-		from := &client.ListOptions{Namespace: c.name, Raw: &metav1.ListOptions{ResourceVersion: start.ResourceVersion}}
-		events, err := connect(t).Watch(t.Context(), &v1alpha1.IMClusterList{}, from)
-		check(t, err)
-		defer events.Stop()
-		for seen := start.ResourceVersion; seen != end; {
-			event := <-events.ResultChan()
-			imc, ok := event.Object.(*v1alpha1.IMCluster)
-			if !ok {
-				t.Fatalf("the watch ended: %v", event)
-			}
-			if seen = imc.ResourceVersion; imc.Status.ObservedGeneration > start.Generation {
+	events, err := connect(t).Watch(t.Context(), &v1alpha1.IMClusterList{}, client.InNamespace(c.name))
+	check(t, err)
+	var all []v1alpha1.IMCluster
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for event := range events.ResultChan() {
+			if imc, ok := event.Object.(*v1alpha1.IMCluster); ok && imc.Status.ObservedGeneration > start.Generation {
 				all = append(all, *imc)
 			}
+		}
+	})
+	return func() []v1alpha1.IMCluster {
+		t.Helper()
+		events.Stop()
+		if reading.Wait(); len(all) == 0 {
+			t.Error("the watch has seen nothing")
 		}
 		return all
 	}
@@ -184,11 +187,13 @@ func (c imcluster) pods(t *testing.T, component string) []corev1.Pod {
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
-// processes returns a line for each pod of a component. The lines change with any restart or new pod.
-func (c imcluster) processes(t *testing.T, component string) (ids []string) {
+// processes returns a line for each pod of some components. The lines change with any restart or new pod.
+func (c imcluster) processes(t *testing.T, components ...string) (ids []string) {
 	t.Helper()
-	for _, pod := range c.pods(t, component) {
-		ids = append(ids, fmt.Sprintf("%s, %s, %d restarts", pod.Name, pod.UID, restarts(pod)))
+	for _, component := range components {
+		for _, pod := range c.pods(t, component) {
+			ids = append(ids, fmt.Sprintf("%s, %s, %d restarts", pod.Name, pod.UID, restarts(pod)))
+		}
 	}
 	return ids
 }

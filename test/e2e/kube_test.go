@@ -62,7 +62,7 @@ func restConfig(t *testing.T) *rest.Config {
 	log.SetLogger(log.Log.WithSink(log.NullLogSink{})) // Without a logger, controller-runtime prints a stack.
 	cfg, err := config.GetConfig()
 	check(t, err)
-	cfg.Timeout = time.Minute
+	cfg.Timeout = 5 * time.Minute // It ends a watch too.
 	return cfg
 }
 

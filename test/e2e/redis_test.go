@@ -127,6 +127,12 @@ func testRedisGrows(t *testing.T) {
 	if got := c.redisCLI(t, c.master(t).Name, "config get maxmemory"); !strings.Contains(got, "209715200") {
 		t.Errorf("the master has %s", got)
 	}
+	for _, pod := range pods {
+		// A probe's own processes may be caught as they end, but none may pile up.
+		if zombies := strings.Count(c.kubectl(t, "exec", pod.Name, "--container", "redis", "--", "ps", "-o", "stat"), "Z"); zombies > 3 {
+			t.Errorf("%s has %d processes that nothing has reaped", pod.Name, zombies)
+		}
+	}
 	finishLight(t, chat)
 	checkKept()
 }

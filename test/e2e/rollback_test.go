@@ -49,7 +49,7 @@ func TestSafety(t *testing.T) {
 			}
 		})
 		t.Run("Redis stops during a good rollout", c.testOutageInSoak)
-		t.Run("a gateway that crashes, without rollback", func(t *testing.T) { c.testStalls(t, crashingGateway, "GatewayCrashed") })
+		t.Run("a gateway that crashes, without rollback", func(t *testing.T) { c.testCrashStops(t, crashingGateway, "GatewayCrashed") })
 	}))
 	running.Go(group("pod network", "restricted", "gateway: {service: {type: NodePort}}", func(t *testing.T, c imcluster) {
 		t.Run("a gateway that crashes, and the operator restarts", func(t *testing.T) {
@@ -66,13 +66,9 @@ func TestSafety(t *testing.T) {
 		t.Run("one that crashes", func(t *testing.T) { c.testRolledBack(t, crashingStateServer, "exited with status 2", nil) })
 		t.Run("one whose sends fail", func(t *testing.T) { c.testRolledBack(t, failingSends, "commands failed", nil) })
 		t.Run("one whose sends fail, without rollback", func(t *testing.T) {
-			for _, version := range c.testStalls(t, failingSends, "ProbeFailed") {
-				if meta.IsStatusConditionTrue(version.Status.Conditions, v1alpha1.ConditionReady) {
-					t.Errorf("it was Ready: %+v", version.Status)
-				}
-			}
+			c.testStalls(t, failingSends, "ProbeFailed")
 		})
-		t.Run("one that crashes, without rollback", func(t *testing.T) { c.testStalls(t, crashingStateServer, "StateServerCrashed") })
+		t.Run("one that crashes, without rollback", func(t *testing.T) { c.testCrashStops(t, crashingStateServer, "StateServerCrashed") })
 	}))
 	running.Go(func() {
 		t.Run("Redis loses its master's node", testMasterLost)
@@ -115,8 +111,7 @@ func (c imcluster) restore(t *testing.T, spec v1alpha1.IMClusterSpec) {
 // It calls inSoak, if that is not nil, once the soak has begun.
 func (c imcluster) testRolledBack(t *testing.T, change, evidence string, inSoak func()) *rig.Report {
 	good, chat := c.get(t), c.lightChat(t)
-	processes := func() []string { return slices.Concat(c.processes(t, "gateway"), c.processes(t, "stateserver")) }
-	before, started := processes(), time.Now()
+	before, started := c.processes(t, "gateway", "stateserver"), time.Now()
 	drained := func() (nodes []string) {
 		for _, pod := range c.pods(t, "gateway") {
 			n, err := c.metric(t, pod, `holdfast_gateway_closes_total{reason="draining"}`)
@@ -129,7 +124,7 @@ func (c imcluster) testRolledBack(t *testing.T, change, evidence string, inSoak 
 
 	c.patch(t, "%s", change)
 	await(t, "the rollback", func() error {
-		if now := processes(); len(now) > len(before)+1 {
+		if now := c.processes(t, "gateway", "stateserver"); len(now) > len(before)+1 {
 			t.Fatalf("more than one pod has the bad revision: %q", now)
 		}
 		imc := c.get(t)
@@ -148,9 +143,7 @@ func (c imcluster) testRolledBack(t *testing.T, change, evidence string, inSoak 
 	if t.Logf("back on the old revision after %v", took.Round(time.Second)); took > soak+time.Minute {
 		t.Error("want that within the soak and a minute")
 	}
-	if diff := cmp.Diff(before, processes()); diff != "" {
-		t.Errorf("pods (-before +after):\n%s", diff)
-	}
+	c.checkProcesses(t, before, "gateway", "stateserver")
 	if nodes := slices.DeleteFunc(drained(), func(node string) bool { return slices.Contains(drainedBefore, node) }); len(nodes) > 1 {
 		t.Errorf("more than one old gateway has closed connections: %q", nodes)
 	}
@@ -162,9 +155,8 @@ func (c imcluster) testRolledBack(t *testing.T, change, evidence string, inSoak 
 	return report
 }
 
-// testStalls checks that without rollback a bad change is reported, and a revert heals. It returns the versions that
-// the IMCluster had from when the change was seen until it was Stalled.
-func (c imcluster) testStalls(t *testing.T, change, reason string) []v1alpha1.IMCluster {
+// testStalls checks that without rollback a bad change is Stalled and never Ready, and that a revert heals.
+func (c imcluster) testStalls(t *testing.T, change, reason string) *rig.Report {
 	c.patch(t, "{rollback: {enabled: false}}")
 	c.awaitReady(t)
 	good, chat := c.get(t).Spec, c.lightChat(t)
@@ -173,10 +165,30 @@ func (c imcluster) testStalls(t *testing.T, change, reason string) []v1alpha1.IM
 	c.awaitReason(t, reason, "")
 	c.patch(t, "{gateway: {rollout: {progressDeadline: 1s}}}")
 	await(t, "Stalled", func() error { return c.condition(t, v1alpha1.ConditionStalled) })
-	seen := versions()
+	for _, version := range versions() {
+		if meta.IsStatusConditionTrue(version.Status.Conditions, v1alpha1.ConditionReady) {
+			t.Errorf("it was Ready: %+v", version.Status)
+		}
+	}
 	c.restore(t, good)
-	chat.Finish()
-	return seen
+	return chat.Finish()
+}
+
+// testCrashStops checks that without rollback a release that crashes replaces no good pod.
+func (c imcluster) testCrashStops(t *testing.T, change, reason string) {
+	c.patch(t, "{gateway: {rollout: {minReady: null}}}")
+	before := c.processes(t, "gateway", "stateserver")
+	if closed := c.testStalls(t, change, reason).Closed(); closed > 0 {
+		t.Errorf("%d connections closed", closed)
+	}
+	c.checkProcesses(t, before, "gateway", "stateserver")
+}
+
+func (c imcluster) checkProcesses(t *testing.T, before []string, components ...string) {
+	t.Helper()
+	if diff := cmp.Diff(before, c.processes(t, components...)); diff != "" {
+		t.Errorf("pods (-before +after):\n%s", diff)
+	}
 }
 
 // testOutageInSoak stops Redis while both tiers soak, for longer than a gateway retries a command.
@@ -210,14 +222,11 @@ func (c imcluster) testOutageInSoak(t *testing.T) {
 
 func (c imcluster) testPaused(t *testing.T) {
 	chat := c.lightChat(t)
-	processes := func() []string { return slices.Concat(c.processes(t, "stateserver"), c.processes(t, "redis")) }
-	before := processes()
+	before := c.processes(t, "stateserver", "redis")
 	c.patch(t, "{rollback: {enabled: false}, gateway: {rollout: {paused: true}}, stateServer: {image: %q}}", image("holdfast", "-2"))
 	c.awaitReason(t, "Paused", "StateServer")
 	c.kubectl(t, "wait", "deployment/chat-stateserver", "--for", `jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=DeploymentPaused`)
-	if diff := cmp.Diff(before, processes()); diff != "" {
-		t.Errorf("pods (-before +after):\n%s", diff)
-	}
+	c.checkProcesses(t, before, "stateserver", "redis")
 	c.patch(t, "{gateway: {rollout: {paused: false}}}")
 	c.awaitReady(t)
 	finishLight(t, chat)
@@ -240,7 +249,6 @@ func (c imcluster) testKeyRotated(t *testing.T) {
 // testKeyChange checks that the cluster key changes with no restart and no failed command, and that Ready waits for it.
 func (c imcluster) testKeyChange(t *testing.T, change func()) {
 	chat, old := c.lightChat(t), c.clusterKey(t)
-	processes := func() []string { return slices.Concat(c.processes(t, "gateway"), c.processes(t, "stateserver")) }
 	unserved := func() (sum int) {
 		for _, pod := range c.pods(t, "gateway") {
 			n, err := c.metric(t, pod, "holdfast_gateway_unavailable_total")
@@ -249,7 +257,7 @@ func (c imcluster) testKeyChange(t *testing.T, change func()) {
 		}
 		return sum
 	}
-	before, unservedBefore := processes(), unserved()
+	before, unservedBefore := c.processes(t, "gateway", "stateserver"), unserved()
 
 	change()
 	c.awaitReason(t, "RotatingKey", "")
@@ -259,9 +267,7 @@ func (c imcluster) testKeyChange(t *testing.T, change func()) {
 	if strings.Contains(c.clusterKey(t), old) {
 		t.Error("the old key is still in use")
 	}
-	if diff := cmp.Diff(before, processes()); diff != "" {
-		t.Errorf("pods (-before +after):\n%s", diff)
-	}
+	c.checkProcesses(t, before, "gateway", "stateserver")
 
 	// Links that were open outlast a change of key, so only a new StateServer shows that the tiers agree.
 	c.kubectl(t, "delete", "pod", c.pods(t, "stateserver")[0].Name)

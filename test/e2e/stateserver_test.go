@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/holdfast-im/holdfast/api/v1alpha1"
@@ -77,9 +76,7 @@ func testStateServerChanges(t *testing.T, c imcluster) {
 	c.awaitReady(t)
 
 	finishUnbroken(t, chat)
-	if diff := cmp.Diff(before, c.processes(t, "gateway")); diff != "" {
-		t.Errorf("gateway pods (-before +after):\n%s", diff)
-	}
+	c.checkProcesses(t, before, "gateway")
 }
 
 // awaitWork waits until a StateServer has handled a command.

@@ -21,7 +21,7 @@ import (
 func TestUpgrade(t *testing.T) {
 	const (
 		clients = 500
-		spec    = `{stateServer: {image: %[1]q}, gateway: {image: %[1]q, network: %s, service: {type: NodePort}, rollout: {drainRate: %d}}}`
+		spec    = `{stateServer: {image: %[1]q}, gateway: {image: %[1]q, network: %s, service: {type: NodePort}, rollout: {drainRate: %d, minReady: null}}}`
 	)
 	operator := installByChart(t, rig.Released)
 	released := image("holdfast", tagSuffix[rig.Released])
@@ -50,7 +50,7 @@ func TestUpgrade(t *testing.T) {
 	t.Run("the released pods take a new cluster key", pod.testKeyRotated)
 
 	for _, c := range both {
-		c.patch(t, "{stateServer: {image: %q}}", image("holdfast", ""))
+		c.patch(t, "{gateway: {rollout: {minReady: 0s}}, stateServer: {image: %q}}", image("holdfast", ""))
 	}
 	for _, c := range both {
 		c.awaitReady(t)
@@ -77,7 +77,7 @@ func TestUpgrade(t *testing.T) {
 func (c imcluster) keptByUpgrade(t *testing.T) []string {
 	t.Helper()
 	keys := get[corev1.Secret](t, c.namespace, "chat-keys")
-	all := slices.Concat(c.processes(t, "gateway"), c.processes(t, "stateserver"), c.processes(t, "redis"))
+	all := c.processes(t, "gateway", "stateserver", "redis")
 	for name, value := range keys.Data {
 		all = append(all, fmt.Sprintf("%s, %x", name, sha256.Sum256(value)))
 	}
