@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -108,13 +109,17 @@ func (c imcluster) get(t *testing.T) *v1alpha1.IMCluster {
 func (c imcluster) watch(t *testing.T) (versions func() []v1alpha1.IMCluster) {
 	t.Helper()
 	start := c.get(t)
-	events, err := connect(t).Watch(t.Context(), &v1alpha1.IMClusterList{}, client.InNamespace(c.name))
+	fromCache := &client.ListOptions{Namespace: c.name, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	events, err := connect(t).Watch(t.Context(), &v1alpha1.IMClusterList{}, fromCache)
 	check(t, err)
 	var all []v1alpha1.IMCluster
+	var last any // the error that ended the watch
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		for event := range events.ResultChan() {
-			if imc, ok := event.Object.(*v1alpha1.IMCluster); ok && imc.Status.ObservedGeneration > start.Generation {
+			if imc, ok := event.Object.(*v1alpha1.IMCluster); !ok {
+				last = event.Object
+			} else if imc.Status.ObservedGeneration > start.Generation {
 				all = append(all, *imc)
 			}
 		}
@@ -123,7 +128,7 @@ func (c imcluster) watch(t *testing.T) (versions func() []v1alpha1.IMCluster) {
 		t.Helper()
 		events.Stop()
 		if reading.Wait(); len(all) == 0 {
-			t.Error("the watch has seen nothing")
+			t.Errorf("the watch has seen nothing, and ended with %v", last)
 		}
 		return all
 	}
