@@ -39,7 +39,10 @@ const (
 	waitLimit = time.Minute
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// After an outage, go-redis's redialling sleeps for up to a second before it sees that its pool has closed.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
+}
 
 // cluster is a Redis and the secrets for StateServers that use it.
 type cluster struct {

@@ -90,7 +90,7 @@ func TestRedisOutage(t *testing.T) {
 	s.await("/readyz", http.StatusServiceUnavailable, "Redis cannot be reached")
 	c.redis.Start()
 	s.await("/readyz", http.StatusOK, "")
-	s.await("/statusz", http.StatusOK, `{"redis":"","warnings":[],"older_servers":false}`)
+	s.await("/statusz", http.StatusOK, `{"redis":"","warnings":[],"older_servers":false,"takes_probes":true}`)
 
 	g := s.gatewayWithoutLease()
 	alice := g.login("alice", "phone")
