@@ -187,9 +187,10 @@ type pass struct {
 // defaultMinReady is that of spec.gateway.rollout.minReady.
 const defaultMinReady = 30 * time.Second
 
-// minReady returns how long a new revision must have run before it replaces a pod. One that is on trial need not.
-func (p *pass) minReady(trial *v1alpha1.Trial) time.Duration {
-	if trial != nil {
+// minReady returns how long a new revision must have run before it replaces a pod. One that is on trial or known to be
+// good need not.
+func (p *pass) minReady(s v1alpha1.RollbackStatus, revision string) time.Duration {
+	if s.Trial != nil || revision == s.LastGoodRevision {
 		return 0
 	}
 	return cmp.Or(p.cluster.Spec.Gateway.Rollout.MinReady, &metav1.Duration{Duration: defaultMinReady}).Duration

@@ -351,7 +351,7 @@ func testRedisAddresses(f *fixture) {
 	// After a restore into another cluster, the pods know addresses that cannot be had.
 	f.change(`{"gateway":{"rollout":{"paused":true}}}`)
 	set := get[appsv1.StatefulSet](f, "chat-redis")
-	set.Spec.Template.Spec.Containers[1].Env[0].Value = "192.0.2.1 192.0.2.2 192.0.2.3"
+	set.Spec.Template.Spec.Containers[1].Env[0].Value = "192.0.2.1 " + get[corev1.Service](f, "chat-api").Spec.ClusterIP + " 192.0.2.3"
 	set.Spec.Template.Labels[v1alpha1.LabelRevision], set.ResourceVersion = "restored", ""
 	f.awaitPasses(2)
 	check(f.t, errors.Join(f.Update(f.ctx, set), f.Delete(f.ctx, get[corev1.Service](f, "chat-redis-1"))))

@@ -54,7 +54,7 @@ func (p *pass) reconcileGateways(ctx context.Context) error {
 	p.warnings = append(p.warnings, f.unreachableWarnings()...)
 	p.probeGateways(ctx, f)
 	state := f.state(p.cluster, status.RollbackStatus)
-	f.young = f.tooYoung(state.Revision, p.minReady(status.Trial), state.Now)
+	f.young = f.tooYoung(state.Revision, p.minReady(status.RollbackStatus, state.Revision), state.Now)
 	state.Paused = state.Paused || f.young
 	plan := rollout.Next(state)
 	planErr := p.applyPlan(ctx, f, plan)

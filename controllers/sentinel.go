@@ -9,7 +9,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/holdfast-im/holdfast/controllers/internal/objects"
@@ -30,9 +29,12 @@ func (p *pass) applySentinelObjects(ctx context.Context, known []string) (addres
 		}
 		// A Service that was deleted gets its address back if that is free, which spares the pods a restart.
 		if service.Spec.ClusterIP = live.Spec.ClusterIP; !found && i < len(known) {
-			service.Spec.ClusterIP = known[i]
-			if err := p.client.Create(ctx, service.DeepCopy(), client.DryRunAll); apierrors.IsInvalid(err) {
-				service.Spec.ClusterIP = ""
+			asBefore := service.DeepCopy()
+			asBefore.Spec.ClusterIP = known[i]
+			if _, failure := classifyErrors([]error{p.apply(ctx, asBefore)}); failure != nil {
+				return nil, failure
+			} else if asBefore.UID != "" {
+				service.Spec.ClusterIP = known[i]
 			}
 		}
 		if err := p.apply(ctx, service); err != nil {
@@ -167,6 +169,8 @@ func (p *pass) explainRedisPods(set *appsv1.StatefulSet, members []redisPod, out
 		}
 	}
 	switch {
+	case outdated && lost > 0:
+		return waiting(reasonRedisNotReady, "Redis has pods to replace, and waits until the one whose node is not Ready is back, or that Node is deleted")
 	case ready < 2 || ready+lost < objects.SentinelReplicas:
 		return waiting(reasonRedisNotReady, "Redis has %d of 3 pods ready: %s. If this lasts, see the pods' logs", ready, diagnoseAny(present, "StatefulSet", set.Name))
 	case outdated && p.next.Redis.Master == "":

@@ -99,23 +99,30 @@ func (p *pass) applyStateServers(ctx context.Context) (_ *stateServerSnapshot, e
 		obstacle = "no StateServer runs"
 	}
 	p.openTrial(&next.RollbackStatus, next.Revision, good, obstacle)
+	if failed(next.Trial) && otherRedis {
+		// Redis's password or address has changed since the verdict. The good pods must restart for it, as a new good revision.
+		good.RedisConnection, next.LastGoodRevision = wanted.RedisConnection, objects.RenewSecrets(good.Template, wanted.Template)
+		if good, err = p.ensureRecord(ctx, objects.StateServer, next.LastGoodRevision, *good); err != nil {
+			return nil, err
+		}
+	}
 
 	s.wanted, s.deployment = wanted.Template, objects.StateServerDeployment(c, wanted.Template)
 	if soaking(next.Trial) || failed(next.Trial) {
 		s.deployment = objects.StateServerDeployment(c, good.Template)
-		if otherRedis { // A Secret has changed since the verdict, and the good pods must read it too.
-			objects.CopySecretsDigest(&s.deployment.Spec.Template, wanted.Template)
-		}
 	}
 	// Once one pod has lasted, the others need not wait.
-	minReady, now := p.minReady(next.Trial), time.Now()
+	minReady, now := p.minReady(next.RollbackStatus, next.Revision), time.Now()
 	if !otherRedis && len(s.superseded()) > 0 && !slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
 		return revisionOf(&pod) == revisionOf(s.wanted) && podReady(&pod) && runTime(&pod, objects.StateServer, now) >= minReady
 	}) {
 		s.deployment.Spec.MinReadySeconds = int32(min(minReady, maxMinReady).Seconds())
 	}
 	s.deployment.Spec.Paused = !failed(next.Trial) && len(s.superseded()) > 0 && (p.paused() || s.crashedInRollout() != nil)
-	errs := []error{p.apply(ctx, s.deployment), p.pruneRecords(ctx, objects.StateServer, next.Revision, next.LastGoodRevision)}
+	errs := []error{
+		p.apply(ctx, s.deployment),
+		p.pruneRecords(ctx, objects.StateServer, next.Revision, next.LastGoodRevision, p.stored.Status.StateServer.LastGoodRevision),
+	}
 	if canary := objects.StateServerCanary(c, wanted.Template); !soaking(next.Trial) {
 		errs = append(errs, p.remove(ctx, canary))
 	} else if !p.paused() {

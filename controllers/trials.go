@@ -35,7 +35,9 @@ func (p *pass) openTrial(s *v1alpha1.RollbackStatus, revision string, good *obje
 	switch current, spec := s.Trial, specDigest(p.stored); {
 	case !p.cluster.Spec.Rollback.Enabled || revision == s.LastGoodRevision || good == nil:
 		s.Trial = nil
-	case obstacle != "" && !trial.Stands(current, spec):
+	case obstacle != "" && trial.Stands(current, spec):
+		current.Revision = revision // It cannot be tried again, so the verdict passes to it.
+	case obstacle != "":
 		s.Trial = nil
 		p.warnings = append(p.warnings, fmt.Sprintf("revision %s rolls out with no soak and no rollback, as %s", revision, obstacle))
 	default:

@@ -141,7 +141,9 @@ func testStateServerRollback(f *fixture) {
 	})
 	f.awaitCondition("Stalled", "RolledBack", "is back on every pod")
 
-	f.change(`{"stateServer":{"image":"holdfast:3"},"rollback":{"soak":"1s"}}`)
+	f.change(`{"stateServer":{"image":"holdfast:3"}}`)
+	f.awaitCondition("Reconciling", "Soaking", "soaks on one pod")
+	f.change(`{"rollback":{"soak":"1s"}}`)
 	f.awaitReady()
 	check(f.t, errors.Join(expect(f.stateServerImage(), "holdfast:3"), expect(apierrors.IsNotFound(f.read("chat-stateserver-canary", &appsv1.Deployment{})), true)))
 }

@@ -6,7 +6,7 @@ image:
 imagePullSecrets: []
 
 # The image of the built-in Redis. Empty: the operator's default.
-# A running Redis takes it with the next change to its IMCluster's spec.redis.
+# A running Redis takes it only when its pods are replaced for another reason.
 redisImage: ""
 
 crd:

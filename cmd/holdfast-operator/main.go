@@ -46,7 +46,7 @@ func command() *cobra.Command {
 	}}
 
 	flags := cmd.Flags()
-	flags.StringVar(&options.RedisImage, "redis-image", "docker.io/library/redis:8.2-alpine", "image of the built-in Redis, for each IMCluster from the next change to its spec.redis")
+	flags.StringVar(&options.RedisImage, "redis-image", "docker.io/library/redis:8.2-alpine", "image of the built-in Redis; a running one takes it when its pods are next replaced")
 	flags.StringVar(&options.Manager.Metrics.BindAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
 	flags.StringVar(&options.Manager.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	flags.BoolVar(&options.Manager.LeaderElection, "leader-elect", false, "work only while holding a lease, so that several copies can run")

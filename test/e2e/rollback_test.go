@@ -193,7 +193,7 @@ func (c imcluster) checkProcesses(t *testing.T, before []string, components ...s
 
 // testOutageInSoak stops Redis while both tiers soak, for longer than a gateway retries a command.
 func (c imcluster) testOutageInSoak(t *testing.T) {
-	chat := c.lightChat(t)
+	chat, versions := c.lightChat(t), c.watch(t)
 	c.patch(t, "{rollback: {soak: 15s}, gateway: {image: %[1]q}, stateServer: {image: %[1]q}}", image("holdfast", "-2"))
 	await(t, "both soaks", func() error {
 		status := c.get(t).Status
@@ -215,6 +215,7 @@ func (c imcluster) testOutageInSoak(t *testing.T) {
 		return errors.New("none has")
 	})
 	c.awaitOnly(t, "-2")
+	checkProgress(t, versions())
 	if closed := chat.Finish().Closed(); closed > 0 {
 		t.Errorf("%d connections closed", closed)
 	}

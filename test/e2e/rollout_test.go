@@ -215,9 +215,14 @@ func (c imcluster) rollOut(t *testing.T, suffix string) {
 	c.setGatewayImage(t, suffix)
 	c.awaitOnly(t, suffix)
 	t.Logf("the rollout took %v", time.Since(started).Round(time.Second))
+	checkProgress(t, versions())
+}
 
+// checkProgress checks that the status of a good rollout only ever goes forwards.
+func checkProgress(t *testing.T, versions []v1alpha1.IMCluster) {
+	t.Helper()
 	var done int32
-	for _, version := range versions() {
+	for _, version := range versions {
 		message := meta.FindStatusCondition(version.Status.Conditions, v1alpha1.ConditionReady).Message
 		if version.Status.Gateway.NodesDone < done || strings.Contains(message, "serves on no node") {
 			t.Errorf("after %d nodes were done, the status said: %s", done, message)

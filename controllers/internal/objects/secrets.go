@@ -151,9 +151,12 @@ func SameSecrets(a, b *metav1.ObjectMeta) bool {
 	return a.Annotations[annotationSecrets] == b.Annotations[annotationSecrets]
 }
 
-// CopySecretsDigest makes a template's pods restart for the values that another template was made for.
-func CopySecretsDigest(to, from *corev1.PodTemplateSpec) {
-	to.Annotations[annotationSecrets] = from.Annotations[annotationSecrets]
+// RenewSecrets makes a template's pods restart for the values that another template was made for, and returns the
+// revision that it then has.
+func RenewSecrets(template, from *corev1.PodTemplateSpec) string {
+	template.Annotations[annotationSecrets] = from.Annotations[annotationSecrets]
+	template.Labels[v1alpha1.LabelRevision] = Digest(template)
+	return template.Labels[v1alpha1.LabelRevision]
 }
 
 // digest hashes the values that a pod reads only at start. A secret salt goes in first, so that someone who may read

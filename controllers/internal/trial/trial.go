@@ -46,15 +46,14 @@ type Pod struct {
 	Counters v1alpha1.Counters
 }
 
-// Stands reports whether a trial has failed under this very spec. The verdict then holds, even if a Secret has since
-// made another revision of it.
+// Stands reports whether a trial has failed under this very spec.
 func Stands(t *v1alpha1.Trial, specDigest string) bool {
 	return t != nil && t.Phase == v1alpha1.TrialFailed && t.SpecDigest == specDigest
 }
 
-// Open returns the trial of a revision: current if that is under way or [Stands], and otherwise a new one.
+// Open returns the trial of a revision: current if that is it, and under way or [Stands]. Otherwise it is a new one.
 func Open(current *v1alpha1.Trial, revision, specDigest string, now time.Time) *v1alpha1.Trial {
-	if Stands(current, specDigest) || current != nil && current.Revision == revision && current.Phase != v1alpha1.TrialFailed {
+	if current != nil && current.Revision == revision && (current.Phase != v1alpha1.TrialFailed || Stands(current, specDigest)) {
 		return current
 	}
 	return &v1alpha1.Trial{Revision: revision, Phase: v1alpha1.TrialSoaking, Began: metav1.NewTime(now.Truncate(time.Second))}

@@ -147,10 +147,10 @@ func TestOpen(t *testing.T) {
 		{"a soak goes on through a change elsewhere", soaking, "r2", "other", true},
 		{"another revision has its own", soaking, "r3", "other", false},
 		{"a verdict stands", failed, "r2", "spec", true},
-		{"also when a Secret changes", failed, "r3", "spec", true},
-		{"until the spec changes", failed, "r2", "other", false},
+		{"until a Secret makes another revision", failed, "r3", "spec", false},
+		{"or the spec changes", failed, "r2", "other", false},
 	} {
-		if got := Open(tt.current, tt.revision, tt.spec, start); (got == tt.current) != tt.kept || !tt.kept && got.Revision != tt.revision {
+		if got := Open(tt.current, tt.revision, tt.spec, start); (got == tt.current) != tt.kept || got.Revision != tt.revision {
 			t.Errorf("%s: got %+v", tt.name, got)
 		}
 	}
