@@ -178,8 +178,8 @@ func (f *gatewaySnapshot) state(c *v1alpha1.IMCluster, status v1alpha1.RollbackS
 			Host:          g.Spec.HostNetwork,
 			Port:          objects.PortsOf(&g.ObjectMeta).Client,
 			Running:       g.running(),
-			Ready:         podReady(g.Pod) || g.Spec.HostNetwork && g.gated(), // There the target is the node, not the pod.
-			Gated:         g.gated(),
+			Ready:         podReady(g.Pod) || g.Spec.HostNetwork && gated(g.Pod), // There the target is the node, not the pod.
+			Gated:         gated(g.Pod),
 			Terminating:   f.terminating(g),
 			Unschedulable: noRoom,
 			Exits:         exits,
@@ -211,11 +211,6 @@ func (f *gatewaySnapshot) tooYoung(revision string, minReady time.Duration, now 
 
 // takeoversBeforeDrain is how often a takeover from a bad revision is repeated, before that is drained instead.
 const takeoversBeforeDrain = 2
-
-// gated reports whether a gateway is ready but for a load balancer's readiness gate, which opens only in the Service.
-func (g *gateway) gated() bool {
-	return !podReady(g.Pod) && len(g.Spec.ReadinessGates) > 0 && hasPodCondition(g.Pod, corev1.ContainersReady)
-}
 
 // terminating reports whether a pod is being deleted, or soon will be because its DaemonSet has been. No clients must
 // be moved to such a pod.

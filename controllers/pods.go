@@ -33,6 +33,11 @@ func hasPodCondition(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	})
 }
 
+// gated reports whether a pod is ready but for a readiness gate. A load balancer's opens only in the Service.
+func gated(pod *corev1.Pod) bool {
+	return !podReady(pod) && len(pod.Spec.ReadinessGates) > 0 && hasPodCondition(pod, corev1.ContainersReady)
+}
+
 // finished reports whether a pod has ended for good, as when the kubelet evicts it.
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
@@ -161,7 +166,7 @@ func diagnose(pod *corev1.Pod) string {
 			return fmt.Sprintf("pod %s cannot start (%s: %s)", pod.Name, waits.Reason, waits.Message)
 		}
 	}
-	if hasPodCondition(pod, corev1.ContainersReady) && len(pod.Spec.ReadinessGates) > 0 {
+	if gated(pod) {
 		return fmt.Sprintf("pod %s waits for its readiness gate %s", pod.Name, pod.Spec.ReadinessGates[0].ConditionType)
 	}
 	return fmt.Sprintf("pod %s is starting", pod.Name)

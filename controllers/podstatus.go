@@ -153,8 +153,7 @@ func askStateServers(ctx context.Context, pods []corev1.Pod) []stateServerAnswer
 	var asked []*corev1.Pod
 	for i := range slices.Backward(pods) {
 		pod := &pods[i]
-		running := containerStatus(pod, objects.StateServer).State.Running
-		started := running != nil && pod.Status.PodIP != "" && (podReady(pod) || time.Since(running.StartedAt.Time) > startupTime)
+		started := running(pod, objects.StateServer) && (podReady(pod) || runTime(pod, objects.StateServer, time.Now()) > startupTime)
 		if started && pod.DeletionTimestamp.IsZero() {
 			asked = append(asked, pod)
 		}

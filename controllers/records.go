@@ -41,11 +41,12 @@ func (p *pass) readRecord(ctx context.Context, component, revision string) (*obj
 	return record, nil
 }
 
-// ensureRecord returns a revision's record, which is first if it has none yet.
-func (p *pass) ensureRecord(ctx context.Context, component, revision string, first objects.Record) (*objects.Record, error) {
+// ensureRecord returns a revision's record, which build makes if it has none yet.
+func (p *pass) ensureRecord(ctx context.Context, component, revision string, build func() objects.Record) (*objects.Record, error) {
 	if record, err := p.readRecord(ctx, component, revision); record != nil || err != nil {
 		return record, err
 	}
+	first := build()
 	return &first, p.apply(ctx, objects.ControllerRevision(p.cluster, component, revision, first))
 }
 

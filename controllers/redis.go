@@ -73,8 +73,10 @@ func (p *pass) applyRedis(ctx context.Context) (*appsv1.StatefulSet, error) {
 	}
 
 	revision := objects.RedisRevision(p.cluster, p.secrets, addresses)
-	record, err := p.ensureRecord(ctx, objects.Redis, revision, objects.Record{
-		Template: cmp.Or(objects.ReleasedRedis(p.cluster, p.secrets, live), objects.RedisTemplate(p.cluster, p.redisImage, p.secrets, addresses)),
+	record, err := p.ensureRecord(ctx, objects.Redis, revision, func() objects.Record {
+		return objects.Record{
+			Template: cmp.Or(objects.ReleasedRedis(p.cluster, p.secrets, live), objects.RedisTemplate(p.cluster, p.redisImage, p.secrets, addresses)),
+		}
 	})
 	if err != nil {
 		return nil, err

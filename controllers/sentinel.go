@@ -133,8 +133,10 @@ func redisPodsToReplace(members []redisPod, masterMayMove bool) []redisPod {
 	candidates := filter(members, func(m redisPod) bool { return m.outdated && m.DeletionTimestamp.IsZero() && !m.lost })
 	hasMaster := len(filter(members, func(m redisPod) bool { return m.master })) == 1
 	if stale := filter(candidates, func(m redisPod) bool { return m.incompatible }); len(stale) > 0 {
-		// A lost pod may be the master, whose place none could take after a restart.
-		return filter(stale, func(redisPod) bool { return !slices.ContainsFunc(members, func(m redisPod) bool { return m.lost }) })
+		if slices.ContainsFunc(members, func(m redisPod) bool { return m.lost }) {
+			return nil // It may be the master, whose place none could take after a restart.
+		}
+		return stale
 	}
 	// A replica that does not work holds nothing up by going, and a change that broke it can so be reverted. But
 	// one that is unready only for want of a master may be the next.
@@ -147,7 +149,10 @@ func redisPodsToReplace(members []redisPod, masterMayMove bool) []redisPod {
 	if replicas := filter(candidates, func(m redisPod) bool { return !m.master }); len(replicas) > 0 {
 		return replicas[:1]
 	}
-	return filter(candidates, func(redisPod) bool { return masterMayMove })
+	if !masterMayMove {
+		return nil
+	}
+	return candidates
 }
 
 func (p *pass) explainRedisPods(set *appsv1.StatefulSet, members []redisPod, outdated bool) error {

@@ -51,7 +51,7 @@ func (p *pass) reconcileStateServers(ctx context.Context) error {
 
 	status := s.deployment.Status
 	next.Replicas, next.ReadyReplicas, next.UpdatedReplicas = status.Replicas, status.ReadyReplicas, status.UpdatedReplicas
-	if revisionOf(&s.deployment.Spec.Template) != revisionOf(s.wanted) {
+	if !s.deploysWanted() {
 		next.UpdatedReplicas = 0
 	}
 	health := p.observeStateServers(ctx, s)
@@ -80,9 +80,11 @@ func (p *pass) applyStateServers(ctx context.Context) (_ *stateServerSnapshot, e
 	}
 
 	next.Revision = objects.StateServerRevision(c, p.secrets)
-	wanted, err := p.ensureRecord(ctx, objects.StateServer, next.Revision, objects.Record{
-		Template:        cmp.Or(objects.ReleasedStateServers(c, p.secrets, live), objects.StateServerTemplate(c, p.secrets)),
-		RedisConnection: objects.RedisConnection(c, p.secrets),
+	wanted, err := p.ensureRecord(ctx, objects.StateServer, next.Revision, func() objects.Record {
+		return objects.Record{
+			Template:        cmp.Or(objects.ReleasedStateServers(c, p.secrets, live), objects.StateServerTemplate(c, p.secrets)),
+			RedisConnection: objects.RedisConnection(c, p.secrets),
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -102,7 +104,7 @@ func (p *pass) applyStateServers(ctx context.Context) (_ *stateServerSnapshot, e
 	if failed(next.Trial) && otherRedis {
 		// Redis's password or address has changed since the verdict. The good pods must restart for it, as a new good revision.
 		good.RedisConnection, next.LastGoodRevision = wanted.RedisConnection, objects.RenewSecrets(good.Template, wanted.Template)
-		if good, err = p.ensureRecord(ctx, objects.StateServer, next.LastGoodRevision, *good); err != nil {
+		if good, err = p.ensureRecord(ctx, objects.StateServer, next.LastGoodRevision, func() objects.Record { return *good }); err != nil {
 			return nil, err
 		}
 	}
@@ -133,11 +135,19 @@ func (p *pass) applyStateServers(ctx context.Context) (_ *stateServerSnapshot, e
 
 func isCanary(pod corev1.Pod) bool { return pod.Labels[objects.LabelCanary] == "true" }
 
+// deploysWanted reports whether the Deployment has the spec's revision, and is not kept to the last good one.
+func (s *stateServerSnapshot) deploysWanted() bool {
+	return revisionOf(&s.deployment.Spec.Template) == revisionOf(s.wanted)
+}
+
+// outdated reports whether a pod is the Deployment's, and of another revision than that now has.
+func (s *stateServerSnapshot) outdated(pod corev1.Pod) bool {
+	return !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
+}
+
 // superseded returns the pods that the Deployment has yet to replace.
 func (s *stateServerSnapshot) superseded() []corev1.Pod {
-	return filter(s.pods, func(pod corev1.Pod) bool {
-		return alive(&pod) && !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
-	})
+	return filter(s.pods, func(pod corev1.Pod) bool { return alive(&pod) && s.outdated(pod) })
 }
 
 // crashedInRollout returns a pod that has crashed while an older one, which it is to replace, still runs. Or else nil.
@@ -145,7 +155,7 @@ func (s *stateServerSnapshot) crashedInRollout() *corev1.Pod {
 	old := s.superseded()
 	for i := range s.pods {
 		pod := &s.pods[i]
-		if len(old) > 0 && alive(pod) && !isCanary(*pod) && revisionOf(pod) == revisionOf(&s.deployment.Spec.Template) &&
+		if len(old) > 0 && alive(pod) && !isCanary(*pod) && !s.outdated(*pod) &&
 			!pod.CreationTimestamp.Before(&old[0].CreationTimestamp) && lastCrash(pod, objects.StateServer) != nil {
 			return pod
 		}
@@ -157,7 +167,7 @@ func (s *stateServerSnapshot) crashedInRollout() *corev1.Pod {
 // and could make the probe succeed.
 func (s *stateServerSnapshot) done(now time.Time) bool {
 	return rolledOut(s.deployment) && !slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
-		return running(&pod, objects.StateServer) && !overdue(&pod, now) && !isCanary(pod) && revisionOf(&pod) != revisionOf(&s.deployment.Spec.Template)
+		return running(&pod, objects.StateServer) && !overdue(&pod, now) && s.outdated(pod)
 	})
 }
 
@@ -198,7 +208,7 @@ func (p *pass) observeStateServers(ctx context.Context, s *stateServerSnapshot) 
 	health := mergeHealth(s.answers)
 	p.warnings = append(p.warnings, health.Warnings...)
 	if archive := p.cluster.Spec.Archive; archive != nil {
-		complete := rolledOut(s.deployment) && revisionOf(&s.deployment.Spec.Template) == revisionOf(s.wanted) && len(s.answers) == livePods(s.pods)
+		complete := rolledOut(s.deployment) && s.deploysWanted() && len(s.answers) == livePods(s.pods)
 		p.archive = judgeArchive(archive, s.answers, complete)
 		// Chat goes on without the archive, and no rollout would cure its trouble, so the IMCluster stays Ready.
 		if p.archive.failed() && rolledOut(s.deployment) {
@@ -220,7 +230,7 @@ func (s *stateServerSnapshot) lacksRedis(pod *corev1.Pod) bool {
 
 // olderServers returns status.stateServer.olderServers from its last value and from what the StateServers report, which
 // is nil if none answered. It stays true until the pods of earlier rollouts have gone, because only the newest pods are
-// asked, and older gateways tell those nothing about the others.
+// quoted, and older gateways tell those nothing about the others.
 func olderServers(before bool, reported *bool, d *appsv1.Deployment, pods []corev1.Pod) bool {
 	if reported == nil {
 		return before

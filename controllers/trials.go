@@ -81,8 +81,10 @@ func (p *pass) judge(ctx context.Context) error {
 	if p.advanceTrial(ctx, gateways.Trial, p.observeGatewayTrial); !done || failed(gateways.Trial) {
 		return nil
 	}
-	spec := objects.WithLiveSettings(p.cluster.Spec.Gateway, v1alpha1.GatewaySpec{})
-	if _, err := p.ensureRecord(ctx, objects.Gateway, gateways.Revision, objects.Record{Gateway: &spec}); err != nil {
+	record := func() objects.Record {
+		return objects.Record{Gateway: new(objects.WithLiveSettings(p.cluster.Spec.Gateway, v1alpha1.GatewaySpec{}))}
+	}
+	if _, err := p.ensureRecord(ctx, objects.Gateway, gateways.Revision, record); err != nil {
 		return err
 	}
 	err := p.pruneRecords(ctx, objects.Gateway, gateways.Revision, gateways.LastGoodRevision)
