@@ -72,6 +72,8 @@ const (
 	// until a SUBSCRIBE restarts it. It is for a client that cannot stop reading
 	// its socket, as in a browser. A server that lacks it answers 12.
 	CommandType_PAUSE CommandType = 16
+	// ConfirmCommand, answered with ConfirmReply. It is part of the feature "conversations".
+	CommandType_CONFIRM CommandType = 17
 	// From the server, with Begin: the stream continues after the cursor. It may
 	// come again on a stream that is live.
 	CommandType_BEGIN CommandType = 20
@@ -108,6 +110,7 @@ var (
 		14: "MEMBERS",
 		15: "WATCH",
 		16: "PAUSE",
+		17: "CONFIRM",
 		20: "BEGIN",
 		21: "LIVE",
 		22: "END",
@@ -133,6 +136,7 @@ var (
 		"MEMBERS":       14,
 		"WATCH":         15,
 		"PAUSE":         16,
+		"CONFIRM":       17,
 		"BEGIN":         20,
 		"LIVE":          21,
 		"END":           22,
@@ -808,6 +812,226 @@ func (x *MessageCommand) GetReplyTo() *MessageRef {
 	return nil
 }
 
+// ConfirmCommand asks whether a message that the user sent without an acknowledgement was stored. Unlike sending it again, that
+// is safe after the dedupe window. A send that was cut short between a direct message's two copies is completed.
+//
+// The answer is 11 if the message is not found and history no longer reaches back to the attempt.
+type ConfirmCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "user:PEER" or "group:ID".
+	Conversation string `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	Uuid         string `protobuf:"bytes,2,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	// How long ago the message was first sent.
+	AgeMs         uint64 `protobuf:"varint,3,opt,name=age_ms,json=ageMs,proto3" json:"age_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmCommand) Reset() {
+	*x = ConfirmCommand{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmCommand) ProtoMessage() {}
+
+func (x *ConfirmCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmCommand.ProtoReflect.Descriptor instead.
+func (*ConfirmCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ConfirmCommand) GetConversation() string {
+	if x != nil {
+		return x.Conversation
+	}
+	return ""
+}
+
+func (x *ConfirmCommand) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
+func (x *ConfirmCommand) GetAgeMs() uint64 {
+	if x != nil {
+		return x.AgeMs
+	}
+	return 0
+}
+
+// ConfirmReply says whether a message was stored.
+type ConfirmReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If it is true, it counts as the acknowledgement. If it is false, the message can be sent as if for the first time.
+	Stored bool `protobuf:"varint,1,opt,name=stored,proto3" json:"stored,omitempty"`
+	// As in the reply to MESSAGE. It is absent if only the receiver's history still has the message.
+	Cursor        *Cursor `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfirmReply) Reset() {
+	*x = ConfirmReply{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfirmReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfirmReply) ProtoMessage() {}
+
+func (x *ConfirmReply) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfirmReply.ProtoReflect.Descriptor instead.
+func (*ConfirmReply) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ConfirmReply) GetStored() bool {
+	if x != nil {
+		return x.Stored
+	}
+	return false
+}
+
+func (x *ConfirmReply) GetCursor() *Cursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+// OutboxRecord is a message that waits in the outbox of one of our clients, as the application's store keeps it. It never
+// crosses a connection.
+type OutboxRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With its uuid.
+	Message *MessageCommand `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	// Its place in the outbox, lowest first: when it was added or retried, in Unix ms, or one more than the highest before.
+	Position int64 `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
+	// When it was added, in Unix ms.
+	CreatedAt int64 `protobuf:"varint,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// When the first attempt that may have stored it began, in Unix ms. 0: there has been none.
+	AttemptedAt int64 `protobuf:"varint,4,opt,name=attempted_at,json=attemptedAt,proto3" json:"attempted_at,omitempty"`
+	// It is not sent again until the application asks. code and msg say why; code is 0 if the server refused nothing.
+	Failed        bool   `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	Code          int32  `protobuf:"varint,6,opt,name=code,proto3" json:"code,omitempty"`
+	Msg           string `protobuf:"bytes,7,opt,name=msg,proto3" json:"msg,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutboxRecord) Reset() {
+	*x = OutboxRecord{}
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutboxRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutboxRecord) ProtoMessage() {}
+
+func (x *OutboxRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutboxRecord.ProtoReflect.Descriptor instead.
+func (*OutboxRecord) Descriptor() ([]byte, []int) {
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *OutboxRecord) GetMessage() *MessageCommand {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *OutboxRecord) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *OutboxRecord) GetCreatedAt() int64 {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return 0
+}
+
+func (x *OutboxRecord) GetAttemptedAt() int64 {
+	if x != nil {
+		return x.AttemptedAt
+	}
+	return 0
+}
+
+func (x *OutboxRecord) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+func (x *OutboxRecord) GetCode() int32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *OutboxRecord) GetMsg() string {
+	if x != nil {
+		return x.Msg
+	}
+	return ""
+}
+
 // Reaction is the users who have reacted to a message with one key.
 type Reaction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -822,7 +1046,7 @@ type Reaction struct {
 
 func (x *Reaction) Reset() {
 	*x = Reaction{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +1058,7 @@ func (x *Reaction) String() string {
 func (*Reaction) ProtoMessage() {}
 
 func (x *Reaction) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[6]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1071,7 @@ func (x *Reaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reaction.ProtoReflect.Descriptor instead.
 func (*Reaction) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{6}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reaction) GetKey() string {
@@ -883,7 +1107,7 @@ type MessageRef struct {
 
 func (x *MessageRef) Reset() {
 	*x = MessageRef{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1119,7 @@ func (x *MessageRef) String() string {
 func (*MessageRef) ProtoMessage() {}
 
 func (x *MessageRef) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[7]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1132,7 @@ func (x *MessageRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageRef.ProtoReflect.Descriptor instead.
 func (*MessageRef) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{7}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MessageRef) GetSenderId() string {
@@ -941,7 +1165,7 @@ type SubscribeCommand struct {
 
 func (x *SubscribeCommand) Reset() {
 	*x = SubscribeCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1177,7 @@ func (x *SubscribeCommand) String() string {
 func (*SubscribeCommand) ProtoMessage() {}
 
 func (x *SubscribeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[8]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1190,7 @@ func (x *SubscribeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeCommand.ProtoReflect.Descriptor instead.
 func (*SubscribeCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{8}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SubscribeCommand) GetStream() string {
@@ -1004,7 +1228,7 @@ type HistoryCommand struct {
 
 func (x *HistoryCommand) Reset() {
 	*x = HistoryCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1240,7 @@ func (x *HistoryCommand) String() string {
 func (*HistoryCommand) ProtoMessage() {}
 
 func (x *HistoryCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[9]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1253,7 @@ func (x *HistoryCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryCommand.ProtoReflect.Descriptor instead.
 func (*HistoryCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HistoryCommand) GetStream() string {
@@ -1068,7 +1292,7 @@ type HistoryReply struct {
 
 func (x *HistoryReply) Reset() {
 	*x = HistoryReply{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1304,7 @@ func (x *HistoryReply) String() string {
 func (*HistoryReply) ProtoMessage() {}
 
 func (x *HistoryReply) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[10]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1317,7 @@ func (x *HistoryReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryReply.ProtoReflect.Descriptor instead.
 func (*HistoryReply) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HistoryReply) GetEntries() []*Command {
@@ -1130,7 +1354,7 @@ type Membership struct {
 
 func (x *Membership) Reset() {
 	*x = Membership{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[11]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1366,7 @@ func (x *Membership) String() string {
 func (*Membership) ProtoMessage() {}
 
 func (x *Membership) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[11]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1379,7 @@ func (x *Membership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Membership.ProtoReflect.Descriptor instead.
 func (*Membership) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Membership) GetGroupId() string {
@@ -1194,7 +1418,7 @@ type Begin struct {
 
 func (x *Begin) Reset() {
 	*x = Begin{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[12]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1430,7 @@ func (x *Begin) String() string {
 func (*Begin) ProtoMessage() {}
 
 func (x *Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[12]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1443,7 @@ func (x *Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Begin.ProtoReflect.Descriptor instead.
 func (*Begin) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Begin) GetReason() BeginReason {
@@ -1266,7 +1490,7 @@ type ConversationsCommand struct {
 
 func (x *ConversationsCommand) Reset() {
 	*x = ConversationsCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[13]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1502,7 @@ func (x *ConversationsCommand) String() string {
 func (*ConversationsCommand) ProtoMessage() {}
 
 func (x *ConversationsCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[13]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1515,7 @@ func (x *ConversationsCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationsCommand.ProtoReflect.Descriptor instead.
 func (*ConversationsCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{13}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ConversationsCommand) GetLimit() uint32 {
@@ -1346,7 +1570,7 @@ type ConversationsReply struct {
 
 func (x *ConversationsReply) Reset() {
 	*x = ConversationsReply{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[14]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1582,7 @@ func (x *ConversationsReply) String() string {
 func (*ConversationsReply) ProtoMessage() {}
 
 func (x *ConversationsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[14]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1595,7 @@ func (x *ConversationsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationsReply.ProtoReflect.Descriptor instead.
 func (*ConversationsReply) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ConversationsReply) GetConversations() []*Conversation {
@@ -1438,7 +1662,7 @@ type Conversation struct {
 
 func (x *Conversation) Reset() {
 	*x = Conversation{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[15]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1674,7 @@ func (x *Conversation) String() string {
 func (*Conversation) ProtoMessage() {}
 
 func (x *Conversation) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[15]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1687,7 @@ func (x *Conversation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conversation.ProtoReflect.Descriptor instead.
 func (*Conversation) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Conversation) GetId() string {
@@ -1590,7 +1814,7 @@ type MessagesCommand struct {
 
 func (x *MessagesCommand) Reset() {
 	*x = MessagesCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[16]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1602,7 +1826,7 @@ func (x *MessagesCommand) String() string {
 func (*MessagesCommand) ProtoMessage() {}
 
 func (x *MessagesCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[16]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1615,7 +1839,7 @@ func (x *MessagesCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessagesCommand.ProtoReflect.Descriptor instead.
 func (*MessagesCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *MessagesCommand) GetConversation() string {
@@ -1667,7 +1891,7 @@ type MarkCommand struct {
 
 func (x *MarkCommand) Reset() {
 	*x = MarkCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[17]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1903,7 @@ func (x *MarkCommand) String() string {
 func (*MarkCommand) ProtoMessage() {}
 
 func (x *MarkCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[17]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1916,7 @@ func (x *MarkCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkCommand.ProtoReflect.Descriptor instead.
 func (*MarkCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MarkCommand) GetConversation() string {
@@ -1739,7 +1963,7 @@ type AmendCommand struct {
 
 func (x *AmendCommand) Reset() {
 	*x = AmendCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[18]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +1975,7 @@ func (x *AmendCommand) String() string {
 func (*AmendCommand) ProtoMessage() {}
 
 func (x *AmendCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[18]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +1988,7 @@ func (x *AmendCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendCommand.ProtoReflect.Descriptor instead.
 func (*AmendCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AmendCommand) GetUuid() string {
@@ -1865,7 +2089,7 @@ type Edit struct {
 
 func (x *Edit) Reset() {
 	*x = Edit{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[19]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +2101,7 @@ func (x *Edit) String() string {
 func (*Edit) ProtoMessage() {}
 
 func (x *Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[19]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2114,7 @@ func (x *Edit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edit.ProtoReflect.Descriptor instead.
 func (*Edit) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Edit) GetContent() string {
@@ -1919,7 +2143,7 @@ type React struct {
 
 func (x *React) Reset() {
 	*x = React{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[20]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2155,7 @@ func (x *React) String() string {
 func (*React) ProtoMessage() {}
 
 func (x *React) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[20]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2168,7 @@ func (x *React) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use React.ProtoReflect.Descriptor instead.
 func (*React) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *React) GetKey() string {
@@ -1978,7 +2202,7 @@ type ConfigureCommand struct {
 
 func (x *ConfigureCommand) Reset() {
 	*x = ConfigureCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[21]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2214,7 @@ func (x *ConfigureCommand) String() string {
 func (*ConfigureCommand) ProtoMessage() {}
 
 func (x *ConfigureCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[21]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2227,7 @@ func (x *ConfigureCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureCommand.ProtoReflect.Descriptor instead.
 func (*ConfigureCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ConfigureCommand) GetConversation() string {
@@ -2051,7 +2275,7 @@ type LeaveCommand struct {
 
 func (x *LeaveCommand) Reset() {
 	*x = LeaveCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[22]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2287,7 @@ func (x *LeaveCommand) String() string {
 func (*LeaveCommand) ProtoMessage() {}
 
 func (x *LeaveCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[22]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2300,7 @@ func (x *LeaveCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveCommand.ProtoReflect.Descriptor instead.
 func (*LeaveCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LeaveCommand) GetConversation() string {
@@ -2100,7 +2324,7 @@ type MembersCommand struct {
 
 func (x *MembersCommand) Reset() {
 	*x = MembersCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[23]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2336,7 @@ func (x *MembersCommand) String() string {
 func (*MembersCommand) ProtoMessage() {}
 
 func (x *MembersCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[23]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2349,7 @@ func (x *MembersCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembersCommand.ProtoReflect.Descriptor instead.
 func (*MembersCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *MembersCommand) GetConversation() string {
@@ -2164,7 +2388,7 @@ type MembersReply struct {
 
 func (x *MembersReply) Reset() {
 	*x = MembersReply{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[24]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2400,7 @@ func (x *MembersReply) String() string {
 func (*MembersReply) ProtoMessage() {}
 
 func (x *MembersReply) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[24]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2413,7 @@ func (x *MembersReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembersReply.ProtoReflect.Descriptor instead.
 func (*MembersReply) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *MembersReply) GetMembers() []*Member {
@@ -2225,7 +2449,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[25]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2237,7 +2461,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[25]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2250,7 +2474,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Member) GetUserId() string {
@@ -2283,7 +2507,7 @@ type WatchCommand struct {
 
 func (x *WatchCommand) Reset() {
 	*x = WatchCommand{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[26]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2295,7 +2519,7 @@ func (x *WatchCommand) String() string {
 func (*WatchCommand) ProtoMessage() {}
 
 func (x *WatchCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[26]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2308,7 +2532,7 @@ func (x *WatchCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCommand.ProtoReflect.Descriptor instead.
 func (*WatchCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WatchCommand) GetAdd() []string {
@@ -2339,7 +2563,7 @@ type Presence struct {
 
 func (x *Presence) Reset() {
 	*x = Presence{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[27]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2575,7 @@ func (x *Presence) String() string {
 func (*Presence) ProtoMessage() {}
 
 func (x *Presence) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[27]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2588,7 @@ func (x *Presence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Presence.ProtoReflect.Descriptor instead.
 func (*Presence) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{27}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Presence) GetUserId() string {
@@ -2406,7 +2630,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[28]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2418,7 +2642,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[28]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2431,7 +2655,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{28}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Event) GetConversation() string {
@@ -2541,7 +2765,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[29]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2553,7 +2777,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[29]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2566,7 +2790,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{29}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Mark) GetReadSeq() uint64 {
@@ -2601,7 +2825,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[30]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2613,7 +2837,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[30]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2626,7 +2850,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{30}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Receipt) GetPeerReadSeq() uint64 {
@@ -2656,7 +2880,7 @@ type Amendment struct {
 
 func (x *Amendment) Reset() {
 	*x = Amendment{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[31]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2668,7 +2892,7 @@ func (x *Amendment) String() string {
 func (*Amendment) ProtoMessage() {}
 
 func (x *Amendment) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[31]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2905,7 @@ func (x *Amendment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
 func (*Amendment) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{31}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Amendment) GetSeq() uint64 {
@@ -2726,7 +2950,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[32]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2738,7 +2962,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[32]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2751,7 +2975,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{32}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Settings) GetMuted() bool {
@@ -2791,7 +3015,7 @@ type HistoryShown struct {
 
 func (x *HistoryShown) Reset() {
 	*x = HistoryShown{}
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[33]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2803,7 +3027,7 @@ func (x *HistoryShown) String() string {
 func (*HistoryShown) ProtoMessage() {}
 
 func (x *HistoryShown) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[33]
+	mi := &file_holdfast_protocol_v1_protocol_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2816,7 +3040,7 @@ func (x *HistoryShown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryShown.ProtoReflect.Descriptor instead.
 func (*HistoryShown) Descriptor() ([]byte, []int) {
-	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{33}
+	return file_holdfast_protocol_v1_protocol_proto_rawDescGZIP(), []int{36}
 }
 
 var File_holdfast_protocol_v1_protocol_proto protoreflect.FileDescriptor
@@ -2872,7 +3096,23 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\brecalled\x18\v \x01(\bR\brecalled\x12\x1b\n" +
 	"\tedited_at\x18\f \x01(\x03R\beditedAt\x12<\n" +
 	"\treactions\x18\r \x03(\v2\x1e.holdfast.protocol.v1.ReactionR\treactions\x12;\n" +
-	"\breply_to\x18\x0e \x01(\v2 .holdfast.protocol.v1.MessageRefR\areplyTo\"M\n" +
+	"\breply_to\x18\x0e \x01(\v2 .holdfast.protocol.v1.MessageRefR\areplyTo\"_\n" +
+	"\x0eConfirmCommand\x12\"\n" +
+	"\fconversation\x18\x01 \x01(\tR\fconversation\x12\x12\n" +
+	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12\x15\n" +
+	"\x06age_ms\x18\x03 \x01(\x04R\x05ageMs\"\\\n" +
+	"\fConfirmReply\x12\x16\n" +
+	"\x06stored\x18\x01 \x01(\bR\x06stored\x124\n" +
+	"\x06cursor\x18\x02 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\x06cursor\"\xea\x01\n" +
+	"\fOutboxRecord\x12>\n" +
+	"\amessage\x18\x01 \x01(\v2$.holdfast.protocol.v1.MessageCommandR\amessage\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x1d\n" +
+	"\n" +
+	"created_at\x18\x03 \x01(\x03R\tcreatedAt\x12!\n" +
+	"\fattempted_at\x18\x04 \x01(\x03R\vattemptedAt\x12\x16\n" +
+	"\x06failed\x18\x05 \x01(\bR\x06failed\x12\x12\n" +
+	"\x04code\x18\x06 \x01(\x05R\x04code\x12\x10\n" +
+	"\x03msg\x18\a \x01(\tR\x03msg\"M\n" +
 	"\bReaction\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x19\n" +
@@ -3019,7 +3259,7 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\x06pinned\x18\x02 \x01(\bR\x06pinned\x129\n" +
 	"\thidden_at\x18\x03 \x01(\v2\x1c.holdfast.protocol.v1.CursorR\bhiddenAt\x12\x18\n" +
 	"\ablocked\x18\x04 \x01(\bR\ablocked\"\x0e\n" +
-	"\fHistoryShown*\xb5\x02\n" +
+	"\fHistoryShown*\xc2\x02\n" +
 	"\vCommandType\x12\v\n" +
 	"\aUNKNOWN\x10\x00\x12\t\n" +
 	"\x05LOGIN\x10\x01\x12\r\n" +
@@ -3038,7 +3278,8 @@ const file_holdfast_protocol_v1_protocol_proto_rawDesc = "" +
 	"\x05LEAVE\x10\r\x12\v\n" +
 	"\aMEMBERS\x10\x0e\x12\t\n" +
 	"\x05WATCH\x10\x0f\x12\t\n" +
-	"\x05PAUSE\x10\x10\x12\t\n" +
+	"\x05PAUSE\x10\x10\x12\v\n" +
+	"\aCONFIRM\x10\x11\x12\t\n" +
 	"\x05BEGIN\x10\x14\x12\b\n" +
 	"\x04LIVE\x10\x15\x12\a\n" +
 	"\x03END\x10\x16\x12\x0e\n" +
@@ -3069,7 +3310,7 @@ func file_holdfast_protocol_v1_protocol_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_protocol_v1_protocol_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_protocol_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_holdfast_protocol_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_holdfast_protocol_v1_protocol_proto_goTypes = []any{
 	(CommandType)(0),             // 0: holdfast.protocol.v1.CommandType
 	(BeginReason)(0),             // 1: holdfast.protocol.v1.BeginReason
@@ -3079,69 +3320,74 @@ var file_holdfast_protocol_v1_protocol_proto_goTypes = []any{
 	(*LoginReply)(nil),           // 5: holdfast.protocol.v1.LoginReply
 	(*HeartbeatCommand)(nil),     // 6: holdfast.protocol.v1.HeartbeatCommand
 	(*MessageCommand)(nil),       // 7: holdfast.protocol.v1.MessageCommand
-	(*Reaction)(nil),             // 8: holdfast.protocol.v1.Reaction
-	(*MessageRef)(nil),           // 9: holdfast.protocol.v1.MessageRef
-	(*SubscribeCommand)(nil),     // 10: holdfast.protocol.v1.SubscribeCommand
-	(*HistoryCommand)(nil),       // 11: holdfast.protocol.v1.HistoryCommand
-	(*HistoryReply)(nil),         // 12: holdfast.protocol.v1.HistoryReply
-	(*Membership)(nil),           // 13: holdfast.protocol.v1.Membership
-	(*Begin)(nil),                // 14: holdfast.protocol.v1.Begin
-	(*ConversationsCommand)(nil), // 15: holdfast.protocol.v1.ConversationsCommand
-	(*ConversationsReply)(nil),   // 16: holdfast.protocol.v1.ConversationsReply
-	(*Conversation)(nil),         // 17: holdfast.protocol.v1.Conversation
-	(*MessagesCommand)(nil),      // 18: holdfast.protocol.v1.MessagesCommand
-	(*MarkCommand)(nil),          // 19: holdfast.protocol.v1.MarkCommand
-	(*AmendCommand)(nil),         // 20: holdfast.protocol.v1.AmendCommand
-	(*Edit)(nil),                 // 21: holdfast.protocol.v1.Edit
-	(*React)(nil),                // 22: holdfast.protocol.v1.React
-	(*ConfigureCommand)(nil),     // 23: holdfast.protocol.v1.ConfigureCommand
-	(*LeaveCommand)(nil),         // 24: holdfast.protocol.v1.LeaveCommand
-	(*MembersCommand)(nil),       // 25: holdfast.protocol.v1.MembersCommand
-	(*MembersReply)(nil),         // 26: holdfast.protocol.v1.MembersReply
-	(*Member)(nil),               // 27: holdfast.protocol.v1.Member
-	(*WatchCommand)(nil),         // 28: holdfast.protocol.v1.WatchCommand
-	(*Presence)(nil),             // 29: holdfast.protocol.v1.Presence
-	(*Event)(nil),                // 30: holdfast.protocol.v1.Event
-	(*Mark)(nil),                 // 31: holdfast.protocol.v1.Mark
-	(*Receipt)(nil),              // 32: holdfast.protocol.v1.Receipt
-	(*Amendment)(nil),            // 33: holdfast.protocol.v1.Amendment
-	(*Settings)(nil),             // 34: holdfast.protocol.v1.Settings
-	(*HistoryShown)(nil),         // 35: holdfast.protocol.v1.HistoryShown
+	(*ConfirmCommand)(nil),       // 8: holdfast.protocol.v1.ConfirmCommand
+	(*ConfirmReply)(nil),         // 9: holdfast.protocol.v1.ConfirmReply
+	(*OutboxRecord)(nil),         // 10: holdfast.protocol.v1.OutboxRecord
+	(*Reaction)(nil),             // 11: holdfast.protocol.v1.Reaction
+	(*MessageRef)(nil),           // 12: holdfast.protocol.v1.MessageRef
+	(*SubscribeCommand)(nil),     // 13: holdfast.protocol.v1.SubscribeCommand
+	(*HistoryCommand)(nil),       // 14: holdfast.protocol.v1.HistoryCommand
+	(*HistoryReply)(nil),         // 15: holdfast.protocol.v1.HistoryReply
+	(*Membership)(nil),           // 16: holdfast.protocol.v1.Membership
+	(*Begin)(nil),                // 17: holdfast.protocol.v1.Begin
+	(*ConversationsCommand)(nil), // 18: holdfast.protocol.v1.ConversationsCommand
+	(*ConversationsReply)(nil),   // 19: holdfast.protocol.v1.ConversationsReply
+	(*Conversation)(nil),         // 20: holdfast.protocol.v1.Conversation
+	(*MessagesCommand)(nil),      // 21: holdfast.protocol.v1.MessagesCommand
+	(*MarkCommand)(nil),          // 22: holdfast.protocol.v1.MarkCommand
+	(*AmendCommand)(nil),         // 23: holdfast.protocol.v1.AmendCommand
+	(*Edit)(nil),                 // 24: holdfast.protocol.v1.Edit
+	(*React)(nil),                // 25: holdfast.protocol.v1.React
+	(*ConfigureCommand)(nil),     // 26: holdfast.protocol.v1.ConfigureCommand
+	(*LeaveCommand)(nil),         // 27: holdfast.protocol.v1.LeaveCommand
+	(*MembersCommand)(nil),       // 28: holdfast.protocol.v1.MembersCommand
+	(*MembersReply)(nil),         // 29: holdfast.protocol.v1.MembersReply
+	(*Member)(nil),               // 30: holdfast.protocol.v1.Member
+	(*WatchCommand)(nil),         // 31: holdfast.protocol.v1.WatchCommand
+	(*Presence)(nil),             // 32: holdfast.protocol.v1.Presence
+	(*Event)(nil),                // 33: holdfast.protocol.v1.Event
+	(*Mark)(nil),                 // 34: holdfast.protocol.v1.Mark
+	(*Receipt)(nil),              // 35: holdfast.protocol.v1.Receipt
+	(*Amendment)(nil),            // 36: holdfast.protocol.v1.Amendment
+	(*Settings)(nil),             // 37: holdfast.protocol.v1.Settings
+	(*HistoryShown)(nil),         // 38: holdfast.protocol.v1.HistoryShown
 }
 var file_holdfast_protocol_v1_protocol_proto_depIdxs = []int32{
 	0,  // 0: holdfast.protocol.v1.Command.type:type_name -> holdfast.protocol.v1.CommandType
 	3,  // 1: holdfast.protocol.v1.Command.cursor:type_name -> holdfast.protocol.v1.Cursor
 	3,  // 2: holdfast.protocol.v1.LoginCommand.resume:type_name -> holdfast.protocol.v1.Cursor
-	8,  // 3: holdfast.protocol.v1.MessageCommand.reactions:type_name -> holdfast.protocol.v1.Reaction
-	9,  // 4: holdfast.protocol.v1.MessageCommand.reply_to:type_name -> holdfast.protocol.v1.MessageRef
-	3,  // 5: holdfast.protocol.v1.SubscribeCommand.resume:type_name -> holdfast.protocol.v1.Cursor
-	2,  // 6: holdfast.protocol.v1.HistoryReply.entries:type_name -> holdfast.protocol.v1.Command
-	1,  // 7: holdfast.protocol.v1.Begin.reason:type_name -> holdfast.protocol.v1.BeginReason
-	17, // 8: holdfast.protocol.v1.ConversationsReply.conversations:type_name -> holdfast.protocol.v1.Conversation
-	3,  // 9: holdfast.protocol.v1.ConversationsReply.inbox_as_of:type_name -> holdfast.protocol.v1.Cursor
-	2,  // 10: holdfast.protocol.v1.Conversation.last:type_name -> holdfast.protocol.v1.Command
-	3,  // 11: holdfast.protocol.v1.Conversation.as_of:type_name -> holdfast.protocol.v1.Cursor
-	3,  // 12: holdfast.protocol.v1.Conversation.inbox_as_of:type_name -> holdfast.protocol.v1.Cursor
-	7,  // 13: holdfast.protocol.v1.Conversation.last_message:type_name -> holdfast.protocol.v1.MessageCommand
-	9,  // 14: holdfast.protocol.v1.MessagesCommand.around:type_name -> holdfast.protocol.v1.MessageRef
-	3,  // 15: holdfast.protocol.v1.MarkCommand.at:type_name -> holdfast.protocol.v1.Cursor
-	21, // 16: holdfast.protocol.v1.AmendCommand.edit:type_name -> holdfast.protocol.v1.Edit
-	22, // 17: holdfast.protocol.v1.AmendCommand.react:type_name -> holdfast.protocol.v1.React
-	3,  // 18: holdfast.protocol.v1.AmendCommand.at:type_name -> holdfast.protocol.v1.Cursor
-	27, // 19: holdfast.protocol.v1.MembersReply.members:type_name -> holdfast.protocol.v1.Member
-	31, // 20: holdfast.protocol.v1.Event.mark:type_name -> holdfast.protocol.v1.Mark
-	32, // 21: holdfast.protocol.v1.Event.receipt:type_name -> holdfast.protocol.v1.Receipt
-	33, // 22: holdfast.protocol.v1.Event.amendment:type_name -> holdfast.protocol.v1.Amendment
-	34, // 23: holdfast.protocol.v1.Event.settings:type_name -> holdfast.protocol.v1.Settings
-	35, // 24: holdfast.protocol.v1.Event.history_shown:type_name -> holdfast.protocol.v1.HistoryShown
-	3,  // 25: holdfast.protocol.v1.Mark.as_of:type_name -> holdfast.protocol.v1.Cursor
-	7,  // 26: holdfast.protocol.v1.Amendment.message:type_name -> holdfast.protocol.v1.MessageCommand
-	3,  // 27: holdfast.protocol.v1.Settings.hidden_at:type_name -> holdfast.protocol.v1.Cursor
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	11, // 3: holdfast.protocol.v1.MessageCommand.reactions:type_name -> holdfast.protocol.v1.Reaction
+	12, // 4: holdfast.protocol.v1.MessageCommand.reply_to:type_name -> holdfast.protocol.v1.MessageRef
+	3,  // 5: holdfast.protocol.v1.ConfirmReply.cursor:type_name -> holdfast.protocol.v1.Cursor
+	7,  // 6: holdfast.protocol.v1.OutboxRecord.message:type_name -> holdfast.protocol.v1.MessageCommand
+	3,  // 7: holdfast.protocol.v1.SubscribeCommand.resume:type_name -> holdfast.protocol.v1.Cursor
+	2,  // 8: holdfast.protocol.v1.HistoryReply.entries:type_name -> holdfast.protocol.v1.Command
+	1,  // 9: holdfast.protocol.v1.Begin.reason:type_name -> holdfast.protocol.v1.BeginReason
+	20, // 10: holdfast.protocol.v1.ConversationsReply.conversations:type_name -> holdfast.protocol.v1.Conversation
+	3,  // 11: holdfast.protocol.v1.ConversationsReply.inbox_as_of:type_name -> holdfast.protocol.v1.Cursor
+	2,  // 12: holdfast.protocol.v1.Conversation.last:type_name -> holdfast.protocol.v1.Command
+	3,  // 13: holdfast.protocol.v1.Conversation.as_of:type_name -> holdfast.protocol.v1.Cursor
+	3,  // 14: holdfast.protocol.v1.Conversation.inbox_as_of:type_name -> holdfast.protocol.v1.Cursor
+	7,  // 15: holdfast.protocol.v1.Conversation.last_message:type_name -> holdfast.protocol.v1.MessageCommand
+	12, // 16: holdfast.protocol.v1.MessagesCommand.around:type_name -> holdfast.protocol.v1.MessageRef
+	3,  // 17: holdfast.protocol.v1.MarkCommand.at:type_name -> holdfast.protocol.v1.Cursor
+	24, // 18: holdfast.protocol.v1.AmendCommand.edit:type_name -> holdfast.protocol.v1.Edit
+	25, // 19: holdfast.protocol.v1.AmendCommand.react:type_name -> holdfast.protocol.v1.React
+	3,  // 20: holdfast.protocol.v1.AmendCommand.at:type_name -> holdfast.protocol.v1.Cursor
+	30, // 21: holdfast.protocol.v1.MembersReply.members:type_name -> holdfast.protocol.v1.Member
+	34, // 22: holdfast.protocol.v1.Event.mark:type_name -> holdfast.protocol.v1.Mark
+	35, // 23: holdfast.protocol.v1.Event.receipt:type_name -> holdfast.protocol.v1.Receipt
+	36, // 24: holdfast.protocol.v1.Event.amendment:type_name -> holdfast.protocol.v1.Amendment
+	37, // 25: holdfast.protocol.v1.Event.settings:type_name -> holdfast.protocol.v1.Settings
+	38, // 26: holdfast.protocol.v1.Event.history_shown:type_name -> holdfast.protocol.v1.HistoryShown
+	3,  // 27: holdfast.protocol.v1.Mark.as_of:type_name -> holdfast.protocol.v1.Cursor
+	7,  // 28: holdfast.protocol.v1.Amendment.message:type_name -> holdfast.protocol.v1.MessageCommand
+	3,  // 29: holdfast.protocol.v1.Settings.hidden_at:type_name -> holdfast.protocol.v1.Cursor
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_protocol_v1_protocol_proto_init() }
@@ -3149,15 +3395,15 @@ func file_holdfast_protocol_v1_protocol_proto_init() {
 	if File_holdfast_protocol_v1_protocol_proto != nil {
 		return
 	}
-	file_holdfast_protocol_v1_protocol_proto_msgTypes[12].OneofWrappers = []any{}
-	file_holdfast_protocol_v1_protocol_proto_msgTypes[16].OneofWrappers = []any{}
-	file_holdfast_protocol_v1_protocol_proto_msgTypes[18].OneofWrappers = []any{
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[15].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[19].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[21].OneofWrappers = []any{
 		(*AmendCommand_Edit)(nil),
 		(*AmendCommand_Recall)(nil),
 		(*AmendCommand_React)(nil),
 	}
-	file_holdfast_protocol_v1_protocol_proto_msgTypes[21].OneofWrappers = []any{}
-	file_holdfast_protocol_v1_protocol_proto_msgTypes[28].OneofWrappers = []any{
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[24].OneofWrappers = []any{}
+	file_holdfast_protocol_v1_protocol_proto_msgTypes[31].OneofWrappers = []any{
 		(*Event_Mark)(nil),
 		(*Event_Receipt)(nil),
 		(*Event_Amendment)(nil),
@@ -3170,7 +3416,7 @@ func file_holdfast_protocol_v1_protocol_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_protocol_v1_protocol_proto_rawDesc), len(file_holdfast_protocol_v1_protocol_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   34,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

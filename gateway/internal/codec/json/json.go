@@ -31,6 +31,7 @@ var dataTypes = map[protocol.CommandType]struct{ fromClient, fromServer proto.Me
 	protocol.CommandType_MEMBERS:       {&protocol.MembersCommand{}, &protocol.MembersReply{}},
 	protocol.CommandType_WATCH:         {&protocol.WatchCommand{}, nil},
 	protocol.CommandType_PAUSE:         {&protocol.SubscribeCommand{}, nil},
+	protocol.CommandType_CONFIRM:       {&protocol.ConfirmCommand{}, &protocol.ConfirmReply{}},
 	protocol.CommandType_BEGIN:         {nil, &protocol.Begin{}},
 	protocol.CommandType_LIVE:          {},
 	protocol.CommandType_END:           {},

@@ -17,7 +17,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file holdfast/protocol/v1/protocol.proto.
  */
 export const file_holdfast_protocol_v1_protocol: GenFile = /*@__PURE__*/
-  fileDesc("CiNob2xkZmFzdC9wcm90b2NvbC92MS9wcm90b2NvbC5wcm90bxIUaG9sZGZhc3QucHJvdG9jb2wudjEipQEKB0NvbW1hbmQSLwoEdHlwZRgBIAEoDjIhLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmRUeXBlEgwKBGRhdGEYAiABKAwSDAoEY29kZRgDIAEoBRILCgNtc2cYBCABKAkSEgoKcmVxdWVzdF9pZBgFIAEoDRIsCgZjdXJzb3IYBiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IiQQoGQ3Vyc29yEg4KBnN0cmVhbRgBIAEoCRINCgVlcG9jaBgCIAEoCRILCgNzZXEYAyABKAQSCwoDdGFnGAQgASgHIpIBCgxMb2dpbkNvbW1hbmQSDQoFdG9rZW4YASABKAkSDQoFZXh0cmEYAiABKAwSEQoJZGV2aWNlX2lkGAMgASgJEiwKBnJlc3VtZRgEIAMoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvchIQCghmZWF0dXJlcxgFIAMoCRIRCglmcm9tX2hlYWQYBiABKAgiqQEKCkxvZ2luUmVwbHkSDwoHdXNlcl9pZBgBIAEoCRIZChFoZWFydGJlYXRfc2Vjb25kcxgCIAEoDRISCgpleHBpcmVzX2F0GAMgASgDEhYKDmRlZHVwZV9zZWNvbmRzGAQgASgNEhYKDm1heF9zZW5kX2J5dGVzGAUgASgNEhkKEW1heF9yZWNlaXZlX2J5dGVzGAYgASgNEhAKCGZlYXR1cmVzGAcgAygJIiUKEEhlYXJ0YmVhdENvbW1hbmQSEQoJdGltZXN0YW1wGAEgASgDItECCg5NZXNzYWdlQ29tbWFuZBIMCgR1dWlkGAEgASgJEgwKBHR5cGUYAiABKAUSDwoHY29udGVudBgDIAEoCRITCgtyZWNlaXZlcl9pZBgEIAEoCRIZChFjb252ZXJzYXRpb25fdHlwZRgFIAEoBRINCgVleHRyYRgGIAEoDBIRCglzZW5kZXJfaWQYByABKAkSDwoHc2VudF9hdBgIIAEoAxIRCgllcGhlbWVyYWwYCSABKAgSEAoIcmV2aXNpb24YCiABKA0SEAoIcmVjYWxsZWQYCyABKAgSEQoJZWRpdGVkX2F0GAwgASgDEjEKCXJlYWN0aW9ucxgNIAMoCzIeLmhvbGRmYXN0LnByb3RvY29sLnYxLlJlYWN0aW9uEjIKCHJlcGx5X3RvGA4gASgLMiAuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVzc2FnZVJlZiI4CghSZWFjdGlvbhILCgNrZXkYASABKAkSDQoFY291bnQYAiABKA0SEAoIdXNlcl9pZHMYAyADKAkiLQoKTWVzc2FnZVJlZhIRCglzZW5kZXJfaWQYASABKAkSDAoEdXVpZBgCIAEoCSJlChBTdWJzY3JpYmVDb21tYW5kEg4KBnN0cmVhbRgBIAEoCRIsCgZyZXN1bWUYAiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3ISEwoLbGF0ZXN0X29ubHkYAyABKAgiQwoOSGlzdG9yeUNvbW1hbmQSDgoGc3RyZWFtGAEgASgJEhIKCmJlZm9yZV9zZXEYAiABKAQSDQoFbGltaXQYAyABKA0iYAoMSGlzdG9yeVJlcGx5Ei4KB2VudHJpZXMYASADKAsyHS5ob2xkZmFzdC5wcm90b2NvbC52MS5Db21tYW5kEgwKBG1vcmUYAiABKAgSEgoKbW9yZV9uZXdlchgDIAEoCCI+CgpNZW1iZXJzaGlwEhAKCGdyb3VwX2lkGAEgASgJEg0KBWFkZGVkGAIgAygJEg8KB3JlbW92ZWQYAyADKAkicQoFQmVnaW4SMQoGcmVhc29uGAEgASgOMiEuaG9sZGZhc3QucHJvdG9jb2wudjEuQmVnaW5SZWFzb24SFQoIc25hcHNob3QYAiABKAxIAIgBARIRCgl0cnVuY2F0ZWQYAyABKAhCCwoJX3NuYXBzaG90ImcKFENvbnZlcnNhdGlvbnNDb21tYW5kEg0KBWxpbWl0GAEgASgNEhIKCnBhZ2VfdG9rZW4YAiABKAkSDAoEb25seRgDIAMoCRIOCgZleGNlcHQYBCADKAkSDgoGaGlkZGVuGAUgASgIIrEBChJDb252ZXJzYXRpb25zUmVwbHkSOQoNY29udmVyc2F0aW9ucxgBIAMoCzIiLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbnZlcnNhdGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSFAoMdG90YWxfdW5yZWFkGAMgASgNEjEKC2luYm94X2FzX29mGAQgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yIpcDCgxDb252ZXJzYXRpb24SCgoCaWQYASABKAkSKwoEbGFzdBgCIAEoCzIdLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmQSDgoGdW5yZWFkGAMgASgNEhAKCHJlYWRfc2VxGAQgASgEEhUKDXBlZXJfcmVhZF9zZXEYBSABKAQSKwoFYXNfb2YYBiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3ISDQoFbXV0ZWQYByABKAgSDgoGcGlubmVkGAggASgIEg4KBmhpZGRlbhgJIAEoCBIPCgdibG9ja2VkGAogASgIEjEKC2luYm94X2FzX29mGAsgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yEhQKDHVucmVhZF9hZnRlchgMIAEoBBIRCglhY3RpdmVfYXQYDSABKAMSEAoIbGFzdF9zZXEYDiABKAQSOgoMbGFzdF9tZXNzYWdlGA8gASgLMiQuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVzc2FnZUNvbW1hbmQiogEKD01lc3NhZ2VzQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkSEgoKYmVmb3JlX3NlcRgCIAEoBBINCgVsaW1pdBgDIAEoDRIWCglhZnRlcl9zZXEYBCABKARIAIgBARIwCgZhcm91bmQYBSABKAsyIC5ob2xkZmFzdC5wcm90b2NvbC52MS5NZXNzYWdlUmVmQgwKCl9hZnRlcl9zZXEiXwoLTWFya0NvbW1hbmQSFAoMY29udmVyc2F0aW9uGAEgASgJEhAKCHJlYWRfc2VxGAIgASgEEigKAmF0GAMgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yIt8BCgxBbWVuZENvbW1hbmQSDAoEdXVpZBgBIAEoCRIUCgxjb252ZXJzYXRpb24YAiABKAkSCwoDc2VxGAMgASgEEioKBGVkaXQYBCABKAsyGi5ob2xkZmFzdC5wcm90b2NvbC52MS5FZGl0SAASEAoGcmVjYWxsGAUgASgISAASLAoFcmVhY3QYBiABKAsyGy5ob2xkZmFzdC5wcm90b2NvbC52MS5SZWFjdEgAEigKAmF0GAcgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yQggKBmNoYW5nZSImCgRFZGl0Eg8KB2NvbnRlbnQYASABKAkSDQoFZXh0cmEYAiABKAwiJAoFUmVhY3QSCwoDa2V5GAEgASgJEg4KBnJlbW92ZRgCIAEoCCKoAQoQQ29uZmlndXJlQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkSEgoFbXV0ZWQYAiABKAhIAIgBARITCgZwaW5uZWQYAyABKAhIAYgBARITCgZoaWRkZW4YBCABKAhIAogBARIUCgdibG9ja2VkGAUgASgISAOIAQFCCAoGX211dGVkQgkKB19waW5uZWRCCQoHX2hpZGRlbkIKCghfYmxvY2tlZCIkCgxMZWF2ZUNvbW1hbmQSFAoMY29udmVyc2F0aW9uGAEgASgJIkkKDk1lbWJlcnNDb21tYW5kEhQKDGNvbnZlcnNhdGlvbhgBIAEoCRINCgVsaW1pdBgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJImUKDE1lbWJlcnNSZXBseRItCgdtZW1iZXJzGAEgAygLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVtYmVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRINCgV0b3RhbBgDIAEoDSIrCgZNZW1iZXISDwoHdXNlcl9pZBgBIAEoCRIQCghyZWFkX3NlcRgCIAEoBCIrCgxXYXRjaENvbW1hbmQSCwoDYWRkGAEgAygJEg4KBnJlbW92ZRgCIAMoCSI+CghQcmVzZW5jZRIPCgd1c2VyX2lkGAEgASgJEg4KBm9ubGluZRgCIAEoCBIRCglsYXN0X3NlZW4YAyABKAMirAIKBUV2ZW50EhQKDGNvbnZlcnNhdGlvbhgBIAEoCRIqCgRtYXJrGAIgASgLMhouaG9sZGZhc3QucHJvdG9jb2wudjEuTWFya0gAEjAKB3JlY2VpcHQYAyABKAsyHS5ob2xkZmFzdC5wcm90b2NvbC52MS5SZWNlaXB0SAASNAoJYW1lbmRtZW50GAQgASgLMh8uaG9sZGZhc3QucHJvdG9jb2wudjEuQW1lbmRtZW50SAASMgoIc2V0dGluZ3MYBSABKAsyHi5ob2xkZmFzdC5wcm90b2NvbC52MS5TZXR0aW5nc0gAEjsKDWhpc3Rvcnlfc2hvd24YBiABKAsyIi5ob2xkZmFzdC5wcm90b2NvbC52MS5IaXN0b3J5U2hvd25IAEIICgZjaGFuZ2UiVQoETWFyaxIQCghyZWFkX3NlcRgBIAEoBBIOCgZ1bnJlYWQYAiABKA0SKwoFYXNfb2YYAyABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IiIAoHUmVjZWlwdBIVCg1wZWVyX3JlYWRfc2VxGAEgASgEInEKCUFtZW5kbWVudBILCgNzZXEYASABKAQSEAoIcmV2aXNpb24YAiABKA0SDgoGcmVjYWxsGAMgASgIEjUKB21lc3NhZ2UYBCABKAsyJC5ob2xkZmFzdC5wcm90b2NvbC52MS5NZXNzYWdlQ29tbWFuZCJrCghTZXR0aW5ncxINCgVtdXRlZBgBIAEoCBIOCgZwaW5uZWQYAiABKAgSLwoJaGlkZGVuX2F0GAMgASgLMhwuaG9sZGZhc3QucHJvdG9jb2wudjEuQ3Vyc29yEg8KB2Jsb2NrZWQYBCABKAgiDgoMSGlzdG9yeVNob3duKrUCCgtDb21tYW5kVHlwZRILCgdVTktOT1dOEAASCQoFTE9HSU4QARINCglIRUFSVEJFQVQQAhILCgdNRVNTQUdFEAMSDQoJU1VCU0NSSUJFEAQSDwoLVU5TVUJTQ1JJQkUQBRILCgdISVNUT1JZEAYSCwoHUkVGUkVTSBAHEhEKDUNPTlZFUlNBVElPTlMQCBIMCghNRVNTQUdFUxAJEggKBE1BUksQChIJCgVBTUVORBALEg0KCUNPTkZJR1VSRRAMEgkKBUxFQVZFEA0SCwoHTUVNQkVSUxAOEgkKBVdBVENIEA8SCQoFUEFVU0UQEBIJCgVCRUdJThAUEggKBExJVkUQFRIHCgNFTkQQFhIOCgpNRU1CRVJTSElQEBcSCQoFRVZFTlQQGBIMCghQUkVTRU5DRRAZKnsKC0JlZ2luUmVhc29uEhwKGEJFR0lOX1JFQVNPTl9VTlNQRUNJRklFRBAAEgsKB1JFU1VNRUQQARIJCgVGUkVTSBACEgsKB1RSSU1NRUQQAxINCglORVdfRVBPQ0gQBBIMCghESVZFUkdFRBAFEgwKCFJFSk9JTkVEEAZCRgoUaW0uaG9sZGZhc3QucHJvdG9jb2xQAVosZ2l0aHViLmNvbS9ob2xkZmFzdC1pbS9ob2xkZmFzdC9hcGkvcHJvdG9jb2xiBnByb3RvMw");
+  fileDesc("CiNob2xkZmFzdC9wcm90b2NvbC92MS9wcm90b2NvbC5wcm90bxIUaG9sZGZhc3QucHJvdG9jb2wudjEipQEKB0NvbW1hbmQSLwoEdHlwZRgBIAEoDjIhLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmRUeXBlEgwKBGRhdGEYAiABKAwSDAoEY29kZRgDIAEoBRILCgNtc2cYBCABKAkSEgoKcmVxdWVzdF9pZBgFIAEoDRIsCgZjdXJzb3IYBiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IiQQoGQ3Vyc29yEg4KBnN0cmVhbRgBIAEoCRINCgVlcG9jaBgCIAEoCRILCgNzZXEYAyABKAQSCwoDdGFnGAQgASgHIpIBCgxMb2dpbkNvbW1hbmQSDQoFdG9rZW4YASABKAkSDQoFZXh0cmEYAiABKAwSEQoJZGV2aWNlX2lkGAMgASgJEiwKBnJlc3VtZRgEIAMoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvchIQCghmZWF0dXJlcxgFIAMoCRIRCglmcm9tX2hlYWQYBiABKAgiqQEKCkxvZ2luUmVwbHkSDwoHdXNlcl9pZBgBIAEoCRIZChFoZWFydGJlYXRfc2Vjb25kcxgCIAEoDRISCgpleHBpcmVzX2F0GAMgASgDEhYKDmRlZHVwZV9zZWNvbmRzGAQgASgNEhYKDm1heF9zZW5kX2J5dGVzGAUgASgNEhkKEW1heF9yZWNlaXZlX2J5dGVzGAYgASgNEhAKCGZlYXR1cmVzGAcgAygJIiUKEEhlYXJ0YmVhdENvbW1hbmQSEQoJdGltZXN0YW1wGAEgASgDItECCg5NZXNzYWdlQ29tbWFuZBIMCgR1dWlkGAEgASgJEgwKBHR5cGUYAiABKAUSDwoHY29udGVudBgDIAEoCRITCgtyZWNlaXZlcl9pZBgEIAEoCRIZChFjb252ZXJzYXRpb25fdHlwZRgFIAEoBRINCgVleHRyYRgGIAEoDBIRCglzZW5kZXJfaWQYByABKAkSDwoHc2VudF9hdBgIIAEoAxIRCgllcGhlbWVyYWwYCSABKAgSEAoIcmV2aXNpb24YCiABKA0SEAoIcmVjYWxsZWQYCyABKAgSEQoJZWRpdGVkX2F0GAwgASgDEjEKCXJlYWN0aW9ucxgNIAMoCzIeLmhvbGRmYXN0LnByb3RvY29sLnYxLlJlYWN0aW9uEjIKCHJlcGx5X3RvGA4gASgLMiAuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVzc2FnZVJlZiJECg5Db25maXJtQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkSDAoEdXVpZBgCIAEoCRIOCgZhZ2VfbXMYAyABKAQiTAoMQ29uZmlybVJlcGx5Eg4KBnN0b3JlZBgBIAEoCBIsCgZjdXJzb3IYAiABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IirAEKDE91dGJveFJlY29yZBI1CgdtZXNzYWdlGAEgASgLMiQuaG9sZGZhc3QucHJvdG9jb2wudjEuTWVzc2FnZUNvbW1hbmQSEAoIcG9zaXRpb24YAiABKAMSEgoKY3JlYXRlZF9hdBgDIAEoAxIUCgxhdHRlbXB0ZWRfYXQYBCABKAMSDgoGZmFpbGVkGAUgASgIEgwKBGNvZGUYBiABKAUSCwoDbXNnGAcgASgJIjgKCFJlYWN0aW9uEgsKA2tleRgBIAEoCRINCgVjb3VudBgCIAEoDRIQCgh1c2VyX2lkcxgDIAMoCSItCgpNZXNzYWdlUmVmEhEKCXNlbmRlcl9pZBgBIAEoCRIMCgR1dWlkGAIgASgJImUKEFN1YnNjcmliZUNvbW1hbmQSDgoGc3RyZWFtGAEgASgJEiwKBnJlc3VtZRgCIAEoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvchITCgtsYXRlc3Rfb25seRgDIAEoCCJDCg5IaXN0b3J5Q29tbWFuZBIOCgZzdHJlYW0YASABKAkSEgoKYmVmb3JlX3NlcRgCIAEoBBINCgVsaW1pdBgDIAEoDSJgCgxIaXN0b3J5UmVwbHkSLgoHZW50cmllcxgBIAMoCzIdLmhvbGRmYXN0LnByb3RvY29sLnYxLkNvbW1hbmQSDAoEbW9yZRgCIAEoCBISCgptb3JlX25ld2VyGAMgASgIIj4KCk1lbWJlcnNoaXASEAoIZ3JvdXBfaWQYASABKAkSDQoFYWRkZWQYAiADKAkSDwoHcmVtb3ZlZBgDIAMoCSJxCgVCZWdpbhIxCgZyZWFzb24YASABKA4yIS5ob2xkZmFzdC5wcm90b2NvbC52MS5CZWdpblJlYXNvbhIVCghzbmFwc2hvdBgCIAEoDEgAiAEBEhEKCXRydW5jYXRlZBgDIAEoCEILCglfc25hcHNob3QiZwoUQ29udmVyc2F0aW9uc0NvbW1hbmQSDQoFbGltaXQYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCRIMCgRvbmx5GAMgAygJEg4KBmV4Y2VwdBgEIAMoCRIOCgZoaWRkZW4YBSABKAgisQEKEkNvbnZlcnNhdGlvbnNSZXBseRI5Cg1jb252ZXJzYXRpb25zGAEgAygLMiIuaG9sZGZhc3QucHJvdG9jb2wudjEuQ29udmVyc2F0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIUCgx0b3RhbF91bnJlYWQYAyABKA0SMQoLaW5ib3hfYXNfb2YYBCABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3IilwMKDENvbnZlcnNhdGlvbhIKCgJpZBgBIAEoCRIrCgRsYXN0GAIgASgLMh0uaG9sZGZhc3QucHJvdG9jb2wudjEuQ29tbWFuZBIOCgZ1bnJlYWQYAyABKA0SEAoIcmVhZF9zZXEYBCABKAQSFQoNcGVlcl9yZWFkX3NlcRgFIAEoBBIrCgVhc19vZhgGIAEoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvchINCgVtdXRlZBgHIAEoCBIOCgZwaW5uZWQYCCABKAgSDgoGaGlkZGVuGAkgASgIEg8KB2Jsb2NrZWQYCiABKAgSMQoLaW5ib3hfYXNfb2YYCyABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3ISFAoMdW5yZWFkX2FmdGVyGAwgASgEEhEKCWFjdGl2ZV9hdBgNIAEoAxIQCghsYXN0X3NlcRgOIAEoBBI6CgxsYXN0X21lc3NhZ2UYDyABKAsyJC5ob2xkZmFzdC5wcm90b2NvbC52MS5NZXNzYWdlQ29tbWFuZCKiAQoPTWVzc2FnZXNDb21tYW5kEhQKDGNvbnZlcnNhdGlvbhgBIAEoCRISCgpiZWZvcmVfc2VxGAIgASgEEg0KBWxpbWl0GAMgASgNEhYKCWFmdGVyX3NlcRgEIAEoBEgAiAEBEjAKBmFyb3VuZBgFIAEoCzIgLmhvbGRmYXN0LnByb3RvY29sLnYxLk1lc3NhZ2VSZWZCDAoKX2FmdGVyX3NlcSJfCgtNYXJrQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkSEAoIcmVhZF9zZXEYAiABKAQSKAoCYXQYAyABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3Ii3wEKDEFtZW5kQ29tbWFuZBIMCgR1dWlkGAEgASgJEhQKDGNvbnZlcnNhdGlvbhgCIAEoCRILCgNzZXEYAyABKAQSKgoEZWRpdBgEIAEoCzIaLmhvbGRmYXN0LnByb3RvY29sLnYxLkVkaXRIABIQCgZyZWNhbGwYBSABKAhIABIsCgVyZWFjdBgGIAEoCzIbLmhvbGRmYXN0LnByb3RvY29sLnYxLlJlYWN0SAASKAoCYXQYByABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3JCCAoGY2hhbmdlIiYKBEVkaXQSDwoHY29udGVudBgBIAEoCRINCgVleHRyYRgCIAEoDCIkCgVSZWFjdBILCgNrZXkYASABKAkSDgoGcmVtb3ZlGAIgASgIIqgBChBDb25maWd1cmVDb21tYW5kEhQKDGNvbnZlcnNhdGlvbhgBIAEoCRISCgVtdXRlZBgCIAEoCEgAiAEBEhMKBnBpbm5lZBgDIAEoCEgBiAEBEhMKBmhpZGRlbhgEIAEoCEgCiAEBEhQKB2Jsb2NrZWQYBSABKAhIA4gBAUIICgZfbXV0ZWRCCQoHX3Bpbm5lZEIJCgdfaGlkZGVuQgoKCF9ibG9ja2VkIiQKDExlYXZlQ29tbWFuZBIUCgxjb252ZXJzYXRpb24YASABKAkiSQoOTWVtYmVyc0NvbW1hbmQSFAoMY29udmVyc2F0aW9uGAEgASgJEg0KBWxpbWl0GAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkiZQoMTWVtYmVyc1JlcGx5Ei0KB21lbWJlcnMYASADKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5NZW1iZXISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEg0KBXRvdGFsGAMgASgNIisKBk1lbWJlchIPCgd1c2VyX2lkGAEgASgJEhAKCHJlYWRfc2VxGAIgASgEIisKDFdhdGNoQ29tbWFuZBILCgNhZGQYASADKAkSDgoGcmVtb3ZlGAIgAygJIj4KCFByZXNlbmNlEg8KB3VzZXJfaWQYASABKAkSDgoGb25saW5lGAIgASgIEhEKCWxhc3Rfc2VlbhgDIAEoAyKsAgoFRXZlbnQSFAoMY29udmVyc2F0aW9uGAEgASgJEioKBG1hcmsYAiABKAsyGi5ob2xkZmFzdC5wcm90b2NvbC52MS5NYXJrSAASMAoHcmVjZWlwdBgDIAEoCzIdLmhvbGRmYXN0LnByb3RvY29sLnYxLlJlY2VpcHRIABI0CglhbWVuZG1lbnQYBCABKAsyHy5ob2xkZmFzdC5wcm90b2NvbC52MS5BbWVuZG1lbnRIABIyCghzZXR0aW5ncxgFIAEoCzIeLmhvbGRmYXN0LnByb3RvY29sLnYxLlNldHRpbmdzSAASOwoNaGlzdG9yeV9zaG93bhgGIAEoCzIiLmhvbGRmYXN0LnByb3RvY29sLnYxLkhpc3RvcnlTaG93bkgAQggKBmNoYW5nZSJVCgRNYXJrEhAKCHJlYWRfc2VxGAEgASgEEg4KBnVucmVhZBgCIAEoDRIrCgVhc19vZhgDIAEoCzIcLmhvbGRmYXN0LnByb3RvY29sLnYxLkN1cnNvciIgCgdSZWNlaXB0EhUKDXBlZXJfcmVhZF9zZXEYASABKAQicQoJQW1lbmRtZW50EgsKA3NlcRgBIAEoBBIQCghyZXZpc2lvbhgCIAEoDRIOCgZyZWNhbGwYAyABKAgSNQoHbWVzc2FnZRgEIAEoCzIkLmhvbGRmYXN0LnByb3RvY29sLnYxLk1lc3NhZ2VDb21tYW5kImsKCFNldHRpbmdzEg0KBW11dGVkGAEgASgIEg4KBnBpbm5lZBgCIAEoCBIvCgloaWRkZW5fYXQYAyABKAsyHC5ob2xkZmFzdC5wcm90b2NvbC52MS5DdXJzb3ISDwoHYmxvY2tlZBgEIAEoCCIOCgxIaXN0b3J5U2hvd24qwgIKC0NvbW1hbmRUeXBlEgsKB1VOS05PV04QABIJCgVMT0dJThABEg0KCUhFQVJUQkVBVBACEgsKB01FU1NBR0UQAxINCglTVUJTQ1JJQkUQBBIPCgtVTlNVQlNDUklCRRAFEgsKB0hJU1RPUlkQBhILCgdSRUZSRVNIEAcSEQoNQ09OVkVSU0FUSU9OUxAIEgwKCE1FU1NBR0VTEAkSCAoETUFSSxAKEgkKBUFNRU5EEAsSDQoJQ09ORklHVVJFEAwSCQoFTEVBVkUQDRILCgdNRU1CRVJTEA4SCQoFV0FUQ0gQDxIJCgVQQVVTRRAQEgsKB0NPTkZJUk0QERIJCgVCRUdJThAUEggKBExJVkUQFRIHCgNFTkQQFhIOCgpNRU1CRVJTSElQEBcSCQoFRVZFTlQQGBIMCghQUkVTRU5DRRAZKnsKC0JlZ2luUmVhc29uEhwKGEJFR0lOX1JFQVNPTl9VTlNQRUNJRklFRBAAEgsKB1JFU1VNRUQQARIJCgVGUkVTSBACEgsKB1RSSU1NRUQQAxINCglORVdfRVBPQ0gQBBIMCghESVZFUkdFRBAFEgwKCFJFSk9JTkVEEAZCRgoUaW0uaG9sZGZhc3QucHJvdG9jb2xQAVosZ2l0aHViLmNvbS9ob2xkZmFzdC1pbS9ob2xkZmFzdC9hcGkvcHJvdG9jb2xiBnByb3RvMw");
 
 /**
  * Command is the envelope of everything that crosses a connection.
@@ -370,6 +370,130 @@ export const MessageCommandSchema: GenMessage<MessageCommand> = /*@__PURE__*/
   messageDesc(file_holdfast_protocol_v1_protocol, 5);
 
 /**
+ * ConfirmCommand asks whether a message that the user sent without an acknowledgement was stored. Unlike sending it again, that
+ * is safe after the dedupe window. A send that was cut short between a direct message's two copies is completed.
+ *
+ * The answer is 11 if the message is not found and history no longer reaches back to the attempt.
+ *
+ * @generated from message holdfast.protocol.v1.ConfirmCommand
+ */
+export type ConfirmCommand = Message<"holdfast.protocol.v1.ConfirmCommand"> & {
+  /**
+   * "user:PEER" or "group:ID".
+   *
+   * @generated from field: string conversation = 1;
+   */
+  conversation: string;
+
+  /**
+   * @generated from field: string uuid = 2;
+   */
+  uuid: string;
+
+  /**
+   * How long ago the message was first sent.
+   *
+   * @generated from field: uint64 age_ms = 3;
+   */
+  ageMs: bigint;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.ConfirmCommand.
+ * Use `create(ConfirmCommandSchema)` to create a new message.
+ */
+export const ConfirmCommandSchema: GenMessage<ConfirmCommand> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 6);
+
+/**
+ * ConfirmReply says whether a message was stored.
+ *
+ * @generated from message holdfast.protocol.v1.ConfirmReply
+ */
+export type ConfirmReply = Message<"holdfast.protocol.v1.ConfirmReply"> & {
+  /**
+   * If it is true, it counts as the acknowledgement. If it is false, the message can be sent as if for the first time.
+   *
+   * @generated from field: bool stored = 1;
+   */
+  stored: boolean;
+
+  /**
+   * As in the reply to MESSAGE. It is absent if only the receiver's history still has the message.
+   *
+   * @generated from field: holdfast.protocol.v1.Cursor cursor = 2;
+   */
+  cursor?: Cursor | undefined;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.ConfirmReply.
+ * Use `create(ConfirmReplySchema)` to create a new message.
+ */
+export const ConfirmReplySchema: GenMessage<ConfirmReply> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 7);
+
+/**
+ * OutboxRecord is a message that waits in the outbox of one of our clients, as the application's store keeps it. It never
+ * crosses a connection.
+ *
+ * @generated from message holdfast.protocol.v1.OutboxRecord
+ */
+export type OutboxRecord = Message<"holdfast.protocol.v1.OutboxRecord"> & {
+  /**
+   * With its uuid.
+   *
+   * @generated from field: holdfast.protocol.v1.MessageCommand message = 1;
+   */
+  message?: MessageCommand | undefined;
+
+  /**
+   * Its place in the outbox, lowest first: when it was added or retried, in Unix ms, or one more than the highest before.
+   *
+   * @generated from field: int64 position = 2;
+   */
+  position: bigint;
+
+  /**
+   * When it was added, in Unix ms.
+   *
+   * @generated from field: int64 created_at = 3;
+   */
+  createdAt: bigint;
+
+  /**
+   * When the first attempt that may have stored it began, in Unix ms. 0: there has been none.
+   *
+   * @generated from field: int64 attempted_at = 4;
+   */
+  attemptedAt: bigint;
+
+  /**
+   * It is not sent again until the application asks. code and msg say why; code is 0 if the server refused nothing.
+   *
+   * @generated from field: bool failed = 5;
+   */
+  failed: boolean;
+
+  /**
+   * @generated from field: int32 code = 6;
+   */
+  code: number;
+
+  /**
+   * @generated from field: string msg = 7;
+   */
+  msg: string;
+};
+
+/**
+ * Describes the message holdfast.protocol.v1.OutboxRecord.
+ * Use `create(OutboxRecordSchema)` to create a new message.
+ */
+export const OutboxRecordSchema: GenMessage<OutboxRecord> = /*@__PURE__*/
+  messageDesc(file_holdfast_protocol_v1_protocol, 8);
+
+/**
  * Reaction is the users who have reacted to a message with one key.
  *
  * @generated from message holdfast.protocol.v1.Reaction
@@ -400,7 +524,7 @@ export type Reaction = Message<"holdfast.protocol.v1.Reaction"> & {
  * Use `create(ReactionSchema)` to create a new message.
  */
 export const ReactionSchema: GenMessage<Reaction> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 6);
+  messageDesc(file_holdfast_protocol_v1_protocol, 9);
 
 /**
  * MessageRef names a message within its conversation. Unlike a seq, it is the same for both users of a direct one.
@@ -426,7 +550,7 @@ export type MessageRef = Message<"holdfast.protocol.v1.MessageRef"> & {
  * Use `create(MessageRefSchema)` to create a new message.
  */
 export const MessageRefSchema: GenMessage<MessageRef> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 7);
+  messageDesc(file_holdfast_protocol_v1_protocol, 10);
 
 /**
  * SubscribeCommand names a stream to follow or to leave.
@@ -461,7 +585,7 @@ export type SubscribeCommand = Message<"holdfast.protocol.v1.SubscribeCommand"> 
  * Use `create(SubscribeCommandSchema)` to create a new message.
  */
 export const SubscribeCommandSchema: GenMessage<SubscribeCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 8);
+  messageDesc(file_holdfast_protocol_v1_protocol, 11);
 
 /**
  * HistoryCommand asks for a page of past entries.
@@ -494,7 +618,7 @@ export type HistoryCommand = Message<"holdfast.protocol.v1.HistoryCommand"> & {
  * Use `create(HistoryCommandSchema)` to create a new message.
  */
 export const HistoryCommandSchema: GenMessage<HistoryCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 9);
+  messageDesc(file_holdfast_protocol_v1_protocol, 12);
 
 /**
  * HistoryReply is a page of past entries.
@@ -529,7 +653,7 @@ export type HistoryReply = Message<"holdfast.protocol.v1.HistoryReply"> & {
  * Use `create(HistoryReplySchema)` to create a new message.
  */
 export const HistoryReplySchema: GenMessage<HistoryReply> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 10);
+  messageDesc(file_holdfast_protocol_v1_protocol, 13);
 
 /**
  * Membership records a change to a group, in the group's stream and in the
@@ -559,7 +683,7 @@ export type Membership = Message<"holdfast.protocol.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 11);
+  messageDesc(file_holdfast_protocol_v1_protocol, 14);
 
 /**
  * Begin says why a stream continues from where it does.
@@ -593,7 +717,7 @@ export type Begin = Message<"holdfast.protocol.v1.Begin"> & {
  * Use `create(BeginSchema)` to create a new message.
  */
 export const BeginSchema: GenMessage<Begin> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 12);
+  messageDesc(file_holdfast_protocol_v1_protocol, 15);
 
 /**
  * ConversationsCommand asks for a page of the user's conversations.
@@ -646,7 +770,7 @@ export type ConversationsCommand = Message<"holdfast.protocol.v1.ConversationsCo
  * Use `create(ConversationsCommandSchema)` to create a new message.
  */
 export const ConversationsCommandSchema: GenMessage<ConversationsCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 13);
+  messageDesc(file_holdfast_protocol_v1_protocol, 16);
 
 /**
  * ConversationsReply is a page of conversations.
@@ -688,7 +812,7 @@ export type ConversationsReply = Message<"holdfast.protocol.v1.ConversationsRepl
  * Use `create(ConversationsReplySchema)` to create a new message.
  */
 export const ConversationsReplySchema: GenMessage<ConversationsReply> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 14);
+  messageDesc(file_holdfast_protocol_v1_protocol, 17);
 
 /**
  * Conversation is a row of the list.
@@ -801,7 +925,7 @@ export type Conversation = Message<"holdfast.protocol.v1.Conversation"> & {
  * Use `create(ConversationSchema)` to create a new message.
  */
 export const ConversationSchema: GenMessage<Conversation> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 15);
+  messageDesc(file_holdfast_protocol_v1_protocol, 18);
 
 /**
  * MessagesCommand asks for a page of one conversation's messages, as they stand now. It sets at most one of before_seq,
@@ -849,7 +973,7 @@ export type MessagesCommand = Message<"holdfast.protocol.v1.MessagesCommand"> & 
  * Use `create(MessagesCommandSchema)` to create a new message.
  */
 export const MessagesCommandSchema: GenMessage<MessagesCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 16);
+  messageDesc(file_holdfast_protocol_v1_protocol, 19);
 
 /**
  * MarkCommand moves the user's read mark, which never goes back.
@@ -882,7 +1006,7 @@ export type MarkCommand = Message<"holdfast.protocol.v1.MarkCommand"> & {
  * Use `create(MarkCommandSchema)` to create a new message.
  */
 export const MarkCommandSchema: GenMessage<MarkCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 17);
+  messageDesc(file_holdfast_protocol_v1_protocol, 20);
 
 /**
  * AmendCommand changes a stored message.
@@ -952,7 +1076,7 @@ export type AmendCommand = Message<"holdfast.protocol.v1.AmendCommand"> & {
  * Use `create(AmendCommandSchema)` to create a new message.
  */
 export const AmendCommandSchema: GenMessage<AmendCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 18);
+  messageDesc(file_holdfast_protocol_v1_protocol, 21);
 
 /**
  * Edit replaces both the content and the extra of a message.
@@ -976,7 +1100,7 @@ export type Edit = Message<"holdfast.protocol.v1.Edit"> & {
  * Use `create(EditSchema)` to create a new message.
  */
 export const EditSchema: GenMessage<Edit> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 19);
+  messageDesc(file_holdfast_protocol_v1_protocol, 22);
 
 /**
  * React adds the user's reaction to a message, or takes it away.
@@ -1002,7 +1126,7 @@ export type React = Message<"holdfast.protocol.v1.React"> & {
  * Use `create(ReactSchema)` to create a new message.
  */
 export const ReactSchema: GenMessage<React> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 20);
+  messageDesc(file_holdfast_protocol_v1_protocol, 23);
 
 /**
  * ConfigureCommand changes the user's own settings of a conversation. An absent field stays as it is.
@@ -1047,7 +1171,7 @@ export type ConfigureCommand = Message<"holdfast.protocol.v1.ConfigureCommand"> 
  * Use `create(ConfigureCommandSchema)` to create a new message.
  */
 export const ConfigureCommandSchema: GenMessage<ConfigureCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 21);
+  messageDesc(file_holdfast_protocol_v1_protocol, 24);
 
 /**
  * LeaveCommand removes the user from a group.
@@ -1066,7 +1190,7 @@ export type LeaveCommand = Message<"holdfast.protocol.v1.LeaveCommand"> & {
  * Use `create(LeaveCommandSchema)` to create a new message.
  */
 export const LeaveCommandSchema: GenMessage<LeaveCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 22);
+  messageDesc(file_holdfast_protocol_v1_protocol, 25);
 
 /**
  * MembersCommand asks for a page of the members of one of the user's groups.
@@ -1099,7 +1223,7 @@ export type MembersCommand = Message<"holdfast.protocol.v1.MembersCommand"> & {
  * Use `create(MembersCommandSchema)` to create a new message.
  */
 export const MembersCommandSchema: GenMessage<MembersCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 23);
+  messageDesc(file_holdfast_protocol_v1_protocol, 26);
 
 /**
  * MembersReply is a page of members.
@@ -1134,7 +1258,7 @@ export type MembersReply = Message<"holdfast.protocol.v1.MembersReply"> & {
  * Use `create(MembersReplySchema)` to create a new message.
  */
 export const MembersReplySchema: GenMessage<MembersReply> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 24);
+  messageDesc(file_holdfast_protocol_v1_protocol, 27);
 
 /**
  * Member is a member of a group.
@@ -1160,7 +1284,7 @@ export type Member = Message<"holdfast.protocol.v1.Member"> & {
  * Use `create(MemberSchema)` to create a new message.
  */
 export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 25);
+  messageDesc(file_holdfast_protocol_v1_protocol, 28);
 
 /**
  * WatchCommand changes whose presence the connection is told of. If one user may not be added, nothing changes.
@@ -1191,7 +1315,7 @@ export type WatchCommand = Message<"holdfast.protocol.v1.WatchCommand"> & {
  * Use `create(WatchCommandSchema)` to create a new message.
  */
 export const WatchCommandSchema: GenMessage<WatchCommand> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 26);
+  messageDesc(file_holdfast_protocol_v1_protocol, 29);
 
 /**
  * Presence says whether a user is connected. Each replaces the one before.
@@ -1224,7 +1348,7 @@ export type Presence = Message<"holdfast.protocol.v1.Presence"> & {
  * Use `create(PresenceSchema)` to create a new message.
  */
 export const PresenceSchema: GenMessage<Presence> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 27);
+  messageDesc(file_holdfast_protocol_v1_protocol, 30);
 
 /**
  * Event is a change to a conversation. An amendment is in the stream that has the message; the others are in the inbox.
@@ -1278,7 +1402,7 @@ export type Event = Message<"holdfast.protocol.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 28);
+  messageDesc(file_holdfast_protocol_v1_protocol, 31);
 
 /**
  * Mark says that the user has read further, on this device or another. Ignore one that is not above the known read_seq.
@@ -1311,7 +1435,7 @@ export type Mark = Message<"holdfast.protocol.v1.Mark"> & {
  * Use `create(MarkSchema)` to create a new message.
  */
 export const MarkSchema: GenMessage<Mark> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 29);
+  messageDesc(file_holdfast_protocol_v1_protocol, 32);
 
 /**
  * Receipt says that the peer of a direct conversation has read further.
@@ -1332,7 +1456,7 @@ export type Receipt = Message<"holdfast.protocol.v1.Receipt"> & {
  * Use `create(ReceiptSchema)` to create a new message.
  */
 export const ReceiptSchema: GenMessage<Receipt> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 30);
+  messageDesc(file_holdfast_protocol_v1_protocol, 33);
 
 /**
  * Amendment says that a message has been edited, recalled or reacted to.
@@ -1377,7 +1501,7 @@ export type Amendment = Message<"holdfast.protocol.v1.Amendment"> & {
  * Use `create(AmendmentSchema)` to create a new message.
  */
 export const AmendmentSchema: GenMessage<Amendment> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 31);
+  messageDesc(file_holdfast_protocol_v1_protocol, 34);
 
 /**
  * Settings is all of the user's settings of a conversation, after a change.
@@ -1413,7 +1537,7 @@ export type Settings = Message<"holdfast.protocol.v1.Settings"> & {
  * Use `create(SettingsSchema)` to create a new message.
  */
 export const SettingsSchema: GenMessage<Settings> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 32);
+  messageDesc(file_holdfast_protocol_v1_protocol, 35);
 
 /**
  * HistoryShown says that the user may now read a group's messages from before they joined.
@@ -1428,7 +1552,7 @@ export type HistoryShown = Message<"holdfast.protocol.v1.HistoryShown"> & {
  * Use `create(HistoryShownSchema)` to create a new message.
  */
 export const HistoryShownSchema: GenMessage<HistoryShown> = /*@__PURE__*/
-  messageDesc(file_holdfast_protocol_v1_protocol, 33);
+  messageDesc(file_holdfast_protocol_v1_protocol, 36);
 
 /**
  * CommandType says what a Command holds. Numbers from 1000 are an application's own.
@@ -1560,6 +1684,13 @@ export enum CommandType {
    * @generated from enum value: PAUSE = 16;
    */
   PAUSE = 16,
+
+  /**
+   * ConfirmCommand, answered with ConfirmReply. It is part of the feature "conversations".
+   *
+   * @generated from enum value: CONFIRM = 17;
+   */
+  CONFIRM = 17,
 
   /**
    * From the server, with Begin: the stream continues after the cursor. It may
