@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -27,8 +26,6 @@ import (
 	"github.com/holdfast-im/holdfast/internal/secretfile"
 	"github.com/holdfast-im/holdfast/internal/version"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
-	"github.com/holdfast-im/holdfast/stateserver/internal/hook"
-	"github.com/holdfast-im/holdfast/stateserver/internal/offline"
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/server"
 )
@@ -70,10 +67,11 @@ several, one on each line, and is read again when it changes.`,
 			// It is likely an unset variable, and running without the archive would hide every stream that has been evicted.
 			return errors.New("--archive or --archive-url-file is empty; to run without an archive, leave the flag out")
 		}
-		f.AllowOnHookFailure, f.Archive.Topics = f.onFailure == "allow", auth.Patterns(f.archiveTopics).Match
+		f.Archive.Topics = auth.Patterns(f.archiveTopics).Match
 		if err := f.readSecrets(); err != nil {
 			return err
 		}
+		f.app.Apply(&f.Config)
 		if err := f.listen(cmd.Context()); err != nil {
 			return err
 		}
@@ -95,9 +93,7 @@ type flags struct {
 	archiveURL, archiveURLFile        string
 	archiveTopics                     []string
 	clusterKeyFile, apiKeyFile        string
-	jwtSecretFile, jwksURL            string
-	jwt                               auth.JWT
-	hookSecretFile, onFailure         string
+	app                               server.AppFlags
 }
 
 func (f *flags) register(fs *pflag.FlagSet) {
@@ -132,32 +128,7 @@ func (f *flags) register(fs *pflag.FlagSet) {
 	fs.DurationVar(&f.AmendWindow, "amend-window", f.AmendWindow, "how long an author may edit or recall a message; 0 is no limit")
 	fs.IntVar(&f.MaxDevices, "max-devices", f.MaxDevices, "connections of one user; a further login closes the oldest")
 
-	fs.StringVar(&f.jwtSecretFile, "jwt-secret-file", "", "file with the secret of HS256, HS384 and HS512 tokens")
-	fs.StringVar(&f.jwksURL, "jwks-url", "", "URL of the public keys of tokens signed with RSA, ECDSA or Ed25519")
-	fs.StringVar(&f.jwt.Issuer, "jwt-issuer", "", "what a token's iss must be")
-	fs.StringVar(&f.jwt.Audience, "jwt-audience", "", "what a token's aud must contain")
-
-	fs.StringVar(&f.hookSecretFile, "hook-secret-file", "", "file with the secret that signs calls to hooks")
-	for _, h := range f.hooks() {
-		fs.StringVar(&h.URL, h.flag+"-url", "", "URL of the hook that "+h.purpose)
-		fs.DurationVar(&h.Timeout, h.flag+"-timeout", h.Timeout, "how long a call to --"+h.flag+"-url may take")
-	}
-	fs.DurationVar(&f.UnreadAfter, "offline-hook-unread-after", 0,
-		"also call the offline hook for connected users who have not read a message after this long, and give it badge counts; 0 is off")
-	fs.StringVar(&f.onFailure, "before-send-hook-on-failure", "refuse", "what becomes of a message when the before-send hook fails: refuse or allow")
-}
-
-type hookFlags struct {
-	*hook.Endpoint
-	flag, purpose string
-}
-
-func (f *flags) hooks() []hookFlags {
-	return []hookFlags{
-		{&f.AuthHook, "auth-hook", "checks tokens"},
-		{&f.BeforeSendHook, "before-send-hook", "allows, rewrites or refuses clients' messages"},
-		{&f.OfflineHook, "offline-hook", "hears of messages to offline users"},
-	}
+	f.app.Register(fs)
 }
 
 // validate reports every mistake at once.
@@ -172,11 +143,8 @@ func (f *flags) validate() error {
 	require(f.sentinelPasswordFile == "" || f.Redis.Mode == redisx.Sentinel, "--redis-sentinel-password-file needs --redis-mode sentinel")
 	require(f.WaitReplicas >= 0, "--redis-wait-replicas must not be negative")
 	require(f.clusterKeyFile != "", "--cluster-key-file is required")
-	require(given(f.jwtSecretFile, f.jwksURL, f.AuthHook.URL) == 1,
+	require(f.app.Authenticators() == 1,
 		"give exactly one of --jwt-secret-file, --jwks-url and --auth-hook-url; only 'holdfast dev' runs without auth")
-	require(f.AuthHook.URL == "" || given(f.jwt.Issuer, f.jwt.Audience) == 0,
-		"--jwt-issuer and --jwt-audience have no effect with --auth-hook-url")
-	require(f.jwksURL == "" || isHTTP(f.jwksURL), "--jwks-url must be an http:// or https:// URL")
 	require(f.Name != "", "--name is empty")
 	require(f.HistorySize > 0, "--history-size must be at least 1")
 	require(f.HistoryBytes > 0, "--history-bytes must be at least 1")
@@ -193,15 +161,7 @@ func (f *flags) validate() error {
 	}
 	require(f.MaxDevices > 0, "--max-devices must be at least 1")
 	require(f.AmendWindow >= 0, "--amend-window must not be negative")
-	require(f.UnreadAfter >= 0 && f.UnreadAfter <= offline.MaxUnreadAfter, "--offline-hook-unread-after must be from 0 to %v", offline.MaxUnreadAfter)
-	require(f.UnreadAfter == 0 || f.OfflineHook.URL != "", "--offline-hook-unread-after needs --offline-hook-url")
-	require(f.onFailure == "refuse" || f.onFailure == "allow", "--before-send-hook-on-failure must be refuse or allow")
-	for _, h := range f.hooks() {
-		require(h.URL == "" || isHTTP(h.URL), "--%s-url must be an http:// or https:// URL", h.flag)
-		require(h.URL == "" || f.hookSecretFile != "", "--%s-url needs --hook-secret-file, since every call is signed", h.flag)
-		require(h.Timeout > 0, "--%s-timeout must be above 0", h.flag)
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, f.app.Validate())...)
 }
 
 func given(values ...string) (n int) {
@@ -211,11 +171,6 @@ func given(values ...string) (n int) {
 		}
 	}
 	return n
-}
-
-func isHTTP(rawURL string) bool {
-	u, err := url.Parse(rawURL)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
 }
 
 func (f *flags) readSecrets() error {
@@ -254,15 +209,7 @@ func (f *flags) readSecrets() error {
 	if file := open(watchKeys, "api-key-file", f.apiKeyFile); file != nil {
 		f.APIKeys = file.Lines
 	}
-	if file := open(watchKeys, "hook-secret-file", f.hookSecretFile); file != nil {
-		f.HookSecrets = file.Lines
-	}
-	if file := open(watchKeys, "jwt-secret-file", f.jwtSecretFile); file != nil {
-		f.jwt.Keys = auth.Secrets(file.Lines)
-	} else {
-		f.jwt.Keys = auth.NewJWKS(f.jwksURL, f.Logger)
-	}
-	f.Auth = f.jwt
+	errs = append(errs, f.app.ReadSecrets(f.Logger))
 
 	var err error
 	if f.Keys, err = clusterkey.Load(f.clusterKeyFile, f.Logger); err != nil {

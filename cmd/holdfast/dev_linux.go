@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/cmd/holdfast/internal/dev"
 	"github.com/holdfast-im/holdfast/internal/cli"
+	"github.com/holdfast-im/holdfast/stateserver/devserver"
 )
 
 func devCommand() *cobra.Command {
@@ -13,8 +14,9 @@ func devCommand() *cobra.Command {
 		Short: "Run everything in one process, for development",
 		Long: `Run a gateway, a StateServer and an in-memory store in one process.
 
-There is no authentication: a token is the user's ID, all topics are open, and
-the API key is "dev".`,
+By default there is no authentication: a token is the user's ID, and all topics
+are open. To plug in your own backend, give the flags for tokens and hooks that
+"holdfast stateserver" takes. The API key is always "dev".`,
 		Args: cobra.NoArgs,
 	}
 	var config dev.Config
@@ -26,6 +28,7 @@ the API key is "dev".`,
 	flags.StringVar(&config.RedisURL, "redis", "", "keep messages in the Redis at this `URL` (default: in memory)")
 	flags.StringVar(&config.ArchiveURL, "archive", "", "archive inboxes and groups in the PostgreSQL database at this `URL`")
 	flags.BoolVar(&config.AllowRemote, "allow-remote", false, "listen on other than loopback, where anyone can then be any user")
+	config.App = devserver.NewAppFlags(flags)
 	logger := cli.LogFlags(flags)
 	level := flags.Lookup("log-level") // The default is warn here, as info lines would bury the welcome text.
 	level.DefValue, _ = "WARN", level.Value.Set("warn")

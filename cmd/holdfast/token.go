@@ -37,7 +37,7 @@ func tokenCommand() *cobra.Command {
 				return err
 			}
 			if secretFile == "" {
-				return errors.New("--jwt-secret-file is required; for `holdfast dev` the token is just the user ID")
+				return errors.New("--jwt-secret-file is required; for a `holdfast dev` without that flag, the token is just the user ID")
 			}
 			secrets, err := secretfile.ReadKeys(secretFile)
 			if err != nil {

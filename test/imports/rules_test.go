@@ -32,7 +32,7 @@ var rules = []rule{
 	{pkg: "cmd/holdfast", imports: `
 		./internal/bench ./internal/chat ./internal/dev api/protocol gateway internal/admin internal/certificate internal/cli
 		internal/clusterkey internal/gcpace internal/load internal/plaintext internal/secretfile
-		internal/version stateserver`},
+		internal/version stateserver stateserver/devserver`, testImports: "test/rig"},
 	{pkg: "cmd/holdfast/internal/bench", imports: "api/protocol internal/load", testImports: "test/rig"},
 	{pkg: "cmd/holdfast/internal/chat", imports: "api/protocol internal/certificate internal/plaintext internal/secretfile sdk/go"},
 	{pkg: "cmd/holdfast/internal/dev", imports: "../demo gateway internal/clusterkey stateserver/devserver"},
@@ -74,12 +74,12 @@ var rules = []rule{
 
 	// The StateServer: its wiring, the two ways in, and the business logic.
 	{pkg: "stateserver", imports: `
-		./internal/auth ./internal/command ./internal/hook ./internal/offline ./internal/redisx ./internal/server api/protocol
+		./internal/auth ./internal/command ./internal/redisx ./internal/server api/protocol
 		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/procpace
 		internal/secretfile internal/version`, testImports: "internal/mesh internal/probetoken"},
 	{pkg: "stateserver/devserver", imports: `
 		internal/clusterkey stateserver/internal/auth stateserver/internal/server`},
-	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh"},
+	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh internal/secretfile"},
 	{pkg: "stateserver/internal/link", imports: "../attempt ../batching ../budget ../command ../push api/protocol api/state internal/mesh"},
 	{pkg: "stateserver/internal/api", imports: `
 		../archive ../budget ../conversation ../group ../messaging ../push ../session ../stream ../userdata api/backend

@@ -1,5 +1,5 @@
 // Package dev runs a whole cluster in one process. The tiers are the real ones and talk over loopback as they would
-// between pods; only the store may be an imitation, and tokens are not checked.
+// between pods; only the store may be an imitation, and tokens are checked only if the flags say how.
 package dev
 
 import (
@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,16 +28,22 @@ type Config struct {
 	RedisURL                string // empty: in memory
 	ArchiveURL              string // empty: none
 	AllowRemote             bool
+	App                     *devserver.AppFlags // authentication and hooks
 	Log                     *slog.Logger
 	Out                     io.Writer // for the welcome
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, config Config) error {
-	for _, addr := range []string{config.Listen, config.APIListen} {
-		if err := checkLoopback(addr, config.AllowRemote); err != nil {
-			return err
-		}
+	if err := config.App.Load(config.Log); err != nil {
+		return err
+	}
+	// Anyone may reach the port for clients once tokens are checked, but the backend API's key is no secret.
+	if err := checkLoopback(config.Listen, config.AllowRemote || config.App.Authenticates()); err != nil {
+		return err
+	}
+	if err := checkLoopback(config.APIListen, config.AllowRemote); err != nil {
+		return err
 	}
 	if err := devserver.CheckArchive(ctx, devserver.Config{ArchiveURL: config.ArchiveURL}); err != nil {
 		return fmt.Errorf("--archive: %w", err)
@@ -75,9 +82,12 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	page, err := demo.Handler(demo.Config{Gateway: g.Addr(), TLS: config.TLSCertFile != "", API: api.Addr().String(), APIKey: apiKey})
-	if err != nil {
-		return err
+	var page http.Handler
+	if !config.App.Authenticates() { // The page logs in with users' IDs as tokens.
+		page, err = demo.Handler(demo.Config{Gateway: g.Addr(), TLS: config.TLSCertFile != "", API: api.Addr().String(), APIKey: apiKey})
+		if err != nil {
+			return err
+		}
 	}
 
 	// The StateServer stops last, as the gateway needs it to release its sessions and its lease.
@@ -86,7 +96,7 @@ func Run(ctx context.Context, config Config) error {
 	group.Go(func() error {
 		return devserver.Run(serverCtx, devserver.Config{
 			Listener: internal, APIListener: api, APIFallback: page,
-			Keys: keys, RedisURL: redisURL, ArchiveURL: config.ArchiveURL, APIKey: apiKey, Logger: settings.Log,
+			Keys: keys, RedisURL: redisURL, ArchiveURL: config.ArchiveURL, APIKey: apiKey, Logger: settings.Log, App: config.App,
 		})
 	})
 	group.Go(func() error {

@@ -28,7 +28,15 @@ func welcome(out io.Writer, clients, api string, config Config) error {
 	if url != "ws://127.0.0.1:8002" {
 		chat += " --url " + url
 	}
-	_, err := fmt.Fprintf(out, `Holdfast is running, without authentication.
+	text := withoutAuthentication
+	if config.App.Authenticates() {
+		text = withAuthentication
+	}
+	_, err := fmt.Fprintf(out, text+sendAsBackend, url, api, apiKey, store, chat)
+	return err
+}
+
+const withoutAuthentication = `Holdfast is running, without authentication.
 
   Demo page    http://%[2]s/
   Clients      %[1]s   (a token is the user's ID)
@@ -40,12 +48,24 @@ Open the demo page, or try it in two more terminals:
   %[5]s --token alice --to bob
   %[5]s --token bob --to alice
 
-Or send as your backend would:
+`
+
+const withAuthentication = `Holdfast is running, and checks tokens.
+
+  Clients      %[1]s   (tokens come from your application)
+  Backend API  http://%[2]s (the key is %[3]q)
+  Store        %[4]s
+
+Try one of your tokens in another terminal:
+
+  %[5]s --token "$TOKEN" --to bob
+
+`
+
+const sendAsBackend = `Or send as your backend would:
 
   curl http://%[2]s/holdfast.backend.v1.Backend/Send \
     -H 'Authorization: Bearer %[3]s' -H 'Content-Type: application/json' \
     -d '{"message": {"uuid": "1", "sender_id": "shop", "receiver_id": "bob", "content": "Hello"}}'
 
-`, url, api, apiKey, store, chat)
-	return err
-}
+`
