@@ -54,6 +54,10 @@ func (r *Router) amend(ctx context.Context, c *Command, ref conversation.Ref, re
 	return nil, r.Messages.AmendFrom(ctx, c.client(), ref, request)
 }
 
+func (r *Router) confirm(ctx context.Context, c *Command, ref conversation.Ref, request *protocol.ConfirmCommand) (proto.Message, error) {
+	return r.Messages.Confirm(ctx, c.client(), ref, request)
+}
+
 func (r *Router) configure(ctx context.Context, _ *Command, ref conversation.Ref, request *protocol.ConfigureCommand) (proto.Message, error) {
 	return nil, r.Messages.Configure(ctx, ref, request)
 }

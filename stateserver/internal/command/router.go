@@ -119,6 +119,7 @@ func New(deps Deps, log *slog.Logger, metrics prometheus.Registerer) *Router {
 	r.add(protocol.CommandType_CONFIGURE, route{handler: inConversation(r.configure)})
 	r.add(protocol.CommandType_LEAVE, route{handler: inConversation(r.leave)})
 	r.add(protocol.CommandType_WATCH, route{handler: decoded(r.watch)})
+	r.add(protocol.CommandType_CONFIRM, route{handler: inConversation(r.confirm), slow: true})
 	// Those that read a page are marked slow so that a request has at most one, since a call holds the read budget for only one.
 	r.add(protocol.CommandType_HISTORY, route{handler: decoded(r.history), slow: true})
 	r.add(protocol.CommandType_CONVERSATIONS, route{handler: decoded(r.conversations), slow: true})

@@ -93,6 +93,16 @@ type search struct {
 	candidates   int                                 // the most that are read
 }
 
+// searchByUUID is the search for a message whose time is not known.
+func searchByUUID(ref Ref, sender, uuid string, after, last uint64) search {
+	wanted := refFingerprint(sender, uuid)
+	return search{
+		ref: ref, sender: sender, uuid: uuid, after: after, last: last,
+		candidate:  func(it item) bool { return it.withoutTime() == wanted },
+		candidates: 16, // There are more only if someone has chosen uuids that collide.
+	}
+}
+
 // find returns the newest message that a search matches, or nil.
 func (s *Store) find(ctx context.Context, v *view, q search) (*stored, error) {
 	last := v.rows[q.ref.field()].lastSeq() // It may have been saved from trimming.

@@ -93,12 +93,7 @@ func readable(x index, floor, oldest, from, newest uint64) (older, newer []uint6
 }
 
 func (s *Store) seqOf(ctx context.Context, v *view, ref Ref, wanted *protocol.MessageRef, oldest, newest uint64) (uint64, error) {
-	wantedPrint := refFingerprint(wanted.GetSenderId(), wanted.GetUuid())
-	m, err := s.find(ctx, v, search{
-		ref: ref, sender: wanted.GetSenderId(), uuid: wanted.GetUuid(), after: oldest, last: newest,
-		candidate:  func(it item) bool { return it.withoutTime() == wantedPrint },
-		candidates: 16, // There are more only if someone has chosen uuids that collide.
-	})
+	m, err := s.find(ctx, v, searchByUUID(ref, wanted.GetSenderId(), wanted.GetUuid(), oldest, newest))
 	if m == nil {
 		return 0, cmp.Or(err, status.Error(codes.NotFound, "the message in around is not in the conversation's history"))
 	}

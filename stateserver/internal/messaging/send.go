@@ -254,18 +254,27 @@ func (s *Service) store(ctx context.Context, m outgoing, mode stream.Mode) (sent
 	}
 
 	// The sender's copy is stored last, so that it never shows a message that the receiver lacks. It has the bytes that
-	// the receiver got, and is stored even if Redis is full, so that no message is left with only one copy.
-	message.Stream, message.Mode, message.Sender = protocol.KindUser.Stream(m.GetSenderId()), stream.Force, ""
+	// the receiver got.
 	if first.Entry != nil {
 		message.Data = first.Entry.Data
 	}
-	second, err := s.Streams.Append(ctx, message)
+	second, err := s.storeSendersCopy(ctx, m.GetSenderId(), message)
 	if err != nil {
 		return Sent{}, bytes, err
 	}
-	s.Conversations.Publish(ctx, second.Update)
-	s.Conversations.NoteSent(second)
-	return Sent{Receiver: first.Cursor, Sender: second.Cursor}, bytes, nil
+	return Sent{Receiver: first.Cursor, Sender: second}, bytes, nil
+}
+
+// storeSendersCopy appends a direct message to its sender's inbox, even if Redis is full, so that no message is left with only one copy.
+func (s *Service) storeSendersCopy(ctx context.Context, sender string, message stream.Message) (*protocol.Cursor, error) {
+	message.Stream, message.Mode, message.Sender = protocol.KindUser.Stream(sender), stream.Force, ""
+	appended, err := s.Streams.Append(ctx, message)
+	if err != nil {
+		return nil, err
+	}
+	s.Conversations.Publish(ctx, appended.Update)
+	s.Conversations.NoteSent(appended)
+	return appended.Cursor, nil
 }
 
 // appendFirst appends a message to its receiver's stream, unless it is new and its sender's inbox can take no more.

@@ -1,0 +1,49 @@
+package conversation
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
+)
+
+// Sent is what one copy of a conversation says of a message that may have been sent.
+type Sent struct {
+	Entry *stream.Entry // nil if it is not there
+	// CompleteSince is a time after which the stream still has all that was stored in it. It is set only without an Entry.
+	CompleteSince time.Time
+}
+
+// FindSent looks for a sender's message in all the history of a conversation, even from before the user last joined it.
+func (s *Store) FindSent(ctx context.Context, ref Ref, sender, uuid string) (Sent, error) {
+	v, err := s.current(ctx, ref.query())
+	if err != nil {
+		return Sent{}, err
+	}
+	m, err := s.find(ctx, v, searchByUUID(ref, sender, uuid, 0, v.end()))
+	if err != nil {
+		return Sent{}, err
+	} else if m != nil {
+		return Sent{Entry: m.Entry}, nil
+	}
+	since, err := s.completeSince(ctx, v) // This comes second, so that it notices any trimming during the search.
+	return Sent{CompleteSince: since}, err
+}
+
+func (s *Store) completeSince(ctx context.Context, v *view) (time.Time, error) {
+	now := s.db.Now()
+	switch {
+	case v.asOf.GetSeq() == 0: // An earlier run of the stream, if there was one, expired whole.
+		return now.Add(-s.streams.MetaTTL()), nil
+	case v.oldest == v.head.GetSeq() && !s.db.Backs(v.name): // Only age empties a log.
+		return now.Add(-s.streams.HistoryTTL), nil
+	}
+	switch first, err := s.readEntry(ctx, v.asOf, v.oldest+1); {
+	case first == nil:
+		return now, err
+	case v.oldest == 0:
+		return now.Add(-s.streams.MetaTTL()), nil
+	default:
+		return first.Time, nil
+	}
+}
