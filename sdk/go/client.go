@@ -17,7 +17,7 @@ const closeWait = closeHandshakeWait + time.Second
 //
 // An idle Client has one goroutine, the manager, which reconnects and reads. Others exist only while they have work:
 // the socket's writer, the dispatcher, which runs the application's callbacks, and those that read for a live list or
-// timeline or restore watches.
+// timeline, restore watches or send a conversation's messages from the outbox.
 type Client struct {
 	cfg     Config
 	ctx     context.Context // ends, with the cause, when the client stops
@@ -34,13 +34,15 @@ type Client struct {
 	gate        gate.Gate
 	queue       receiveQueue
 	dispatching bool
-	session     *session      // nil unless logged in
-	online      chan struct{} // closed while session is set
+	unbatched   map[string]int // by stream, how many entries are still committed singly after a batch has failed
+	session     *session       // nil unless logged in
+	online      chan struct{}  // closed while session is set
 	userID      string
 	lastErr     error // why the client is not connected
 	storeRead   bool  // the Store's cursors have been read at least once
 	turns       map[turnKey]*turnQueue
 	views       map[*view]bool // the open lists and timelines
+	outbox      *Outbox        // nil unless one is open
 	watches     watchList
 	subscribers map[string][]chan<- error // the Subscribe calls that wait for a stream to begin
 }
@@ -52,6 +54,7 @@ func New(cfg Config) *Client {
 		cfg:         cfg.withDefaults(),
 		done:        make(chan struct{}),
 		online:      make(chan struct{}),
+		unbatched:   make(map[string]int),
 		turns:       make(map[turnKey]*turnQueue),
 		views:       make(map[*view]bool),
 		watches:     watchList{users: make(map[string]*watch), notices: make(map[string]Presence)},

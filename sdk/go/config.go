@@ -34,7 +34,7 @@ type Config struct {
 	// OnUpdate receives each update, with cursors kept in memory: a new Client starts from the oldest entry that the
 	// server retains. An update for which it returns an error comes again later. ctx ends when the client stops.
 	OnUpdate func(ctx context.Context, u Update) error
-	// Store takes the place of OnUpdate when cursors must outlive the process.
+	// Store takes the place of OnUpdate when cursors must outlive the process. It may be a [BatchStore].
 	Store Store
 	// OnEphemeral receives the messages that are not stored, such as "typing".
 	OnEphemeral func(Message)
@@ -79,6 +79,16 @@ type Store interface {
 	// Commit applies the update and saves u.Cursor, both or neither. It may return an error when it does not know
 	// which: the client pauses the stream, asks Cursors and resumes from there. A [Permanent] error stops the client.
 	Commit(ctx context.Context, u Update) error
+}
+
+// BatchStore is a [Store] that can commit several updates in one transaction. The client then hands it a backlog in
+// batches, which is much faster where each transaction waits for a disk.
+type BatchStore interface {
+	Store
+	// CommitBatch applies all of the updates in order and saves the last one's Cursor, or does neither. They are 2 to
+	// 256 entries of one stream that follow each other; a lone entry and a Begin go to Commit. An error means what it
+	// does from Commit, and the client then commits as many of the stream's entries one at a time.
+	CommitBatch(ctx context.Context, updates []Update) error
 }
 
 func (c Config) withDefaults() Config {

@@ -67,7 +67,8 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 			return nil
 		}
 		if c.restartOnGapLocked(s, name, c.gate.Begin(s.generation, at.toGate(), begin.GetReason())) == gate.Commit {
-			return func() { c.commit(s, frame, Update{Cursor: at, Previous: previous, Begin: decodeBegin(&begin, at)}) }
+			u := Update{Cursor: at, Previous: previous, Begin: decodeBegin(&begin, at)}
+			return func() { c.commit(s, []*protocol.Command{frame}, []Update{u}) }
 		}
 	case protocol.CommandType_LIVE:
 		if c.restartOnGapLocked(s, name, c.gate.Live(s.generation, at.toGate())) == gate.Live {
@@ -79,17 +80,15 @@ func (c *Client) judgeLocked(s *session, frame *protocol.Command) (task func()) 
 		switch c.restartOnGapLocked(s, name, c.gate.End(s.generation, name, frame.GetCode())) {
 		case gate.Ended:
 			c.feedViewsLocked(live.End(name))
+			c.unlistSentLocked(Cursor{})
 			return func() { c.report(at.Stream, StreamEnded, cause) }
 		case gate.Gap:
 			return func() { c.report(at.Stream, StreamInterrupted, cause) }
 		}
 	default:
 		if c.restartOnGapLocked(s, name, c.gate.Deliver(s.generation, at.toGate())) == gate.Commit {
-			return func() {
-				u := c.decodeEntry(frame)
-				u.Previous = previous
-				c.commit(s, frame, u)
-			}
+			frames := c.takeBatchLocked(frame)
+			return func() { c.commit(s, frames, c.decodeEntries(frames, previous)) }
 		}
 	}
 	return nil
@@ -101,36 +100,6 @@ func (c *Client) restartOnGapLocked(s *session, name string, verdict gate.Verdic
 		c.restartLocked(s, name)
 	}
 	return verdict
-}
-
-func (c *Client) commit(s *session, frame *protocol.Command, u Update) {
-	// Decode for the views first, as the application may change the data that it is given.
-	input, wanted := c.viewInput(frame, u)
-	var err error
-	switch {
-	case c.cfg.Store != nil:
-		err = c.cfg.Store.Commit(c.ctx, u)
-	case c.cfg.OnUpdate != nil:
-		err = c.cfg.OnUpdate(c.ctx, u)
-	}
-	name := string(u.Cursor.Stream)
-
-	c.mu.Lock()
-	if c.gate.Committed(err == nil) == gate.Failed {
-		s.stream(name).restarts = max(s.stream(name).restarts, 1) // This makes the restart back off.
-		c.pauseStreamLocked(s, name, func() {})
-		c.restartLocked(s, name)
-	} else if u.Begin == nil {
-		s.progressed, s.stream(name).restarts = true, 0
-	}
-	if err == nil && wanted {
-		c.feedViewsLocked(input)
-	}
-	c.mu.Unlock()
-
-	if err != nil {
-		c.interrupt(u.Cursor.Stream, fmt.Errorf("commit %s at %d: %w", name, u.Cursor.Seq, err))
-	}
 }
 
 // interrupt reports an error of the Store or OnUpdate to OnStream. A Permanent one stops the client instead.

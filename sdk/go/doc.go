@@ -2,7 +2,8 @@
 //
 // A [Client] reconnects by itself. It hands the application each entry of each stream once and in order, as an
 // [Update], and says so with a [Begin] when the server can no longer continue from where the application stands.
-// [Client.Send] stores a message once, however often it has to be sent.
+// [Client.Send] stores a message once, however often it has to be sent. An [Outbox] also carries it across the
+// application's restarts.
 //
 // Cursors are kept in memory unless the application supplies a [Store], which commits each update and its cursor
 // together. Each entry is then applied once even across the application's restarts.

@@ -122,3 +122,25 @@ func ExampleClient_OpenTimeline() {
 		log.Print(err)
 	}
 }
+
+func ExampleClient_OpenOutbox() {
+	client := holdfast.New(holdfast.Config{URL: "ws://127.0.0.1:8002", Token: holdfast.StaticToken("alice")})
+	defer client.Close()
+
+	ctx := context.Background()
+	outbox, err := client.OpenOutbox(ctx, holdfast.OutboxDir("outbox/alice"), holdfast.OutboxOptions{
+		OnResult: func(m holdfast.OutboxMessage) {
+			if m.State == holdfast.OutboxFailed {
+				fmt.Printf("%q has failed: %v\n", m.Content, m.Err)
+			}
+		},
+	})
+	if err == nil {
+		_, err = outbox.Send(ctx, holdfast.Message{To: holdfast.User("bob"), Content: "hello"})
+	}
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	<-client.Done() // If the process ends first, the next one sends the message.
+}

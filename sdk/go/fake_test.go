@@ -43,6 +43,7 @@ const (
 	amend         = protocol.CommandType_AMEND
 	configure     = protocol.CommandType_CONFIGURE
 	watch         = protocol.CommandType_WATCH
+	confirm       = protocol.CommandType_CONFIRM
 
 	resumed = protocol.BeginReason_RESUMED
 	fresh   = protocol.BeginReason_FRESH

@@ -54,13 +54,18 @@ func (c *Client) featureCommand(ctx context.Context, kind protocol.CommandType, 
 	if err != nil {
 		return invalid("%v has text that is not valid UTF-8", kind)
 	}
+	return c.featureCommandFrom(ctx, kind, func() []byte { return data }, reply)
+}
+
+// featureCommandFrom is featureCommand for a command that is encoded anew for each attempt.
+func (c *Client) featureCommandFrom(ctx context.Context, kind protocol.CommandType, encode func() []byte, reply proto.Message) error {
 	var (
 		answer  *protocol.Command
 		inDoubt bool
 		retries int
 	)
-	err = c.retry(ctx, func(s *session) (err error) {
-		answer, err = c.call(ctx, s, kind, data)
+	err := c.retry(ctx, func(s *session) (err error) {
+		answer, err = c.call(ctx, s, kind, encode())
 		inDoubt = inDoubt || mayHaveStored(err)
 		if !errors.Is(err, Unimplemented) {
 			return err

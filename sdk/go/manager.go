@@ -53,6 +53,7 @@ func (c *Client) manage() {
 		closeCode = 0
 		_ = c.sleep(c.ctx, wait) // If the client stops, the loop's condition ends it.
 	}
+	c.closeOutbox()
 	c.emitState(StateEvent{State: Closed, Err: c.Err(), CloseCode: closeCode})
 	c.mu.Lock()
 	defer c.mu.Unlock()

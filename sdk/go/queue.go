@@ -25,6 +25,7 @@ type item struct {
 	session *session // if set, the item is dropped when the next session starts
 	stream  string   // if set, the item is dropped when the stream restarts
 	view    *view    // if set, the item is dropped when the view is closed
+	outbox  bool     // the item is dropped when the outbox is closed
 	frame   *protocol.Command
 	size    int
 	task    func()
@@ -32,7 +33,8 @@ type item struct {
 }
 
 // receiveQueue holds what the application has yet to see. It is bounded: the reader waits once the frames' size reaches
-// limit, each stream or view adds only a few tasks, presence adds one, and there are at most maxStates state events.
+// limit, each stream or view adds only a few tasks, presence and the outbox add one each, and there are at most
+// maxStates state events.
 type receiveQueue struct {
 	items    []item
 	size     int
@@ -48,6 +50,14 @@ func (q *receiveQueue) overflows() bool { return q.size/overflowFactor >= q.limi
 func (q *receiveQueue) push(it item) {
 	q.items = append(q.items, it)
 	q.size += it.size
+}
+
+// peek returns the item that pop would, or a zero one.
+func (q *receiveQueue) peek() item {
+	if len(q.items) == 0 {
+		return item{}
+	}
+	return q.items[0]
 }
 
 func (q *receiveQueue) pop() (item, bool) {

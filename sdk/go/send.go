@@ -14,6 +14,9 @@ import (
 // hours, so the caller is told instead of kept waiting.
 const exhaustedTries = 3
 
+// errDedupeExpired ends a send whose repeat could be stored twice.
+var errDedupeExpired = errors.New("no acknowledgement came within the server's dedupe window")
+
 // Send stores a message and returns where: for a direct message, in the sender's own inbox. The sender also receives
 // it, as an [Update].
 //
@@ -23,6 +26,8 @@ const exhaustedTries = 3
 //
 // After an error that is [ErrOutcomeUnknown] the message may have been stored. To be able to try again without a
 // duplicate, set its ID yourself. A message is not sent again once the server may have forgotten its ID.
+//
+// The message waits in memory only. To have it sent after a restart too, use an [Outbox].
 //
 // A message with ReplyTo fails with [Unimplemented] if the server lacks the feature "conversations".
 //
@@ -44,28 +49,48 @@ func (c *Client) Send(ctx context.Context, m Message) (Cursor, error) {
 		return Cursor{}, err
 	}
 	defer leave()
-	return c.sendUntilAcked(ctx, data, m.ReplyTo != nil)
+	return c.sendUntilAcked(ctx, &outgoing{data: data, isReply: m.ReplyTo != nil})
+}
+
+// outgoing is a message on its way, and what is known of the attempts to send it.
+type outgoing struct {
+	data    []byte // the MessageCommand
+	isReply bool
+	// since is when the first attempt that may have stored the message began, or zero if there has been none.
+	since time.Time
+	// beforeFirst, if it is set, is called just before each attempt that would set since. An error ends the send.
+	beforeFirst func(now time.Time) error
+}
+
+// outcome adds ErrOutcomeUnknown to the error that ends a send, if any attempt may have stored the message.
+func (m *outgoing) outcome(err error) error {
+	if err != nil && !m.since.IsZero() && !errors.Is(err, ErrOutcomeUnknown) {
+		return unknownOutcome(err)
+	}
+	return err
 }
 
 // sendUntilAcked repeats a message until it is acknowledged or refused, or a repeat is no longer safe.
-func (c *Client) sendUntilAcked(ctx context.Context, data []byte, isReply bool) (Cursor, error) {
-	var (
-		stored Cursor
-		since  time.Time // of the first attempt that may have stored the message
-	)
+func (c *Client) sendUntilAcked(ctx context.Context, m *outgoing) (Cursor, error) {
+	var stored Cursor
 	err := c.retry(ctx, func(s *session) error {
-		if isReply {
+		if m.isReply {
 			if err := c.requireConversations(ctx, s); err != nil {
 				return err
 			}
 		}
 		now := time.Now()
-		if !since.IsZero() && dedupeExpired(since, now, s.dedupe) {
-			return fmt.Errorf("the server's dedupe window of %v has passed without an acknowledgement", s.dedupe)
+		switch {
+		case !m.since.IsZero() && dedupeExpired(m.since, now, s.dedupe):
+			return fmt.Errorf("%w of %v", errDedupeExpired, s.dedupe)
+		case m.since.IsZero() && m.beforeFirst != nil:
+			if err := m.beforeFirst(now); err != nil {
+				return err
+			}
 		}
-		reply, err := c.call(ctx, s, protocol.CommandType_MESSAGE, data)
-		if since.IsZero() && mayHaveStored(err) {
-			since = now
+		reply, err := c.call(ctx, s, protocol.CommandType_MESSAGE, m.data)
+		if m.since.IsZero() && mayHaveStored(err) {
+			m.since = now
 		}
 		if err == nil {
 			stored = cursorFromWire(reply.GetCursor())
@@ -75,10 +100,7 @@ func (c *Client) sendUntilAcked(ctx context.Context, data []byte, isReply bool) 
 		}
 		return err
 	})
-	if err != nil && !since.IsZero() && !errors.Is(err, ErrOutcomeUnknown) {
-		err = unknownOutcome(err)
-	}
-	return stored, err
+	return stored, m.outcome(err)
 }
 
 func (c *Client) sendEphemeral(ctx context.Context, data []byte, isReply bool) error {
@@ -102,7 +124,13 @@ func (c *Client) sendEphemeral(ctx context.Context, data []byte, isReply bool) e
 // dedupeExpired reports whether the server may have forgotten the ID of a message first sent at since, so that a repeat
 // could be stored twice. It allows a tenth of the window for the repeat to reach the store.
 func dedupeExpired(since, now time.Time, window time.Duration) bool {
+	age := elapsed(since, now)
+	return age < 0 || age >= window-window/10
+}
+
+// elapsed returns the time between two readings of the clock. It is negative only if since is from before a restart,
+// and the clock has been set back.
+func elapsed(since, now time.Time) time.Duration {
 	// Use both clocks: the monotonic one stands still while a machine sleeps, and the wall clock can be set back.
-	elapsed := max(now.Sub(since), now.Round(0).Sub(since.Round(0)))
-	return elapsed >= window-window/10
+	return max(now.Sub(since), now.Round(0).Sub(since.Round(0)))
 }

@@ -99,6 +99,7 @@ func (c *Client) Unsubscribe(ctx context.Context, topic string) error {
 // did, or nil.
 func (c *Client) unfollowLocked(name string, onReply func(*protocol.Command)) *session {
 	c.gate.Unfollow(name)
+	c.unlistSentLocked(Cursor{})
 	c.releaseSubscribersLocked(name, &Error{Code: FailedPrecondition, Message: "unsubscribed before the topic began"})
 	s := c.session
 	if s == nil || s.requestLocked(protocol.CommandType_UNSUBSCRIBE, streamCommand(name), onReply) != nil {

@@ -87,6 +87,16 @@ type Unknown struct {
 	Data []byte
 }
 
+// decodeEntries decodes entries that follow each other, the first of them after previous.
+func (c *Client) decodeEntries(frames []*protocol.Command, previous Cursor) []Update {
+	updates := make([]Update, len(frames))
+	for i, frame := range frames {
+		updates[i] = c.decodeEntry(frame)
+		updates[i].Previous, previous = previous, updates[i].Cursor
+	}
+	return updates
+}
+
 func (c *Client) decodeEntry(frame *protocol.Command) Update {
 	u := Update{Cursor: cursorFromWire(frame.GetCursor())}
 	if u.Message = decodeMessage(frame); u.Message != nil {

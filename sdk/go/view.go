@@ -239,6 +239,7 @@ func (c *Client) adoptCursorsLocked(adopt func()) {
 			c.feedViewsLocked(live.Begin(cursorToWire(cursor), protocol.BeginReason_TRIMMED))
 		}
 	}
+	c.unlistSentLocked(Cursor{})
 }
 
 // pageSize checks the PageSize of a view's options, and applies the default.

@@ -28,7 +28,7 @@ type testCase struct {
 
 type step struct {
 	Do         string
-	Generation uint64
+	Generation *uint64
 	Stream     string
 	At         string
 	Cursors    []string
@@ -93,7 +93,7 @@ type runner struct {
 }
 
 func (r *runner) run(s step) (got Result) {
-	g, generation := &r.gate, cmp.Or(s.Generation, r.generation)
+	g, generation := &r.gate, *cmp.Or(s.Generation, &r.generation)
 	var verdict gate.Verdict
 	switch s.Do {
 	case "connect":
@@ -103,6 +103,11 @@ func (r *runner) run(s step) (got Result) {
 	case "load":
 		if g.Load(generation, r.parse(s.Cursors...)) {
 			return Result{Expect: "LOADED"}
+		}
+		return Result{Expect: "REFUSED"}
+	case "extend":
+		if g.Extend(generation, r.parse(s.At)[0]) {
+			return Result{Expect: "EXTENDED"}
 		}
 		return Result{Expect: "REFUSED"}
 	case "login":

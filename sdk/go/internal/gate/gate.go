@@ -208,6 +208,9 @@ func (g *Gate) Held() []string {
 // IsHeld reports whether the stream needs a SUBSCRIBE.
 func (g *Gate) IsHeld(name string) bool { return g.peek(name).held }
 
+// Expects reports whether more of the stream can arrive: it is wanted, and the server has not ended it.
+func (g *Gate) Expects(name string) bool { return g.wanted(name) && !g.peek(name).ended }
+
 // InDoubt reports whether the stream needs a Reload.
 func (g *Gate) InDoubt(name string) bool { return g.peek(name).inDoubt }
 

@@ -17,6 +17,7 @@ type world struct {
 	generation uint64
 	stored     gate.Cursor  // what the application has committed
 	running    *gate.Cursor // what it is committing
+	begin      bool         // that is a BEGIN
 }
 
 func (w *world) store() []gate.Cursor {
@@ -43,6 +44,8 @@ func (w *world) step(action, detail byte) {
 		}
 	case action == 2:
 		w.Answered(generation, inbox)
+	case action >= 13 && w.running != nil:
+		w.extend(generation, at, detail)
 	case w.running != nil: // A client judges no frame until the commit is over.
 		succeeded, inDoubt := detail&3 > 0, detail&4 > 0
 		if succeeded || inDoubt {
@@ -65,6 +68,7 @@ func (w *world) step(action, detail byte) {
 			w.t.Fatalf("resumed at %v, and the application is at %v", at, w.stored)
 		}
 		w.judged(generation, verdict, at)
+		w.begin = true
 	default:
 		verdict := w.Deliver(generation, at)
 		if verdict == gate.Commit && (at.Epoch != w.stored.Epoch || at.Seq != w.stored.Seq+1) {
@@ -79,8 +83,20 @@ func (w *world) judged(generation uint64, verdict gate.Verdict, at gate.Cursor) 
 		w.t.Fatalf("%s for generation %d in generation %d", verdict, generation, w.generation)
 	}
 	if verdict == gate.Commit {
-		w.running = &at
+		w.running, w.begin = &at, false
 	}
+}
+
+// extend offers the running commit an entry near its last one.
+func (w *world) extend(generation uint64, at gate.Cursor, detail byte) {
+	at.Seq = w.running.Seq + uint64(detail&3)
+	if !w.Extend(generation, at) {
+		return
+	}
+	if w.begin || generation != w.generation || at.Epoch != w.running.Epoch || at.Seq != w.running.Seq+1 {
+		w.t.Fatalf("%v of generation %d has joined the commit of %v in generation %d", at, generation, *w.running, w.generation)
+	}
+	w.running = &at
 }
 
 func (w *world) resubscribe() {
@@ -129,5 +145,6 @@ func TestOnlyTheNextEntryIsEverCommitted(t *testing.T) {
 
 func FuzzGate(f *testing.F) {
 	f.Add([]byte{1, 0, 6, 1, 9, 2, 9, 1, 9, 1, 9, 3, 3, 0, 2, 0, 6, 1, 9, 2, 0, 0, 9, 4})
+	f.Add([]byte{1, 0, 6, 1, 9, 2, 13, 1, 13, 2, 13, 1, 9, 1, 9, 2, 13, 1, 9, 4}) // Two batches; the second is in doubt.
 	f.Fuzz(play)
 }

@@ -76,6 +76,23 @@ func (g *Gate) Deliver(generation uint64, at Cursor) Verdict {
 	return Commit
 }
 
+// Extend adds an entry to the commit that Deliver has allowed, if it is the next one, and so makes a batch. Call it
+// before the commit starts. A refusal changes nothing, and the entry is judged in its own turn.
+func (g *Gate) Extend(generation uint64, at Cursor) bool {
+	if g.running == nil || g.running.begin {
+		return false
+	}
+	last := g.running.cursor
+	if at.Stream != last.Stream || at.Epoch != last.Epoch || at.Seq == 0 || at.Seq-1 != last.Seq {
+		return false
+	}
+	if s, _ := g.admit(generation, at.Stream); s == nil || !s.flowing {
+		return false
+	}
+	g.running.cursor = at
+	return true
+}
+
 // Begin judges a BEGIN.
 func (g *Gate) Begin(generation uint64, at Cursor, reason protocol.BeginReason) Verdict {
 	s, refusal := g.admit(generation, at.Stream)
