@@ -23,6 +23,8 @@ import { ConnectionError, invalid, unsubscribed } from "./errors.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import { Manager } from "./manager.js";
 import { type ClientOptions, resolveOptions } from "./options.js";
+import { memoryOutboxStore, StoredOutbox } from "./outbox/outbox.js";
+import type { Outbox, OutboxStore } from "./outbox/types.js";
 import { Sender } from "./sender.js";
 import type { CallOptions, ClientEvents, Cursor, Draft, Entry, HistoryPage, Recovery, State, Stream } from "./types.js";
 import * as wire from "./wire.js";
@@ -92,6 +94,14 @@ export class Client<WithEvents extends boolean = boolean> {
    */
   send(draft: Draft, { signal }: CallOptions = {}): Promise<Cursor> {
     return this.#sender.send(draft, signal);
+  }
+
+  /**
+   * Opens an outbox on a store, by default one in memory, and sends the messages that it has. It needs no connection.
+   * Its messages are in no order with those of `send`.
+   */
+  openOutbox(store: OutboxStore = memoryOutboxStore(), { signal }: CallOptions = {}): Promise<Outbox> {
+    return new StoredOutbox(this.#manager, this.#commands, store).open(signal);
   }
 
   /** Sends a message that is not stored, to those who are connected and keeping up. It never waits or tries again. */

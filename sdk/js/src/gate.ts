@@ -162,6 +162,16 @@ export class Gate {
     return "COMMIT";
   }
 
+  /** Adds the next entry to the commit that is about to start, and returns whether it could. */
+  extend(generation: number, at: Cursor): boolean {
+    const last = this.#running?.begin === false && this.#running.at;
+    if (!last || last.stream !== at.stream || last.epoch !== at.epoch || last.seq + 1n !== at.seq) return false;
+    const state = this.#admit(generation, at.stream);
+    if (typeof state === "string" || !state.flowing) return false;
+    this.#running = { at, begin: false };
+    return true;
+  }
+
   begin(generation: number, at: Cursor, reason: BeginReason): Verdict {
     const state = this.#admit(generation, at.stream);
     if (typeof state === "string") return state;

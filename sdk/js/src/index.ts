@@ -18,4 +18,6 @@ export {
   RefusedError,
 } from "./errors.js";
 export type { ClientOptions, Store } from "./options.js";
+export type * from "./outbox/types.js";
+export { type Status, type StatusOptions, watchStatus } from "./status.js";
 export type * from "./types.js";

@@ -11,6 +11,11 @@ export interface Store<WithEvents extends boolean = boolean> {
    * pauses the stream, asks for the cursors, and resumes from there. Calls never overlap.
    */
   commit(update: Update<WithEvents>): void | Promise<void>;
+  /**
+   * As `commit`, for 2 to 256 entries that follow each other in one stream: applies all of them and saves the last
+   * one's cursor, or does neither. A store that has it gets a backlog in few transactions.
+   */
+  commitBatch?(updates: readonly Update<WithEvents>[]): void | Promise<void>;
 }
 
 /** Times are in milliseconds. */

@@ -1,4 +1,5 @@
 import { isInbox } from "./gate.js";
+import type { Command } from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Stream } from "./types.js";
 
 /** How long tasks may run before the event loop gets a turn. */
@@ -11,6 +12,8 @@ export interface Task {
   bytes?: number;
   /** The task runs after the earlier ones of this stream. One without a stream runs before all that have one. */
   stream?: Stream;
+  /** The entry that the task would commit, which an earlier task may take into its batch. */
+  entry?: Command | undefined;
 }
 
 /** The waiting tasks of one stream, of which there is at least one. */
@@ -56,6 +59,12 @@ export class ReceiveQueue {
     this.#running ??= Promise.resolve().then(() => this.#drain());
   }
 
+  /** Removes a stream's next task and returns its entry, if it has one that the test accepts. */
+  takeEntry(stream: Stream, accepts: (entry: Command) => boolean): Command | undefined {
+    const entry = this.#backlogs.get(stream)?.tasks[0]?.entry;
+    return entry && accepts(entry) ? this.#shift(stream)?.entry : undefined;
+  }
+
   /** Drops the waiting tasks of one stream. */
   drop(stream: Stream): void {
     this.bytes -= this.bytesOf(stream);
@@ -79,13 +88,19 @@ export class ReceiveQueue {
   }
 
   #take(): Task | undefined {
+    if (this.#backlogs.size === 0) return undefined;
     const stream = this.#next();
+    this.#inboxWasLast = stream === this.#inbox;
+    return this.#shift(stream);
+  }
+
+  /** Removes a stream's next task, and moves the stream to the end of the turns. */
+  #shift(stream: Stream | undefined): Task | undefined {
     const backlog = this.#backlogs.get(stream);
     const task = backlog?.tasks.shift();
     if (!backlog || !task) return undefined;
     backlog.bytes -= task.bytes ?? 0;
     this.bytes -= task.bytes ?? 0;
-    this.#inboxWasLast = stream === this.#inbox;
     this.#backlogs.delete(stream);
     if (backlog.tasks.length > 0) this.#backlogs.set(stream, backlog);
     return task;

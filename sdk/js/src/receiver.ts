@@ -9,13 +9,15 @@ import { Gate, isInbox, isTopic, sameCursor } from "./gate.js";
 import * as pb from "./gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Settings } from "./options.js";
 import { ReceiveQueue, type Task } from "./queue.js";
-import type { Begin, Cursor, Entry, Recovery, Stream } from "./types.js";
+import type { Begin, Cursor, Recovery, Stream } from "./types.js";
 import * as wire from "./wire.js";
 
 /** About what a queued frame takes beyond its size on the wire. */
 const FRAME_OVERHEAD = 512;
 /** How long a reconnect waits for a commit, which may itself be waiting for the reconnect. */
 const COMMIT_WAIT_MS = 1000;
+/** The most entries in a batch, and the bytes from which it takes no more. */
+const [MAX_BATCH, MAX_BATCH_BYTES] = [256, 1 << 20];
 
 /** The receiver's state for one connection, which is one generation of the gate. */
 interface Session {
@@ -24,6 +26,8 @@ interface Session {
   readonly flow: FlowControl;
   /** How often each stream was restarted since it last made progress. */
   readonly restarts: Map<Stream, number>;
+  /** The end of each stream's last batch that failed. Up to there, entries are committed one at a time. */
+  readonly unbatchedUntil: Map<Stream, Cursor>;
 }
 
 /** The calls of `follow` that wait for one topic to begin. */
@@ -70,7 +74,7 @@ export class Receiver {
         else onReply();
       },
     });
-    const session: Session = { generation, connection, flow, restarts: new Map() };
+    const session: Session = { generation, connection, flow, restarts: new Map(), unbatchedUntil: new Map() };
     this.#session = session;
     this.#queue.clear();
     this.#queue.push({
@@ -93,6 +97,11 @@ export class Receiver {
   /** The cursors for a LOGIN. */
   resume(limit: number): Cursor[] {
     return this.#gate.login(limit);
+  }
+
+  /** A stream's last committed cursor. */
+  cursor(stream: Stream): Cursor | undefined {
+    return this.#gate.cursor(stream);
   }
 
   hasInboxCursor(): boolean {
@@ -157,7 +166,8 @@ export class Receiver {
     } else if (frame.type !== pb.CommandType.LIVE && frame.data.length === 0) {
       return;
     }
-    if (session.flow.admit(stream)) this.#enqueue(session, stream, bytes, () => this.#judge(session, frame));
+    const entry = wire.isDelivery(frame) ? frame : undefined;
+    if (session.flow.admit(stream)) this.#enqueue(session, stream, bytes, () => this.#judge(session, frame), entry);
   }
 
   /** Queues an ephemeral message among the entries of its stream, or drops it if that stream has no room. */
@@ -169,10 +179,11 @@ export class Receiver {
     this.#enqueue(session, stream, bytes, () => void this.#events.emit("ephemeral", message));
   }
 
-  #enqueue({ flow }: Session, stream: Stream, bytes: number, run: Task["run"]): void {
+  #enqueue({ flow }: Session, stream: Stream, bytes: number, run: Task["run"], entry?: pb.Command): void {
     this.#queue.push({
       stream,
       bytes,
+      entry,
       run: () => {
         flow.advance();
         return run();
@@ -194,7 +205,7 @@ export class Receiver {
           return;
         }
         verdict = this.#gate.begin(generation, at, begin.reason);
-        if (verdict === "COMMIT") await this.#commit(session, frame, wire.decodeBegin(at, begin));
+        if (verdict === "COMMIT") await this.#commit(session, stream, [frame], wire.decodeBegin(at, begin));
         break;
       }
       case pb.CommandType.LIVE:
@@ -219,29 +230,54 @@ export class Receiver {
       }
       default:
         verdict = this.#gate.deliver(generation, at);
-        if (verdict === "COMMIT") await this.#commit(session, frame, wire.decodeEntry(frame, this.#settings.events));
+        if (verdict === "COMMIT") await this.#commit(session, stream, this.#batch(session, frame));
     }
     if (verdict === "GAP") this.#restart(session, stream);
   }
 
-  async #commit(session: Session, frame: pb.Command, change: Entry<true> | Begin): Promise<void> {
-    const { stream } = change.cursor;
-    const update = { ...change, previous: this.#gate.cursor(stream) };
+  /** Returns an entry that the gate has passed, with those after it that can share its commit. */
+  #batch({ generation, unbatchedUntil }: Session, first: pb.Command): pb.Command[] {
+    const batch = [first];
+    const { stream, epoch, seq } = wire.cursorOf(first);
+    const failed = unbatchedUntil.get(stream);
+    if (!this.#settings.store.commitBatch || (failed?.epoch === epoch && seq <= failed.seq)) return batch;
+    const follows = (entry: pb.Command) => this.#gate.extend(generation, wire.cursorOf(entry));
+    for (let bytes = first.data.length; batch.length < MAX_BATCH && bytes < MAX_BATCH_BYTES;) {
+      const next = this.#queue.takeEntry(stream, follows);
+      if (!next) break;
+      batch.push(next);
+      bytes += next.data.length;
+    }
+    return batch;
+  }
+
+  /** Commits a BEGIN, or one or more entries of a stream. */
+  async #commit(session: Session, stream: Stream, frames: pb.Command[], begin?: Begin): Promise<void> {
+    const { store, events } = this.#settings;
+    let cursor = this.#gate.cursor(stream);
+    const changes = frames.map((frame) => {
+      const update = { ...(begin ?? wire.decodeEntry(frame, events)), previous: cursor };
+      cursor = update.cursor;
+      return { frame, update };
+    });
+    const updates = changes.map(({ update }) => update);
     try {
-      await this.#settings.store.commit(update);
+      await (updates.length === 1 && updates[0] ? store.commit(updates[0]) : store.commitBatch?.(updates));
     } catch (error) {
       this.#gate.committed(false);
+      if (cursor && updates.length > 1) session.unbatchedUntil.set(stream, cursor);
       this.#fail(session, stream, toError(error));
       return;
     }
     this.#gate.committed(true);
-    if (change.kind !== "begin") {
+    if (!begin) {
       session.connection.progressed = true;
       session.restarts.delete(stream);
     }
     // An entry is decoded afresh: observers need events in any case, and the application may have changed its copy.
-    this.#observe(stream, frame.data.length, () => (change.kind === "begin" ? change : wire.decodeEntry(frame, true)));
-    this.#events.emit("committed", update);
+    for (const { frame } of changes)
+      this.#observe(stream, frame.data.length, () => begin ?? wire.decodeEntry(frame, true));
+    for (const { update } of changes) this.#events.emit("committed", update);
   }
 
   /** Tells the observers of a change to the inbox or a group. It is decoded only if there are any. */

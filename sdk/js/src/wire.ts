@@ -100,6 +100,11 @@ export function refusal(frame: pb.Command): RefusedError {
   return new RefusedError(frame.code, frame.msg);
 }
 
+/** Whether a frame with a cursor, that is no reply, is an entry of its stream. */
+export function isDelivery({ type }: pb.Command): boolean {
+  return type !== pb.CommandType.BEGIN && type !== pb.CommandType.LIVE && type !== pb.CommandType.END;
+}
+
 export function cursorOf(frame: pb.Command): Cursor {
   return decodeCursor(frame.cursor);
 }
@@ -134,7 +139,7 @@ export function decodeMessage(frame: pb.Command): Message | undefined {
   return message ? toMessage(message) : undefined;
 }
 
-function toMessage(message: pb.MessageCommand): Message {
+export function toMessage(message: pb.MessageCommand): Message {
   const { revision, recalled, editedAt, reactions, replyTo } = message;
   return {
     id: message.uuid,

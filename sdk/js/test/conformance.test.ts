@@ -75,6 +75,8 @@ class Runner {
       }
       case "deliver":
         return judged(gate.deliver(generation, parse(step.at)));
+      case "extend":
+        return { expect: gate.extend(generation, parse(step.at)) ? "EXTENDED" : "REFUSED" };
       case "begin":
         return judged(gate.begin(generation, parse(step.at), need(BeginReason[need(step.reason)])));
       case "live":
