@@ -55,7 +55,11 @@ func consume(ctx context.Context, url, token, path string) error {
 type printingLedger struct{ *ledger }
 
 func (l printingLedger) Commit(ctx context.Context, u holdfast.Update) error {
-	if err := l.ledger.Commit(ctx, u); err != nil || u.Cursor.Stream != holdfast.Topic(topic) {
+	return l.CommitBatch(ctx, []holdfast.Update{u})
+}
+
+func (l printingLedger) CommitBatch(ctx context.Context, updates []holdfast.Update) error {
+	if err := l.ledger.CommitBatch(ctx, updates); err != nil || updates[0].Cursor.Stream != holdfast.Topic(topic) {
 		return err
 	}
 	seq, stock, err := l.read(ctx)

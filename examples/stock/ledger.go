@@ -16,8 +16,8 @@ import (
 
 var errRaced = errors.New("another process has moved the cursor; run one consumer for each database")
 
-// ledger is a holdfast.Store. Whenever the process dies, the totals in the file are exactly those at the cursor in the
-// file.
+// ledger is a holdfast.BatchStore. Whenever the process dies, the totals in the file are exactly those at the cursor in
+// the file.
 type ledger struct{ db *sql.DB }
 
 func openLedger(ctx context.Context, path string) (*ledger, error) {
@@ -54,24 +54,32 @@ func (l *ledger) Cursors(ctx context.Context) ([]holdfast.Cursor, error) {
 
 // Commit applies an update and saves its cursor in one transaction.
 func (l *ledger) Commit(ctx context.Context, u holdfast.Update) error {
+	return l.CommitBatch(ctx, []holdfast.Update{u})
+}
+
+// CommitBatch applies several updates of one stream and saves the last cursor in one transaction, so that a backlog
+// does not wait for the disk once for each change.
+func (l *ledger) CommitBatch(ctx context.Context, updates []holdfast.Update) error {
 	tx, err := l.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // It does nothing after Commit.
 
-	if err := advance(ctx, tx, u.Previous, u.Cursor); err != nil {
+	if err := advance(ctx, tx, updates[0].Previous, updates[len(updates)-1].Cursor); err != nil {
 		return err
 	}
-	switch {
-	case u.Cursor.Stream != holdfast.Topic(topic): // The user's inbox, say. Only its cursor matters here.
-	case u.Begin != nil:
-		err = startOver(ctx, tx, u)
-	case u.Message != nil:
-		err = applyChange(ctx, tx, u)
-	}
-	if err != nil {
-		return err
+	for _, u := range updates {
+		switch {
+		case u.Cursor.Stream != holdfast.Topic(topic): // The user's inbox, say. Only its cursor matters here.
+		case u.Begin != nil:
+			err = startOver(ctx, tx, u)
+		case u.Message != nil:
+			err = applyChange(ctx, tx, u)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return tx.Commit()
 }

@@ -163,6 +163,26 @@ func TestSecondConsumerIsRefused(t *testing.T) {
 	s.await(60)
 }
 
+func TestLedgerCommitsABatchOnlyFromItsCursor(t *testing.T) {
+	_, l := tempLedger(t)
+	var (
+		batch    []holdfast.Update
+		previous holdfast.Cursor
+	)
+	for seq := range uint64(3) {
+		at := holdfast.Cursor{Stream: holdfast.Topic(topic), Epoch: "e1", Seq: seq + 1}
+		batch = append(batch, holdfast.Update{Cursor: at, Previous: previous, Message: &holdfast.Message{Content: `{"item":"nuts","delta":2}`}})
+		previous = at
+	}
+	testenv.Check(t, l.CommitBatch(t.Context(), batch))
+	if err := l.CommitBatch(t.Context(), batch[1:]); !errors.Is(err, errRaced) {
+		t.Errorf("a batch from an old cursor: %v", err)
+	}
+	if seq, got, err := l.read(t.Context()); err != nil || seq != 3 || !cmp.Equal(totals{"nuts": 6}, got) {
+		t.Errorf("at #%d with %v: %v", seq, got, err)
+	}
+}
+
 func TestLedgerAtABegin(t *testing.T) {
 	at := func(epoch string, seq uint64) holdfast.Cursor {
 		return holdfast.Cursor{Stream: holdfast.Topic(topic), Epoch: epoch, Seq: seq, Tag: 1 << 31}
