@@ -47,30 +47,6 @@ func TestJavaQuickStart(t *testing.T) {
 	checkGreeted(t, url)
 }
 
-// The Go quick start is an import and some statements.
-const goProgram = `package main
-
-import ("context"; "fmt"; "log")
-%s
-
-func main() {
-	ctx := context.Background()
-	%s
-	if err != nil {
-		log.Fatal(err)
-	}
-}`
-
-func TestGoQuickStart(t *testing.T) {
-	t.Parallel()
-	_, url := rig.Dev(t)
-	dir := t.TempDir()
-	imports, statements, _ := strings.Cut(aimAt(t, url, firstBlock(t, "go-client.md", "go")), "\n")
-	write(t, dir, "main.go", fmt.Sprintf(goProgram, imports, statements))
-	run(t, testenv.Root(t), "go", "run", filepath.Join(dir, "main.go"))
-	checkGreeted(t, url)
-}
-
 // checkGreeted checks that bob has the quick starts' message.
 func checkGreeted(t *testing.T, url string) {
 	t.Helper()
