@@ -23,6 +23,12 @@
       <artifactId>protobuf-java</artifactId>
       <version>${protobuf.version}</version>
     </dependency>
+    <dependency>
+      <groupId>com.squareup.okhttp3</groupId>
+      <artifactId>okhttp</artifactId>
+      <version>4.12.0</version>
+      <optional>true</optional>
+    </dependency>
 
     <dependency>
       <groupId>org.junit.jupiter</groupId>
@@ -65,6 +71,32 @@
         </configuration>
         <executions>
           <execution>
+            <goals><goal>check</goal></goals>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <!-- Fails if the client uses a part of the JDK that Android 8 neither has nor gets from its build tools. -->
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>animal-sniffer-maven-plugin</artifactId>
+        <version>1.24</version>
+        <configuration>
+          <signature>
+            <groupId>com.toasttab.android</groupId>
+            <artifactId>gummy-bears-api-26</artifactId>
+            <version>0.12.0</version>
+          </signature>
+          <annotations>
+            <annotation>im.holdfast.client.NotOnAndroid</annotation>
+          </annotations>
+          <ignores>
+            <!-- The build tools turn records into plain classes. -->
+            <ignore>java.lang.Record</ignore>
+          </ignores>
+        </configuration>
+        <executions>
+          <execution>
+            <phase>verify</phase>
             <goals><goal>check</goal></goals>
           </execution>
         </executions>
@@ -159,18 +191,18 @@
             <phase>package</phase>
             <goals><goal>copy-dependencies</goal></goals>
             <configuration>
-              <includeScope>runtime</includeScope>
+              <includeArtifactIds>protobuf-java</includeArtifactIds>
               <stripVersion>true</stripVersion>
               <outputDirectory>${project.build.directory}/lib</outputDirectory>
             </configuration>
           </execution>
           <execution>
-            <!-- target/test-lib holds the database with which the example runs. -->
-            <id>example-database</id>
+            <!-- target/test-lib holds OkHttp, and the database with which the example runs. -->
+            <id>test-lib</id>
             <phase>package</phase>
             <goals><goal>copy-dependencies</goal></goals>
             <configuration>
-              <includeArtifactIds>h2</includeArtifactIds>
+              <includeArtifactIds>h2,okhttp,okio-jvm,kotlin-stdlib</includeArtifactIds>
               <stripVersion>true</stripVersion>
               <outputDirectory>${project.build.directory}/test-lib</outputDirectory>
             </configuration>
@@ -183,4 +215,16 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <!-- For those who only install the client. -->
+      <id>quick</id>
+      <properties>
+        <maven.test.skip>true</maven.test.skip>
+        <checkstyle.skip>true</checkstyle.skip>
+        <animal.sniffer.skip>true</animal.sniffer.skip>
+      </properties>
+    </profile>
+  </profiles>
 </project>

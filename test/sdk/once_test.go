@@ -41,7 +41,7 @@ const (
 
 func TestExactlyOnce(t *testing.T) {
 	t.Parallel()
-	for _, name := range clients {
+	for _, name := range append([]string{"okhttp"}, clients...) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster := rig.New(t)

@@ -95,7 +95,9 @@ func trustingEnv(t *testing.T, suite string) []string {
 }
 
 func TestClientsChatOverTLSThroughAnUpgrade(t *testing.T) {
-	for _, run := range [][2]string{{"go"}, {"js"}, {"java", cipherSuites[0]}, {"java", cipherSuites[1]}, {"java", cipherSuites[2]}} {
+	for _, run := range [][2]string{
+		{"go"}, {"js"}, {"java", cipherSuites[0]}, {"java", cipherSuites[1]}, {"java", cipherSuites[2]}, {"okhttp", cipherSuites[0]},
+	} {
 		t.Run(strings.TrimSpace(run[0]+" "+run[1]), func(t *testing.T) {
 			t.Parallel()
 			cluster, g, upgrade := startTLSGateway(t)

@@ -22,6 +22,9 @@
             <dependency>
               <systemPath>${project.basedir}/../../../sdk/java/target/lib/protobuf-java.jar</systemPath>
             </dependency>
+            <dependency>
+              <systemPath>${project.basedir}/../../../sdk/java/target/test-lib/okhttp.jar</systemPath>
+            </dependency>
           </dependencies>
           <parameter>
             <skipPomModules>false</skipPomModules>

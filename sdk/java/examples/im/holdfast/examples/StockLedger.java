@@ -1,11 +1,11 @@
 package im.holdfast.examples;
 
+import im.holdfast.client.BatchStore;
 import im.holdfast.client.Change;
 import im.holdfast.client.Cursor;
 import im.holdfast.client.HoldfastClient;
 import im.holdfast.client.Message;
 import im.holdfast.client.Recovery;
-import im.holdfast.client.Store;
 import im.holdfast.client.StreamId;
 import im.holdfast.client.Update;
 import java.sql.Connection;
@@ -17,6 +17,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.regex.Matcher;
@@ -25,9 +26,9 @@ import java.util.regex.Pattern;
 /**
  * Keeps stock levels in a database, from a topic of changes such as {@code apples +5}. A snapshot is such lines,
  * counted from nothing. Each change is committed with its cursor in one transaction, so neither a reconnect nor a
- * crash can apply it twice or skip it.
+ * crash can apply it twice or skip it. A backlog is committed in batches.
  */
-public final class StockLedger implements Store {
+public final class StockLedger implements BatchStore {
   /** Opens connections; {@code dataSource::getConnection} is one. */
   public interface Database {
     /** A connection that the ledger will close. */
@@ -88,12 +89,20 @@ public final class StockLedger implements Store {
 
   @Override
   public void commit(Update update) throws SQLException {
+    commitBatch(List.of(update));
+  }
+
+  @Override
+  public void commitBatch(List<Update> updates) throws SQLException {
+    Cursor last = updates.get(updates.size() - 1).cursor();
     try (Connection db = database.open()) {
       db.setAutoCommit(false);
       try {
-        moveCursor(db, update);
-        if (update.cursor().stream().equals(TOPIC)) { // The user's inbox and groups arrive too.
-          apply(db, update);
+        moveCursor(db, updates.get(0).previous(), last);
+        if (last.stream().equals(TOPIC)) { // The user's inbox and groups arrive too.
+          for (Update update : updates) {
+            apply(db, update);
+          }
         }
         db.commit(); // If its answer is lost, the client asks cursors() what came of it.
       } catch (SQLException | RuntimeException e) {
@@ -120,13 +129,12 @@ public final class StockLedger implements Store {
    * Fails unless the saved cursor is the one that the client expects. It is not if a second process got there first,
    * or if a commit that was in doubt went through late; the client then reads the cursors again and resumes from them.
    */
-  private static void moveCursor(Connection db, Update update) throws SQLException {
-    Cursor to = update.cursor();
-    if (update.previous().isEmpty()) {
+  private static void moveCursor(Connection db, Optional<Cursor> previous, Cursor to) throws SQLException {
+    if (previous.isEmpty()) {
       execute(db, "INSERT INTO cursors VALUES (?, ?, ?, ?)", to.stream().toString(), to.epoch(), to.seq(), to.tag());
       return;
     }
-    Cursor from = update.previous().get();
+    Cursor from = previous.get();
     int moved = execute(db,
         "UPDATE cursors SET epoch = ?, seq = ?, tag = ? WHERE stream = ? AND epoch = ? AND seq = ? AND tag = ?",
         to.epoch(), to.seq(), to.tag(), to.stream().toString(), from.epoch(), from.seq(), from.tag());

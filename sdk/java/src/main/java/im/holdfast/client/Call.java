@@ -26,6 +26,7 @@ final class Call<T> {
   private Future<?> timer;
   private boolean inDoubt; // a command may have taken effect
   private boolean over;
+  private T result;
   private Throwable failedWith;
   private int failures;
   private int exhausted;
@@ -41,6 +42,16 @@ final class Call<T> {
 
   boolean inDoubt() {
     return inDoubt;
+  }
+
+  /** Says whether the call may have had an effect, where {@link #perform} cannot know. */
+  void setInDoubt(boolean doubt) {
+    inDoubt = doubt;
+  }
+
+  /** What the call has succeeded with, and otherwise null. */
+  T result() {
+    return result;
   }
 
   /** Why the call has failed. It is null if the call is open, has succeeded or was cancelled. */
@@ -115,6 +126,9 @@ final class Call<T> {
 
   /** Gives a value that needs closing. If the application has just cancelled the call, a worker runs {@code close}. */
   void succeed(T value, Runnable close) {
+    if (!over) {
+      result = value;
+    }
     finish(() -> {
       if (!future.complete(value)) {
         close.run();
@@ -130,8 +144,13 @@ final class Call<T> {
     finish(() -> future.completeExceptionally(wrap ? new OutcomeUnknown(cause) : cause));
   }
 
+  /** Ends the call without an outcome. */
+  void cancel() {
+    finish(() -> {});
+  }
+
   /** Ends the call. The completion runs on a worker. */
-  void finish(Runnable completion) {
+  private void finish(Runnable completion) {
     if (!over) {
       over = true;
       cancelTimer();

@@ -44,7 +44,7 @@ final class Calls {
         room.release();
       });
       // The application may complete the future itself, by cancel or orTimeout.
-      future.whenComplete((value, e) -> threads.post(() -> call.finish(() -> {})));
+      future.whenComplete((value, e) -> threads.post(call::cancel));
       if (closed != null) {
         call.fail(closed);
       } else if (!call.isOver()) {
@@ -55,8 +55,8 @@ final class Calls {
   }
 
   /** Starts a call of the client's own, on the loop. It is outside the limit, so its owner must bound their number. */
-  Call<Void> startInternal() {
-    Call<Void> call = new Call<>(new CompletableFuture<>(), this);
+  <T> Call<T> startInternal() {
+    Call<T> call = new Call<>(new CompletableFuture<>(), this);
     open.add(call);
     call.whenOver(() -> open.remove(call));
     return call;

@@ -99,7 +99,7 @@ public final class ChatMessage {
   /** The reactions, in the order in which their keys were first used. */
   public List<Reaction> reactions() {
     return body.getReactionsList().stream()
-        .map(r -> new Reaction(r.getKey(), r.getCount(), List.copyOf(r.getUserIdsList()))).toList();
+        .map(r -> new Reaction(r.getKey(), r.getCount(), List.copyOf(r.getUserIdsList()))).collect(Lists.immutable());
   }
 
   /** The message that this one answers, if any. */

@@ -51,6 +51,6 @@ public final class ConversationQuery {
       throw new IllegalArgumentException(
           "the query names " + conversations.size() + " conversations; the limit is " + limit);
     }
-    return conversations.stream().map(ConversationId::name).toList();
+    return conversations.stream().map(ConversationId::name).collect(Lists.immutable());
   }
 }

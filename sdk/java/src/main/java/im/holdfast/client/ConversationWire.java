@@ -49,19 +49,22 @@ final class ConversationWire {
     Optional<ConversationQuery> next = token(page.getNextPageToken())
         .map(token -> new ConversationQuery(query.command.toBuilder().setPageToken(token)));
     return new ConversationPage(
-        page.getConversationsList().stream().map(ConversationWire::conversation).toList(), page.getTotalUnread(), next);
+        page.getConversationsList().stream().map(ConversationWire::conversation).collect(Lists.immutable()),
+        page.getTotalUnread(), next);
   }
 
   static MessagePage messages(Command reply) {
     HistoryReply page = Wire.parse(HistoryReply.parser(), reply.getData());
     return new MessagePage(
-        page.getEntriesList().stream().map(ConversationWire::message).toList(), page.getMore(), page.getMoreNewer());
+        page.getEntriesList().stream().map(ConversationWire::message).collect(Lists.immutable()),
+        page.getMore(), page.getMoreNewer());
   }
 
   static MemberPage members(Command reply) {
     MembersReply page = Wire.parse(MembersReply.parser(), reply.getData());
     return new MemberPage(
-        page.getMembersList().stream().map(m -> new MemberPage.Member(m.getUserId(), m.getReadSeq())).toList(),
+        page.getMembersList().stream().map(m -> new MemberPage.Member(m.getUserId(), m.getReadSeq()))
+            .collect(Lists.immutable()),
         page.getTotal(), token(page.getNextPageToken()));
   }
 

@@ -4,6 +4,7 @@ import im.holdfast.client.HoldfastException.OutcomeUnknown;
 import im.holdfast.client.HoldfastException.Refused;
 import im.holdfast.protocol.Command;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 
 /**
  * One command of the feature "conversations", sent until it is answered or refused for good. All of them are safe to
@@ -16,12 +17,12 @@ final class FeatureCommand {
   private static final int UNIMPLEMENTED_RETRIES = 8;
 
   private final Call<?> call;
-  private final Command command;
+  private final Supplier<Command> command;
   private final boolean hasEffect;
   private final Consumer<Command> onReply;
   private int unimplemented;
 
-  private FeatureCommand(Call<?> call, Command command, boolean hasEffect, Consumer<Command> onReply) {
+  private FeatureCommand(Call<?> call, Supplier<Command> command, boolean hasEffect, Consumer<Command> onReply) {
     this.call = call;
     this.command = command;
     this.hasEffect = hasEffect;
@@ -30,12 +31,17 @@ final class FeatureCommand {
 
   /** Sends a command that stores nothing. Either the call fails, or {@code onReply} runs while it is still open. */
   static void read(Call<?> call, Command command, Consumer<Command> onReply) {
+    read(call, () -> command, onReply);
+  }
+
+  /** The same, for a command that is made anew for each try. */
+  static void read(Call<?> call, Supplier<Command> command, Consumer<Command> onReply) {
     call.whenOnline(new FeatureCommand(call, command, false, onReply)::attempt);
   }
 
   /** Sends a command that stores something, and ends the call with its outcome. */
   static void write(Call<Void> call, Command command) {
-    call.whenOnline(new FeatureCommand(call, command, true, reply -> call.succeed(null))::attempt);
+    call.whenOnline(new FeatureCommand(call, () -> command, true, reply -> call.succeed(null))::attempt);
   }
 
   static Refused lacking() {
@@ -49,9 +55,9 @@ final class FeatureCommand {
       }
     };
     if (hasEffect) {
-      call.perform(session, command, answered, failure -> failed(session, failure));
+      call.perform(session, command.get(), answered, failure -> failed(session, failure));
     } else {
-      session.request(command, answered, failure -> failed(session, failure));
+      session.request(command.get(), answered, failure -> failed(session, failure));
     }
   }
 

@@ -18,7 +18,7 @@ final class Gate {
   /** What a SUBSCRIBE must say. */
   record Subscription(Cursor resume, boolean latestOnly) {}
 
-  private record Commit(Cursor cursor, boolean begin) {}
+  private record Running(Cursor cursor, boolean begin) {}
 
   private static final class Stream {
     final StreamId id;
@@ -71,7 +71,7 @@ final class Gate {
   private long currentGeneration;
   private boolean loaded; // this generation has read the store
   private boolean stopped;
-  private Commit running;
+  private Running running;
 
   /** Starts a generation, in which every stream is paused until its BEGIN. Gives 0 once stopped. */
   long connect() {
@@ -117,7 +117,7 @@ final class Gate {
   List<Cursor> login(int limit) {
     List<Cursor> resume = new ArrayList<>();
     Comparator<Stream> inboxFirst = Comparator.comparing(s -> s.id.kind() != StreamId.Kind.USER);
-    for (Stream s : byName().stream().sorted(inboxFirst).toList()) {
+    for (Stream s : byName().stream().sorted(inboxFirst).collect(Lists.immutable())) {
       s.reset();
       // A topic that is latest-only or has no cursor needs a SUBSCRIBE, as LOGIN cannot express either.
       boolean fits = s.id.kind() != StreamId.Kind.TOPIC || s.mode == Recovery.REPLAY;
@@ -184,8 +184,22 @@ final class Gate {
     if (at.seq() - 1 != s.cursor.seq() && s.mode != Recovery.LATEST_ONLY) {
       return s.gap();
     }
-    running = new Commit(at, false);
+    running = new Running(at, false);
     return Verdict.COMMIT;
+  }
+
+  /** Adds an entry to the commit that is about to start, if it is the very next of the same stream. */
+  boolean extend(long generation, Cursor at) {
+    if (running == null || running.begin() || !running.cursor().stream().equals(at.stream())) {
+      return false;
+    }
+    Stream s = stream(at.stream());
+    Cursor last = running.cursor();
+    if (!admits(generation, s) || !s.flowing || !at.epoch().equals(last.epoch()) || at.seq() - 1 != last.seq()) {
+      return false;
+    }
+    running = new Running(at, false);
+    return true;
   }
 
   Verdict begin(long generation, Cursor at, BeginReason reason) {
@@ -205,7 +219,7 @@ final class Gate {
     if (reason == BeginReason.RESUMED) {
       return Verdict.RESUMED;
     }
-    running = new Commit(at, true);
+    running = new Running(at, true);
     return Verdict.COMMIT;
   }
 
@@ -235,7 +249,7 @@ final class Gate {
 
   /** Ends the running commit. It counts even if its connection has gone: the store has changed all the same. */
   Verdict committed(boolean ok) {
-    Commit done = running;
+    Running done = running;
     running = null;
     Stream s = stream(done.cursor().stream());
     if (!ok) {
@@ -260,7 +274,7 @@ final class Gate {
 
   /** The streams that need a SUBSCRIBE. */
   List<StreamId> held() {
-    return byName().stream().filter(s -> s.held).map(s -> s.id).toList();
+    return byName().stream().filter(s -> s.held).map(s -> s.id).collect(Lists.immutable());
   }
 
   boolean isHeld(StreamId id) {
@@ -298,6 +312,7 @@ final class Gate {
   }
 
   private List<Stream> byName() {
-    return streams.values().stream().sorted(Comparator.comparing(s -> s.id.toString(), Text::compareUtf8)).toList();
+    return streams.values().stream().sorted(Comparator.comparing(s -> s.id.toString(), Text::compareUtf8))
+        .collect(Lists.immutable());
   }
 }

@@ -6,11 +6,10 @@ import im.holdfast.client.HoldfastException.Refused;
 import im.holdfast.protocol.Command;
 import im.holdfast.protocol.CommandType;
 import im.holdfast.protocol.HistoryCommand;
-import java.lang.System.Logger.Level;
+import im.holdfast.protocol.MessageCommand;
 import java.net.URI;
 import java.net.URISyntaxException;
 import java.net.http.HttpClient;
-import java.net.http.HttpRequest;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.HashMap;
@@ -42,18 +41,19 @@ public final class HoldfastClient implements AutoCloseable {
   private final Threads threads = new Threads(this::fail, this::unblockCallback);
   private final Duration timeout;
   private final Calls calls;
-  private final Sender sender = new Sender();
+  private final Gate gate = new Gate();
+  private final Turns<StreamId> sendTurns = new Turns<>();
   private final Receiver receiver;
   private final Watches watches;
   private final Manager manager;
   private final Conversations conversations;
+  private OutboxQueue outbox; // the latest; only the loop uses it
 
   private HoldfastClient(Settings settings) {
-    Gate gate = new Gate();
     timeout = settings.timeout();
     calls = new Calls(settings, threads);
     LiveViews views = new LiveViews(calls);
-    receiver = new Receiver(settings, threads, gate, calls, views);
+    receiver = new Receiver(settings, threads, gate, calls, views, this::committed);
     watches = new Watches(calls, settings.onPresence());
     manager = new Manager(settings, threads, gate, calls, receiver, watches);
     conversations = new Conversations(this, views);
@@ -88,8 +88,7 @@ public final class HoldfastClient implements AutoCloseable {
    * {@link HoldfastException.OutcomeUnknown} or a cancellation, the message may have been stored.
    */
   public CompletableFuture<Cursor> send(Draft draft) {
-    Command command = Wire.command(CommandType.MESSAGE, Wire.encode(draft));
-    return sendChecked(command, call -> sender.send(call, draft.to(), command, false));
+    return send(draft.to(), Wire.encode(draft).build());
   }
 
   /**
@@ -97,17 +96,18 @@ public final class HoldfastClient implements AutoCloseable {
    * the feature "conversations", nothing is sent and the call fails with {@link Code#UNIMPLEMENTED}.
    */
   public CompletableFuture<Cursor> reply(Draft draft, MessageRef parent) {
-    if (draft.to().kind() == StreamId.Kind.TOPIC) {
-      throw new IllegalArgumentException("a reply goes to a user or a group, as a topic is no conversation");
-    }
-    Command command = Wire.command(CommandType.MESSAGE, Wire.encode(draft).setReplyTo(ConversationWire.encode(parent)));
-    return sendChecked(command, call -> sender.send(call, draft.to(), command, true));
+    return send(draft.to(), Wire.encodeReply(draft, parent));
+  }
+
+  private CompletableFuture<Cursor> send(StreamId to, MessageCommand message) {
+    return startSend(message, call -> new Send(call, message).start(sendTurns, to));
   }
 
   /** Sends a message once, to those who are connected and keeping up. It does not wait for a connection. */
   public CompletableFuture<Void> sendEphemeral(Draft draft) {
-    Command command = Wire.command(CommandType.MESSAGE, Wire.encode(draft).setEphemeral(true));
-    return sendChecked(command, call -> {
+    MessageCommand.Builder message = Wire.encode(draft).setEphemeral(true);
+    Command command = Wire.command(CommandType.MESSAGE, message);
+    return startSend(message.build(), call -> {
       if (calls.session() == null) {
         call.fail(calls.notConnected());
       } else {
@@ -116,13 +116,34 @@ public final class HoldfastClient implements AutoCloseable {
     });
   }
 
-  private <T> CompletableFuture<T> sendChecked(Command message, Consumer<Call<T>> body) {
-    int size = message.getData().size();
+  /** Starts a call, unless its message is too large. */
+  <T> CompletableFuture<T> startSend(MessageCommand message, Consumer<Call<T>> body) {
+    int size = message.getSerializedSize();
     if (size <= MAX_MESSAGE_BYTES) {
       return start(body);
     }
-    return CompletableFuture.failedFuture(
+    CompletableFuture<T> refused = new CompletableFuture<>();
+    refused.completeExceptionally(
         new Refused(Code.INVALID_ARGUMENT, "the message has " + size + " bytes; the limit is " + MAX_MESSAGE_BYTES));
+    return refused;
+  }
+
+  /**
+   * Opens the user's outbox, and sends what it holds. It needs no connection, and a client has one at a time. The
+   * listener gets the messages now and after each change, on the callback thread; if it falls behind, only the latest.
+   * The call fails with what the store throws, or with {@link Code#DATA_LOSS} and the key of an unreadable record.
+   */
+  public CompletableFuture<Outbox> openOutbox(OutboxStore store, Consumer<List<OutboxMessage>> listener) {
+    Objects.requireNonNull(store, "store");
+    Objects.requireNonNull(listener, "listener");
+    return start(call -> {
+      if (outbox != null && !outbox.isClosed()) {
+        call.fail(new Refused(Code.FAILED_PRECONDITION, "the client has an open outbox already"));
+      } else {
+        outbox = new OutboxQueue(calls, sendTurns, gate, store, listener);
+        outbox.open(call, new Outbox(this, outbox));
+      }
+    });
   }
 
   /** The user's conversations: their list and messages, read marks, amendments and settings. */
@@ -233,8 +254,8 @@ public final class HoldfastClient implements AutoCloseable {
   }
 
   /**
-   * Stops the client for good and fails the open calls. It waits up to 3 s for the server's close frame and for a
-   * running callback, unless that is the caller; {@link #closed} tells when one that takes longer has returned.
+   * Stops the client for good and fails the open calls. It waits up to 3 s for the server's close frame, the outbox's
+   * store and a running callback, unless that is the caller; {@link #closed} tells when a slower one has returned.
    */
   @Override
   public void close() {
@@ -259,6 +280,12 @@ public final class HoldfastClient implements AutoCloseable {
     });
   }
 
+  private void committed(Cursor cursor) {
+    if (outbox != null) {
+      outbox.committed(cursor);
+    }
+  }
+
   private void fail(Throwable cause) {
     manager.stop(Closed.Reason.FAILED, cause);
   }
@@ -271,7 +298,7 @@ public final class HoldfastClient implements AutoCloseable {
   public static final class Builder {
     private final URI url;
     private final Map<String, String> headers = new HashMap<>();
-    private HttpClient http;
+    private Transport transport;
     private Callable<String> token;
     private String deviceId = "";
     private ByteString loginExtra = ByteString.EMPTY;
@@ -286,11 +313,6 @@ public final class HoldfastClient implements AutoCloseable {
     private Backoff backoff = new Backoff(Duration.ofMillis(250), Duration.ofSeconds(15));
     private Duration timeout = Duration.ofSeconds(30);
     private int maxCalls = 10_000;
-
-    /** Java 17 cannot close an HttpClient, so all clients share one. */
-    private static final class Shared {
-      static final HttpClient HTTP = HttpClient.newHttpClient();
-    }
 
     private Builder(String url) {
       // The URL stays out of the error, as it may hold credentials.
@@ -385,14 +407,22 @@ public final class HoldfastClient implements AutoCloseable {
     }
 
     /** Sets what makes the WebSocket handshake, for a proxy or TLS settings of your own. */
+    @NotOnAndroid
     public Builder httpClient(HttpClient client) {
-      http = Objects.requireNonNull(client);
+      return transport(JdkTransport.of(Objects.requireNonNull(client)));
+    }
+
+    /** Sets the WebSocket library, in place of {@link #httpClient}. Android needs an {@link OkHttpTransport}. */
+    public Builder transport(Transport library) {
+      transport = Objects.requireNonNull(library);
       return this;
     }
 
     /** Sets a header of the handshake. */
     public Builder header(String name, String value) {
-      HttpRequest.newBuilder().header(name, value); // Refuses a bad one now, not at every dial.
+      if (Platform.HAS_HTTP_CLIENT) { // Otherwise a bad one is refused by build.
+        JdkTransport.checkHeader(name, value);
+      }
       if (name.toLowerCase(Locale.ROOT).startsWith("sec-websocket-")) {
         throw new IllegalArgumentException("the Sec-WebSocket headers belong to the handshake itself");
       }
@@ -432,23 +462,28 @@ public final class HoldfastClient implements AutoCloseable {
       if (store != null && onUpdate != null) {
         throw new IllegalStateException("the client has both a store and onUpdate; the store's commit replaces it");
       }
+      if (transport == null && !Platform.HAS_HTTP_CLIENT) {
+        throw new IllegalStateException("this platform has no java.net.http; set transport(new OkHttpTransport())");
+      }
+      Transport chosen = transport != null ? transport : JdkTransport.shared();
+      chosen.check(url, headers);
       return new HoldfastClient(new Settings(
-          url, http != null ? http : Shared.HTTP, Map.copyOf(headers), token, deviceId, loginExtra, fromHead,
+          url, chosen, Map.copyOf(headers), token, deviceId, loginExtra, fromHead,
           store != null ? store : new MemoryStore(onUpdate != null ? onUpdate : update -> {}),
           onEphemeral, onState, onStream, onEvent, onPresence, backoff, timeout, maxCalls));
     }
 
     private static void logState(ConnectionState state) {
       if (state instanceof ConnectionState.Disconnected lost && !lost.retryIn().isZero()) {
-        Threads.LOG.log(Level.INFO, "Reconnecting to Holdfast: {0}", lost.cause().getMessage());
+        Log.INFO.log("Reconnecting to Holdfast: " + lost.cause().getMessage(), null);
       } else if (state instanceof ConnectionState.Closed last && last.cause().reason() != Closed.Reason.REQUESTED) {
-        Threads.LOG.log(Level.WARNING, "The Holdfast client has stopped", last.cause());
+        Log.WARNING.log("The Holdfast client has stopped", last.cause());
       }
     }
 
     private static void logStream(StreamEvent event) {
       if (event instanceof StreamEvent.Interrupted interrupted) {
-        Threads.LOG.log(Level.WARNING, "Holdfast stream " + event.stream() + " is interrupted", interrupted.cause());
+        Log.WARNING.log("Holdfast stream " + event.stream() + " is interrupted", interrupted.cause());
       }
     }
   }

@@ -26,6 +26,11 @@ public abstract sealed class HoldfastException extends RuntimeException {
     public Code code() {
       return code;
     }
+
+    /** The message without the code. */
+    String detail() {
+      return getMessage().substring((code + ": ").length());
+    }
   }
 
   /** A command may or may not have taken effect. The cause says why the client cannot find out. */

@@ -43,11 +43,12 @@ final class ListMachine extends Machine<ConversationList.State> {
   @Override
   ConversationList.State state() {
     int total = others + rows.values().stream().mapToInt(ListRow::badge).sum();
-    return new ConversationList.State(seen().stream().map(ListRow::show).toList(), total, hasMore());
+    return new ConversationList.State(seen().stream().map(ListRow::show).collect(Lists.immutable()), total, hasMore());
   }
 
   private List<ListRow> seen() {
-    return rows.values().stream().filter(this::isSeen).sorted(Comparator.comparing(ListRow::key)).toList();
+    return rows.values().stream().filter(this::isSeen).sorted(Comparator.comparing(ListRow::key))
+        .collect(Lists.immutable());
   }
 
   private boolean isSeen(ListRow row) {
@@ -78,9 +79,10 @@ final class ListMachine extends Machine<ConversationList.State> {
       body.setLimit(Math.min(Math.max(pageSize, seen().size()), limits.batch()));
     } else if (!stale.isEmpty()) {
       asked = Request.STALE;
-      askedOnly = stale.stream().limit(limits.batch()).toList();
+      askedOnly = stale.stream().limit(limits.batch()).collect(Lists.immutable());
       askedOnly.forEach(stale::remove);
-      body.addAllOnly(askedOnly).addAllExcept(rows.keySet().stream().filter(n -> !askedOnly.contains(n)).toList());
+      body.addAllOnly(askedOnly)
+          .addAllExcept(rows.keySet().stream().filter(n -> !askedOnly.contains(n)).collect(Lists.immutable()));
     } else if (more && hasMore()) {
       asked = Request.MORE;
       more = false;
@@ -105,7 +107,7 @@ final class ListMachine extends Machine<ConversationList.State> {
   @Override
   void applyReply(Command frame) {
     ConversationsReply reply = Wire.parse(ConversationsReply.parser(), frame.getData());
-    List<ListRow> page = reply.getConversationsList().stream().map(ListRow::new).toList();
+    List<ListRow> page = reply.getConversationsList().stream().map(ListRow::new).collect(Lists.immutable());
     Cursor inbox = ConversationWire.cursorOrNull(reply.getInboxAsOf());
     boolean partial = !reply.getNextPageToken().isEmpty();
     int counted = page.stream().mapToInt(ListRow::badge).sum(); // the part of the total that known rows have

@@ -127,7 +127,7 @@ final class ListRow {
     if (last == null || amended.seq() != last.cursor().seq() || amended.latestRevision() <= last.revision()) {
       return true;
     }
-    if (amended.message().isEmpty()) {
+    if (!amended.message().isPresent()) {
       return false;
     }
     last = amended.message().get().at(last.cursor());

@@ -12,6 +12,6 @@ public interface LiveListener<S> {
 
   /** Is told that a read has failed, so the state may be behind until a retry succeeds. By default that is logged. */
   default void failed(HoldfastException cause) {
-    Threads.LOG.log(System.Logger.Level.WARNING, "Cannot bring a conversation list or timeline up to date", cause);
+    Log.WARNING.log("Cannot bring a conversation list or timeline up to date", cause);
   }
 }

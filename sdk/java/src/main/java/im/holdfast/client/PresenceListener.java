@@ -8,6 +8,6 @@ public interface PresenceListener {
 
   /** Is told that the server no longer lets a user be watched. By default that is logged. */
   default void ended(String userId, HoldfastException.Refused cause) {
-    Threads.LOG.log(System.Logger.Level.INFO, "The watch of {0} has ended: {1}", userId, cause.getMessage());
+    Log.INFO.log("The watch of " + userId + " has ended: " + cause.getMessage(), null);
   }
 }

@@ -5,9 +5,10 @@ import im.holdfast.protocol.Begin;
 import im.holdfast.protocol.Command;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
+import java.util.function.Consumer;
 
 /** Passes the frames of streams through the gate to the application, and keeps the streams subscribed to. */
 final class Receiver {
@@ -16,14 +17,18 @@ final class Receiver {
   private final Gate gate;
   private final Calls calls;
   private final LiveViews views;
+  private final Consumer<Cursor> onCommitted;
+  /** How many more entries of a stream are committed one at a time, since a batch of it has failed. */
+  private final Map<StreamId, Integer> unbatched = new HashMap<>();
   private final Map<StreamId, List<Call<Void>>> subscribers = new HashMap<>(); // waiting for their topic to begin
 
-  Receiver(Settings settings, Threads threads, Gate gate, Calls calls, LiveViews views) {
+  Receiver(Settings settings, Threads threads, Gate gate, Calls calls, LiveViews views, Consumer<Cursor> onCommitted) {
     this.settings = settings;
     this.threads = threads;
     this.gate = gate;
     this.calls = calls;
     this.views = views;
+    this.onCommitted = onCommitted;
   }
 
   /**
@@ -54,8 +59,25 @@ final class Receiver {
         session.queue.advance();
       });
     }
-    enqueue(session, at.stream(), size, next -> applyVerdict(session, gate.deliver(session.generation(), at), at, next,
-        () -> commit(session, at, Wire.entry(frame), input(at, frame), next)));
+    ReceiveQueue.Entry entry = new ReceiveQueue.Entry(at, frame);
+    enqueue(session, at.stream(), size, entry,
+        next -> applyVerdict(session, gate.deliver(session.generation(), at), at, next,
+            () -> commit(session, gather(session, entry), next)));
+  }
+
+  /** Makes the commit of an entry that the gate has passed. If the store takes batches, waiting entries join it. */
+  private Commit gather(Session session, ReceiveQueue.Entry first) {
+    StreamId stream = first.at().stream();
+    boolean batches = Commit.takesBatches(settings.store(), stream) && !unbatched.containsKey(stream);
+    Commit commit = new Commit(gate.cursor(stream));
+    ReceiveQueue.Entry entry = first;
+    while (entry != null) {
+      Command frame = entry.frame();
+      commit.add(entry.at(), Wire.entry(frame), input(entry.at(), frame), frame.getData().size());
+      entry = batches && !commit.isFull()
+          ? session.queue.takeIf(next -> gate.extend(session.generation(), next.at())) : null;
+    }
+    return commit;
   }
 
   /**
@@ -73,13 +95,13 @@ final class Receiver {
     }
     Change.Begin change = Wire.begin(begin);
     Input input = new Input.Begin(at, !change.continuityLost());
-    enqueue(session, at.stream(), begin.getSerializedSize(),
+    enqueue(session, at.stream(), begin.getSerializedSize(), null,
         next -> applyVerdict(session, gate.begin(session.generation(), at, begin.getReason()), at, next,
-            () -> commit(session, at, change, input, next)));
+            () -> commit(session, new Commit(gate.cursor(at.stream())).add(at, change, input, 0), next)));
   }
 
   private void live(Session session, Cursor at) {
-    enqueue(session, at.stream(), 0,
+    enqueue(session, at.stream(), 0, null,
         next -> applyVerdict(session, gate.live(session.generation(), at), at, next, null));
   }
 
@@ -95,7 +117,7 @@ final class Receiver {
         return;
       }
     }
-    enqueue(session, stream, 0, next -> {
+    enqueue(session, stream, 0, null, next -> {
       switch (gate.end(session.generation(), stream, cause.code())) {
         case ENDED -> {
           views.input(new Input.End(stream));
@@ -107,9 +129,9 @@ final class Receiver {
     });
   }
 
-  private void enqueue(Session session, StreamId stream, int size, ReceiveQueue.Work work) {
+  private void enqueue(Session session, StreamId stream, int size, ReceiveQueue.Entry entry, ReceiveQueue.Work work) {
     if (!gate.ignores(stream)) {
-      session.queue.add(stream, size, work, restartAfterDiscarding(session, stream));
+      session.queue.add(stream, size, entry, work, restartAfterDiscarding(session, stream));
     }
   }
 
@@ -148,37 +170,38 @@ final class Receiver {
     }
   }
 
-  /** Has the application commit a change, and then passes the input, if there is one, to the lists and timelines. */
-  private void commit(Session session, Cursor at, Change change, Input input, Runnable next) {
-    StreamId stream = at.stream();
-    Update update = new Update(change, at, Optional.ofNullable(gate.cursor(stream)));
-    Event event = input instanceof Input.Deliver entry ? entry.event() : null;
+  /** Has the application commit, and then tells the lists, the timelines, the outbox and the listener of events. */
+  private void commit(Session session, Commit commit, Runnable next) {
+    StreamId stream = commit.cursor().stream();
     threads.callback(() -> {
-      if (event != null && settings.store() instanceof EventStore store) {
-        store.commitEvent(update, event);
-      } else {
-        settings.store().commit(update);
-      }
+      commit.applyTo(settings.store());
       return null;
     }, (ignored, failure) -> {
       if (gate.committed(failure == null) == Verdict.FAILED) {
+        if (commit.size() > 1) {
+          unbatched.put(stream, commit.size());
+        }
         pause(session, stream, () -> {});
         interrupt(session, stream, failure, next);
         return;
       }
-      if (!(update.change() instanceof Change.Begin)) {
+      if (!commit.isBegin()) {
         session.noteProgress();
         session.restarts.remove(stream);
+        unbatched.computeIfPresent(stream, (id, left) -> left == 1 ? null : left - 1);
       }
-      if (input != null) {
-        views.input(input);
-      }
-      if (event != null && settings.onEvent() != null) {
-        threads.emit(settings.onEvent(), event, next);
-      } else {
-        next.run();
-      }
+      commit.inputs().forEach(views::input);
+      onCommitted.accept(commit.cursor());
+      emitEvents(commit.events().iterator(), next);
     });
+  }
+
+  private void emitEvents(Iterator<Event> events, Runnable next) {
+    if (settings.onEvent() != null && events.hasNext()) {
+      threads.emit(settings.onEvent(), events.next(), () -> emitEvents(events, next));
+    } else {
+      next.run();
+    }
   }
 
   private void interrupt(Session session, StreamId stream, Throwable cause, Runnable next) {
@@ -215,7 +238,7 @@ final class Receiver {
       if (failure != null) {
         interrupt(session, stream, failure, () -> {});
       } else if (gate.inDoubt(stream)) {
-        noteMoved(stored.stream().filter(cursor -> cursor.stream().equals(stream)).toList());
+        noteMoved(stored.stream().filter(cursor -> cursor.stream().equals(stream)).collect(Lists.immutable()));
         gate.reload(stream, stored);
         resubscribe(session, stream);
       }
@@ -230,6 +253,7 @@ final class Receiver {
     for (Cursor cursor : stored) {
       if (!cursor.equals(gate.cursor(cursor.stream()))) {
         views.input(new Input.Begin(cursor, false));
+        onCommitted.accept(cursor);
       }
     }
   }

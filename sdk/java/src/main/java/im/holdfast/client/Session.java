@@ -61,8 +61,8 @@ final class Session implements Connection.Events {
   private Runnable cancelRefresh = () -> {};
 
   Session(long generation, Settings settings, Threads threads, Events events) {
-    this.connection = new Connection(generation, threads, this);
-    this.queue = new ReceiveQueue(connection, threads);
+    this.connection = settings.transport().newConnection(generation, threads, this);
+    this.queue = new ReceiveQueue(connection, threads, Commit.takesBatches(settings.store()));
     this.settings = settings;
     this.threads = threads;
     this.events = events;
@@ -138,7 +138,8 @@ final class Session implements Connection.Events {
 
   void login(
       String token, List<Cursor> resume, boolean fromHead, Runnable onSuccess, Consumer<HoldfastException> onFailure) {
-    var login = credentials(token).setFromHead(fromHead).addAllResume(resume.stream().map(Wire::encode).toList());
+    var login = credentials(token).setFromHead(fromHead)
+        .addAllResume(resume.stream().map(Wire::encode).collect(Lists.immutable()));
     request(Wire.command(CommandType.LOGIN, login), reply -> {
       accept(reply);
       loginNanos = System.nanoTime();

@@ -2,7 +2,6 @@ package im.holdfast.client;
 
 import com.google.protobuf.ByteString;
 import java.net.URI;
-import java.net.http.HttpClient;
 import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -10,7 +9,7 @@ import java.util.function.Consumer;
 
 /** What {@link HoldfastClient.Builder} was told. Only {@code onEvent} may be null. */
 record Settings(
-    URI url, HttpClient http, Map<String, String> headers,
+    URI url, Transport transport, Map<String, String> headers,
     Callable<String> token, String deviceId, ByteString loginExtra, boolean fromHead,
     Store store, Consumer<Message> onEphemeral, Consumer<ConnectionState> onState, Consumer<StreamEvent> onStream,
     Consumer<Event> onEvent, PresenceListener onPresence,

@@ -19,20 +19,18 @@ import java.util.function.Consumer;
 /**
  * The threads of one client. The loop thread owns all state and never blocks. The callback thread runs the store and
  * the listeners in order, which keeps a read of the cursors from overtaking a commit. Workers, which all clients share,
- * fetch tokens and complete futures.
+ * fetch tokens and complete futures. The outbox's store has a thread of its own, as a callback may wait for it.
  *
  * <p>All are daemons that end when they have no work. So nothing needs shutting down, and an event that comes after the
  * client has stopped can still be posted, and is ignored.
  */
 final class Threads {
-  static final System.Logger LOG = System.getLogger("im.holdfast.client");
-
   private static final long IDLE_SECONDS = 5;
   private static final ExecutorService WORKERS = Executors.newCachedThreadPool(daemon("holdfast-worker"));
 
   private final ScheduledThreadPoolExecutor loop = new ScheduledThreadPoolExecutor(1, daemon("holdfast-loop"));
-  private final ThreadPoolExecutor callbacks = new ThreadPoolExecutor(
-      1, 1, IDLE_SECONDS, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), daemon("holdfast-callback"));
+  private final ExecutorService callbacks = serial("holdfast-callback");
+  private final ExecutorService outbox = serial("holdfast-outbox");
   private final Consumer<Throwable> onFatal;
   private final Runnable onWait;
   private volatile Thread inCallback;
@@ -46,7 +44,13 @@ final class Threads {
     loop.setRemoveOnCancelPolicy(true);
     loop.setKeepAliveTime(IDLE_SECONDS, TimeUnit.SECONDS);
     loop.allowCoreThreadTimeOut(true);
-    callbacks.allowCoreThreadTimeOut(true);
+  }
+
+  private static ExecutorService serial(String name) {
+    ThreadPoolExecutor executor =
+        new ThreadPoolExecutor(1, 1, IDLE_SECONDS, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), daemon(name));
+    executor.allowCoreThreadTimeOut(true);
+    return executor;
   }
 
   /** Runs a task on the loop. Any thread may call it. */
@@ -59,7 +63,7 @@ final class Threads {
       try {
         task.run();
       } catch (RuntimeException | Error e) { // The executor would swallow it, and the client would hang.
-        LOG.log(System.Logger.Level.ERROR, "The Holdfast client has failed", e);
+        Log.ERROR.log("The Holdfast client has failed", e);
         onFatal.accept(e);
       }
     }, delay.toNanos(), TimeUnit.NANOSECONDS);
@@ -72,6 +76,11 @@ final class Threads {
         attempt(() -> runAsCallback(task), then);
       }
     });
+  }
+
+  /** Runs a call of the outbox's store after the earlier ones, and then hands its result or failure to the loop. */
+  <T> void useOutboxStore(Callable<T> task, BiConsumer<T, Throwable> then) {
+    outbox.execute(() -> attempt(task, then));
   }
 
   /** Calls a listener on the callback thread, and then {@code next} on the loop. A failure is only logged. */
@@ -89,11 +98,12 @@ final class Threads {
     callbacksStopped = true;
   }
 
+  /** Calls the last listener. {@code next} also waits for the outbox's store, so that another client can take it. */
   <T> void emitLast(Consumer<T> listener, T event, Runnable next) {
     callbacks.execute(() -> {
       stopCallbacks();
       accept(listener, event);
-      post(next);
+      outbox.execute(() -> post(next));
     });
   }
 
@@ -147,7 +157,7 @@ final class Threads {
     try {
       runAsCallback(Executors.callable(() -> listener.accept(event)));
     } catch (Exception | Error e) {
-      LOG.log(System.Logger.Level.WARNING, "A listener of the Holdfast client has failed", e);
+      Log.WARNING.log("A listener of the Holdfast client has failed", e);
     }
   }
 
@@ -160,7 +170,7 @@ final class Threads {
     }
   }
 
-  private static ThreadFactory daemon(String name) {
+  static ThreadFactory daemon(String name) {
     return task -> {
       Thread thread = new Thread(task, name);
       thread.setDaemon(true);
@@ -170,7 +180,7 @@ final class Threads {
 
   /** A future that tells the loop when a callback waits for it, or for a future derived from it. */
   private final class CallbackAwareFuture<T> extends CompletableFuture<T> {
-    @Override
+    @Override // Android calls it only from API level 31.
     public <U> CompletableFuture<U> newIncompleteFuture() {
       return new CallbackAwareFuture<>();
     }

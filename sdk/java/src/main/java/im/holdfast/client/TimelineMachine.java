@@ -215,7 +215,7 @@ final class TimelineMachine extends Machine<Timeline.State> {
     if (known == null || amended.latestRevision() <= known.revision()) {
       return false;
     }
-    if (amended.message().isEmpty()) {
+    if (!amended.message().isPresent()) {
       markStale(amended.seq());
       return false;
     }

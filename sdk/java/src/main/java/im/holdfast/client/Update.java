@@ -15,6 +15,6 @@ public record Update(Change change, Cursor cursor, Optional<Cursor> previous) {
    */
   public boolean truncated() {
     // This is the protocol's Begin.truncated, derived so that it also holds with a server that lacks the field.
-    return change instanceof Change.Begin begin && begin.snapshot().isEmpty() && cursor.seq() != 0;
+    return change instanceof Change.Begin begin && !begin.snapshot().isPresent() && cursor.seq() != 0;
   }
 }

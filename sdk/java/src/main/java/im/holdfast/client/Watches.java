@@ -47,7 +47,8 @@ final class Watches {
 
   /** Checks the users of a call, and gives them without repeats. Any thread may call it. */
   static List<String> check(Collection<String> users) {
-    List<String> distinct = users.stream().map(user -> Text.checkId("the user's ID", user)).distinct().toList();
+    List<String> distinct = users.stream().map(user -> Text.checkId("the user's ID", user)).distinct()
+        .collect(Lists.immutable());
     if (distinct.isEmpty() || distinct.size() > MAX_PER_COMMAND) {
       throw new IllegalArgumentException("a call must name from 1 to " + MAX_PER_COMMAND + " users");
     }
@@ -172,8 +173,8 @@ final class Watches {
   }
 
   private void restoreBatch(Call<Void> call) {
-    List<String> users = due.stream().filter(user -> watched.get(user).alone).limit(1).toList();
-    List<String> batch = users.isEmpty() ? due.stream().limit(MAX_PER_COMMAND).toList() : users;
+    List<String> users = due.stream().filter(user -> watched.get(user).alone).limit(1).collect(Lists.immutable());
+    List<String> batch = users.isEmpty() ? due.stream().limit(MAX_PER_COMMAND).collect(Lists.immutable()) : users;
     if (batch.isEmpty()) {
       call.succeed(null);
       return;
@@ -204,7 +205,7 @@ final class Watches {
   }
 
   private List<String> unwatched(List<String> users) {
-    return users.stream().filter(user -> !watched.containsKey(user)).toList();
+    return users.stream().filter(user -> !watched.containsKey(user)).collect(Lists.immutable());
   }
 
   private static Command add(List<String> users) {

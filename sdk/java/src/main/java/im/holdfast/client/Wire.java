@@ -73,13 +73,16 @@ final class Wire {
     }
   }
 
-  private static Message message(MessageCommand m) {
-    StreamId to = switch (m.getConversationType()) {
+  static StreamId address(MessageCommand m) {
+    return switch (m.getConversationType()) {
       case GROUP -> StreamId.group(m.getReceiverId());
       case TOPIC -> StreamId.topic(m.getReceiverId());
       default -> StreamId.user(m.getReceiverId());
     };
-    return new Message(m.getSenderId(), to, m.getContent(), m.getExtra(), m.getType(), m.getUuid(),
+  }
+
+  private static Message message(MessageCommand m) {
+    return new Message(m.getSenderId(), address(m), m.getContent(), m.getExtra(), m.getType(), m.getUuid(),
         Instant.ofEpochMilli(m.getSentAt()));
   }
 
@@ -103,7 +106,8 @@ final class Wire {
   static Page page(Command reply) {
     HistoryReply history = parse(HistoryReply.parser(), reply.getData());
     return new Page(
-        history.getEntriesList().stream().map(e -> new Page.Entry(entry(e), cursor(e))).toList(), history.getMore());
+        history.getEntriesList().stream().map(e -> new Page.Entry(entry(e), cursor(e))).collect(Lists.immutable()),
+        history.getMore());
   }
 
   static HoldfastException.Refused refusal(Command frame) {
@@ -124,6 +128,13 @@ final class Wire {
     return MessageCommand.newBuilder()
         .setUuid(draft.id()).setType(draft.type()).setContent(draft.content()).setExtra(draft.extra())
         .setReceiverId(draft.to().id()).setConversationType(conversation);
+  }
+
+  static MessageCommand encodeReply(Draft draft, MessageRef parent) {
+    if (draft.to().kind() == StreamId.Kind.TOPIC) {
+      throw new IllegalArgumentException("a reply goes to a user or a group, as a topic is no conversation");
+    }
+    return encode(draft).setReplyTo(ConversationWire.encode(parent)).build();
   }
 
   static Command subscribe(StreamId stream, Gate.Subscription subscription) {

@@ -15,13 +15,13 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
 
-/** Runs the cases of the gate and of fragments in sdk/conformance, whose README gives their format. */
+/** Runs the cases of the gate in sdk/conformance, whose README gives their format. */
 class ConformanceTest {
   record GateCase(String name, JsonElement given, JsonArray steps) {}
 
   record Given(List<String> cursors, Map<String, Recovery> topics) {}
 
-  record Step(String action, long generation, String stream, String at, List<String> cursors, String reason,
+  record Step(String action, Long generation, String stream, String at, List<String> cursors, String reason,
       Recovery mode, int code, int limit, boolean ok,
       String expect, List<String> resume, List<String> subscribe, boolean latestOnly) {}
 
@@ -30,10 +30,6 @@ class ConformanceTest {
       this(expect.toString(), List.of(), List.of(), false);
     }
   }
-
-  record FragmentCase(String name, int limit, JsonArray connections) {}
-
-  record Fragments(List<String> parts, List<String> messages, boolean tooLarge) {}
 
   @TestFactory
   Stream<DynamicTest> gate() throws IOException {
@@ -46,28 +42,6 @@ class ConformanceTest {
         Result want = new Result(Objects.toString(step.expect(), ""),
             orEmpty(step.resume()), orEmpty(step.subscribe()), step.latestOnly());
         assertEquals(want, runner.run(step), c.name() + ", step " + (i + 1));
-      }
-    }));
-  }
-
-  @TestFactory
-  Stream<DynamicTest> fragments() throws IOException {
-    return Cases.read("fragments.json", FragmentCase.class).map(c -> dynamicTest(c.name(), () -> {
-      for (JsonElement element : c.connections()) {
-        Fragments want = Cases.decode(element, Fragments.class);
-        FakeSocket socket = new FakeSocket();
-        socket.onLoop(() -> socket.connection.limit(c.limit()));
-        for (String part : want.parts()) {
-          boolean last = part.endsWith(".");
-          socket.receive(last ? part.substring(0, part.length() - 1) : part, last);
-          if (last) {
-            socket.onLoop(socket.connection::resume);
-          }
-        }
-        socket.onLoop(() -> socket.connection.onClose(socket, 1006, ""));
-        assertEquals(want.messages(), socket.messages, c.name());
-        assertEquals(1, socket.endings.size(), c.name());
-        assertEquals(want.tooLarge(), socket.endings.get(0).getMessage().contains("more than " + c.limit()), c.name());
       }
     }));
   }
@@ -93,7 +67,7 @@ class ConformanceTest {
     }
 
     Result run(Step step) {
-      long generation = step.generation() == 0 ? latest : step.generation();
+      long generation = step.generation() == null ? latest : step.generation();
       StreamId stream = step.stream() == null ? null : StreamId.parse(step.stream());
       Cursor at = step.at() == null ? null : Cases.cursor(step.at());
       return switch (step.action()) {
@@ -118,6 +92,7 @@ class ConformanceTest {
         case "stop" -> effect(gate::stop);
         case "deliver" -> commitAsExpected(step, gate.deliver(generation, at));
         case "begin" -> commitAsExpected(step, gate.begin(generation, at, BeginReason.valueOf(step.reason())));
+        case "extend" -> new Result(gate.extend(generation, at) ? "EXTENDED" : "REFUSED");
         case "live" -> new Result(gate.live(generation, at));
         case "end" -> new Result(gate.end(generation, stream, Code.of(step.code())));
         case "committed" -> new Result(gate.committed(step.ok()));

@@ -13,10 +13,10 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** A fake JDK WebSocket for one {@link Connection}. It can order events as a real socket does only by chance. */
+/** A fake JDK WebSocket for one {@link JdkConnection}. It can order events as a real socket does only by chance. */
 final class FakeSocket implements WebSocket, Connection.Events {
   final Threads threads = new Threads(e -> {}, () -> {});
-  final Connection connection = new Connection(1, threads, this);
+  final JdkConnection connection = new JdkConnection(null, 1, threads, this);
   final AtomicLong demand = new AtomicLong();
   final List<CompletableFuture<WebSocket>> sends = new CopyOnWriteArrayList<>();
   final List<String> messages = new CopyOnWriteArrayList<>();

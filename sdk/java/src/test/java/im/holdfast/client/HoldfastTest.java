@@ -17,14 +17,21 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.Parameter;
+import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** The client's features, against real Holdfast. */
+@ParameterizedClass
+@EnumSource(Library.class)
 class HoldfastTest {
   private static final StreamId ALICE = StreamId.user("alice");
   private static final StreamId BOB = StreamId.user("bob");
   private static final StreamId TEAM = StreamId.group("team");
   private static final StreamId PRICES = StreamId.topic("prices");
 
+  @Parameter
+  Library library;
   private final List<HoldfastClient> clients = new ArrayList<>();
   private final Recorder alices = new Recorder();
   private final Recorder bobs = new Recorder();
@@ -46,7 +53,8 @@ class HoldfastTest {
   }
 
   private HoldfastClient connect(String user, Recorder seen) {
-    HoldfastClient client = seen.builder(server.url, user).deviceId("phone").onUpdate(seen.updates::add).build();
+    HoldfastClient client = seen.builder(library, server.url, user).deviceId("phone")
+        .onUpdate(seen.updates::add).build();
     clients.add(client);
     assertEquals(user, Await.value(client.connect()));
     seen.event(StreamEvent.Live.class, StreamId.user(user));
@@ -145,7 +153,7 @@ class HoldfastTest {
     List<String> prices = IntStream.range(0, 30).mapToObj(Integer::toString).toList();
     server.publish("prices", prices.toArray(String[]::new));
     AtomicReference<HoldfastClient> relay = new AtomicReference<>();
-    relay.set(HoldfastClient.builder(server.url).token("relay")
+    relay.set(library.builder(server.url).token("relay")
         .onState(state -> {
           if (state instanceof ConnectionState.Connecting) { // Even before the store has been read.
             relay.get().subscribe("prices", Recovery.REPLAY).join();

@@ -15,8 +15,13 @@ import java.util.concurrent.Future;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.Parameter;
+import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** Conversations and presence, against real Holdfast. */
+@ParameterizedClass
+@EnumSource(Library.class)
 class MessengerTest {
   private static final StreamId ALICE = StreamId.user("alice");
   private static final StreamId BOB = StreamId.user("bob");
@@ -25,6 +30,8 @@ class MessengerTest {
   private static final ConversationId WITH_CAROL = ConversationId.user("carol");
   private static final ConversationId TEAM = ConversationId.group("team");
 
+  @Parameter
+  Library library;
   private final List<HoldfastClient> clients = new ArrayList<>();
   private DevServer server;
   private HoldfastClient bob;
@@ -69,7 +76,7 @@ class MessengerTest {
   }
 
   private HoldfastClient.Builder builder(String user) {
-    return new Recorder().builder(server.url, user);
+    return new Recorder().builder(library, server.url, user);
   }
 
   private HoldfastClient connect(HoldfastClient.Builder builder) {
@@ -148,7 +155,7 @@ class MessengerTest {
     addToTeam("alice", "bob");
     Store store = new MemoryStore(update -> {});
     try (Link link = new Link(server.url)) {
-      Device phone = new Device(new Recorder().builder(link.url, "alice").fromHead(true).store(store));
+      Device phone = new Device(new Recorder().builder(library, link.url, "alice").fromHead(true).store(store));
       Device laptop = new Device(builder("alice"));
       Cursor first = step(bob.send(ALICE, "one"), 1, phone, laptop);
 

@@ -1,6 +1,7 @@
 package im.holdfast.client;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import com.google.protobuf.ByteString;
 import im.holdfast.protocol.Begin;
@@ -30,6 +31,7 @@ final class Peer {
   static final int BINARY = 2;
   static final int CLOSE = 8;
   static final int PING = 9;
+  static final int PONG = 10;
 
   record Frame(int opcode, byte[] payload) {}
 
@@ -161,6 +163,16 @@ final class Peer {
   void close(int code) throws IOException {
     write(CLOSE, true, ByteString.copyFrom(ByteBuffer.allocate(2).putShort((short) code).array()));
     socket.shutdownOutput();
+  }
+
+  /** Writes fragments of a message that never ends, until the client has closed its end. */
+  void writeEndlessly() {
+    ByteString part = ByteString.copyFrom(new byte[60_000]);
+    assertThrows(IOException.class, () -> {
+      for (int i = 0; i < 2000; i++) { // More than the sockets' buffers take.
+        write(0, false, part);
+      }
+    });
   }
 
   /** Closes the socket without a close frame. */

@@ -171,7 +171,7 @@ class ReconnectTest extends Scripted {
     Peer late = dialled();
     client.close();
     Await.value(client.closed());
-    late.upgrade().expectEnd();
+    late.upgrade().expectEnd(); // OkHttp has cancelled the dial by now.
     expectNoDial();
   }
 

@@ -14,8 +14,8 @@ final class Recorder {
   final BlockingQueue<StreamEvent> events = new LinkedBlockingQueue<>();
 
   /** Returns a builder that is complete except for a store or an update handler. */
-  HoldfastClient.Builder builder(String url, String token) {
-    return HoldfastClient.builder(url).token(token).backoff(Duration.ofMillis(2), Duration.ofMillis(20))
+  HoldfastClient.Builder builder(Library library, String url, String token) {
+    return library.builder(url).token(token).backoff(Duration.ofMillis(2), Duration.ofMillis(20))
         .onEphemeral(ephemerals::add).onState(states::add).onStream(events::add);
   }
 

@@ -14,13 +14,20 @@ import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.params.Parameter;
+import org.junit.jupiter.params.ParameterizedClass;
+import org.junit.jupiter.params.provider.EnumSource;
 
-/** A test that plays the server for one client, who is alice. */
+/** A test that plays the server for one client, who is alice. It runs once on each transport. */
+@ParameterizedClass
+@EnumSource(Library.class)
 abstract class Scripted {
   static final String INBOX = "user:alice";
   static final StreamId ALICE = StreamId.user("alice");
   static final StreamId BOB = StreamId.user("bob");
 
+  @Parameter
+  Library library;
   final Recorder seen = new Recorder();
   HoldfastClient client;
   private final List<Peer> peers = new ArrayList<>();
@@ -41,8 +48,12 @@ abstract class Scripted {
     server.close();
   }
 
+  String url() {
+    return "ws://127.0.0.1:" + server.getLocalPort();
+  }
+
   HoldfastClient.Builder builder() {
-    return seen.builder("ws://127.0.0.1:" + server.getLocalPort(), "secret");
+    return seen.builder(library, url(), "secret");
   }
 
   /** Accepts a connection and reads its handshake. */

@@ -5,6 +5,7 @@ import im.holdfast.client.ConnectionState;
 import im.holdfast.client.Cursor;
 import im.holdfast.client.HoldfastClient;
 import im.holdfast.client.Message;
+import im.holdfast.client.OkHttpTransport;
 import im.holdfast.client.Recovery;
 import im.holdfast.client.Store;
 import im.holdfast.client.StreamId;
@@ -33,7 +34,11 @@ final class Driver implements Store {
 
   public static void main(String[] args) throws IOException {
     Driver store = new Driver();
-    HoldfastClient client = HoldfastClient.builder(args[0])
+    HoldfastClient.Builder builder = HoldfastClient.builder(args[0]);
+    if (Boolean.getBoolean("okhttp")) {
+      builder.transport(new OkHttpTransport());
+    }
+    HoldfastClient client = builder
         .token(args[1])
         .deviceId("driver")
         .backoff(Duration.ofMillis(1), Duration.ofMillis(20))

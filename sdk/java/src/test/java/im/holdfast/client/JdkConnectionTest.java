@@ -10,9 +10,9 @@ import java.nio.ByteBuffer;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 
-class ConnectionTest {
+class JdkConnectionTest {
   private final FakeSocket socket = new FakeSocket();
-  private final Connection connection = socket.connection;
+  private final JdkConnection connection = socket.connection;
 
   @Test
   void requestsTheNextMessageOnlyOnResume() {
@@ -85,7 +85,7 @@ class ConnectionTest {
 
   @Test
   void aLateDialClosesItself() {
-    Connection overtaken = new Connection(1, socket.threads, socket);
+    JdkConnection overtaken = new JdkConnection(null, 1, socket.threads, socket);
     socket.onLoop(overtaken::close);
     assertFalse(socket.aborted);
     socket.onLoop(() -> overtaken.onOpen(socket));
