@@ -25,7 +25,7 @@ case ${CLUSTER:=lab} in
     ;;
   *) die "CLUSTER must be lab or current" ;;
 esac
-hack/obtain.sh postgres
+hack/obtain.sh postgres node openssl
 [[ ${1:-} != --install ]] || exit 0
 
 # Compile first: the lab and the compiler would slow each other down.
@@ -38,6 +38,12 @@ GOOS=linux go build -overlay dist/overlay.json -o dist/crashing/holdfast ./cmd/h
 release=$(hack/release.sh)
 make --no-print-directory -C "$release" binary-{holdfast,holdfast-operator} VERSION="${release##*/}"
 env -u GOOS -u GOARCH go test -c -vet=off -tags e2e -o bin/e2e.test ./test/e2e
+
+# The tutorial's test needs holdfast for this machine, and the backend's packages, which the lab could not download.
+# The page's packages are on the one line that names a file, and are left out.
+env -u GOOS -u GOARCH go build -o dist/tutorial/ ./cmd/holdfast
+sed -n '/\.tgz/d; s/^npm install //p' docs/tutorial.md |
+  xargs npm install --prefix dist/tutorial --no-save --prefer-offline --no-audit --no-fund --loglevel error
 
 # Each run has a tag of its own, so that no node has an older image by that name. The numbered tags hold the same
 # program, which is enough for a rollout: the operator sees only the name.

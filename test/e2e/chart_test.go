@@ -30,6 +30,7 @@ func TestChart(t *testing.T) {
 	var running sync.WaitGroup
 	running.Go(func() { t.Run("minimal manifest", testMinimalManifest) })
 	running.Go(func() { t.Run("archive", testArchive) })
+	running.Go(func() { t.Run("tutorial", testTutorial) })
 	running.Go(func() {
 		runOn(host, "host network, three rollouts, the second reverted halfway", testHostRollouts)
 		runOn(host, "host network, an image that never starts", testBrokenImage)
