@@ -8,6 +8,8 @@
 // A StateServer keeps nothing between commands, and any replica may serve any of them. The commands of one connection
 // run one after another, in order, and those of different connections run concurrently. When a StateServer dies the
 // gateway sends its commands to another, so a handler may run twice for one command and should be idempotent.
+//
+// Package [github.com/holdfast-im/holdfast/stateserver/stateservertest] tests handlers and wrappers.
 package stateserver
 
 import (
@@ -21,6 +23,7 @@ import (
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/internal/cli"
 	"github.com/holdfast-im/holdfast/stateserver/internal/command"
+	"github.com/holdfast-im/holdfast/stateserver/internal/testbridge"
 )
 
 // Handler runs a command, and should return when ctx ends.
@@ -34,7 +37,7 @@ type Request struct {
 	// Data is the command's data. A wrapper may replace it before it calls the next handler.
 	Data []byte
 
-	command *command.Command
+	command testbridge.Command // a *command.Command, unless a test made the Request up
 }
 
 // UserID is who sent the command. Only a wrapper of LOGIN can find it empty, until the next handler has succeeded.
@@ -82,8 +85,9 @@ func Wrap(t protocol.CommandType, wrap func(next Handler) Handler) Option {
 	return Option{func(r *command.Router) error {
 		return r.Wrap(t, func(next command.Handler) command.Handler {
 			return wrap(func(ctx context.Context, r *Request) (Reply, error) {
-				r.command.Data = r.Data
-				reply, err := next(ctx, r.command)
+				c := r.command.(*command.Command)
+				c.Data = r.Data
+				reply, err := next(ctx, c)
 				return Reply(reply), err
 			}).internal
 		})

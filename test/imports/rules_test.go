@@ -38,7 +38,7 @@ var rules = []rule{
 	{pkg: "cmd/holdfast/internal/dev", imports: "../demo gateway internal/clusterkey stateserver/devserver"},
 	{pkg: "cmd/holdfast/internal/demo", imports: "api/backend api/backend/backendconnect api/protocol"},
 	{pkg: "cmd/holdfast-operator", imports: "controllers internal/cli internal/version"},
-	{pkg: "examples/custom-command", imports: "stateserver"},
+	{pkg: "examples/custom-command", imports: "stateserver", testImports: "stateserver/stateservertest"},
 	{pkg: "examples/feed", imports: "api/backend api/backend/backendconnect api/protocol", testImports: "test/rig"},
 	{pkg: "examples/stock", imports: "api/backend api/backend/backendconnect api/protocol sdk/go"},
 
@@ -73,13 +73,17 @@ var rules = []rule{
 	{pkg: "gateway/internal/poll", imports: "internal/rawio"},
 
 	// The StateServer: its wiring, the two ways in, and the business logic.
+	{pkg: "stateserver/stateservertest", imports: `
+		.. ../internal/auth ../internal/command ../internal/messaging ../internal/offline ../internal/push ../internal/server
+		../internal/testbridge api/backend api/protocol api/state internal/clusterkey internal/plaintext`},
 	{pkg: "stateserver", imports: `
-		./internal/auth ./internal/command ./internal/redisx ./internal/server api/protocol
+		./internal/auth ./internal/command ./internal/redisx ./internal/server ./internal/testbridge api/protocol
 		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/procpace
 		internal/secretfile internal/version`, testImports: "internal/mesh internal/probetoken"},
 	{pkg: "stateserver/devserver", imports: `
 		internal/clusterkey stateserver/internal/auth stateserver/internal/server`},
 	{pkg: "stateserver/internal/server", imports: "../* api/state internal/admin internal/clusterkey internal/mesh internal/secretfile"},
+	{pkg: "stateserver/internal/testbridge", imports: "../command api/protocol"},
 	{pkg: "stateserver/internal/link", imports: "../attempt ../batching ../budget ../command ../push api/protocol api/state internal/mesh"},
 	{pkg: "stateserver/internal/api", imports: `
 		../archive ../budget ../conversation ../group ../messaging ../push ../session ../stream ../userdata api/backend
@@ -173,7 +177,8 @@ var rules = []rule{
 // banned is what a package must not link, even indirectly, as parts of import paths. Whatever the gateway links could
 // force a gateway rollout when it changes, and whatever the client links ends up in every application.
 var banned = map[string][]string{
-	"gateway":     {"redis", "k8s.io", "jwt", "holdfast/stateserver", "holdfast/controllers"},
-	"stateserver": {"k8s.io", "holdfast/gateway", "holdfast/controllers"},
-	"sdk/go":      {"redis", "k8s.io", "holdfast/internal"},
+	"gateway":                     {"redis", "k8s.io", "jwt", "holdfast/stateserver", "holdfast/controllers"},
+	"stateserver":                 {"k8s.io", "holdfast/gateway", "holdfast/controllers", "miniredis"},
+	"stateserver/stateservertest": {"k8s.io", "holdfast/gateway", "holdfast/test/"},
+	"sdk/go":                      {"redis", "k8s.io", "holdfast/internal"},
 }

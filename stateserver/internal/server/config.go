@@ -17,7 +17,7 @@ import (
 
 // Config describes a StateServer. Start from [Defaults].
 type Config struct {
-	Listener      net.Listener // for gateways
+	Listener      net.Listener // for gateways; may be nil
 	APIListener   net.Listener // may be nil
 	AdminListener net.Listener // may be nil
 	APIFallback   http.Handler // serves the API port's other paths; may be nil
@@ -41,6 +41,7 @@ type Config struct {
 	AuthHook, BeforeSendHook, OfflineHook hook.Endpoint
 	AllowOnHookFailure                    bool          // of BeforeSendHook
 	UnreadAfter                           time.Duration // of OfflineHook; 0: off
+	ManualOfflineHook                     bool          // calls of OfflineHook stay queued until a test runs the notifier
 
 	Extensions []func(*command.Router) error
 	Logger     *slog.Logger

@@ -175,11 +175,13 @@ func serve(ctx context.Context, cfg Config, db *redisx.DB, commands *command.Rou
 	if meter := commands.Messages.Quota; meter != nil {
 		tasks.Go(func() error { meter.Run(ctx); return nil })
 	}
-	if notifier := commands.Messages.Offline; notifier != nil {
+	if notifier := commands.Messages.Offline; notifier != nil && !cfg.ManualOfflineHook {
 		tasks.Go(func() error { notifier.Run(ctx, work); return nil })
 	}
 	reads := budget.New(budgetBytes, accountBytes, metrics)
-	tasks.Go(func() error { return serveGateways(ctx, work, cfg, commands, reads) })
+	if cfg.Listener != nil {
+		tasks.Go(func() error { return serveGateways(ctx, work, cfg, commands, reads) })
+	}
 	if cfg.APIListener != nil {
 		tasks.Go(func() error { return serveAPI(ctx, work, cfg, backend, reads.Account(work.Done())) })
 	}
