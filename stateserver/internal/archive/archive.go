@@ -116,6 +116,9 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	} else if c.MaxConns <= reservedConnections {
 		return nil, fmt.Errorf("the archive's URL has a pool_max_conns below %d, which is the least that archiving needs", reservedConnections+1)
 	}
+	if c.ConnConfig.DescriptionCacheCapacity <= 0 {
+		return nil, errors.New("the archive's URL has a description_cache_capacity below 1, with which no query would work")
+	}
 	// pgx would send these of libpq's options to the server, which does not know them. The checks find a dead connection anyway.
 	maps.DeleteFunc(c.ConnConfig.RuntimeParams, func(option, _ string) bool { return strings.HasPrefix(option, "keepalives") || option == "gssencmode" })
 	if c.ConnConfig.ConnectTimeout == 0 {

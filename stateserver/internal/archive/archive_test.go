@@ -31,6 +31,7 @@ func TestURLs(t *testing.T) {
 		"jdbc:postgresql://db/chat?password=s3cret":            "postgres://USER",
 		"postgres://u:s3cret@db/chat?sslmode=on":               "sslmode that is not",
 		"postgres://u:s3cret@db/chat?sslrootcert=/missing.crt": "/missing.crt",
+		"postgres://db/chat?description_cache_capacity=0":      "below 1",
 		"postgres://u:s3cret@db/chat?pool_max_conns=2":         "pool_max_conns below 7",
 	} {
 		_, err := parseURL(url)
