@@ -4,13 +4,15 @@ import (
 	"context"
 	"time"
 
+	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
 // Sent is what one copy of a conversation says of a message that may have been sent.
 type Sent struct {
 	Entry *stream.Entry // nil if it is not there
-	// CompleteSince is a time after which the stream still has all that was stored in it. It is set only without an Entry.
+	// CompleteSince is a time after which the stream still has all that was stored in it, whichever server's clock says so.
+	// It is set only without an Entry.
 	CompleteSince time.Time
 }
 
@@ -27,7 +29,7 @@ func (s *Store) FindSent(ctx context.Context, ref Ref, sender, uuid string) (Sen
 		return Sent{Entry: m.Entry}, nil
 	}
 	since, err := s.completeSince(ctx, v) // This comes second, so that it notices any trimming during the search.
-	return Sent{CompleteSince: since}, err
+	return Sent{CompleteSince: since.Add(redisx.ClockSkew)}, err
 }
 
 func (s *Store) completeSince(ctx context.Context, v *view) (time.Time, error) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver/internal/conversation"
-	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
 	"github.com/holdfast-im/holdfast/stateserver/internal/stream"
 )
 
@@ -40,13 +39,13 @@ func (s *Service) Confirm(ctx context.Context, from Client, ref conversation.Ref
 			return nil, err
 		}
 	}
-	complete := s.Streams.Now().Sub(first.CompleteSince) - redisx.ClockSkew
+	complete := s.Streams.Now().Sub(first.CompleteSince)
 	switch {
 	case first.Entry == nil && (complete < 0 || c.GetAgeMs() > uint64(complete.Milliseconds())):
 		return nil, errCannotConfirm
 	case first.Entry == nil:
 		return &protocol.ConfirmReply{}, nil
-	case !first.Entry.Time.After(own.CompleteSince.Add(redisx.ClockSkew)): // The sender may have had a copy, which was trimmed.
+	case !first.Entry.Time.After(own.CompleteSince): // The sender may have had a copy, which was trimmed.
 		return &protocol.ConfirmReply{Stored: true}, nil
 	}
 	second, err := s.storeSendersCopy(ctx, from.User, stream.Message{
