@@ -57,7 +57,7 @@ func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 		flags.DurationVar(&opts.Duration, "duration", opts.Duration, "how long to measure")
 	}
 	if scenario.Layout != load.Idle {
-		flags.Var(&size, "size", "content of a message")
+		flags.Var(&size, "size", "size of each message's content")
 	}
 	if scenario.Rate > 0 {
 		flags.Float64Var(&opts.Rate, "rate", scenario.Rate, "messages a second from all senders; 0 is as fast as they are delivered")
@@ -65,7 +65,7 @@ func scenarioCommand(scenario bench.Scenario) *cobra.Command {
 		flags.IntVar(&opts.InFlight, "in-flight", 0, "with --rate 0, messages under way at once (default: one burst for each sender)")
 		flags.DurationVar(&opts.Warmup, "warmup", time.Second, "how long to send before measuring")
 	}
-	flags.DurationVar(&opts.Timeout, "timeout", 15*time.Second, "how long the cluster may be silent before what it owes counts as lost")
+	flags.DurationVar(&opts.Timeout, "timeout", 15*time.Second, "how long the cluster may be silent before missing deliveries and replies count as lost")
 	sources := flags.StringSlice("source", nil, "local IP `addresses` to connect from, when one has too few ports")
 	asJSON := flags.Bool("json", false, "print the report as JSON")
 

@@ -27,7 +27,7 @@ are open. To plug in your own backend, give the flags for tokens and hooks that
 	tlsFlags(flags, &config.TLSCertFile, &config.TLSKeyFile)
 	flags.StringVar(&config.RedisURL, "redis", "", "keep messages in the Redis at this `URL` (default: in memory)")
 	flags.StringVar(&config.ArchiveURL, "archive", "", "archive inboxes and groups in the PostgreSQL database at this `URL`")
-	flags.BoolVar(&config.AllowRemote, "allow-remote", false, "listen on other than loopback, where anyone can then be any user")
+	flags.BoolVar(&config.AllowRemote, "allow-remote", false, "allow addresses other than loopback, where anyone who reaches them can act as any user, at least through the backend API")
 	config.App = devserver.NewAppFlags(flags)
 	logger := cli.LogFlags(flags)
 	level := flags.Lookup("log-level") // The default is warn here, as info lines would bury the welcome text.
