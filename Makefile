@@ -88,7 +88,7 @@ timed-%:
 
 # test-all obtains its programs beforehand, since suites that run side by side would contend for the package managers.
 programs:
-	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) pgbouncer nginx haproxy buf node java mvn chromium openssl websockets
+	hack/obtain.sh $(FIRST_TIER_PROGRAMS) $(KUBE_PROGRAMS) pgbouncer nginx haproxy buf node java mvn chromium openssl curl websockets
 	hack/e2e.sh --install
 
 # The tests with the build tag kube are picked by name, so that the others in their packages do not run a second time.

@@ -25,7 +25,7 @@ case ${CLUSTER:=lab} in
     ;;
   *) die "CLUSTER must be lab or current" ;;
 esac
-hack/obtain.sh postgres node openssl
+hack/obtain.sh postgres node openssl curl
 [[ ${1:-} != --install ]] || exit 0
 
 # Compile first: the lab and the compiler would slow each other down.

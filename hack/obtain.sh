@@ -188,6 +188,7 @@ obtain() {
     pgbouncer) from_deb pgbouncer || from_system pgbouncer pgbouncer ;; # conda-forge lacks it.
     nginx) from_deb nginx libnginx-mod-stream || from_system "nginx libnginx-mod-stream" nginx ;;
     haproxy) from_deb haproxy || from_system haproxy haproxy ;;
+    curl) from_conda curl || from_system curl curl ;;
     openssl) from_conda openssl || from_system openssl openssl ;;
     websockets) from_conda websockets || from_pip 3 websockets ;;
     wstest) from_pip 2 autobahntestsuite ;;

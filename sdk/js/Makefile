@@ -3,16 +3,17 @@
 ROOT      := $(abspath ../..)
 BUNDLE    := $(ROOT)/cmd/holdfast/internal/demo/static/app.js
 INSTALLED := node_modules/.package-lock.json
-PAGE      := $(addprefix $(ROOT)/cmd/holdfast/internal/demo/static/,index.html style.css)
+PAGE      := $(wildcard $(addprefix $(ROOT)/cmd/holdfast/internal/demo/static/,*.html *.css))
 BANNER    := // Generated from sdk/js/demo by make -C sdk/js generate. DO NOT EDIT. \
-	Includes @bufbuild/protobuf, (c) Buf Technologies, Inc. and Google Inc., under Apache-2.0 AND BSD-3-Clause.
+	Includes @bufbuild/protobuf, (c) Buf Technologies, Inc. and Google Inc., under Apache-2.0 AND BSD-3-Clause; \
+	and React, (c) Meta Platforms, Inc. and affiliates, under MIT.
 
 export CGO_ENABLED := 0
 export PATH := $(ROOT)/bin:$(PATH)
 
 # Programs are run through env, since not every make looks for them in the PATH that it exports.
 NPX := env npx --no --
-bundle = $(NPX) esbuild demo/main.ts --bundle --minify --line-limit=200 --format=esm --target=es2022 \
+bundle = $(NPX) esbuild demo/main.tsx --bundle --minify --line-limit=200 --format=esm --target=es2022 \
 	--log-level=warning --banner:js='$(BANNER)'
 
 # The tests often wait for timers. On two cores, Node would by default run only one file at a time.
@@ -57,15 +58,15 @@ format: $(INSTALLED)
 unit: build
 	$(NODE_TEST) test/*.test.ts
 
-# system tests against `holdfast dev`: the page and the IndexedDB store in Chromium, and the tarball in another project.
+# system tests against `holdfast dev`: the pages, tabs, hooks and IndexedDB in Chromium, and the package in other projects.
 system: rig
 	$(NODE_TEST) test/system/*.test.ts
 
 screenshot: rig
-	env node --import tsx demo/screenshot.ts $(ROOT)/docs/images/demo.png
+	env node --import tsx demo/screenshot.ts $(ROOT)/docs/images
 
 rig: build
-	$(ROOT)/hack/obtain.sh chromium
+	$(ROOT)/hack/obtain.sh chromium redis-server redis-cli openssl curl
 	go -C $(ROOT) build -o $(CURDIR)/build/holdfast ./cmd/holdfast
 
 pack: $(INSTALLED)

@@ -99,9 +99,11 @@ export class Receiver {
     return this.#gate.login(limit);
   }
 
-  /** A stream's last committed cursor. */
-  cursor(stream: Stream): Cursor | undefined {
-    return this.#gate.cursor(stream);
+  /** Whether the entry at a cursor is still to be committed. */
+  awaits({ stream, epoch, seq }: Cursor): boolean {
+    if (!this.#gate.wanted(stream) || this.#gate.hasEnded(stream)) return false;
+    const committed = this.#gate.cursor(stream);
+    return !committed || (committed.epoch === epoch && committed.seq < seq);
   }
 
   hasInboxCursor(): boolean {

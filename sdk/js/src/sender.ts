@@ -73,11 +73,8 @@ export function isWithinDedupeWindow(connection: Connection, age: number): boole
   return age >= 0 && age < window * 0.9;
 }
 
-/**
- * Starts timing from so many milliseconds. It uses two clocks: the monotonic one stands still in sleep, and the wall
- * clock can be set back.
- */
-export function stopwatch(from = 0): () => number {
+/** Starts timing by two clocks: the monotonic one stands still in sleep, and the wall clock can be set back. */
+export function stopwatch(): () => number {
   const [wall, monotonic] = [Date.now(), performance.now()];
-  return () => from + Math.max(Date.now() - wall, performance.now() - monotonic);
+  return () => Math.max(Date.now() - wall, performance.now() - monotonic);
 }

@@ -44,7 +44,10 @@ export function watchStatus(
   }
 
   async function ping(userId: string): Promise<void> {
-    if ((globalThis as { document?: Document }).document?.hidden) return schedule(userId);
+    if ((globalThis as { document?: Document }).document?.hidden) {
+      schedule(userId);
+      return;
+    }
     const { signal } = (pinging = new AbortController());
     const stall = () => status.status !== "stalled" && publish({ status: "stalled", userId });
     timer = setTimeout(stall, stallAfter);

@@ -1,5 +1,5 @@
-// Package demo is the page that `holdfast dev` serves: two users who chat, next to a live topic. The page's script is
-// built from sdk/js/demo and committed, so that building Holdfast needs only Go.
+// Package demo is the pages that `holdfast dev` serves: a messenger, and two users who resume next to a live topic. Their
+// script is built from sdk/js/demo and committed, so that building Holdfast needs only Go.
 //
 // The package starts no goroutine: the topic moves only when an open page asks. The handler is safe for concurrent use.
 package demo
@@ -24,9 +24,11 @@ type Config struct {
 	TLS     bool   // the gateway speaks it
 	API     string // host and port of the backend API
 	APIKey  string
+	// InMemory says that a restart loses everything, which the pages then explain.
+	InMemory bool
 }
 
-// Handler serves the page at /, and what it needs.
+// Handler serves the messenger at /, the other page at /resume, and what they need.
 func Handler(config Config) (http.Handler, error) {
 	gateway, err := netip.ParseAddrPort(config.Gateway)
 	if err != nil {
@@ -37,24 +39,37 @@ func Handler(config Config) (http.Handler, error) {
 		return nil, err
 	}
 
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
-		socket, source, ok := gatewayURL(gateway, config.TLS, r.Host)
-		if !ok {
-			http.Error(w, "the Host header is not a host name or an IP address", http.StatusBadRequest)
-			return
+	store := "redis"
+	if config.InMemory {
+		store = "memory"
+	}
+	page := func(name string) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			socket, source, ok := gatewayURL(gateway, config.TLS, r.Host)
+			if !ok {
+				http.Error(w, "the Host header is not a host name or an IP address", http.StatusBadRequest)
+				return
+			}
+			w.Header().Set("Content-Security-Policy", denyAllPolicy+
+				"; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self' "+source)
+			w.Header().Set("Content-Type", "text/html; charset=utf-8")
+			// It fails only if the browser has gone.
+			_ = index.Execute(w, struct{ Page, Gateway, Topic, Store string }{name, socket, topic, store})
 		}
-		w.Header().Set("Content-Security-Policy", denyAllPolicy+
-			"; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self' "+source)
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = index.Execute(w, struct{ Gateway, Topic string }{socket, topic}) // It fails only if the browser has gone.
-	})
-	for _, name := range []string{"app.js", "style.css", "icon.svg"} {
+	}
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", page("messenger"))
+	mux.Handle("GET /resume", page("resume"))
+	for _, name := range []string{"app.js", "base.css", "chat.css", "messenger.css", "resume.css", "icon.svg"} {
 		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) {
 			http.ServeFileFS(w, r, static, "static/"+name)
 		})
 	}
-	mux.Handle("POST /tick", http.NewCrossOriginProtection().Handler(newTicker(config)))
+	api := newBackend(config)
+	for path, a := range map[string]action{"/tick": newTicker(api).tick, "/samples": addSamples(api), "/groups": makeGroup(api)} {
+		mux.Handle("POST "+path, http.NewCrossOriginProtection().Handler(a))
+	}
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", denyAllPolicy)

@@ -61,7 +61,10 @@ func TestRoutes(t *testing.T) {
 		contentType                    string
 	}{
 		{name: "script", method: "GET", path: "/app.js", status: 200, contentType: "text/javascript"},
-		{name: "style", method: "GET", path: "/style.css", status: 200, contentType: "text/css"},
+		{name: "style", method: "GET", path: "/base.css", status: 200, contentType: "text/css"},
+		{name: "the other page", method: "GET", path: "/resume", host: "localhost", status: 200, contentType: "text/html"},
+		{name: "a group from another site", method: "POST", path: "/groups", site: "cross-site", status: 403},
+		{name: "a group without a body", method: "POST", path: "/groups", site: "same-origin", status: 400},
 		{name: "the raw template", method: "GET", path: "/index.html", status: 404},
 		{name: "a host that would change the policy", method: "GET", path: "/", host: "a;script-src", status: 400},
 		{name: "a tick by GET", method: "GET", path: "/tick", status: 405},
@@ -98,8 +101,8 @@ func (r *recorder) PutSnapshot(_ context.Context, request *connect.Request[backe
 func TestSeveralPagesShareOneTick(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const rounds = 100
-		published, ticker := new(recorder), newTicker(Config{})
-		ticker.backend = published
+		published := new(recorder)
+		ticker := action(newTicker(published).tick)
 		for range rounds {
 			var pages sync.WaitGroup
 			for range 3 {

@@ -23,7 +23,6 @@ const (
 	// minInterval limits the rate of ticks, so that several open pages do not multiply it. It is a little less than the
 	// 500 ms at which a page asks, so that a single page is never refused.
 	minInterval = 400 * time.Millisecond
-	tickTimeout = 5 * time.Second
 	chartPoints = 60
 	meanCents   = 128_00
 )
@@ -32,21 +31,14 @@ const (
 // the topic's snapshot.
 type ticker struct {
 	backend backendconnect.BackendClient
-	key     string
 
 	mu     sync.Mutex // held while publishing, so that snapshots follow their messages
 	last   time.Time
 	prices []int // in cents, oldest first
 }
 
-func newTicker(config Config) *ticker {
-	t := &ticker{
-		// A transport of its own ignores HTTP_PROXY, and keeps nothing open between pages.
-		backend: backendconnect.NewBackendClient(
-			&http.Client{Transport: &http.Transport{IdleConnTimeout: tickTimeout}}, "http://"+config.API),
-		key:    config.APIKey,
-		prices: []int{meanCents},
-	}
+func newTicker(api backendconnect.BackendClient) *ticker {
+	t := &ticker{backend: api, prices: []int{meanCents}}
 	for len(t.prices) < chartPoints {
 		t.prices = append(t.prices, t.next())
 	}
@@ -59,19 +51,8 @@ func (t *ticker) next() int {
 	return price + mathrand.N(121) - 60 + (meanCents-price)/30
 }
 
-func (t *ticker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Ignore a cancelled request, which could otherwise stop the tick between a message and its snapshot.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), tickTimeout)
-	defer cancel()
-	if err := t.tick(ctx); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
-}
-
 // tick publishes one price, unless another page's request is doing so or just has.
-func (t *ticker) tick(ctx context.Context) error {
+func (t *ticker) tick(ctx context.Context, _ *http.Request) error {
 	if !t.mu.TryLock() {
 		return nil
 	}
@@ -82,7 +63,7 @@ func (t *ticker) tick(ctx context.Context) error {
 	t.last = time.Now()
 
 	price := t.next()
-	sent, err := t.backend.Send(ctx, authorized(t.key, &backend.SendRequest{Message: &protocol.MessageCommand{
+	sent, err := t.backend.Send(ctx, connect.NewRequest(&backend.SendRequest{Message: &protocol.MessageCommand{
 		Uuid:             rand.Text(),
 		SenderId:         "demo",
 		ReceiverId:       topic,
@@ -98,14 +79,8 @@ func (t *ticker) tick(ctx context.Context) error {
 		return err
 	}
 	snapshot := &backend.PutSnapshotRequest{Cursor: sent.Msg.GetCursor(), Data: state}
-	if _, err := t.backend.PutSnapshot(ctx, authorized(t.key, snapshot)); err != nil {
+	if _, err := t.backend.PutSnapshot(ctx, connect.NewRequest(snapshot)); err != nil {
 		return fmt.Errorf("store the snapshot: %w", err)
 	}
 	return nil
-}
-
-func authorized[T any](key string, message *T) *connect.Request[T] {
-	request := connect.NewRequest(message)
-	request.Header().Set("Authorization", "Bearer "+key)
-	return request
 }

@@ -84,7 +84,10 @@ func Run(ctx context.Context, config Config) error {
 
 	var page http.Handler
 	if !config.App.Authenticates() { // The page logs in with users' IDs as tokens.
-		page, err = demo.Handler(demo.Config{Gateway: g.Addr(), TLS: config.TLSCertFile != "", API: api.Addr().String(), APIKey: apiKey})
+		page, err = demo.Handler(demo.Config{
+			Gateway: g.Addr(), TLS: config.TLSCertFile != "", API: api.Addr().String(), APIKey: apiKey,
+			InMemory: config.RedisURL == "" && config.ArchiveURL == "",
+		})
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ export class Delivery {
     this.#send = {
       data: toBinary(pb.MessageCommandSchema, message),
       isReply: message.replyTo !== undefined,
-      inDoubtFor: this.#inherited ? stopwatch(Date.now() - Number(attemptedAt)) : undefined,
+      inDoubtFor: this.#inherited ? ageSince(Number(attemptedAt)) : undefined,
     };
   }
 
@@ -84,7 +84,9 @@ export class Delivery {
     if (isTopic(this.#to)) return new DedupeWindowError();
     try {
       const reply = await this.#commands.retry((connection) => {
-        const command = { conversation: this.#to, uuid: this.#uuid, ageMs: BigInt(Math.ceil(Math.max(age(), 0))) };
+        // If the clock has been set back the age is unknown, and only the greatest is safe.
+        const ageMs = BigInt(Math.ceil(age() < 0 ? Date.now() : age()));
+        const command = { conversation: this.#to, uuid: this.#uuid, ageMs };
         return connection.call(pb.CommandType.CONFIRM, encode(pb.ConfirmCommandSchema, command), signal);
       }, signal);
       return fromBinary(pb.ConfirmReplySchema, reply.data);
@@ -93,4 +95,10 @@ export class Delivery {
       throw error;
     }
   }
+}
+
+/** Times from a moment on the wall clock. If that is in the future the clock has been set back, and the age stays negative. */
+function ageSince(time: number): () => number {
+  const [age, elapsed] = [Date.now() - time, stopwatch()];
+  return () => (age < 0 ? age : age + elapsed());
 }

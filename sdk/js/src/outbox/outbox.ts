@@ -1,8 +1,7 @@
-import { create, fromBinary } from "@bufbuild/protobuf";
+import { create, equals, fromBinary } from "@bufbuild/protobuf";
 import type { Commands } from "../conversations/commands.js";
 import { callListeners } from "../emitter.js";
-import { ClosedError, Code, HoldfastError, RefusedError, toError } from "../errors.js";
-import { isTopic } from "../gate.js";
+import { ClosedError, Code, HoldfastError, invalid, RefusedError, toError } from "../errors.js";
 import * as pb from "../gen/holdfast/protocol/v1/protocol_pb.js";
 import type { Manager } from "../manager.js";
 import type { Draft, Stream } from "../types.js";
@@ -54,9 +53,15 @@ export class StoredOutbox implements Outbox {
 
   /** Reads the store, and starts to send what it has. */
   async open(signal?: AbortSignal): Promise<this> {
+    let user = this.#manager.userId;
     this.#unsubscribes.push(
       this.#manager.events.on("committed", () => this.#dropDelivered()),
-      this.#manager.events.on("state", ({ status }) => status === "closed" && this.close()),
+      this.#manager.events.on("stream", () => this.#dropDelivered()),
+      this.#manager.events.on("state", (state) => {
+        // After an account has been switched, a token can be another user's, as whom nothing here may be sent.
+        const switched = state.status === "connected" && (user ??= state.userId) !== state.userId;
+        if (switched || state.status === "closed") this.close();
+      }),
     );
     // A change that cannot be read now is read before this outbox attempts the message, or when the next is opened.
     const reread = (key: string) => void this.#withStore(() => this.#reread(key)).catch(() => undefined);
@@ -97,9 +102,9 @@ export class StoredOutbox implements Outbox {
     const record = { ...create(pb.OutboxRecordSchema, fields), message };
     const value = encodeRecord(record);
     const unsent = [...this.#items.values()].filter((item) => item.message.status !== "sent");
-    if (unsent.some((item) => item.message.id === message.uuid)) {
-      throw new RefusedError(Code.FailedPrecondition, "the outbox already has a message with this ID");
-    }
+    const same = unsent.find((item) => item.message.id === message.uuid)?.record.message;
+    if (same && equals(pb.MessageCommandSchema, same, message)) return same.uuid;
+    if (same) throw invalid("the outbox has a different message with this ID");
     const bytes = unsent.reduce((sum, item) => sum + item.value.length, value.length) * (3 / 4);
     if (unsent.length >= MAX_UNSENT || bytes > MAX_UNSENT_BYTES) {
       throw new RefusedError(Code.ResourceExhausted, "the outbox is full");
@@ -208,13 +213,12 @@ export class StoredOutbox implements Outbox {
     this.#changed();
   }
 
-  /** Stops listing the sent messages whose own copies have been committed, and the oldest beyond the limit. */
+  /** Stops listing the sent messages whose own copies have been committed or never will be, and the oldest beyond the limit. */
   #dropDelivered(): void {
     const sent = this.#snapshot.messages.filter(({ status }) => status === "sent");
     const dropped = sent.filter(({ cursor }, i) => {
-      if (!cursor || isTopic(cursor.stream) || i < sent.length - MAX_SENT) return true;
-      const committed = this.#manager.receiver.cursor(cursor.stream);
-      return committed && (committed.epoch !== cursor.epoch || committed.seq >= cursor.seq);
+      if (!cursor || i < sent.length - MAX_SENT) return true;
+      return !this.#manager.receiver.awaits(cursor);
     });
     for (const { id } of dropped) this.#remove(id);
     if (dropped.length > 0) this.#changed();
@@ -260,7 +264,9 @@ export class StoredOutbox implements Outbox {
   }
 
   #withStore(operation: () => unknown): Promise<void> {
-    const done = this.#storeIdle.then(async () => void (await operation()));
+    const done = this.#storeIdle.then(async () => {
+      await operation();
+    });
     this.#storeIdle = done.catch(() => undefined);
     return done;
   }

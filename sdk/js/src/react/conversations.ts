@@ -8,7 +8,7 @@ import type {
   TimelineOptions,
   TimelineSnapshot,
 } from "../conversations/types.js";
-import type { OutboxMessage } from "../outbox/types.js";
+import type { Outbox, OutboxMessage } from "../outbox/types.js";
 import type { Draft, Stream } from "../types.js";
 import { NONE, useClient, useOutbox } from "./provider.js";
 import { Resource, useResource } from "./resource.js";
@@ -30,6 +30,9 @@ export interface TimelineResult extends TimelineSnapshot, Loading {
   readonly pending: readonly OutboxMessage[];
   /** Adds a message to the outbox, and returns its ID. If this rejects, the message has not been taken. */
   readonly send: (draft: Omit<Draft, "to">) => Promise<string>;
+  /** These take the ID of a failed message in `pending`. */
+  readonly retry: Outbox["retry"];
+  readonly discard: Outbox["discard"];
   /** As `loadMore` of the list. */
   readonly loadOlder: () => Promise<void>;
   readonly loadNewer: () => Promise<void>;
@@ -72,7 +75,7 @@ export function useTimeline(
   }, [client, conversation, pageSize, from, id]);
   const { snapshot, error } = useResource(timeline);
 
-  const { messages: outgoing, send } = useOutbox();
+  const { messages: outgoing, send, retry, discard } = useOutbox();
   const messages = snapshot?.messages;
   const pending = useMemo(() => {
     const isShown = (id: string) => messages?.some((message) => message.id === id && message.from === client.userId);
@@ -82,12 +85,14 @@ export function useTimeline(
   const calls = useMemo(
     () => ({
       reload: timeline.reopen,
+      retry,
+      discard,
       send: (draft: Omit<Draft, "to">) => send({ ...draft, to: conversation as Stream }),
       loadOlder: () => timeline.use((opened) => opened.loadOlder()).catch(ignore),
       loadNewer: () => timeline.use((opened) => opened.loadNewer()).catch(ignore),
       markRead: () => timeline.use((opened) => opened.markRead()).catch(ignore),
     }),
-    [timeline, send, conversation],
+    [timeline, send, retry, discard, conversation],
   );
   return useMemo(
     () => ({ ...(snapshot ?? { ...NO_TIMELINE, error }), loading: !snapshot && !error, pending, ...calls }),

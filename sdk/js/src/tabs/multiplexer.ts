@@ -46,17 +46,24 @@ export class Multiplexer {
     this.#tabs.set(tab, watches);
     const stream = () => tryDecode(pb.SubscribeCommandSchema, command.data)?.stream ?? "";
     switch (command.type) {
-      case CommandType.HEARTBEAT: // It has no request ID, so every tab takes its reply as a sign of life.
-        return this.#links.toServer(data);
+      case CommandType.HEARTBEAT: {
+        // It has no request ID, so every tab takes its reply as a sign of life.
+        this.#links.toServer(data);
+        return;
+      }
       case CommandType.LOGIN:
         if (this.#logins.push({ tab, command }) === 1) this.#logInNext();
         return;
-      case CommandType.SUBSCRIBE:
-        return this.#forward(tab, command, this.#streams.subscribe(tab, stream()));
+      case CommandType.SUBSCRIBE: {
+        this.#forward(tab, command, this.#streams.subscribe(tab, stream()));
+        return;
+      }
       case CommandType.PAUSE:
       case CommandType.UNSUBSCRIBE: {
         const onReply = this.#streams.stop(tab, stream());
-        return onReply ? this.#forward(tab, command, onReply) : this.#reply(tab, command, {});
+        if (onReply) this.#forward(tab, command, onReply);
+        else this.#reply(tab, command, {});
+        return;
       }
       case CommandType.WATCH: {
         const { add = [], remove = [] } = tryDecode(pb.WatchCommandSchema, command.data) ?? {};
@@ -64,12 +71,15 @@ export class Multiplexer {
         for (const user of remove) watches.delete(user);
         for (const user of added) watches.add(user);
         const data = encode(pb.WatchCommandSchema, { add, remove: this.#unwatched(remove) });
-        return this.#forward(tab, { ...command, data }, (ok) => {
+        this.#forward(tab, { ...command, data }, (ok) => {
           if (!ok) for (const user of added) watches.delete(user);
         });
+        return;
       }
-      default:
-        return this.#forward(tab, command);
+      default: {
+        this.#forward(tab, command);
+        return;
+      }
     }
   }
 

@@ -94,7 +94,7 @@ export class SharedStreams {
     }
     const pause = (ok: boolean) => {
       if (ok && stream.parts.get(tab) !== "subscribing" && this.#tabs.has(tab)) stream.parts.set(tab, "paused");
-      stream.stopped ||= ok && !wanted;
+      if (ok && !wanted) stream.stopped = true;
       // A tab that has come meanwhile must start the stream again.
       if (stream.stopped) for (const other of readers(stream)) this.#interrupt(other, name, stream);
     };
@@ -113,7 +113,10 @@ export class SharedStreams {
     const name = at.stream;
     const stream = isTopic(name) ? this.#streams.get(name) : this.#stream(name);
     if (!stream) return;
-    if (frame.type === CommandType.END) return this.#end(name, stream, data);
+    if (frame.type === CommandType.END) {
+      this.#end(name, stream, data);
+      return;
+    }
     const { asker, furthest } = stream;
     if (frame.type === CommandType.BEGIN && asker === undefined) {
       stream.furthest = at;
@@ -126,8 +129,9 @@ export class SharedStreams {
     }
     stream.at = at;
     if (frame.type !== CommandType.BEGIN) {
-      stream.live ||= frame.type === CommandType.LIVE;
-      return this.#outputs.toTabs(readers(stream), data);
+      if (frame.type === CommandType.LIVE) stream.live = true;
+      this.#outputs.toTabs(readers(stream), data);
+      return;
     }
 
     Object.assign(stream, { asker: undefined, live: false });
@@ -157,7 +161,10 @@ export class SharedStreams {
   #begin(tab: string, name: string, stream: SharedStream): void {
     const { at, parts } = stream;
     if (isTopic(name) && !parts.has(tab)) return;
-    if (isTopic(name) || !at || stream.stopped) return this.#interrupt(tab, name, stream);
+    if (isTopic(name) || !at || stream.stopped) {
+      this.#interrupt(tab, name, stream);
+      return;
+    }
     const reason = !parts.has(tab) && this.#tabs.get(tab)?.fromHead ? BeginReason.FRESH : BeginReason.RESUMED;
     parts.set(tab, "reading");
     this.#send(tab, CommandType.BEGIN, at, encode(pb.BeginSchema, { reason }));

@@ -98,6 +98,68 @@ test("two tabs on one database save each message once", async (t) => {
   assert.deepEqual(await tabs[0]?.saved(), contents);
 });
 
+async function devicesOf(user: string): Promise<number> {
+  const { users } = (await dev.backend("GetPresence", { user_ids: [user] })) as { users: { devices?: unknown[] }[] };
+  return users[0]?.devices?.length ?? 0;
+}
+
+test("more tabs than --max-devices share a connection, and lose nothing when the tab that has it closes", async (t) => {
+  const context = await newContext(t);
+  const contents = Array.from({ length: 60 }, (_, i) => `shared ${i}`);
+  await send("many", ...contents.slice(0, 30));
+  const first = await openTab(context, "many", "in tabs");
+  await Promise.all([first.logs("live"), first.logs("batch")]);
+  // Each call makes a client of its own, so four pages stand for twenty tabs.
+  const others = [];
+  for (let i = 0; i < 4; i++) others.push(await openTab(context, "many", "in tabs"));
+  for (const { page } of others) {
+    for (let i = 0; i < 4; i++) await page.evaluate((url) => window.start(url, "many", "in tabs"), dev.gateway);
+    await page.waitForFunction(() => window.log.filter((line) => line === "live").length >= 5, null, { polling: 20 });
+  }
+  assert.equal(await devicesOf("many"), 1);
+
+  await Promise.all([send("many", ...contents.slice(30, 59)), first.page.close()]);
+  for (const { page } of others) {
+    await page.waitForFunction(() => window.log.filter((line) => line === "connected").length >= 10, null, {
+      polling: 20,
+    });
+  }
+  await send("many", ...contents.slice(59));
+  for (const { page, logs } of others) {
+    await logs("committed 60");
+    assert.deepEqual(await page.evaluate(() => window.log.filter((line) => /^(closed|interrupted)/.test(line))), []);
+  }
+  assert.deepEqual(await others[0]?.saved(), contents);
+});
+
+test("a kick stops every tab that shares the connection", async (t) => {
+  const context = await newContext(t);
+  const tabs = [await openTab(context, "kicked", "in tabs"), await openTab(context, "kicked", "in tabs")];
+  await Promise.all(tabs.map((tab) => tab.logs("live")));
+  await dev.backend("Kick", { user_id: "kicked" });
+  await Promise.all(tabs.map((tab) => tab.logs("closed: the client is closed: the connection closed with code 4003")));
+});
+
+test("a tab takes the connection over from one that is frozen, which joins it when it wakes", async (t) => {
+  const context = await newContext(t);
+  const first = await openTab(context, "frozen", "in tabs");
+  await first.logs("live");
+  const debug = await context.newCDPSession(first.page);
+  await debug.send("Debugger.enable");
+  await debug.send("Debugger.pause");
+  void first.page.evaluate(() => undefined).catch(() => undefined); // It stops at the next script that it runs.
+  await new Promise((resolve) => debug.once("Debugger.paused", resolve));
+
+  const second = await openTab(context, "frozen", "in tabs");
+  await second.logs("live");
+  await debug.send("Debugger.resume");
+  await first.page.waitForFunction(() => window.log.filter((line) => line === "live").length === 2, null, {
+    polling: 20,
+  });
+  await send("frozen", "awake");
+  await Promise.all([first.logs("committed 1"), second.logs("committed 1")]);
+});
+
 test("the browser's online event cuts a long backoff short", async (t) => {
   const context = await newContext(t);
   const { server, url } = await listen(t);

@@ -2,8 +2,10 @@
 
 import { Client } from "@holdfast-im/client";
 import { IndexedDBStore } from "@holdfast-im/client/indexeddb";
+import { sharedDial } from "@holdfast-im/client/tabs";
 
-export type Behaviour = "sound" | "throws once" | "breaks a constraint once" | "is async" | "backs off for long";
+export type Behaviour =
+  "sound" | "throws once" | "breaks a constraint once" | "is async" | "backs off for long" | "in tabs";
 
 declare global {
   interface Window {
@@ -32,6 +34,15 @@ window.start = async (url, token, behaviour) => {
       if (behaviour === "breaks a constraint once") for (const value of ["x", "y"]) messages.add(value, "one key");
       return behaviour === "is async" && Promise.resolve();
     },
+    shared: behaviour === "in tabs",
+    applyBatch:
+      behaviour === "in tabs"
+        ? (updates, transaction) => {
+            window.log.push("batch");
+            const messages = transaction.objectStore("messages");
+            for (const update of updates) if (update.kind === "message") messages.add(update.message.content);
+          }
+        : undefined,
   });
   window.saved = () =>
     new Promise((resolve) => {
@@ -39,7 +50,9 @@ window.start = async (url, token, behaviour) => {
       request.onsuccess = () => resolve(request.result);
     });
 
-  const client = new Client({ url, token, store, minBackoff: behaviour === "backs off for long" ? 600_000 : 10 });
+  const minBackoff = behaviour === "backs off for long" ? 600_000 : 10;
+  const tabs = behaviour === "in tabs" && { dial: sharedDial(token), deviceId: "browser" };
+  const client = new Client({ url, token, store, minBackoff, ...tabs });
   const note = ({ status, error }: { status: string; error?: Error }) =>
     window.log.push(error ? `${status}: ${error.message}` : status);
   client.on("state", note);

@@ -1,5 +1,6 @@
 import { spawn, execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { type Browser, chromium } from "playwright-core";
@@ -13,9 +14,9 @@ export interface Dev {
 }
 
 /** Starts the `holdfast dev` that the Makefile builds, by default on free ports. */
-export async function startDev(listen = "127.0.0.1:0"): Promise<Dev> {
+export async function startDev(listen = "127.0.0.1:0", ...flags: string[]): Promise<Dev> {
   const program = fileURLToPath(new URL("../../build/holdfast", import.meta.url));
-  const child = spawn(program, ["dev", "--listen", listen, "--api-listen", "127.0.0.1:0"], {
+  const child = spawn(program, ["dev", "--listen", listen, "--api-listen", "127.0.0.1:0", ...flags], {
     stdio: ["ignore", "pipe", "inherit"],
   });
   const exited = once(child, "exit");
@@ -44,6 +45,28 @@ export async function startDev(listen = "127.0.0.1:0"): Promise<Dev> {
       child.kill();
       await exited;
     },
+  };
+}
+
+/** Starts a Redis without a disk, which a test can freeze. */
+export async function startRedis() {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const port = String((probe.address() as AddressInfo).port);
+  await once(probe.close(), "close");
+  const child = spawn("redis-server", ["--bind", "127.0.0.1", "--port", port, "--save", ""], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const stop = () => void child.kill("SIGKILL");
+  process.once("exit", stop);
+  for await (const line of createInterface(child.stdout)) if (line.includes("Ready to accept")) break;
+  child.stdout.resume();
+  return {
+    url: `redis://127.0.0.1:${port}`,
+    run: (...command: string[]) => execFileSync("redis-cli", ["-p", port, ...command], { encoding: "utf8" }),
+    freeze: () => void child.kill("SIGSTOP"),
+    thaw: () => void child.kill("SIGCONT"),
+    stop,
   };
 }
 
