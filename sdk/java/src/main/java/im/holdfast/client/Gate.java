@@ -290,6 +290,11 @@ final class Gate {
     return id.kind() != StreamId.Kind.TOPIC || streams.containsKey(id) && stream(id).mode != null;
   }
 
+  /** Whether more of the stream can arrive: it is wanted, and the server has not ended it. */
+  boolean expects(StreamId id) {
+    return wanted(id) && !stream(id).ended;
+  }
+
   /** Whether what arrives on the stream now belongs to no subscription, or to one that is being replaced. */
   boolean ignores(StreamId id) {
     return !wanted(id) || stream(id).unanswered > 0;

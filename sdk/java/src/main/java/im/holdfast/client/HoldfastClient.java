@@ -53,7 +53,7 @@ public final class HoldfastClient implements AutoCloseable {
     timeout = settings.timeout();
     calls = new Calls(settings, threads);
     LiveViews views = new LiveViews(calls);
-    receiver = new Receiver(settings, threads, gate, calls, views, this::committed);
+    receiver = new Receiver(settings, threads, gate, calls, views, this::committed, this::streamStopped);
     watches = new Watches(calls, settings.onPresence());
     manager = new Manager(settings, threads, gate, calls, receiver, watches);
     conversations = new Conversations(this, views);
@@ -283,6 +283,12 @@ public final class HoldfastClient implements AutoCloseable {
   private void committed(Cursor cursor) {
     if (outbox != null) {
       outbox.committed(cursor);
+    }
+  }
+
+  private void streamStopped() {
+    if (outbox != null) {
+      outbox.dropUnexpected();
     }
   }
 

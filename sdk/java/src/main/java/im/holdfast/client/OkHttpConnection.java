@@ -10,7 +10,9 @@ import java.util.Queue;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 import javax.net.SocketFactory;
+import okhttp3.ConnectionPool;
 import okhttp3.Dispatcher;
 import okhttp3.OkHttpClient;
 import okhttp3.Request;
@@ -60,6 +62,8 @@ final class OkHttpConnection extends Connection {
     Reader reader = new Reader();
     OkHttpClient.Builder own = http.newBuilder()
         .dispatcher(new Dispatcher(READERS)) // A shared one runs 64 calls, and a WebSocket is one for all its life.
+        // A pooled socket, as one left by a refused handshake, would count its bytes for an earlier dial's reader.
+        .connectionPool(new ConnectionPool(0, 1, TimeUnit.SECONDS))
         .followRedirects(false)
         .callTimeout(settings.timeout()) // It ends with the handshake. Then the session's heartbeats watch the link.
         .readTimeout(Duration.ZERO).writeTimeout(Duration.ZERO).pingInterval(Duration.ZERO);

@@ -18,8 +18,8 @@ public final class OkHttpTransport extends Transport {
   }
 
   /**
-   * Uses the TLS settings, proxy, DNS and application interceptors of this client. Its timeouts, pings, redirects and
-   * dispatcher do not apply.
+   * Uses the TLS settings, proxy, DNS and application interceptors of this client. Its timeouts, pings, redirects,
+   * dispatcher and connection pool do not apply.
    */
   public OkHttpTransport(OkHttpClient http) {
     this.http = Objects.requireNonNull(http, "http");

@@ -29,9 +29,11 @@ public final class Outbox implements AutoCloseable {
   }
 
   /**
-   * Adds a message, and completes once it is saved; the listener is told what becomes of it. It fails with what the
-   * store throws, with {@link Code#ALREADY_EXISTS} if its ID is listed, and with {@link Code#RESOURCE_EXHAUSTED}
-   * beyond 1,000 unsent messages or 16 MiB. Cancelling the future does not take the message back.
+   * Adds a message, and completes once it is saved; the listener is told what becomes of it. Adding a listed message
+   * again does nothing, and gives it as it stands. The call fails with what the store throws, with
+   * {@link Code#INVALID_ARGUMENT} if a different message is listed under the ID, and with
+   * {@link Code#RESOURCE_EXHAUSTED} beyond 1,000 unsent messages or 16 MiB. Cancelling the future does not take the
+   * message back.
    */
   public CompletableFuture<OutboxMessage> send(Draft draft) {
     return add(Wire.encode(draft).build());
@@ -48,7 +50,8 @@ public final class Outbox implements AutoCloseable {
 
   /**
    * Puts a failed message last, to be sent again. It fails with {@link Code#NOT_FOUND} if the ID is not listed, and
-   * with {@link Code#FAILED_PRECONDITION} if the message has not failed.
+   * with {@link Code#FAILED_PRECONDITION} if the message has not failed. If the store cannot save the retry, the call
+   * fails and the message stays failed.
    */
   public CompletableFuture<Void> retry(String id) {
     Objects.requireNonNull(id, "id");

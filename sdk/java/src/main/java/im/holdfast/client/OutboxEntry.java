@@ -15,8 +15,10 @@ final class OutboxEntry {
   final Draft draft;
   /** It has been saved once, so the application is shown it. */
   boolean listed;
-  /** It is being added or discarded, and takes no other order until the store has answered. */
+  /** It is being added, retried or discarded, and takes no other order until the store has answered. */
   boolean busy;
+  /** The listener has been shown it as sent. */
+  boolean reportedSent;
   /** The call that sends it. It is null unless the message has a place in its conversation's queue. */
   Call<Cursor> sending;
 
@@ -87,7 +89,20 @@ final class OutboxEntry {
   }
 
   ByteString encode() {
-    return record.setAttemptedAt(first == null ? 0 : first.millis()).build().toByteString();
+    return record.setAttemptedAt(attemptedAt()).build().toByteString();
+  }
+
+  /** The record as it will be after {@link #markRetried}. */
+  ByteString encodeRetried(long position) {
+    return retried(record.clone(), position).setAttemptedAt(attemptedAt()).build().toByteString();
+  }
+
+  private long attemptedAt() {
+    return first == null ? 0 : first.millis();
+  }
+
+  private static OutboxRecord.Builder retried(OutboxRecord.Builder failed, long position) {
+    return failed.setPosition(position).clearFailed().clearCode().clearMsg();
   }
 
   void noteAttempt(FirstAttempt attempt) {
@@ -115,7 +130,7 @@ final class OutboxEntry {
   }
 
   void markRetried(long position) {
-    record.setPosition(position).clearFailed().clearCode().clearMsg();
+    retried(record, position);
     show(State.SENDING, null, null);
   }
 

@@ -18,7 +18,7 @@ public record OutboxMessage(Draft draft, Optional<MessageRef> replyTo, Instant c
   public enum State {
     /** It waits for its turn or a connection, or is on its way. */
     SENDING,
-    /** The server has acknowledged it. It stays listed until its own copy has been committed. */
+    /** The server has acknowledged it. It stays listed until its own copy has been committed or cannot come. */
     SENT,
     /** It stays in the store until it is retried or discarded. */
     FAILED

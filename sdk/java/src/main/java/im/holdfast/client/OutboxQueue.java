@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 
 /**
  * Runs one open {@link Outbox}: it keeps the store in step with the messages, and sends them. Any thread may call
@@ -28,7 +29,7 @@ final class OutboxQueue {
   private final OutboxStore store;
   private final Consumer<List<OutboxMessage>> listener;
   private final Notices<OutboxQueue> notices;
-  private final Map<String, OutboxEntry> entries = new LinkedHashMap<>(); // by ID, in the order of their positions
+  private final Map<String, OutboxEntry> entries = new LinkedHashMap<>(); // by ID
   private final List<OutboxEntry> sent = new ArrayList<>(); // those of the entries that await their own copy
   private final Call<Void> lifetime; // it ends when the outbox or the client closes
   private long lastPosition;
@@ -103,9 +104,16 @@ final class OutboxQueue {
   }
 
   void add(Call<OutboxMessage> call, MessageCommand message) {
+    if (postponed(message.getUuid(), () -> add(call, message))) {
+      return;
+    }
     Refused refusal = refusalOf(message);
     if (refusal != null) {
       call.fail(refusal);
+      return;
+    }
+    if (entries.containsKey(message.getUuid())) {
+      call.succeed(entries.get(message.getUuid()).shown());
       return;
     }
     OutboxEntry entry = OutboxEntry.create(message, nextPosition());
@@ -132,8 +140,10 @@ final class OutboxQueue {
     if (isClosed()) {
       return closedError();
     }
-    if (entries.containsKey(message.getUuid())) {
-      return new Refused(Code.ALREADY_EXISTS, "the outbox has a message with this ID");
+    OutboxEntry listed = entries.get(message.getUuid());
+    if (listed != null) {
+      return listed.message().equals(message)
+          ? null : new Refused(Code.INVALID_ARGUMENT, "the outbox has another message with this ID");
     }
     long bytes = entries.values().stream()
         .filter(entry -> !entry.is(State.SENT)).mapToLong(entry -> entry.message().getSerializedSize()).sum();
@@ -144,6 +154,9 @@ final class OutboxQueue {
   }
 
   void retry(Call<Void> call, String id) {
+    if (postponed(id, () -> retry(call, id))) {
+      return;
+    }
     OutboxEntry entry = find(call, id);
     if (entry == null) {
       return;
@@ -152,18 +165,28 @@ final class OutboxQueue {
       call.fail(new Refused(Code.FAILED_PRECONDITION, "only a failed message can be retried"));
       return;
     }
-    entry.markRetried(nextPosition());
-    entries.put(id, entries.remove(id));
-    publish();
+    long position = nextPosition();
+    entry.busy = true;
     call.setInDoubt(true);
-    save(entry, failure -> {
-      logFailure(failure);
+    put(id, entry.encodeRetried(position), failure -> {
+      call.setInDoubt(false);
+      entry.busy = false;
+      if (failure != null) {
+        save(entry, OutboxQueue::logFailure); // The store may have thrown after it had written.
+        call.fail(failure);
+        return;
+      }
+      entry.markRetried(position);
+      publish();
       call.succeed(null);
       send(entry);
     });
   }
 
   void discard(Call<Void> call, String id) {
+    if (postponed(id, () -> discard(call, id))) {
+      return;
+    }
     OutboxEntry entry = find(call, id);
     if (entry == null) {
       return;
@@ -192,12 +215,22 @@ final class OutboxQueue {
     });
   }
 
+  /** Whether the message with this ID is busy. If it is, {@code again} runs once the store has answered. */
+  private boolean postponed(String id, Runnable again) {
+    OutboxEntry entry = entries.get(id);
+    if (isClosed() || entry == null || !entry.busy) {
+      return false;
+    }
+    write(() -> null, ignored -> again.run());
+    return true;
+  }
+
   /** Gives the listed message with this ID, or else fails the call and gives null. */
   private OutboxEntry find(Call<Void> call, String id) {
     OutboxEntry entry = entries.get(id);
     if (isClosed()) {
       call.fail(closedError());
-    } else if (entry == null || entry.busy) {
+    } else if (entry == null) {
       call.fail(new Refused(Code.NOT_FOUND, "the outbox has no message with this ID"));
     }
     return call.isOver() ? null : entry;
@@ -258,10 +291,21 @@ final class OutboxQueue {
 
   /** Drops the sent messages that a stream's committed cursor has reached, or has left behind in another epoch. */
   void committed(Cursor cursor) {
+    dropSent(entry -> {
+      Cursor at = entry.shown().cursor().get();
+      return at.stream().equals(cursor.stream()) && !Cursors.after(at, cursor);
+    });
+  }
+
+  /** Drops the sent messages whose own copy cannot come, provided that the listener has been shown them as sent. */
+  void dropUnexpected() {
+    dropSent(entry -> entry.reportedSent && !gate.expects(entry.shown().cursor().get().stream()));
+  }
+
+  private void dropSent(Predicate<OutboxEntry> done) {
     int before = sent.size();
     for (OutboxEntry entry : List.copyOf(sent)) {
-      Cursor at = entry.shown().cursor().get();
-      if (at.stream().equals(cursor.stream()) && !Cursors.after(at, cursor)) {
+      if (done.test(entry)) {
         sent.remove(entry);
         entries.remove(entry.id());
       }
@@ -277,9 +321,12 @@ final class OutboxQueue {
   }
 
   private void save(OutboxEntry entry, Consumer<Throwable> done) {
-    ByteString record = entry.encode();
+    put(entry.id(), entry.encode(), done);
+  }
+
+  private void put(String id, ByteString record, Consumer<Throwable> done) {
     write(() -> {
-      store.put(entry.id(), record);
+      store.put(id, record);
       return null;
     }, done);
   }
@@ -298,14 +345,24 @@ final class OutboxQueue {
   }
 
   private void publish() {
-    List<OutboxMessage> latest =
-        entries.values().stream().filter(entry -> entry.listed).map(OutboxEntry::shown).collect(Lists.immutable());
+    List<OutboxMessage> latest = entries.values().stream().filter(entry -> entry.listed)
+        .sorted(Comparator.comparingLong(OutboxEntry::position)).map(OutboxEntry::shown).collect(Lists.immutable());
+    List<OutboxEntry> shownSent = List.copyOf(sent);
     messages = latest;
     notices.post(this, () -> {
       if (!silenced) {
-        listener.accept(latest);
+        try {
+          listener.accept(latest);
+        } finally {
+          calls.threads.post(() -> reported(shownSent));
+        }
       }
     });
+  }
+
+  private void reported(List<OutboxEntry> shownSent) {
+    shownSent.forEach(entry -> entry.reportedSent = true);
+    dropUnexpected();
   }
 
   /** Logs a failure that loses nothing, as the message is settled again after a restart. */

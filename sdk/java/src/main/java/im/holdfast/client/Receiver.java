@@ -18,17 +18,20 @@ final class Receiver {
   private final Calls calls;
   private final LiveViews views;
   private final Consumer<Cursor> onCommitted;
+  private final Runnable onStreamStopped; // a stream has been unfollowed or ended
   /** How many more entries of a stream are committed one at a time, since a batch of it has failed. */
   private final Map<StreamId, Integer> unbatched = new HashMap<>();
   private final Map<StreamId, List<Call<Void>>> subscribers = new HashMap<>(); // waiting for their topic to begin
 
-  Receiver(Settings settings, Threads threads, Gate gate, Calls calls, LiveViews views, Consumer<Cursor> onCommitted) {
+  Receiver(Settings settings, Threads threads, Gate gate, Calls calls, LiveViews views, Consumer<Cursor> onCommitted,
+      Runnable onStreamStopped) {
     this.settings = settings;
     this.threads = threads;
     this.gate = gate;
     this.calls = calls;
     this.views = views;
     this.onCommitted = onCommitted;
+    this.onStreamStopped = onStreamStopped;
   }
 
   /**
@@ -110,6 +113,7 @@ final class Receiver {
       // A waiting subscribe call gets the refusal instead of the listener. UNAVAILABLE is retried, as for any call.
       if (subscribers.containsKey(stream) && cause.code() != Code.UNAVAILABLE) {
         gate.unfollow(stream);
+        onStreamStopped.run();
         takeSubscribers(stream).forEach(call -> call.fail(cause));
       } else if (subscribers.containsKey(stream)) { // The callers may be blocking the queue, so retry without it.
         gate.hold(stream);
@@ -121,6 +125,7 @@ final class Receiver {
       switch (gate.end(session.generation(), stream, cause.code())) {
         case ENDED -> {
           views.input(new Input.End(stream));
+          onStreamStopped.run();
           threads.emit(settings.onStream(), new StreamEvent.Ended(stream, cause), next);
         }
         case GAP -> interrupt(session, stream, cause, next);
@@ -304,6 +309,7 @@ final class Receiver {
   /** Stops following a topic. The gate ignores it from now on, whatever the server answers. */
   void unsubscribe(StreamId topic, Runnable then) {
     gate.unfollow(topic);
+    onStreamStopped.run();
     for (Call<Void> call : takeSubscribers(topic)) {
       call.fail(new Refused(Code.CANCELLED, "unsubscribed before the topic began"));
     }

@@ -23,6 +23,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -308,9 +309,85 @@ class OutboxTest extends Scripted {
     Draft draft = Draft.of(BOB, "x".repeat(size));
     IntStream.range(0, count).mapToObj(i -> outbox.send(draft.withId("m" + i))).toList().forEach(Await::value);
     assertEquals(Code.RESOURCE_EXHAUSTED, Await.failure(Refused.class, outbox.send(draft)).code());
-    assertEquals(Code.ALREADY_EXISTS, Await.failure(Refused.class, outbox.send(draft.withId("m0"))).code());
+    assertEquals("m0", Await.value(outbox.send(draft.withId("m0"))).id());
     assertEquals(Code.INVALID_ARGUMENT, Await.failure(Refused.class, outbox.send(BOB, "x".repeat(64 << 10))).code());
     assertEquals(count, store.records.size());
+  }
+
+  @Test
+  void aSentMessageOfATopicThatIsNotFollowedLeavesOnceItIsReported() throws Exception {
+    Peer peer = online(builder());
+    List<OutboxMessage.State> states = new CopyOnWriteArrayList<>();
+    outbox = Await.value(client.openOutbox(store, messages -> messages.forEach(m -> states.add(m.state()))));
+    Await.value(outbox.send(Draft.of(StreamId.topic("prices"), "one").withId("one")));
+    peer.write(Peer.replyTo(expectMessage(peer, "one")).setCursor(Peer.at("topic:prices", 5)));
+    Await.equal(List.of(), outbox::messages);
+    assertEquals(OutboxMessage.State.SENT, states.get(states.size() - 1));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"topic:prices, false", "topic:prices, true", "group:team, true"})
+  void aSentMessageLeavesWhenItsStreamIsUnsubscribedOrEnded(String stream, boolean ended) throws Exception {
+    Peer peer = openOnline();
+    StreamId to = Wire.stream(stream);
+    if (to.kind() == StreamId.Kind.TOPIC) {
+      client.subscribe("prices", Recovery.REPLAY);
+      peer.answer(peer.expect(CommandType.SUBSCRIBE));
+    }
+    peer.begin(stream, 4, BeginReason.FRESH);
+    Await.value(outbox.send(Draft.of(to, "one").withId("one")));
+    peer.write(Peer.replyTo(expectMessage(peer, "one")).setCursor(Peer.at(stream, 5)));
+    add("two");
+    acknowledge(peer, "two", 121);
+    expectListed("one SENT", "two SENT");
+    if (ended) {
+      peer.write(Command.newBuilder().setType(CommandType.END).setCode(Code.PERMISSION_DENIED.ordinal())
+          .setCursor(Peer.at(stream, 4)));
+    } else {
+      client.unsubscribe("prices");
+    }
+    expectListed("two SENT");
+  }
+
+  @Test
+  void addingAMessageAgainDoesNothingAndAnotherUnderItsIdIsRefused() throws Exception {
+    Peer peer = openOnline();
+    List.of(outbox.send(draft("one")), outbox.send(draft("one"))).forEach(Await::value);
+    add("one");
+    Draft other = Draft.of(BOB, "other").withId("one");
+    assertEquals(Code.INVALID_ARGUMENT, Await.failure(Refused.class, outbox.send(other)).code());
+    assertEquals("one", store.get("one").getMessage().getContent());
+    acknowledge(peer, "one", 121);
+    expectListed("one SENT");
+    expectNoCommand(peer);
+  }
+
+  @Test
+  void aRepeatDoesNotSucceedBeforeTheMessageIsSaved() throws Exception {
+    Peer peer = openOnline();
+    CompletableFuture<Boolean> refuses = new CompletableFuture<>();
+    store.refusesPut = record -> Await.value(refuses);
+    var calls = List.of(outbox.send(draft("one")), outbox.send(draft("one")));
+    expectNoCommand(peer);
+    refuses.complete(true);
+    calls.forEach(call -> assertSame(store.failure, Await.failure(IOException.class, call)));
+  }
+
+  @Test
+  void aRetryThatCannotBeSavedFailsAndTheMessageStaysFailed() throws Exception {
+    Peer peer = openOnline();
+    add("one");
+    peer.refuse(expectMessage(peer, "one"), Code.PERMISSION_DENIED);
+    expectListed("one FAILED");
+    List<OutboxMessage> before = outbox.messages();
+    store.refusesPut = record -> !record.getFailed();
+    assertSame(store.failure, Await.failure(IOException.class, outbox.retry("one")));
+    expectNoCommand(peer);
+    assertEquals(before, outbox.messages());
+    assertTrue(store.get("one").getFailed());
+    store.refusesPut = record -> false;
+    Await.value(outbox.retry("one"));
+    expectMessage(peer, "one");
   }
 
   @Test

@@ -61,6 +61,12 @@ final class Peer {
     return this;
   }
 
+  /** Refuses the handshake and keeps the socket open, as a load balancer does. */
+  void refuseUpgrade() throws IOException {
+    String response = "HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n";
+    socket.getOutputStream().write(response.getBytes(StandardCharsets.US_ASCII));
+  }
+
   /** The next frame that is no ping. */
   Frame read() throws IOException {
     int opcode = in.readUnsignedByte() & 0xf;

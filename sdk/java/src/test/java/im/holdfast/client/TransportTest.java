@@ -163,6 +163,20 @@ class TransportTest extends Scripted {
   }
 
   @Test
+  void afterARefusedHandshakeANewSocketCarriesMoreThanTheLimitOfOneMessage() throws Exception {
+    client = builder().build();
+    client.connect();
+    dialled().refuseUpgrade();
+    Peer peer = accept();
+    peer.login();
+    seen.state(ConnectionState.Connected.class);
+    for (int i = 0; i < 50; i++) {
+      peer.write(Command.newBuilder().setTypeValue(77).setData(ByteString.copyFrom(new byte[60_000])));
+    }
+    expectNoCommand(peer);
+  }
+
+  @Test
   void aHandshakeWithoutAnAnswerTimesOut() throws Exception {
     client = builder().timeout(Duration.ofSeconds(2)).build();
     client.connect();
