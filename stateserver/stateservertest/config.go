@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-im/holdfast/internal/clusterkey"
 	"github.com/holdfast-im/holdfast/internal/plaintext"
+	"github.com/holdfast-im/holdfast/internal/secretfile"
 	"github.com/holdfast-im/holdfast/stateserver"
 	"github.com/holdfast-im/holdfast/stateserver/internal/auth"
 	"github.com/holdfast-im/holdfast/stateserver/internal/server"
@@ -23,7 +24,7 @@ type Config struct {
 	// Options are what the application gives to [stateserver.Main].
 	Options []stateserver.Option
 
-	// JWTSecret is what the file of --jwt-secret-file would hold.
+	// JWTSecret is what the file of --jwt-secret-file would hold. One that production refuses fails the test.
 	JWTSecret string
 
 	// These get the calls of each hook, as requests for the path "/". OfflineHook is called only during
@@ -52,6 +53,7 @@ func (c Config) settings(t testing.TB) server.Config {
 	case c.JWTSecret == "":
 		cfg.Auth = auth.Development{}
 	case c.AuthenticateHook == nil:
+		checkKeys(t, "JWTSecret", c.JWTSecret)
 		cfg.Auth = auth.JWT{Keys: auth.Secrets(secrets(c.JWTSecret))}
 	default:
 		t.Fatal("stateservertest: give at most one of JWTSecret and AuthenticateHook")
@@ -63,6 +65,14 @@ func (c Config) settings(t testing.TB) server.Config {
 		cfg.UnreadAfter = time.Nanosecond
 	}
 	return cfg
+}
+
+// checkKeys fails the test if a StateServer would refuse the file that a field of the Config stands for.
+func checkKeys(t testing.TB, field, file string) {
+	t.Helper()
+	if err := secretfile.CheckKeys([]byte(file)); err != nil {
+		t.Fatalf("stateservertest: %s: %v", field, err)
+	}
 }
 
 func secrets(file string) func() [][]byte {

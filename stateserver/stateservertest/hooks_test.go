@@ -56,13 +56,14 @@ func TestAuthenticateHook(t *testing.T) {
 
 func TestCallsAreSignedWithTheSecret(t *testing.T) {
 	t.Parallel()
+	const key = "a key of 16 bytes or more"
 	for secret, want := range map[string]codes.Code{
-		"whsec_" + base64.StdEncoding.EncodeToString([]byte("key")) + "\n": codes.OK,
-		"next\nkey": codes.OK,
-		"another":   codes.Unavailable,
-		"":          codes.Unavailable,
+		"whsec_" + base64.StdEncoding.EncodeToString([]byte(key)) + "\n": codes.OK,
+		"the key that comes next\n" + key:                                codes.OK,
+		"another key altogether":                                         codes.Unavailable,
+		"":                                                               codes.Unavailable,
 	} {
-		s := stateservertest.NewServer(t, stateservertest.Config{BeforeSendHook: noLinks([]byte("key")), HookSecret: secret})
+		s := stateservertest.NewServer(t, stateservertest.Config{BeforeSendHook: noLinks([]byte(key)), HookSecret: secret})
 		_, err := s.Login(t, "ann").Send(direct("bob", "hello"))
 		fails(t, err, want, "")
 	}

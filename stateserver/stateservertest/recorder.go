@@ -82,6 +82,11 @@ func (c recordedCommand) ClientAddress() string { return c.recorder.ClientAddres
 func (c recordedCommand) IsProbe() bool         { return c.recorder.IsProbe }
 
 func (c recordedCommand) Send(_ context.Context, m *protocol.MessageCommand) (*protocol.Cursor, error) {
+	if m == nil {
+		return nil, status.Error(codes.InvalidArgument, "the message is missing")
+	}
+	m = proto.CloneOf(m)
+	m.Revision, m.Recalled, m.EditedAt, m.Reactions = 0, false, 0, nil // Only an amendment sets these.
 	stream, err := messaging.Validate(m)
 	switch {
 	case err != nil:
@@ -91,5 +96,5 @@ func (c recordedCommand) Send(_ context.Context, m *protocol.MessageCommand) (*p
 	case c.recorder.SendError != nil:
 		return nil, c.recorder.SendError
 	}
-	return c.recorder.record(stream, proto.CloneOf(m)), nil
+	return c.recorder.record(stream, m), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-im/holdfast/api/protocol"
 	"github.com/holdfast-im/holdfast/stateserver"
@@ -52,4 +53,16 @@ func TestARecorderSendsAsAServerDoes(t *testing.T) {
 	recorder := &stateservertest.Recorder{}
 	equal(t, "outcomes", sendAll(t.Context(), recorder.NewRequest(nil)), want)
 	equal(t, "messages sent", len(recorder.Sent()), 5)
+}
+
+func TestARecorderClearsWhatOnlyAnAmendmentSets(t *testing.T) {
+	m := direct("bob", "hello")
+	m.Revision, m.Recalled, m.EditedAt, m.Reactions = 2, true, 3, []*protocol.Reaction{{Key: "+1"}}
+	recorder := &stateservertest.Recorder{}
+	_, err := recorder.NewRequest(nil).Send(t.Context(), m)
+	ok(t, err)
+	if sent := recorder.Sent()[0]; !proto.Equal(sent, direct("bob", "hello")) {
+		t.Errorf("recorded %v", sent)
+	}
+	equal(t, "the revision of the caller's message", int(m.GetRevision()), 2)
 }

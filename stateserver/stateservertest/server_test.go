@@ -112,8 +112,8 @@ func TestTheApplicationsOwnClientReachesOneServer(t *testing.T) {
 
 func TestJWTs(t *testing.T) {
 	t.Parallel()
-	s := stateservertest.NewServer(t, stateservertest.Config{JWTSecret: "a secret\n"})
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"sub": "ann", "exp": time.Now().Add(time.Hour).Unix()}).SignedString([]byte("a secret"))
+	s := stateservertest.NewServer(t, stateservertest.Config{JWTSecret: "a secret of 16 bytes or more\n"})
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"sub": "ann", "exp": time.Now().Add(time.Hour).Unix()}).SignedString([]byte("a secret of 16 bytes or more"))
 	ok(t, err)
 	equal(t, "the user", s.Login(t, token).UserID(), "ann")
 	fails(t, login(s.Connect(), "ann", ""), codes.Unauthenticated, "")
@@ -135,9 +135,10 @@ func (f *fatalRecorder) Fatalf(format string, args ...any) {
 func TestAMistakeFailsTheTest(t *testing.T) {
 	t.Parallel()
 	for want, config := range map[string]stateservertest.Config{
-		"types start at 1000": {Options: []stateserver.Option{stateserver.Handle(5, vote)}},
-		"at most one of":      {JWTSecret: "a secret", AuthenticateHook: http.NotFoundHandler()},
-		"log in":              {JWTSecret: "a secret"},
+		"types start at 1000":           {Options: []stateserver.Option{stateserver.Handle(5, vote)}},
+		"at most one of":                {JWTSecret: "a secret of 16 bytes or more", AuthenticateHook: http.NotFoundHandler()},
+		"JWTSecret: line 1 has 5 bytes": {JWTSecret: "short"},
+		"log in":                        {JWTSecret: "a secret of 16 bytes or more"},
 	} {
 		test := &fatalRecorder{TB: t}
 		var body sync.WaitGroup
