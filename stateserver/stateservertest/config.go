@@ -31,6 +31,7 @@ type Config struct {
 	// [Server.CallOfflineHook].
 	AuthenticateHook, BeforeSendHook, OfflineHook http.Handler
 	// HookSecret is what the file of --hook-secret-file would hold. If it is empty, a random secret signs the calls.
+	// One that production refuses fails the test.
 	HookSecret string
 	// OfflineHookUnread stands for --offline-hook-unread-after. The time for reading a message ends at the next
 	// [Server.CallOfflineHook].
@@ -59,7 +60,9 @@ func (c Config) settings(t testing.TB) server.Config {
 		t.Fatal("stateservertest: give at most one of JWTSecret and AuthenticateHook")
 	}
 
-	cfg.HookSecrets = secrets(cmp.Or(c.HookSecret, rand.Text()))
+	hookSecret := cmp.Or(c.HookSecret, rand.Text())
+	checkKeys(t, "HookSecret", hookSecret)
+	cfg.HookSecrets = secrets(hookSecret)
 	cfg.AuthHook.URL, cfg.BeforeSendHook.URL, cfg.OfflineHook.URL = serve(t, c.AuthenticateHook), serve(t, c.BeforeSendHook), serve(t, c.OfflineHook)
 	if c.OfflineHookUnread {
 		cfg.UnreadAfter = time.Nanosecond

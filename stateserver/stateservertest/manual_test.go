@@ -130,8 +130,8 @@ func noLinks(key []byte) http.HandlerFunc {
 
 func TestLinksAreRefused(t *testing.T) {
 	s := stateservertest.NewServer(t, stateservertest.Config{
-		BeforeSendHook: noLinks([]byte("a secret")),
-		HookSecret:     "a secret",
+		BeforeSendHook: noLinks([]byte("a secret of 16 bytes or more")),
+		HookSecret:     "a secret of 16 bytes or more",
 	})
 	alice := s.Login(t, "alice")
 

@@ -135,10 +135,11 @@ func (f *fatalRecorder) Fatalf(format string, args ...any) {
 func TestAMistakeFailsTheTest(t *testing.T) {
 	t.Parallel()
 	for want, config := range map[string]stateservertest.Config{
-		"types start at 1000":           {Options: []stateserver.Option{stateserver.Handle(5, vote)}},
-		"at most one of":                {JWTSecret: "a secret of 16 bytes or more", AuthenticateHook: http.NotFoundHandler()},
-		"JWTSecret: line 1 has 5 bytes": {JWTSecret: "short"},
-		"log in":                        {JWTSecret: "a secret of 16 bytes or more"},
+		"types start at 1000":            {Options: []stateserver.Option{stateserver.Handle(5, vote)}},
+		"at most one of":                 {JWTSecret: "a secret of 16 bytes or more", AuthenticateHook: http.NotFoundHandler()},
+		"JWTSecret: line 1 has 5 bytes":  {JWTSecret: "short"},
+		"HookSecret: line 2 has 5 bytes": {HookSecret: "a secret of 16 bytes or more\nshort"},
+		"log in":                         {JWTSecret: "a secret of 16 bytes or more"},
 	} {
 		test := &fatalRecorder{TB: t}
 		var body sync.WaitGroup
