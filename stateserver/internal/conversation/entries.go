@@ -103,6 +103,9 @@ func searchByUUID(ref Ref, sender, uuid string, after, last uint64) search {
 	}
 }
 
+// errTooManyCandidates means that a search was given up, so that the message may still be there.
+var errTooManyCandidates = status.Error(codes.NotFound, "the message cannot be found among those with a similar uuid")
+
 // find returns the newest message that a search matches, or nil.
 func (s *Store) find(ctx context.Context, v *view, q search) (*stored, error) {
 	last := v.rows[q.ref.field()].lastSeq() // It may have been saved from trimming.
@@ -125,7 +128,7 @@ func (s *Store) find(ctx context.Context, v *view, q search) (*stored, error) {
 				return m, err
 			}
 			if below, q.candidates = it.seq, q.candidates-1; q.candidates == 0 {
-				return nil, nil
+				return nil, errTooManyCandidates
 			}
 		}
 		if v.continuesInArchive(x, q.after) && (whole || x.reaches(v.floor)) {

@@ -2,6 +2,7 @@ package conversation
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/holdfast-im/holdfast/stateserver/internal/redisx"
@@ -23,13 +24,37 @@ func (s *Store) FindSent(ctx context.Context, ref Ref, sender, uuid string) (Sen
 		return Sent{}, err
 	}
 	m, err := s.find(ctx, v, searchByUUID(ref, sender, uuid, 0, v.end()))
-	if err != nil {
-		return Sent{}, err
-	} else if m != nil {
+	switch {
+	case m != nil:
 		return Sent{Entry: m.Entry}, nil
+	case errors.Is(err, errTooManyCandidates), err == nil && sender != ref.User && v.rows[ref.field()].has(blocked):
+		return Sent{CompleteSince: s.db.Now().Add(time.Hour)}, nil // Nothing is known, or the sender may learn nothing.
+	case err != nil:
+		return Sent{}, err
 	}
 	since, err := s.completeSince(ctx, v) // This comes second, so that it notices any trimming during the search.
-	return Sent{CompleteSince: since.Add(redisx.ClockSkew)}, err
+	since = since.Add(redisx.ClockSkew)
+	if sender != ref.User { // The exact time would show the sender when others have written to the user.
+		since = since.Truncate(stream.DedupeWindow).Add(stream.DedupeWindow)
+	}
+	return Sent{CompleteSince: since}, err
+}
+
+// CompleteSend has store add the sender's copy of a direct message, given the receiver's. An amendment that is made meanwhile
+// finds no second copy, so this then brings that copy up to date.
+func (s *Store) CompleteSend(ctx context.Context, first *stream.Entry, store func() error) error {
+	owed := newOwedRecord(first.Cursor)
+	if _, err := s.owedAdd.Run(ctx, s.owedKeys(), owed); err != nil {
+		return err
+	}
+	if err := store(); err != nil {
+		return err
+	}
+	err := s.finishOwed(ctx, owed)
+	if err == nil {
+		_, _ = s.owedClaim.Run(ctx, s.owedKeys(), 0, owed) // A record that stays only costs another look.
+	}
+	return err
 }
 
 func (s *Store) completeSince(ctx context.Context, v *view) (time.Time, error) {
@@ -43,7 +68,7 @@ func (s *Store) completeSince(ctx context.Context, v *view) (time.Time, error) {
 	switch first, err := s.readEntry(ctx, v.asOf, v.oldest+1); {
 	case first == nil:
 		return now, err
-	case v.oldest == 0:
+	case v.oldest == 0 && now.Sub(first.Time) < s.streams.MetaTTL():
 		return now.Add(-s.streams.MetaTTL()), nil
 	default:
 		return first.Time, nil

@@ -2,7 +2,10 @@ package conversation_test
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -45,6 +48,17 @@ func (c *chat) crowd(user string) {
 		c.send("carol", "user:"+user, fmt.Sprint(i))
 	}
 }
+
+// collisions returns 16 uuids of bob's whose fingerprint is that of alice's "hi".
+var collisions = sync.OnceValue(func() (uuids []string) {
+	wanted := crc32.ChecksumIEEE([]byte("alice\nhi")) >> 12
+	for text, i := []byte("bob\n"), int64(0); len(uuids) < 16; i++ {
+		if text = strconv.AppendInt(text[:4], i, 36); crc32.ChecksumIEEE(text)>>12 == wanted {
+			uuids = append(uuids, string(text[4:]))
+		}
+	}
+	return uuids
+})
 
 func testConfirm(c *chat) {
 	c.join("g", "alice", "bob")
@@ -99,8 +113,37 @@ func TestConfirm(t *testing.T) {
 			c.crowd("bob")
 			_, err := c.tryConfirm("user:bob", "half", late)
 			c.Fails(err, codes.OutOfRange, "may or may not")
-			c.Advance(5 * time.Minute)
+			c.Advance(15 * time.Minute)
 			c.Equal("a later attempt", c.confirm("user:bob", "never", time.Minute), "false  0")
+		}),
+		"does not take colliding uuids for proof that there is no message": on(func(c *chat) {
+			c.join("g", "alice", "bob")
+			c.send("alice", "group:g", "hi")
+			for _, uuid := range collisions() {
+				c.send("bob", "group:g", uuid)
+			}
+			_, err := c.tryConfirm("group:g", "hi", 0)
+			c.Fails(err, codes.OutOfRange, "may or may not")
+		}),
+		"tells a blocked sender only of their own message": on(func(c *chat) {
+			c.sendHalf("half")
+			c.OK(c.configure("bob", "user:alice", &protocol.ConfigureCommand{Blocked: new(true)}))
+			c.Equal("a stored message", c.confirm("user:bob", "half", 0), "true user:alice 1")
+			_, err := c.tryConfirm("user:bob", "never", 0)
+			c.Fails(err, codes.OutOfRange, "may or may not")
+		}),
+		"brings back no text that is recalled while it completes a send": on(func(c *chat) {
+			c.sendHalf("secret")
+			c.Advance(late)
+			found, err := c.Conversations.FindSent(c.T.Context(), c.ref("bob", "user:alice"), "alice", "secret")
+			c.OK(err)
+			c.OK(c.Conversations.CompleteSend(c.T.Context(), found.Entry, func() error {
+				command := &protocol.AmendCommand{Seq: 1, Change: recall.GetChange()}
+				err := c.service.Amend(c.T.Context(), c.ref("bob", "user:alice"), command)
+				c.Append(c.Message("user:alice", "secret", string(found.Entry.Data)))
+				return err
+			}))
+			c.Equal("alice's messages", c.page("alice", "user:bob", nil), "recalled")
 		}),
 		"can tell of an inbox whose messages have all expired, as far back as they are kept": on(func(c *chat) {
 			c.send("carol", "user:bob", "old")

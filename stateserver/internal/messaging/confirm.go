@@ -48,8 +48,12 @@ func (s *Service) Confirm(ctx context.Context, from Client, ref conversation.Ref
 	case !first.Entry.Time.After(own.CompleteSince): // The sender may have had a copy, which was trimmed.
 		return &protocol.ConfirmReply{Stored: true}, nil
 	}
-	second, err := s.storeSendersCopy(ctx, from.User, stream.Message{
-		Digest: stream.NewDigest(from.User, ref.Name, c.GetUuid()), Data: first.Entry.Data, Time: s.Streams.Now(),
+	var second *protocol.Cursor
+	err = s.Conversations.CompleteSend(ctx, first.Entry, func() (err error) {
+		second, err = s.storeSendersCopy(ctx, from.User, stream.Message{
+			Digest: stream.NewDigest(from.User, ref.Name, c.GetUuid()), Data: first.Entry.Data, Time: s.Streams.Now(),
+		})
+		return err
 	})
 	if err != nil {
 		return nil, err
