@@ -117,6 +117,11 @@ export class IndexedDBStore<WithEvents extends boolean = boolean> implements Sto
 }
 
 /** Whether a stored cursor shows that another client has committed the update. */
-function covers(stored: Cursor | undefined, { kind, cursor }: Pick<Update<true>, "kind" | "cursor">): boolean {
+function covers(
+  stored: Cursor | undefined,
+  { kind, cursor, previous }: Pick<Update<true>, "kind" | "cursor" | "previous">,
+): boolean {
+  if (sameCursor(stored, previous)) return false; // A snapshot may be at the very cursor that it follows.
+
   return sameCursor(stored, cursor) || (kind !== "begin" && stored?.epoch === cursor.epoch && stored.seq > cursor.seq);
 }

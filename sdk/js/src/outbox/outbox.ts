@@ -42,6 +42,10 @@ export class StoredOutbox implements Outbox {
   #snapshot: OutboxSnapshot = { messages: [] };
   /** The end of the store's operations. They take turns, so that they take effect in order. */
   #storeIdle: Promise<unknown> = Promise.resolve();
+  /** When this client last logged in, or another tab last changed the store. */
+  #quietSince = 0;
+  /** It differs from tab to tab, so that one of them goes first. */
+  readonly #patience = OTHER_TAB_MS * (1 + Math.random());
   #closed = false;
 
   constructor(manager: Manager, commands: Commands, store: OutboxStore | SharedOutboxStore) {
@@ -58,6 +62,7 @@ export class StoredOutbox implements Outbox {
       this.#manager.events.on("committed", () => this.#dropDelivered()),
       this.#manager.events.on("stream", () => this.#dropDelivered()),
       this.#manager.events.on("state", (state) => {
+        if (state.status === "connected") this.#quietSince = performance.now();
         // After an account has been switched, a token can be another user's, as whom nothing here may be sent.
         const switched = state.status === "connected" && (user ??= state.userId) !== state.userId;
         if (switched || state.status === "closed") this.close();
@@ -167,8 +172,7 @@ export class StoredOutbox implements Outbox {
     try {
       await this.#storeIdle;
       if (item.foreign) {
-        await this.#manager.online(signal);
-        await this.#manager.condition.within(OTHER_TAB_MS * (1 + Math.random()), () => undefined, signal);
+        await this.#waitForOtherTabs(signal);
       }
       const cursor = await item.delivery.run(() => this.#saveAttempt(item), signal);
       if (signal.aborted) return;
@@ -177,6 +181,8 @@ export class StoredOutbox implements Outbox {
       this.#withStore(() => this.#store.delete(id)).catch(() => undefined);
     } catch (error) {
       if (error instanceof ClosedError) this.close();
+      // Another tab's attempt may have fared better, and its record must not be overwritten.
+      await this.#withStore(() => this.#reread(id)).catch(() => undefined);
       if (signal.aborted) return;
       const attemptedAt = item.delivery.inDoubt ? item.record.attemptedAt : 0n;
       const record = { ...item.record, attemptedAt, ...failureFields(toError(error)) };
@@ -186,6 +192,16 @@ export class StoredOutbox implements Outbox {
     }
     this.#changed();
     this.#dropDelivered();
+  }
+
+  /** Waits until the other tabs have had a connection for a while, and have made no progress. */
+  async #waitForOtherTabs(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await this.#manager.online(signal);
+      const left = this.#quietSince + this.#patience - performance.now();
+      if (left <= 0) return;
+      await this.#manager.condition.within(left, () => undefined, signal);
+    }
   }
 
   /** Saves the time of an attempt that is about to be made, unless another tab has changed the message. */
@@ -208,6 +224,7 @@ export class StoredOutbox implements Outbox {
     // An item that has been replaced meanwhile is about to be written.
     const item = this.#items.get(key);
     if (item !== before || item?.value === value || item?.message.status === "sent") return;
+    this.#quietSince = performance.now();
     if (value === undefined) this.#remove(key);
     else this.#add(decodeRecord(key, value), value, true);
     this.#changed();

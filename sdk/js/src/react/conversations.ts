@@ -36,7 +36,7 @@ export interface TimelineResult extends TimelineSnapshot, Loading {
   /** As `loadMore` of the list. */
   readonly loadOlder: () => Promise<void>;
   readonly loadNewer: () => Promise<void>;
-  /** Marks the conversation as read up to its newest message here. It never rejects: a later mark covers this one. */
+  /** Marks the conversation as read up to the newest of `messages`, and changes with that. It never rejects. */
   readonly markRead: () => Promise<void>;
 }
 
@@ -82,6 +82,12 @@ export function useTimeline(
     return outgoing.filter(({ to, id }) => to === conversation && !isShown(id));
   }, [outgoing, messages, conversation, client]);
 
+  // Only what has been rendered is marked, however late this is called or answered.
+  const newest = messages?.at(-1);
+  const markRead = useCallback(async () => {
+    if (newest) await client.markRead(newest).catch(ignore);
+  }, [client, newest]);
+
   const calls = useMemo(
     () => ({
       reload: timeline.reopen,
@@ -90,12 +96,11 @@ export function useTimeline(
       send: (draft: Omit<Draft, "to">) => send({ ...draft, to: conversation as Stream }),
       loadOlder: () => timeline.use((opened) => opened.loadOlder()).catch(ignore),
       loadNewer: () => timeline.use((opened) => opened.loadNewer()).catch(ignore),
-      markRead: () => timeline.use((opened) => opened.markRead()).catch(ignore),
     }),
     [timeline, send, retry, discard, conversation],
   );
   return useMemo(
-    () => ({ ...(snapshot ?? { ...NO_TIMELINE, error }), loading: !snapshot && !error, pending, ...calls }),
-    [snapshot, error, pending, calls],
+    () => ({ ...(snapshot ?? { ...NO_TIMELINE, error }), loading: !snapshot && !error, pending, markRead, ...calls }),
+    [snapshot, error, pending, markRead, calls],
   );
 }

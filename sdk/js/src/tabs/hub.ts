@@ -35,6 +35,7 @@ export class Hub {
         socket.send(data);
       },
       toTabs: (tabs, data) => this.#tell(tabs, { kind: "frame", data }),
+      refuse: (tab, reason) => this.#tell([tab], { kind: "refused", reason }),
     });
 
     socket.binaryType = "arraybuffer";

@@ -18,9 +18,12 @@ import { TabSocket } from "./socket.js";
  * is not from localhost, each client has a connection of its own.
  */
 export function sharedDial(name: string): (url: string, maxMessageBytes: number) => Socket {
+  const client = { refused: false };
   return (url, maxMessageBytes) => {
     const dialServer = () => dial(url, maxMessageBytes);
     const { navigator } = globalThis as { navigator?: Partial<Navigator> };
-    return navigator?.locks ? new TabSocket(`holdfast:${JSON.stringify([name, url])}`, dialServer) : dialServer();
+    return navigator?.locks
+      ? new TabSocket(`holdfast:${JSON.stringify([name, url])}`, dialServer, client)
+      : dialServer();
   };
 }

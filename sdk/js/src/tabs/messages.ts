@@ -9,6 +9,7 @@ export type ToHub =
 export type Notice =
   | { readonly kind: "alive" | "open" }
   | { readonly kind: "frame"; readonly data: Uint8Array }
+  | { readonly kind: "refused"; readonly reason: string }
   | { readonly kind: "close"; readonly code: number; readonly reason: string };
 
 /** A hub is named by the tab that runs it. `started` is for all tabs, and ends any earlier hub. */

@@ -1,4 +1,5 @@
 import { toBinary } from "@bufbuild/protobuf";
+import { Code } from "../errors.js";
 import * as pb from "../gen/holdfast/protocol/v1/protocol_pb.js";
 import { decodeMessage, encode, tryDecode } from "../wire.js";
 import { type Outputs, SharedStreams } from "./streams.js";
@@ -6,9 +7,19 @@ import { type Outputs, SharedStreams } from "./streams.js";
 const { CommandType } = pb;
 /** What the name of a watch, as a stream, starts with. */
 const PRESENCE = "presence:";
+/** The codes with which a login fails for good. */
+const LOGIN_REFUSALS: number[] = [
+  Code.InvalidArgument,
+  Code.NotFound,
+  Code.PermissionDenied,
+  Code.FailedPrecondition,
+  Code.Unauthenticated,
+];
 
 export interface Links extends Outputs {
   toServer(data: Uint8Array<ArrayBuffer>): void;
+  /** Turns away a tab whose token the server has refused, which would have closed a connection of its own. */
+  refuse(tab: string, reason: string): void;
 }
 
 /**
@@ -26,6 +37,8 @@ export class Multiplexer {
   readonly #logins: { tab: string; command: pb.Command }[] = [];
   /** The tab whose LOGIN the server got last. */
   #presenter: string | undefined;
+  /** That tab, if its LOGIN was refused. */
+  #refusedTab: string | undefined;
   #loggedIn = false;
   #lastId = 0;
 
@@ -102,6 +115,7 @@ export class Multiplexer {
   remove(tab: string): void {
     const watches = this.#tabs.get(tab) ?? [];
     this.#tabs.delete(tab);
+    if (tab === this.#refusedTab) this.#endLogin();
     for (const stream of this.#streams.remove(tab)) {
       this.#request(CommandType.UNSUBSCRIBE, encode(pb.SubscribeCommandSchema, { stream }));
     }
@@ -120,16 +134,25 @@ export class Multiplexer {
     if (first) this.#presenter = tab;
     const data = first ? command.data : encode(pb.LoginCommandSchema, { ...login, resume: [], fromHead: false });
     this.#request(first ? CommandType.LOGIN : CommandType.REFRESH, data, (reply) => {
-      this.#reply(tab, command, reply);
+      const refused = LOGIN_REFUSALS.includes(reply.code);
+      if (refused && !first) this.#links.refuse(tab, reply.msg);
+      else this.#reply(tab, command, reply);
       if (reply.code === 0) {
         this.#loggedIn = true;
         this.#streams.add(tab, login, first);
         if (!this.#tabs.has(tab)) this.remove(tab);
       }
-      this.#logins.shift();
-      // A refused token closes the connection, which must not be taken for the next tab's fault.
-      if (this.#loggedIn || ![3, 5, 7, 9, 16].includes(reply.code)) this.#logInNext();
+      // A refused LOGIN closes the connection, which must not be taken for the next tab's fault. If no close comes, the
+      // refused tab gives up.
+      if (refused && first && this.#tabs.has(tab)) this.#refusedTab = tab;
+      else this.#endLogin();
     });
+  }
+
+  #endLogin(): void {
+    this.#refusedTab = undefined;
+    this.#logins.shift();
+    this.#logInNext();
   }
 
   #unwatched(users: string[]): string[] {

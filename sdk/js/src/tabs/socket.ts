@@ -7,12 +7,19 @@ import { type FromHub, tabLock, type ToHub } from "./messages.js";
 /** How long a hub has to answer before it counts as frozen, as a phone's background tab can be while it holds its lock. */
 const HUB_TIMEOUT_MS = 3000;
 
+/** What a client's sockets pass on, each to the next. */
+export interface ClientMemory {
+  /** Its last token was refused. */
+  refused: boolean;
+}
+
 /** A tab's stand-in for a WebSocket. It talks to the hub, and runs one if no other tab does. It is never reused. */
 export class TabSocket implements Socket {
   binaryType = "arraybuffer";
   readonly #id = randomId();
   readonly #name: string;
   readonly #dialServer: () => Socket;
+  readonly #client: ClientMemory;
   readonly #channel: BroadcastChannel;
   readonly #events = new EventTarget();
   readonly #closing = new AbortController();
@@ -21,7 +28,8 @@ export class TabSocket implements Socket {
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   /** `name` is that of both the channel and the hub's lock. */
-  constructor(name: string, dialServer: () => Socket) {
+  constructor(name: string, dialServer: () => Socket, client: ClientMemory) {
+    this.#client = client;
     this.#name = name;
     this.#dialServer = dialServer;
     this.#channel = new BroadcastChannel(name);
@@ -80,6 +88,10 @@ export class TabSocket implements Socket {
     if (message.kind === "open") this.#emit("open", {});
     else if (message.kind === "frame") this.#emit("message", { data: message.data.slice().buffer });
     else if (message.kind === "close") this.close(message.code, message.reason);
+    // A refusal does not say whether the token had only expired, so the client gets one chance to fetch a new one.
+    else if (message.kind === "refused")
+      this.close(this.#client.refused ? CloseCode.TokenRefused : CloseCode.TokenExpired, message.reason);
+    if (message.kind === "frame" || message.kind === "refused") this.#client.refused = message.kind === "refused";
   }
 
   /** Sends a message, and expects the hub to show that it is alive. */

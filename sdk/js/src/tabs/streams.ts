@@ -13,12 +13,15 @@ type Part = "subscribing" | "beginning" | "reading" | "paused";
 
 interface SharedStream {
   readonly parts: Map<string, Part>;
-  /** The tab whose cursor the next BEGIN answers. Without one, a BEGIN is the server's own news. */
-  asker?: string | undefined;
-  /** How far the server has sent. It is undefined before the first BEGIN. */
-  at?: pb.Cursor;
-  /** The furthest that it has sent in this epoch, before any restart. */
+  /** The tab from whose cursor the server is sending. There is none if the server began the stream by itself. */
+  owner?: string;
+  /** The server has yet to answer the owner's cursor. */
+  starting?: boolean;
+  /** The furthest that the server has sent in this epoch, before any restart too. */
   furthest?: pb.Cursor;
+  /** `furthest` has been the head, and so the user is still in the stream. */
+  reachedHead?: boolean;
+  /** The server has reached the head since the last restart. */
   live?: boolean;
   /** The server has been asked to send no more. */
   stopped?: boolean;
@@ -29,8 +32,9 @@ interface SharedStream {
  * reader gets every entry, skips those that it has, and at a gap subscribes again from its own cursor, which restarts
  * the stream for all. The tab that is furthest behind has the last word, and the others wait for it to catch up.
  *
- * Only a BEGIN is not for everyone, since it answers one tab's cursor. The others get one that says where the stream
- * is. A gate takes that if it agrees with its own cursor, and otherwise subscribes, so that the server judges.
+ * A BEGIN or an END is not for everyone, since it is true only of the owner's cursor. Another tab instead gets a BEGIN
+ * that says where the stream is. Its gate takes that if its own cursor agrees, and otherwise subscribes, so that the
+ * server judges.
  */
 export class SharedStreams {
   readonly #outputs: Outputs;
@@ -51,32 +55,32 @@ export class SharedStreams {
     for (const { stream: name } of resume) {
       const stream = this.#stream(name);
       stream.parts.set(tab, "beginning");
-      if (first) stream.asker = tab;
+      if (first) Object.assign(stream, { owner: tab, starting: true });
     }
-    for (const [name, stream] of this.#streams) {
-      if (stream.asker === undefined && (stream.at ?? stream.parts.has(tab))) this.#begin(tab, name, stream);
-    }
+    for (const [name, stream] of this.#streams) this.#beginWaiting(name, stream);
   }
 
   /** Forgets a tab, and returns the topics that no other follows. */
   remove(tab: string): string[] {
     this.#tabs.delete(tab);
-    const abandoned = [...this.#streams].filter(
-      ([name, { parts }]) => parts.delete(tab) && parts.size === 0 && isTopic(name),
-    );
-    return abandoned.map(([name]) => (this.#streams.delete(name), name));
+    const abandoned = [];
+    for (const [name, { parts }] of this.#streams) {
+      if (parts.delete(tab) && parts.size === 0 && isTopic(name)) abandoned.push(name);
+    }
+    for (const name of abandoned) this.#streams.delete(name);
+    return abandoned;
   }
 
   /** Notes a SUBSCRIBE, and returns the function that notes its reply. */
   subscribe(tab: string, name: string): (ok: boolean) => void {
-    const stream = this.#stream(name);
-    stream.parts.set(tab, "subscribing");
+    this.#stream(name).parts.set(tab, "subscribing");
     return (ok) => {
-      const current = this.#stream(name);
-      if (ok) Object.assign(current, { asker: tab, stopped: false });
-      if (ok && current.parts.has(tab)) current.parts.set(tab, "beginning");
-      else if (!ok) current.parts.delete(tab);
-      if (current.parts.size === 0 && (isTopic(name) || !current.at)) this.#streams.delete(name);
+      const stream = this.#stream(name);
+      if (ok) Object.assign(stream, { owner: tab, starting: true, live: false, stopped: false });
+      if (ok && stream.parts.has(tab)) stream.parts.set(tab, "beginning");
+      else stream.parts.delete(tab);
+      if (stream.parts.size === 0 && (isTopic(name) || !(stream.furthest ?? stream.starting)))
+        this.#streams.delete(name);
     };
   }
 
@@ -86,7 +90,7 @@ export class SharedStreams {
    */
   stop(tab: string, name: string): ((ok: boolean) => void) | undefined {
     const stream = this.#stream(name);
-    const wanted = [...stream.parts].some(([other, part]) => other !== tab && part !== "paused");
+    const wanted = this.#concerned(name, stream).some((other) => other !== tab && stream.parts.get(other) !== "paused");
     if (isTopic(name)) {
       stream.parts.delete(tab);
       if (!wanted) this.#streams.delete(name);
@@ -94,9 +98,11 @@ export class SharedStreams {
     }
     const pause = (ok: boolean) => {
       if (ok && stream.parts.get(tab) !== "subscribing" && this.#tabs.has(tab)) stream.parts.set(tab, "paused");
-      if (ok && !wanted) stream.stopped = true;
+      if (!ok || wanted) return;
       // A tab that has come meanwhile must start the stream again.
-      if (stream.stopped) for (const other of readers(stream)) this.#interrupt(other, name, stream);
+      Object.assign(stream, { stopped: true, starting: false });
+      for (const other of having(stream, "reading")) this.#interrupt(other, name, stream);
+      this.#beginWaiting(name, stream);
     };
     if (!wanted) return pause;
     pause(true);
@@ -105,7 +111,7 @@ export class SharedStreams {
 
   /** The tabs that get a frame without a cursor: all, unless it is an ephemeral message to a topic. */
   audience(to = ""): string[] {
-    return isTopic(to) ? readers(this.#streams.get(to)) : [...this.#tabs.keys()];
+    return isTopic(to) ? having(this.#streams.get(to), "reading") : [...this.#tabs.keys()];
   }
 
   /** Passes on a frame of a stream. */
@@ -117,58 +123,73 @@ export class SharedStreams {
       this.#end(name, stream, data);
       return;
     }
-    const { asker, furthest } = stream;
-    if (frame.type === CommandType.BEGIN && asker === undefined) {
-      stream.furthest = at;
-    } else if (furthest && hasGoneBack(furthest, at, frame.type === CommandType.LIVE)) {
-      // The server tells only the tab that restarted the stream, so the others must ask.
-      for (const tab of readers(stream)) this.#interrupt(tab, name, stream);
-      stream.furthest = at;
-    } else if (furthest?.epoch !== at.epoch || at.seq > furthest.seq) {
-      stream.furthest = at;
-    }
-    stream.at = at;
-    if (frame.type !== CommandType.BEGIN) {
-      if (frame.type === CommandType.LIVE) stream.live = true;
-      this.#outputs.toTabs(readers(stream), data);
-      return;
-    }
-
-    Object.assign(stream, { asker: undefined, live: false });
-    const fresh = tryDecode(pb.BeginSchema, frame.data)?.reason === BeginReason.FRESH;
-    for (const [tab, { fromHead }] of this.#tabs) {
-      const part = stream.parts.get(tab);
-      const isNews = asker === undefined && (part === "reading" || (!part && fresh && fromHead === this.#fromHead));
-      if (tab === asker ? part === "beginning" : isNews && (part !== undefined || !isTopic(name))) {
-        stream.parts.set(tab, "reading");
-        this.#outputs.toTabs([tab], data);
-      } else if (part === "beginning" || !part) {
-        this.#begin(tab, name, stream);
-      }
-    }
+    const isLive = frame.type === CommandType.LIVE;
+    this.#advance(name, stream, at, isLive);
+    if (frame.type === CommandType.BEGIN) this.#passBegin(name, stream, frame, at, data);
+    else this.#outputs.toTabs(having(stream, "reading"), data);
+    if (isLive) Object.assign(stream, { live: true, reachedHead: true });
+    if (isLive || frame.type === CommandType.BEGIN) this.#beginWaiting(name, stream);
   }
 
-  #end(name: string, stream: SharedStream, data: Uint8Array): void {
-    const { parts } = stream;
-    const tabs = [...(isTopic(name) ? parts : this.#tabs).keys()].filter((tab) => parts.get(tab) !== "subscribing");
-    for (const tab of tabs) parts.delete(tab);
-    if (parts.size === 0) this.#streams.delete(name);
-    else this.#streams.set(name, { parts });
+  #advance(name: string, stream: SharedStream, at: pb.Cursor, isHead: boolean): void {
+    const { furthest } = stream;
+    const goneBack = furthest !== undefined && hasGoneBack(furthest, at, isHead);
+    // The server tells only the owner that entries were lost, so the others must ask.
+    if (goneBack) for (const tab of having(stream, "reading")) this.#interrupt(tab, name, stream);
+    if (goneBack || furthest?.epoch !== at.epoch) Object.assign(stream, { furthest: at, reachedHead: false });
+    else if (at.seq > furthest.seq) stream.furthest = at;
+  }
+
+  #passBegin(name: string, stream: SharedStream, frame: pb.Command, at: pb.Cursor, data: Uint8Array): void {
+    const { owner, starting, parts } = stream;
+    Object.assign(stream, { starting: false, live: false });
+    let tabs = having(stream, "reading");
+    if (owner === undefined) {
+      Object.assign(stream, { furthest: at, reachedHead: false });
+      const fresh = tryDecode(pb.BeginSchema, frame.data)?.reason === BeginReason.FRESH;
+      const alike = (tab: string) => !parts.has(tab) && this.#tabs.get(tab)?.fromHead === this.#fromHead;
+      if (fresh) tabs.push(...this.#concerned(name, stream).filter(alike));
+    } else if (starting) {
+      tabs = parts.get(owner) === "beginning" ? [owner] : [];
+    } else {
+      for (const tab of tabs) if (tab !== owner) this.#interrupt(tab, name, stream);
+      tabs = having(stream, "reading");
+    }
+    for (const tab of tabs) parts.set(tab, "reading");
     this.#outputs.toTabs(tabs, data);
   }
 
-  /** Starts a stream for a tab whose cursor the server has not seen. */
-  #begin(tab: string, name: string, stream: SharedStream): void {
-    const { at, parts } = stream;
-    if (isTopic(name) && !parts.has(tab)) return;
-    if (isTopic(name) || !at || stream.stopped) {
-      this.#interrupt(tab, name, stream);
-      return;
+  #end(name: string, stream: SharedStream, data: Uint8Array): void {
+    const { owner, parts } = stream;
+    const ended = [];
+    for (const tab of [...having(stream, "reading"), ...having(stream, "beginning")]) {
+      if (owner === undefined ? parts.get(tab) === "reading" : tab === owner) ended.push(tab);
+      else this.#interrupt(tab, name, stream); // It may not have all the entries before the end.
     }
-    const reason = !parts.has(tab) && this.#tabs.get(tab)?.fromHead ? BeginReason.FRESH : BeginReason.RESUMED;
-    parts.set(tab, "reading");
-    this.#send(tab, CommandType.BEGIN, at, encode(pb.BeginSchema, { reason }));
-    if (stream.live) this.#send(tab, CommandType.LIVE, at);
+    for (const tab of ended) parts.delete(tab);
+    if (parts.size === 0) this.#streams.delete(name);
+    else this.#streams.set(name, { parts });
+    this.#outputs.toTabs(ended, data);
+  }
+
+  /**
+   * Starts a stream for the tabs whose cursors the server has not seen. A tab without a cursor waits until the head is known,
+   * which also shows that this is no group that the user has left.
+   */
+  #beginWaiting(name: string, stream: SharedStream): void {
+    const { parts, furthest, reachedHead, stopped } = stream;
+    if (stream.starting) return;
+    for (const tab of this.#concerned(name, stream)) {
+      if (parts.has(tab) ? parts.get(tab) !== "beginning" : !(reachedHead === true || stopped)) continue;
+      const atHead = !parts.has(tab) && reachedHead === true && this.#tabs.get(tab)?.fromHead === true;
+      const reason = atHead ? BeginReason.FRESH : BeginReason.RESUMED;
+      // For a topic, a gate that wants only the latest would agree with any position, and could miss that entry.
+      const known = !isTopic(name) && furthest;
+      parts.set(tab, "reading");
+      if (known) this.#send(tab, CommandType.BEGIN, furthest, encode(pb.BeginSchema, { reason }));
+      if (!known || stopped) this.#interrupt(tab, name, stream);
+      else if (stream.live) this.#send(tab, CommandType.LIVE, furthest);
+    }
   }
 
   /** Makes a tab subscribe again, by a BEGIN that agrees with no cursor. */
@@ -176,6 +197,11 @@ export class SharedStreams {
     stream.parts.set(tab, "subscribing");
     const begin = encode(pb.BeginSchema, { reason: BeginReason.RESUMED });
     this.#send(tab, CommandType.BEGIN, create(pb.CursorSchema, { stream: name }), begin);
+  }
+
+  /** The tabs that may want a stream: a topic's followers, or else all. */
+  #concerned(name: string, { parts }: SharedStream): string[] {
+    return [...(isTopic(name) ? parts : this.#tabs).keys()];
   }
 
   #send(tab: string, type: pb.CommandType, cursor: pb.Cursor, data = new Uint8Array()): void {
@@ -191,8 +217,8 @@ export class SharedStreams {
 
 const isTopic = (name: string): boolean => name.startsWith("topic:");
 
-function readers(stream: SharedStream | undefined): string[] {
-  return [...(stream?.parts ?? [])].filter(([, part]) => part === "reading").map(([tab]) => tab);
+function having(stream: SharedStream | undefined, wanted: Part): string[] {
+  return [...(stream?.parts ?? [])].filter(([, part]) => part === wanted).map(([tab]) => tab);
 }
 
 /** Whether a position, which may be the stream's head, shows that the server has lost entries which it had sent. */

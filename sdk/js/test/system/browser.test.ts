@@ -132,6 +132,16 @@ test("more tabs than --max-devices share a connection, and lose nothing when the
   assert.deepEqual(await others[0]?.saved(), contents);
 });
 
+test("a tab with another user's token stops, and the others carry on", async (t) => {
+  const context = await newContext(t);
+  const [owner, stranger] = [await openTab(context, "owner", "in tabs"), await openPage(context)];
+  await owner.logs("live");
+  await stranger.evaluate((url) => window.start(url, "owner/stranger", "in tabs"), dev.gateway);
+  await stranger.waitForFunction(() => window.log.some((line) => /^closed.*4001/.test(line)), null, { polling: 20 });
+  await send("owner", "still here");
+  await owner.logs("committed 1");
+});
+
 test("a kick stops every tab that shares the connection", async (t) => {
   const context = await newContext(t);
   const tabs = [await openTab(context, "kicked", "in tabs"), await openTab(context, "kicked", "in tabs")];

@@ -44,7 +44,7 @@ function Screen() {
     <>
       <p>{lines.join(" | ")}</p>
       {peer === "bob" && <SecondWatcher />}
-      <button onClick={() => void timeline.loadOlder().then(timeline.markRead)}>read</button>
+      <button onClick={() => void timeline.markRead().then(timeline.loadOlder)}>read</button>
       <button onClick={() => void timeline.send({ content: "mine" })}>send</button>
       <button onClick={() => setPeer("carol")}>switch</button>
       <button onClick={group.reload}>reload</button>

@@ -51,7 +51,7 @@ window.start = async (url, token, behaviour) => {
     });
 
   const minBackoff = behaviour === "backs off for long" ? 600_000 : 10;
-  const tabs = behaviour === "in tabs" && { dial: sharedDial(token), deviceId: "browser" };
+  const tabs = behaviour === "in tabs" && { dial: sharedDial(token.replace("/stranger", "")), deviceId: "browser" };
   const client = new Client({ url, token, store, minBackoff, ...tabs });
   const note = ({ status, error }: { status: string; error?: Error }) =>
     window.log.push(error ? `${status}: ${error.message}` : status);

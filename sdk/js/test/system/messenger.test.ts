@@ -44,7 +44,10 @@ test("two users see each other's presence, typing, receipts, edits, reactions an
   await message(alice, "Helo").getByRole("img", { name: "Read" }).waitFor();
 
   await act(alice, "Helo", "Edit");
-  await say(box(alice), "Hello");
+  await box(alice).fill("Hello");
+  await alice.reload(); // The edit outlasts it.
+  await alice.locator(".context", { hasText: "Helo" }).waitFor();
+  await box(alice).press("Enter");
   await message(bob, "Hello").getByText("edited").waitFor();
   await act(bob, "Hello", "React with 👍");
   await button(alice, "👍 1").click();
@@ -79,6 +82,10 @@ test("a group is made, read, muted and left; older messages come on scrolling up
   assert.equal(await bob.title(), title);
   await choose(alice, "Leave the group");
   await row(alice, "Trip #1 & co").waitFor({ state: "detached" });
+  await button(alice, "New conversation").click();
+  await alice.getByLabel("Group name").fill("Release crew");
+  await say(alice.getByLabel("Other members"), "erin");
+  await alice.getByText("a group has that name already").waitFor();
 
   await inSight(message(bob, "Build 60 passed"));
   assert.equal(await bob.locator(".stored .message").count(), 50);
@@ -92,6 +99,10 @@ test("a group is made, read, muted and left; older messages come on scrolling up
   await button(bob, "1 new message").click();
   await inSight(message(bob, "Build 61"));
   await row(bob, "Build log").locator(".badge").waitFor({ state: "detached" });
+
+  await site.dev.backend("RemoveMembers", { group_id: "Build log", user_ids: ["bob"] });
+  await bob.getByText("You are not in this group").waitFor();
+  assert.equal(await box(bob).count(), 0);
 });
 
 test("a refused message is shown as not sent, and its text is never lost", async (t) => {
@@ -156,6 +167,8 @@ test("while Redis is down the page does not say Connected, and after its loss it
   await page.locator(".sidebar .state", { hasText: "Not delivering" }).waitFor();
   await say(box(page), "patience");
   await page.getByText("Waiting to be sent").waitFor();
+  await page.reload();
+  await page.getByText("cannot be reached, or its store does not answer").waitFor();
   redis.thaw();
   await message(page, "patience").waitFor();
   await page.locator(".sidebar .state", { hasText: "Connected" }).waitFor();
@@ -183,7 +196,7 @@ test("on a phone, by keyboard alone, with text that looks like markup", async (t
   await press("Tab", "Tab", "Tab", "Tab", "Tab", "Tab"); // From the heading, past two controls, the list and its message.
   await page.keyboard.type("mine\n");
   await message(page, "mine").waitFor();
-  await press("Shift+Tab", "Shift+Tab", "ArrowDown");
+  await press("Shift+Tab", "Shift+Tab");
   await page.locator(".message:focus", { hasText: "mine" }).waitFor();
   await press("ArrowUp", "Tab", "Enter");
   await checkAccessible(page);

@@ -42,6 +42,7 @@ class LocalHub {
     const [socket, tabs] = [new WebSocket(url), new Map<string, EventTarget>()];
     const multiplexer = new Multiplexer({
       toServer: (data) => socket.send(data),
+      refuse: (_, reason) => assert.fail(reason),
       toTabs: (ids, data) => ids.forEach((id) => emit(tabs.get(id), "message", { data: data.slice().buffer })),
     });
     socket.on("error", () => undefined);
@@ -119,13 +120,13 @@ for (const seed of range(1, Number(process.env.SEEDS ?? 4))) {
   });
 }
 
-test("a tab's watch outlasts another's, and another user's token cannot join", async (t) => {
+test("a tab's watch outlasts another's", async (t) => {
   const hub = new LocalHub();
-  const [first, second, stranger, peer] = ["watcher", "watcher", "stranger", "peer"].map((token) => {
+  const [first, second, peer] = ["watcher", "watcher", "peer"].map((token) => {
     const client = new Client({ url: dev.gateway, token, dial: token === "peer" ? undefined : hub.dial });
     t.after(() => client.close());
     return client;
-  }) as [Client, Client, Client, Client];
+  }) as [Client, Client, Client];
   await dev.backend("Send", { message: { uuid: "1", sender_id: "peer", receiver_id: "watcher" } });
   for (const client of [first, second]) await client.watch(["peer"]);
   await eventually(() => second.presence("peer")?.status === "offline");
@@ -133,9 +134,33 @@ test("a tab's watch outlasts another's, and another user's token cannot join", a
   await first.conversations();
   await peer.connect();
   await eventually(() => second.presence("peer")?.status === "online");
+});
 
-  stranger.connect().catch(() => undefined);
-  const { error } = await eventually(() => stranger.state.status === "disconnected" && stranger.state);
-  assert.match(error.message, /the login failed with code/);
-  assert.equal(first.state.status, "connected");
+test("each tab gets the end of a group that was left from its own cursor, and a new tab gets none of it", async (t) => {
+  const hub = new LocalHub();
+  const newTab = () => {
+    const seqs: number[] = [];
+    const client = new Client({
+      ...{ url: dev.gateway, token: "leaver", dial: hub.dial },
+      onUpdate: ({ cursor }) => cursor.stream === "group:left" && seqs.push(Number(cursor.seq)),
+    });
+    t.after(() => client.close());
+    client.connect().catch(() => undefined);
+    return { client, seqs };
+  };
+  await dev.backend("AddMembers", { group_id: "left", user_ids: ["leaver"] });
+  const tabs = [newTab(), newTab(), newTab()];
+  for (const { client, seqs } of tabs) {
+    const { seq } = await client.send({ to: "group:left" });
+    await eventually(() => seqs.at(-1) === Number(seq));
+    client.suspend();
+  }
+  await dev.backend("RemoveMembers", { group_id: "left", user_ids: ["leaver"] });
+
+  hub.cut();
+  const fresh = newTab();
+  for (const { client } of tabs.reverse()) client.resume();
+  for (const { seqs } of tabs) assert.deepEqual(await eventually(() => seqs.at(-1) === 5 && seqs), range(0, 5));
+  await fresh.client.conversations();
+  assert.deepEqual(fresh.seqs, []);
 });
