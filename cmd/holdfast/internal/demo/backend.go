@@ -48,7 +48,7 @@ func (a action) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// makeGroup adds users to a group, which the first time creates it. A real backend would check who may.
+// makeGroup makes a group that does not exist yet. A real backend would check who may.
 func makeGroup(api backendconnect.BackendClient) action {
 	return func(ctx context.Context, r *http.Request) error {
 		var group struct {
@@ -58,7 +58,13 @@ func makeGroup(api backendconnect.BackendClient) action {
 		if err := json.NewDecoder(r.Body).Decode(&group); err != nil {
 			return connect.NewError(connect.CodeInvalidArgument, err)
 		}
-		_, err := api.AddMembers(ctx, connect.NewRequest(&backend.AddMembersRequest{GroupId: group.Name, UserIds: group.Members}))
+		_, err := api.ListMembers(ctx, connect.NewRequest(&backend.ListMembersRequest{GroupId: group.Name, Limit: 1}))
+		if err == nil {
+			return connect.NewError(connect.CodeInvalidArgument, errors.New("a group has that name already"))
+		} else if connect.CodeOf(err) != connect.CodeNotFound {
+			return err
+		}
+		_, err = api.AddMembers(ctx, connect.NewRequest(&backend.AddMembersRequest{GroupId: group.Name, UserIds: group.Members}))
 		return err
 	}
 }

@@ -13,7 +13,7 @@ export function Avatar({ name, square, online }: { name: string; square?: boolea
       data-online={online}
       aria-hidden="true"
     >
-      {String.fromCodePoint(letter).toUpperCase()}
+      {new Intl.Segmenter().segment(name).containing(0)?.segment.toUpperCase()}
     </span>
   );
 }

@@ -2,23 +2,14 @@ import { type ReactElement, type ReactNode, type RefObject, useState } from "rea
 import { reasonOf } from "../format.js";
 import { Icon } from "./Icon.js";
 
-/** The text of a box, which outlasts a reload and a visit to another conversation. */
-export function useDraft(key: string): [string, (change: (text: string) => string) => void] {
-  const [text, setText] = useState(() => sessionStorage.getItem(key) ?? "");
-  const update = (change: (text: string) => string) =>
-    setText((earlier) => {
-      sessionStorage.setItem(key, change(earlier).slice(0, 100_000));
-      return change(earlier);
-    });
-  return [text, update];
-}
-
 interface ComposerProps {
   label: string;
   text: string;
   setText: (change: (text: string) => string) => void;
-  /** Takes the text. If it rejects, the text is back in the box. */
+  /** Takes the text. If it rejects, the text is in the box. */
   onSubmit: (text: string) => Promise<unknown>;
+  /** `onSubmit` waits for the server, so the text stays in the box meanwhile. */
+  saves?: boolean;
   onTyping?: (() => void) | undefined;
   onEscape?: () => void;
   boxRef?: RefObject<HTMLTextAreaElement | null>;
@@ -27,25 +18,18 @@ interface ComposerProps {
 }
 
 /** The box to write in. Enter sends, and Shift+Enter begins a line. */
-export function Composer({
-  label,
-  text,
-  setText,
-  onSubmit,
-  onTyping,
-  onEscape,
-  boxRef,
-  children,
-}: ComposerProps): ReactElement {
-  const [error, setError] = useState("");
+export function Composer(props: ComposerProps): ReactElement {
+  const { label, text, setText, onSubmit, saves = false, onTyping, onEscape, boxRef, children } = props;
+  const [outcome, setOutcome] = useState<{ saves: boolean; error?: string }>();
+  if (outcome && outcome.saves !== saves) setOutcome(undefined); // An edit has begun or ended.
 
   function submit(): void {
     if (text.trim() === "") return;
-    setError("");
-    setText(() => ""); // It is emptied at once, since the next keystroke may come before the message is saved.
+    setOutcome(saves ? { saves } : undefined);
+    if (!saves) setText(() => ""); // It is emptied at once, since the next keystroke may come before the message is saved.
     onSubmit(text).catch((cause: unknown) => {
-      setText((typed) => text + typed);
-      setError(`Not sent: ${reasonOf(cause)}`);
+      if (!saves) setText((typed) => text + typed);
+      setOutcome({ saves, error: `${saves ? "The edit is not confirmed" : "Not sent"}: ${reasonOf(cause)}` });
     });
   }
 
@@ -58,9 +42,9 @@ export function Composer({
       }}
     >
       {children}
-      {error && (
-        <p className="error" role="alert">
-          {error}
+      {outcome && (
+        <p className={outcome.error ? "error" : "meta"} role="alert">
+          {outcome.error ?? "Saving…"}
         </p>
       )}
       <textarea

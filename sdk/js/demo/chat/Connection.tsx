@@ -1,4 +1,4 @@
-import type { Status } from "@holdfast-im/client";
+import { CloseCode, ConnectionError, type Status } from "@holdfast-im/client";
 import { useClient, useConnection } from "@holdfast-im/client/react";
 import { type ReactElement, useEffect, useState } from "react";
 import { store } from "../server.js";
@@ -13,6 +13,15 @@ const LABELS: Record<Status["status"], string> = {
   suspended: "Offline",
   closed: "Disconnected",
 };
+
+const ENDINGS = new Map<number | undefined, string>([
+  [CloseCode.Kicked, "The server has ended this connection, because the backend has kicked or banned the user."],
+  [CloseCode.Replaced, "The server has ended this connection, because the user has too many newer ones."],
+  [CloseCode.TokenRefused, "The server has refused this user. A name has 1 to 128 bytes, so switch to another."],
+]);
+
+/** How long connecting may take before the page says that something is wrong. */
+const SLOW_MS = 2000;
 
 export function ConnectionState(): ReactElement {
   const { status } = useConnection();
@@ -46,21 +55,23 @@ export function ConnectionButton({ name, restart }: { name?: string; restart: ()
 
 /** Says why nothing is being delivered, unless the visitor has asked for that. */
 export function ConnectionNotice(): ReactElement | null {
-  const client = useClient();
   const status = useConnection();
-  // Every attempt to reconnect passes through "connecting", during which the notice stays.
-  const [unreachable, setUnreachable] = useState(false);
-  useEffect(
-    () =>
-      client.on("state", (state) => {
-        if (state.status !== "connecting") setUnreachable(state.status === "disconnected" && state.retryIn > 0);
-      }),
-    [client],
-  );
-  let text = unreachable && "The server cannot be reached. What you send will wait here, even through a reload.";
-  if (status.status === "stalled")
-    text = "The server is connected, but its store does not answer. What you send will wait here.";
-  if (status.status === "closed") text = `The server has ended this connection (${status.error.message}).`;
+  // This spans the attempts to reconnect, and a login that waits for the server's store.
+  const trying = status.status === "connecting" || status.status === "disconnected";
+  const [slow, setSlow] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(() => setSlow(trying), trying ? SLOW_MS : 0);
+    return () => clearTimeout(timer);
+  }, [trying]);
+  const waits = "What you send will wait here, even through a reload.";
+  let text = trying && slow && `The server cannot be reached, or its store does not answer. ${waits}`;
+  if (status.status === "stalled") text = `The server is connected, but its store does not answer. ${waits}`;
+  if (status.status === "closed") {
+    const { cause } = status.error;
+    text =
+      ENDINGS.get(cause instanceof ConnectionError ? cause.closeCode : undefined) ??
+      `The client has stopped: ${status.error.message}`;
+  }
   return text ? (
     <p className="notice" role="alert">
       {text}

@@ -1,8 +1,13 @@
-import { useClient, type TimelineResult } from "@holdfast-im/client/react";
-import { type ReactElement, type ReactNode, useEffect, useRef, useState } from "react";
+import { useClient, useConnection, type TimelineResult } from "@holdfast-im/client/react";
+import { type ReactElement, type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { count, textOf } from "../format.js";
 import { Icon } from "./Icon.js";
 import { Pending } from "./Pending.js";
+
+/** How many of the messages that arrive together a screen reader reads out. */
+const MAX_ANNOUNCED = 10;
+
+const isAtEnd = (scroller: Element | null): boolean => (scroller?.scrollTop ?? 0) > -40;
 
 interface ThreadProps {
   label: string;
@@ -23,25 +28,33 @@ interface ThreadProps {
 export function Thread({ label, timeline, toBox, showEndOn, onSeen, children }: ThreadProps): ReactElement {
   const { messages, pending, hasOlder, hasNewer, loading, error } = timeline;
   const me = useClient().userId;
+  const connected = useConnection().status === "connected";
   const scroller = useRef<HTMLDivElement>(null);
   const [atEnd, setAtEnd] = useState(true);
   const showEnd = () => scroller.current?.scrollTo({ top: 0 });
   const lastPending = pending.at(-1)?.id;
   useEffect(() => {
-    showEnd();
+    if (showEndOn !== undefined) showEnd();
   }, [showEndOn]);
   useEffect(() => {
     if (lastPending !== undefined) showEnd();
   }, [lastPending]);
 
-  const newest = messages.at(-1);
-  const newestSeq = newest?.cursor.seq ?? 0n;
+  // A chat opens at its first unread message, if that is marked.
+  useLayoutEffect(() => {
+    if (!loading) scroller.current?.querySelector(".unread")?.scrollIntoView({ block: "nearest" });
+  }, [loading]);
+
+  const newestSeq = messages.at(-1)?.cursor.seq ?? 0n;
+  const [openedAtSeq, setOpenedAtSeq] = useState<bigint>();
+  if (!loading && (openedAtSeq === undefined || openedAtSeq > newestSeq)) setOpenedAtSeq(newestSeq);
+  const arrived = messages.filter(({ cursor, from }) => cursor.seq > (openedAtSeq ?? newestSeq) && from !== me);
   const [seenSeq, setSeenSeq] = useState(newestSeq);
   if (atEnd && seenSeq !== newestSeq) setSeenSeq(newestSeq);
   const unseen = messages.filter(({ cursor, from }) => cursor.seq > seenSeq && from !== me).length;
   useEffect(() => {
     const report = () => {
-      if (atEnd && !hasNewer && newestSeq > 0n && !document.hidden) onSeen?.();
+      if (isAtEnd(scroller.current) && !hasNewer && newestSeq > 0n && !document.hidden) onSeen?.();
     };
     report();
     document.addEventListener("visibilitychange", report);
@@ -56,7 +69,7 @@ export function Thread({ label, timeline, toBox, showEndOn, onSeen, children }: 
         role="group"
         aria-label={label}
         tabIndex={0}
-        onScroll={({ currentTarget }) => setAtEnd(currentTarget.scrollTop > -40)}
+        onScroll={({ currentTarget }) => setAtEnd(isAtEnd(currentTarget))}
       >
         <div>
           {hasOlder && (
@@ -69,7 +82,13 @@ export function Thread({ label, timeline, toBox, showEndOn, onSeen, children }: 
             </button>
           )}
           {!error && messages.length + pending.length === 0 && (
-            <p className="hint">{loading ? "Loading…" : "No messages yet. Say hello."}</p>
+            <p className="hint">
+              {!loading
+                ? "No messages yet. Say hello."
+                : connected
+                  ? "Loading…"
+                  : "The messages will load once you are connected."}
+            </p>
           )}
           <ol className="stored">{children}</ol>
           {hasNewer && <LoadWhenSeen key={`after ${newestSeq}`} load={timeline.loadNewer} text="Load newer messages" />}
@@ -88,26 +107,30 @@ export function Thread({ label, timeline, toBox, showEndOn, onSeen, children }: 
       )}
       {/* The list is no live region, or a screen reader would read out every older page. */}
       <p className="visually-hidden" aria-live="polite">
-        {newest && newest.from !== me && (
-          <span key={newest.cursor.seq}>
-            {newest.from}: {textOf(newest)}
+        {arrived.slice(-MAX_ANNOUNCED).map((message) => (
+          <span key={message.cursor.seq}>
+            {message.from}: {textOf(message)}.{" "}
           </span>
-        )}
+        ))}
       </p>
     </div>
   );
 }
 
-/** A button that is also pressed by scrolling it into view. Give it a new key for each page. */
+/**
+ * A button that is pressed by scrolling near it, as moving the focus to the item beside it does. It is no stop of Tab,
+ * since it goes once it has been pressed. Give it a new key for each page.
+ */
 export function LoadWhenSeen({ load, text }: { load: () => Promise<void>; text: string }): ReactElement {
   const button = useRef<HTMLButtonElement>(null);
   useEffect(() => {
-    const observer = new IntersectionObserver((entries) => void (entries.at(-1)?.isIntersecting && load()));
+    const options = { root: button.current?.closest(".scroller, .rows"), rootMargin: "150px" };
+    const observer = new IntersectionObserver((entries) => void (entries.at(-1)?.isIntersecting && load()), options);
     if (button.current) observer.observe(button.current);
     return () => observer.disconnect();
   }, [load]);
   return (
-    <button ref={button} className="load" onClick={() => void load()}>
+    <button ref={button} className="load" tabIndex={-1} onClick={() => void load()}>
       {text}
     </button>
   );

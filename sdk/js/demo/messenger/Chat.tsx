@@ -1,16 +1,21 @@
-import type { Conversation, ConversationId, ConversationMessage } from "@holdfast-im/client";
-import { useClient, useConnection, useTimeline, useTyping } from "@holdfast-im/client/react";
+import type { Conversation, ConversationId, MessageRef } from "@holdfast-im/client";
+import { useClient, useTimeline, useTyping } from "@holdfast-im/client/react";
 import { type ReactElement, useEffect, useRef, useState } from "react";
-import { Composer, TypingLine, useDraft } from "../chat/Composer.js";
+import { Composer, TypingLine } from "../chat/Composer.js";
 import { Icon } from "../chat/Icon.js";
 import { Thread } from "../chat/Thread.js";
 import { isGroup, nameOf, reasonOf, textOf } from "../format.js";
+import { useFocusRescue, useKept } from "../hooks.js";
+import { type Change, useChange } from "./change.js";
 import { ChatHeader } from "./ChatHeader.js";
 import { Messages } from "./Messages.js";
 import { useMembers, useRow } from "./queries.js";
 
-/** Makes a change at the server now. Unlike a message, it is not kept for later, so it fails if that takes long. */
-export type Change = (call: (options: { signal: AbortSignal }) => Promise<void>) => Promise<void>;
+/** The message that the box answers, or with `text` the one that it edits. `submitted` is the edit last sent. */
+interface Target extends MessageRef {
+  readonly text?: string;
+  readonly submitted?: string;
+}
 
 interface ChatProps {
   user: string;
@@ -20,18 +25,23 @@ interface ChatProps {
 
 export function Chat({ user, id, listed }: ChatProps): ReactElement {
   const client = useClient();
-  const connected = useConnection().status === "connected";
   const timeline = useTimeline(id);
   const typing = useTyping(id);
   const row = useRow(id, listed);
-  const members = useMembers(id);
+  const { members, outside } = useMembers(id);
 
   const box = useRef<HTMLTextAreaElement>(null);
-  const [draft, setDraft] = useDraft(JSON.stringify(["draft", user, id]));
-  const [replyTo, setReplyTo] = useState<ConversationMessage>();
-  const [editing, setEditing] = useState<{ message: ConversationMessage; text: string }>();
-  const [error, setError] = useState("");
-  const quoted = editing?.message ?? replyTo;
+  const [draft, setDraft] = useKept(JSON.stringify(["draft", user, id]), "");
+  const [target, setTarget] = useKept<Target | undefined>(JSON.stringify(["target", user, id]), undefined);
+  const isTarget = (message: MessageRef) => message.from === target?.from && message.id === target.id;
+  const quoted = timeline.messages.find(isTarget);
+  const editing = target?.text !== undefined;
+  // An edit whose answer was lost is over once it shows.
+  if (editing && target.text === target.submitted && quoted?.content === target.text) setTarget(undefined);
+
+  let closedBecause = id === "system" && "These messages have no sender to answer.";
+  if (row?.blocked) closedBecause = "You have blocked this user.";
+  if (outside) closedBecause = "You are not in this group, or it has been deleted.";
 
   // A phone's keyboard would cover the messages, so there the focus goes to the heading.
   const heading = useRef<HTMLHeadingElement>(null);
@@ -39,30 +49,34 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
     heading.current?.focus();
     if (matchMedia("(pointer: fine)").matches) box.current?.focus();
   }, []);
+  useFocusRescue(closedBecause, closedBecause ? ".chat h2" : ".composer textarea");
 
-  const change: Change = async (call) => {
-    if (!connected) throw new Error("this needs a working connection");
-    await call({ signal: AbortSignal.timeout(10_000) });
-  };
+  const [error, setError] = useState("");
+  const change = useChange();
   const tryChange: Change = (call) => {
     setError("");
     return change(call).catch((cause: unknown) => setError(`That did not work: ${reasonOf(cause)}`));
   };
-  function compose(reply?: ConversationMessage, edit?: ConversationMessage): void {
-    setReplyTo(reply);
-    setEditing(edit && { message: edit, text: edit.content });
+  function compose(next?: Target): void {
+    setTarget(next);
     box.current?.focus();
   }
   async function submit(content: string): Promise<void> {
-    if (editing)
-      await change((options) => client.edit(editing.message, { content, extra: editing.message.extra }, options));
-    else await timeline.send({ content, replyTo });
-    compose();
+    if (editing) {
+      setTarget({ ...target, submitted: content });
+      await change(async (options) => {
+        const message = quoted ?? (await client.messages(id, { around: target, limit: 1, ...options })).messages[0];
+        if (message) await client.edit(message, { content, extra: message.extra }, options);
+      });
+    } else {
+      await timeline.send({ content, replyTo: target });
+    }
+    setTarget((now) => (now && isTarget(now) ? undefined : now));
   }
 
   return (
     <section className="chat" aria-label={nameOf(id)}>
-      <ChatHeader {...{ user, id, row, members }} headingRef={heading} change={tryChange} />
+      <ChatHeader {...{ user, id, row, members, outside }} headingRef={heading} change={tryChange} />
       <Thread
         label="Messages"
         timeline={timeline}
@@ -75,9 +89,9 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
         <Messages
           {...{ user, row, members }}
           messages={timeline.messages}
+          hasOlder={timeline.hasOlder}
           change={tryChange}
-          onReply={(message) => compose(message)}
-          onEdit={(message) => compose(undefined, message)}
+          compose={closedBecause ? undefined : ({ from, id }, text) => compose({ from, id, text })}
         />
       </Thread>
       <TypingLine users={typing.users} />
@@ -86,38 +100,34 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
           {error}
         </p>
       )}
-      {row?.blocked ? (
-        <p className="closed-box">
-          You have blocked this user.
-          <button onClick={() => void tryChange((options) => client.configure(id, { blocked: false }, options))}>
-            Unblock
-          </button>
+      {closedBecause ? (
+        <p className="closed-box" role="status">
+          {closedBecause}
+          {row?.blocked && (
+            <button onClick={() => void tryChange((options) => client.configure(id, { blocked: false }, options))}>
+              Unblock
+            </button>
+          )}
         </p>
-      ) : id === "system" ? (
-        <p className="closed-box">These messages have no sender to answer.</p>
       ) : (
         <Composer
           label={editing ? "Edit your message" : `Write to ${isGroup(id) ? "the group" : nameOf(id)}`}
           boxRef={box}
-          text={editing?.text ?? draft}
-          setText={editing ? (update) => setEditing((now) => now && { ...now, text: update(now.text) }) : setDraft}
+          text={target?.text ?? draft}
+          setText={editing ? (update) => setTarget((now) => now && { ...now, text: update(now.text ?? "") }) : setDraft}
           onSubmit={submit}
+          saves={editing}
           onTyping={editing ? undefined : typing.notify}
           onEscape={() => compose()}
         >
-          {quoted && (
+          {target && (
             <div className="context">
               <p className="quote">
                 <strong>
-                  {editing ? (
-                    "Editing"
-                  ) : (
-                    <>
-                      Replying to <bdi>{quoted.from}</bdi>
-                    </>
-                  )}
+                  {editing ? "Editing" : "Replying to "}
+                  {!editing && <bdi>{target.from}</bdi>}
                 </strong>
-                <bdi>{textOf(timeline.messages.find(({ cursor }) => cursor.seq === quoted.cursor.seq) ?? quoted)}</bdi>
+                <bdi>{quoted ? textOf(quoted) : "An earlier message"}</bdi>
               </p>
               <button type="button" className="round" aria-label="Cancel" onClick={() => compose()}>
                 <Icon name="close" />

@@ -5,7 +5,7 @@ import { Avatar } from "../chat/Avatar.js";
 import { ConnectionState } from "../chat/Connection.js";
 import { Icon } from "../chat/Icon.js";
 import { count, isGroup, nameOf, peerOf, timeOrDate } from "../format.js";
-import type { Change } from "./Chat.js";
+import type { Change } from "./change.js";
 import { Dialog } from "./dialogs.js";
 import { linkTo } from "./links.js";
 
@@ -14,11 +14,13 @@ interface ChatHeaderProps {
   id: ConversationId;
   row: Conversation | undefined;
   members: MembersPage | undefined;
+  /** The user is not in the group. */
+  outside: boolean;
   headingRef: RefObject<HTMLHeadingElement | null>;
   change: Change;
 }
 
-export function ChatHeader({ user, id, row, members, headingRef, change }: ChatHeaderProps): ReactElement {
+export function ChatHeader({ user, id, row, members, outside, headingRef, change }: ChatHeaderProps): ReactElement {
   const client = useClient();
   const connected = useConnection().status === "connected";
   const peer = peerOf(id);
@@ -27,7 +29,7 @@ export function ChatHeader({ user, id, row, members, headingRef, change }: ChatH
   const [showSettings, setShowSettings] = useState(false);
   const actions = useRef<HTMLDivElement>(null);
 
-  let subtitle = members && count(members.total, "member");
+  let subtitle = !outside && members && count(members.total, "member");
   if (presence)
     subtitle = online ? "online" : presence.lastSeen ? `last seen ${timeOrDate(presence.lastSeen)}` : "offline";
 
@@ -57,13 +59,14 @@ export function ChatHeader({ user, id, row, members, headingRef, change }: ChatH
         {/* Without a connection, the peer's presence is not known. */}
         {connected ? <p className="subtitle">{subtitle}</p> : <ConnectionState />}
       </div>
-      {other !== undefined && other !== user && (
+      {!outside && other !== undefined && other !== user && (
         <a className="other-side" href={linkTo(peer ? `user:${user}` : id, other)} target="_blank" rel="noreferrer">
           Open as <bdi>{other}</bdi>
         </a>
       )}
       <button
         className="round"
+        hidden={outside}
         aria-label="Conversation settings"
         title="Conversation settings"
         onClick={() => setShowSettings(true)}

@@ -1,9 +1,9 @@
 import type { Conversation, ConversationMessage, MembersPage } from "@holdfast-im/client";
 import { useClient } from "@holdfast-im/client/react";
-import { Fragment, type KeyboardEvent, type ReactElement, useRef, useState } from "react";
+import { Fragment, type KeyboardEvent, type ReactElement, useId, useRef, useState } from "react";
 import { Icon } from "../chat/Icon.js";
 import { clock, dayOf, isGroup, isSameDay, textOf } from "../format.js";
-import type { Change } from "./Chat.js";
+import type { Change } from "./change.js";
 
 const REACTIONS = ["👍", "❤️", "😂", "🎉"];
 /** Messages of one sender that are this close are drawn as one run. */
@@ -12,21 +12,23 @@ const RUN_MS = 5 * 60_000;
 interface Actions {
   user: string;
   change: Change;
-  onReply: (message: ConversationMessage) => void;
-  onEdit: (message: ConversationMessage) => void;
+  /** Has the box answer a message, or with a text edit it. It is undefined where there is no box. */
+  compose: ((message: ConversationMessage, text?: string) => void) | undefined;
 }
 
 interface MessagesProps extends Actions {
   messages: readonly ConversationMessage[];
+  hasOlder: boolean;
   row: Conversation | undefined;
   members: MembersPage | undefined;
 }
 
 /** A timeline's items. Only one message is in the order of Tab, and the arrow keys move among them. */
-export function Messages({ messages, row, members, ...actions }: MessagesProps): ReactElement {
+export function Messages({ messages, hasOlder, row, members, ...actions }: MessagesProps): ReactElement {
   // The line stays where it was when the conversation was opened, though the mark moves at once.
   const [firstUnreadAfter] = useState(row?.unread ? row.unreadAfter : undefined);
-  const firstUnread = messages.find(({ cursor }) => firstUnreadAfter !== undefined && cursor.seq > firstUnreadAfter);
+  const afterMark = messages.find(({ cursor }) => firstUnreadAfter !== undefined && cursor.seq > firstUnreadAfter);
+  const firstUnread = hasOlder && afterMark === messages[0] ? undefined : afterMark; // An older one may be unread too.
   const [focused, setFocused] = useState<bigint>();
   const active = messages.find(({ cursor }) => cursor.seq === focused) ?? messages.at(-1);
   const byRef = new Map(messages.map((message) => [`${message.from}\n${message.id}`, message]));
@@ -57,7 +59,7 @@ export function Messages({ messages, row, members, ...actions }: MessagesProps):
               continues={continues && !newDay && message !== firstUnread}
               receipt={receipt(message)}
               active={message === active}
-              onFocus={() => setFocused(message.cursor.seq)}
+              onFocus={(focused) => setFocused(focused ? message.cursor.seq : undefined)}
             />
           </Fragment>
         );
@@ -80,7 +82,7 @@ interface MessageProps extends Actions {
   continues: boolean;
   receipt: { read: boolean; text: string } | undefined;
   active: boolean;
-  onFocus: () => void;
+  onFocus: (focused: boolean) => void;
 }
 
 function Message({
@@ -92,11 +94,11 @@ function Message({
   active,
   onFocus,
   change,
-  onReply,
-  onEdit,
+  compose,
 }: MessageProps): ReactElement {
   const client = useClient();
   const item = useRef<HTMLLIElement>(null);
+  const textId = useId();
   const [expanded, setExpanded] = useState(false);
   const { from, recalled, reactions, replyTo } = message;
   const own = from === user;
@@ -119,7 +121,8 @@ function Message({
       data-continues={continues}
       data-recalled={recalled}
       tabIndex={tabIndex}
-      onFocus={onFocus}
+      onFocus={() => onFocus(true)}
+      onBlur={({ currentTarget, relatedTarget }) => currentTarget.contains(relatedTarget) || onFocus(false)}
       onKeyDown={(event) => (event.key === "Escape" ? choose()() : moveFocus(event))}
     >
       <bdi className={!own && !continues && isGroup(message.conversation) ? "sender" : "visually-hidden"}>
@@ -134,7 +137,7 @@ function Message({
               <bdi>{parent ? textOf(parent) : "An earlier message"}</bdi>
             </p>
           )}
-          <p className="text" dir="auto">
+          <p id={textId} className="text" dir="auto">
             {textOf(message)}
           </p>
           <p className="meta">
@@ -151,6 +154,7 @@ function Message({
           <button
             className="round reveal"
             aria-label="Actions"
+            aria-describedby={textId}
             aria-expanded={expanded}
             tabIndex={tabIndex}
             onClick={() => setExpanded(!expanded)}
@@ -172,8 +176,8 @@ function Message({
               {key}
             </button>
           ))}
-          {from && <button onClick={choose(() => onReply(message))}>Reply</button>}
-          {own && <button onClick={choose(() => onEdit(message))}>Edit</button>}
+          {compose && from && <button onClick={choose(() => compose(message))}>Reply</button>}
+          {compose && own && <button onClick={choose(() => compose(message, message.content))}>Edit</button>}
           {own && <button onClick={choose(() => change((options) => client.recall(message, options)))}>Recall</button>}
         </p>
       )}

@@ -2,6 +2,7 @@ import type { ConversationId } from "@holdfast-im/client";
 import { HoldfastProvider, useConnection, useConversationList } from "@holdfast-im/client/react";
 import { type ReactElement, useEffect, useState, useSyncExternalStore } from "react";
 import { ConnectionNotice, LossNotice } from "../chat/Connection.js";
+import { useFocusRescue } from "../hooks.js";
 import { post } from "../server.js";
 import { PING_INTERVAL, useSession } from "../session.js";
 import { Chat } from "./Chat.js";
@@ -42,6 +43,9 @@ function Screens({ restart }: { restart: () => void }): ReactElement {
   useEffect(() => {
     document.title = `${list.totalUnread > 0 ? `(${list.totalUnread}) ` : ""}${user} · Holdfast`;
   }, [list.totalUnread]);
+
+  useFocusRescue(closed, ".sidebar .toggle");
+  useFocusRescue(open, ".row, .sidebar .toggle");
 
   const other = user === "bob" ? "alice" : "bob";
   return (

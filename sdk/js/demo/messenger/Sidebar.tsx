@@ -133,7 +133,7 @@ function Row({ user, id, row, unsent, current }: RowProps): ReactElement {
               "typing…"
             ) : shown ? (
               <>
-                {shown.status === "failed" ? "Not sent" : "Sending"}: <bdi>{shown.content}</bdi>
+                {shown.status === "failed" ? "Not sent" : "Not sent yet"}: <bdi>{shown.content}</bdi>
               </>
             ) : row?.blocked ? (
               "Blocked"

@@ -1,22 +1,36 @@
 // What a chat shows that no live list or timeline has.
 
-import type { Client, Conversation, ConversationId, MembersPage } from "@holdfast-im/client";
+import {
+  type Client,
+  Code,
+  type Conversation,
+  type ConversationId,
+  type MembersPage,
+  RefusedError,
+} from "@holdfast-im/client";
 import { useClient } from "@holdfast-im/client/react";
 import { useCallback, useEffect, useState } from "react";
 import { isGroup } from "../format.js";
 
 const POLL_MS = 2000;
 
-/** Asks again and again while the page is visible. It gives undefined while `ask` is, or fails. */
-function usePolled<T>(ask: ((client: Client, signal: AbortSignal) => Promise<T>) | undefined): T | undefined {
+/** Asks again and again while the page is visible. It gives the last answer, and the error since then. */
+function usePolled<T>(ask: ((client: Client, signal: AbortSignal) => Promise<T>) | undefined): {
+  answer?: T;
+  error?: unknown;
+} {
   const client = useClient();
-  const [answer, setAnswer] = useState<T>();
+  const [result, setResult] = useState<{ answer?: T; error?: unknown }>({});
   useEffect(() => {
     if (!ask) return undefined;
     const stop = new AbortController();
     let timer: number | undefined;
     const poll = async () => {
-      if (!document.hidden) setAnswer(await ask(client, stop.signal).catch(() => undefined));
+      try {
+        if (!document.hidden) setResult({ answer: await ask(client, stop.signal) });
+      } catch (error) {
+        setResult(({ answer }) => ({ answer, error }));
+      }
       if (!stop.signal.aborted) timer = window.setTimeout(() => void poll(), POLL_MS);
     };
     void poll();
@@ -25,7 +39,7 @@ function usePolled<T>(ask: ((client: Client, signal: AbortSignal) => Promise<T>)
       clearTimeout(timer);
     };
   }, [client, ask]);
-  return ask && answer;
+  return result;
 }
 
 /** A conversation's row, even if the list has not loaded it, or leaves it out for having no message. */
@@ -36,11 +50,14 @@ export function useRow(id: ConversationId, listed: Conversation | undefined): Co
     [id],
   );
   const asked = usePolled(listed ? undefined : ask);
-  return listed ?? asked;
+  return listed ?? asked.answer;
 }
 
 /** A group's members, with how far each has read. The server does not push that, as a large group would be flooded. */
-export function useMembers(id: ConversationId): MembersPage | undefined {
+export function useMembers(id: ConversationId): { members: MembersPage | undefined; outside: boolean } {
   const ask = useCallback((client: Client, signal: AbortSignal) => client.members(id, { signal }), [id]);
-  return usePolled(isGroup(id) ? ask : undefined);
+  const { answer, error } = usePolled(isGroup(id) ? ask : undefined);
+  const outside =
+    error instanceof RefusedError && (error.code === Code.PermissionDenied || error.code === Code.NotFound);
+  return { members: answer, outside };
 }

@@ -1,8 +1,9 @@
 import { useTimeline, useTyping } from "@holdfast-im/client/react";
 import { type ReactElement, useRef } from "react";
-import { Composer, TypingLine, useDraft } from "../chat/Composer.js";
+import { Composer, TypingLine } from "../chat/Composer.js";
 import { Thread } from "../chat/Thread.js";
 import { preciseClock, textOf } from "../format.js";
+import { useKept } from "../hooks.js";
 import { Pane, useProgress, wasReplayed } from "./Pane.js";
 
 interface ChatPaneProps {
@@ -18,7 +19,7 @@ export function ChatPane({ user, title, peer, peerTitle, restart }: ChatPaneProp
   const progress = useProgress(`user:${user}`);
   const timeline = useTimeline(`user:${peer}`);
   const typing = useTyping(`user:${peer}`);
-  const [draft, setDraft] = useDraft(`resume-draft:${user}`);
+  const [draft, setDraft] = useKept(`resume-draft:${user}`, "");
   const box = useRef<HTMLTextAreaElement>(null);
   const toBox = (text: string) => {
     setDraft((typed) => [typed, text].filter(Boolean).join("\n"));

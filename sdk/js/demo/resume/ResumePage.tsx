@@ -22,7 +22,8 @@ export function ResumePage(): ReactElement | undefined {
   const [touring, setTouring] = useState(false);
   // On a narrow screen Bob is below the fold, and a caption of another height moves him.
   useEffect(() => {
-    if (caption !== INTRODUCTION) document.getElementById("bob")?.scrollIntoView({ block: "nearest" });
+    if (caption === INTRODUCTION) return;
+    for (const part of ["#bob", "#bob .thread"]) document.querySelector(part)?.scrollIntoView({ block: "nearest" });
   }, [caption]);
   if (!alice || !bob || !feed) return undefined;
 
