@@ -98,24 +98,24 @@ type flags struct {
 
 func (f *flags) register(fs *pflag.FlagSet) {
 	fs.SortFlags = false
-	fs.StringVar(&f.address, "listen", ":8001", "`address` for gateways")
-	fs.StringVar(&f.apiAddress, "api-listen", ":8003", "`address` of the backend API")
-	fs.StringVar(&f.adminAddress, "admin-listen", ":8006", "`address` of /healthz, /readyz, /statusz and /metrics")
+	fs.StringVar(&f.address, "listen", ":8001", "address for gateways")
+	fs.StringVar(&f.apiAddress, "api-listen", ":8003", "address of the backend API")
+	fs.StringVar(&f.adminAddress, "admin-listen", ":8006", "address of /healthz, /readyz, /statusz and /metrics")
 	fs.BoolVar(&f.Profiles, "pprof", false, "serve Go's profiles at /debug/pprof/ on the admin port")
-	fs.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "`file` with the key that gateways and StateServers share")
-	fs.StringVar(&f.apiKeyFile, "api-key-file", "", "`file` with the backend API's key; without it the API is off")
+	fs.StringVar(&f.clusterKeyFile, "cluster-key-file", "", "file with the key that gateways and StateServers share")
+	fs.StringVar(&f.apiKeyFile, "api-key-file", "", "file with the backend API's key; without it the API is off")
 
-	fs.StringVar(&f.Redis.URL, "redis", "", "`URL` of Redis, such as redis://host:6379/0")
-	fs.StringVar(&f.redisURLFile, "redis-url-file", "", "`file` with the URL of Redis, instead of --redis")
+	fs.StringVar(&f.Redis.URL, "redis", "", "URL of Redis, such as redis://host:6379/0")
+	fs.StringVar(&f.redisURLFile, "redis-url-file", "", "file with the URL of Redis, instead of --redis")
 	fs.StringVar(&f.Redis.Mode, "redis-mode", redisx.Single, "what the URL names: single, sentinel or cluster")
-	fs.StringVar(&f.redisPasswordFile, "redis-password-file", "", "`file` with the password of Redis")
-	fs.StringVar(&f.sentinelPasswordFile, "redis-sentinel-password-file", "", "`file` with the password of the sentinels")
-	fs.StringVar(&f.redisCAFile, "redis-ca-file", "", "PEM `file` with the authorities to trust for rediss://, instead of the system's")
+	fs.StringVar(&f.redisPasswordFile, "redis-password-file", "", "file with the password of Redis")
+	fs.StringVar(&f.sentinelPasswordFile, "redis-sentinel-password-file", "", "file with the password of the sentinels")
+	fs.StringVar(&f.redisCAFile, "redis-ca-file", "", "PEM file with the authorities to trust for rediss://, instead of the system's")
 	fs.IntVar(&f.WaitReplicas, "redis-wait-replicas", 0, "acknowledge a write only once this many replicas have it")
-	fs.StringVar(&f.Name, "name", f.Name, "`name` of the cluster, which prefixes its keys in Redis")
+	fs.StringVar(&f.Name, "name", f.Name, "name of the cluster, which prefixes its keys in Redis")
 
-	fs.StringVar(&f.archiveURL, "archive", "", "`URL` of a PostgreSQL database to keep all history in, such as postgres://user@host/holdfast")
-	fs.StringVar(&f.archiveURLFile, "archive-url-file", "", "`file` with the URL of the archive, instead of --archive")
+	fs.StringVar(&f.archiveURL, "archive", "", "URL of a PostgreSQL database to keep all history in, such as postgres://user@host/holdfast")
+	fs.StringVar(&f.archiveURLFile, "archive-url-file", "", "file with the URL of the archive, instead of --archive")
 	fs.DurationVar(&f.Archive.TTL, "archive-ttl", 0, "how long an archived entry is kept, such as 720h for 30 days; 0 is for ever")
 	fs.StringSliceVar(&f.archiveTopics, "archive-topics", nil, "topics to archive beside inboxes and groups; a final * matches any ending")
 	fs.DurationVar(&f.Archive.EvictAfter, "archive-evict-after", f.Archive.EvictAfter,
