@@ -75,7 +75,7 @@ var rules = []rule{
 	// The StateServer: its wiring, the two ways in, and the business logic.
 	{pkg: "stateserver/stateservertest", imports: `
 		.. ../internal/auth ../internal/command ../internal/messaging ../internal/offline ../internal/push ../internal/server
-		../internal/testbridge api/backend api/protocol api/state internal/clusterkey internal/plaintext`},
+		../internal/testbridge api/backend api/protocol api/state internal/clusterkey internal/plaintext internal/secretfile`},
 	{pkg: "stateserver", imports: `
 		./internal/auth ./internal/command ./internal/redisx ./internal/server ./internal/testbridge api/protocol
 		internal/cli internal/clusterkey internal/gcpace internal/plaintext internal/procpace

@@ -2,10 +2,8 @@ package conversation_test
 
 import (
 	"fmt"
-	"hash/crc32"
 	"math"
-	"strconv"
-	"sync"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,16 +47,8 @@ func (c *chat) crowd(user string) {
 	}
 }
 
-// collisions returns 16 uuids of bob's whose fingerprint is that of alice's "hi".
-var collisions = sync.OnceValue(func() (uuids []string) {
-	wanted := crc32.ChecksumIEEE([]byte("alice\nhi")) >> 12
-	for text, i := []byte("bob\n"), int64(0); len(uuids) < 16; i++ {
-		if text = strconv.AppendInt(text[:4], i, 36); crc32.ChecksumIEEE(text)>>12 == wanted {
-			uuids = append(uuids, string(text[4:]))
-		}
-	}
-	return uuids
-})
+// collisions are 16 uuids of bob's whose fingerprint is that of alice's "hi".
+const collisions = "a5688 26d494 43163a 4bc8e7 52a651 58786c 5aab14 619b3b 6264d4 73f4bd 853344 94c32d a71e16 ad1153 bdf3d6 c59115"
 
 func testConfirm(c *chat) {
 	c.join("g", "alice", "bob")
@@ -119,7 +109,7 @@ func TestConfirm(t *testing.T) {
 		"does not take colliding uuids for proof that there is no message": on(func(c *chat) {
 			c.join("g", "alice", "bob")
 			c.send("alice", "group:g", "hi")
-			for _, uuid := range collisions() {
+			for uuid := range strings.FieldsSeq(collisions) {
 				c.send("bob", "group:g", uuid)
 			}
 			_, err := c.tryConfirm("group:g", "hi", 0)
