@@ -74,3 +74,12 @@ test("an END that answers one tab's cursor ends no other, and starts none", () =
   server(Type.END, 100);
   assert.equal(told(), "b ask, a END 100");
 });
+
+test("a tab that starts at the head still gets a group that is joined later from its joining", () => {
+  const { streams, add, server, told } = setup();
+  streams.add("a", { resume: [], fromHead: false }, true);
+  add("b");
+  server(Type.BEGIN, 7, Reason.FRESH);
+  server(Type.MESSAGE, 8);
+  assert.equal(told(), "a FRESH 7, b FRESH 7, a MESSAGE 8, b MESSAGE 8");
+});

@@ -10,6 +10,8 @@ interface ComposerProps {
   onSubmit: (text: string) => Promise<unknown>;
   /** `onSubmit` waits for the server, so the text stays in the box meanwhile. */
   saves?: boolean;
+  /** It is doing so now, and the text cannot be changed. */
+  saving?: boolean;
   onTyping?: (() => void) | undefined;
   onEscape?: () => void;
   boxRef?: RefObject<HTMLTextAreaElement | null>;
@@ -19,17 +21,17 @@ interface ComposerProps {
 
 /** The box to write in. Enter sends, and Shift+Enter begins a line. */
 export function Composer(props: ComposerProps): ReactElement {
-  const { label, text, setText, onSubmit, saves = false, onTyping, onEscape, boxRef, children } = props;
-  const [outcome, setOutcome] = useState<{ saves: boolean; error?: string }>();
-  if (outcome && outcome.saves !== saves) setOutcome(undefined); // An edit has begun or ended.
+  const { label, text, setText, onSubmit, saves = false, saving = false, onTyping, onEscape, boxRef, children } = props;
+  const [failure, setFailure] = useState<{ saves: boolean; error: string }>();
+  if (failure && failure.saves !== saves) setFailure(undefined); // An edit has begun or ended.
 
   function submit(): void {
-    if (text.trim() === "") return;
-    setOutcome(saves ? { saves } : undefined);
+    if (saving || text.trim() === "") return;
+    setFailure(undefined);
     if (!saves) setText(() => ""); // It is emptied at once, since the next keystroke may come before the message is saved.
     onSubmit(text).catch((cause: unknown) => {
       if (!saves) setText((typed) => text + typed);
-      setOutcome({ saves, error: `${saves ? "The edit is not confirmed" : "Not sent"}: ${reasonOf(cause)}` });
+      setFailure({ saves, error: `${saves ? "The edit is not confirmed" : "Not sent"}: ${reasonOf(cause)}` });
     });
   }
 
@@ -42,9 +44,9 @@ export function Composer(props: ComposerProps): ReactElement {
       }}
     >
       {children}
-      {outcome && (
-        <p className={outcome.error ? "error" : "meta"} role="alert">
-          {outcome.error ?? "Saving…"}
+      {(saving || failure) && (
+        <p className={failure ? "error" : "meta"} role="alert">
+          {failure?.error ?? "Saving…"}
         </p>
       )}
       <textarea
@@ -55,6 +57,7 @@ export function Composer(props: ComposerProps): ReactElement {
         aria-label={label}
         placeholder={label}
         value={text}
+        readOnly={saving}
         onChange={({ target: { value } }) => {
           setText(() => value);
           if (value) onTyping?.();

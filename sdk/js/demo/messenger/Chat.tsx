@@ -57,17 +57,19 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
     setError("");
     return change(call).catch((cause: unknown) => setError(`That did not work: ${reasonOf(cause)}`));
   };
+  const [saving, setSaving] = useState(false);
   function compose(next?: Target): void {
-    setTarget(next);
+    if (!saving) setTarget(next); // Otherwise a refusal would have no box to give the text back to.
     box.current?.focus();
   }
   async function submit(content: string): Promise<void> {
     if (editing) {
       setTarget({ ...target, submitted: content });
+      setSaving(true);
       await change(async (options) => {
         const message = quoted ?? (await client.messages(id, { around: target, limit: 1, ...options })).messages[0];
         if (message) await client.edit(message, { content, extra: message.extra }, options);
-      });
+      }).finally(() => setSaving(false));
     } else {
       await timeline.send({ content, replyTo: target });
     }
@@ -83,7 +85,7 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
         onSeen={timeline.markRead}
         toBox={(text) => {
           setDraft((typed) => [typed, text].filter(Boolean).join("\n"));
-          compose();
+          box.current?.focus();
         }}
       >
         <Messages
@@ -117,6 +119,7 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
           setText={editing ? (update) => setTarget((now) => now && { ...now, text: update(now.text ?? "") }) : setDraft}
           onSubmit={submit}
           saves={editing}
+          saving={editing && saving}
           onTyping={editing ? undefined : typing.notify}
           onEscape={() => compose()}
         >

@@ -24,6 +24,8 @@ interface Item {
   readonly delivery: Delivery;
   /** Another outbox on the same store changed it last. */
   readonly foreign: boolean;
+  /** When this client last logged in, or another outbox last changed a message of the same conversation. */
+  quietSince: number;
   /** Aborts when the item is removed or replaced. */
   readonly removed: AbortController;
 }
@@ -42,8 +44,7 @@ export class StoredOutbox implements Outbox {
   #snapshot: OutboxSnapshot = { messages: [] };
   /** The end of the store's operations. They take turns, so that they take effect in order. */
   #storeIdle: Promise<unknown> = Promise.resolve();
-  /** When this client last logged in, or another tab last changed the store. */
-  #quietSince = 0;
+
   /** It differs from tab to tab, so that one of them goes first. */
   readonly #patience = OTHER_TAB_MS * (1 + Math.random());
   #closed = false;
@@ -62,7 +63,7 @@ export class StoredOutbox implements Outbox {
       this.#manager.events.on("committed", () => this.#dropDelivered()),
       this.#manager.events.on("stream", () => this.#dropDelivered()),
       this.#manager.events.on("state", (state) => {
-        if (state.status === "connected") this.#quietSince = performance.now();
+        if (state.status === "connected") for (const item of this.#items.values()) item.quietSince = performance.now();
         // After an account has been switched, a token can be another user's, as whom nothing here may be sent.
         const switched = state.status === "connected" && (user ??= state.userId) !== state.userId;
         if (switched || state.status === "closed") this.close();
@@ -172,7 +173,7 @@ export class StoredOutbox implements Outbox {
     try {
       await this.#storeIdle;
       if (item.foreign) {
-        await this.#waitForOtherTabs(signal);
+        await this.#waitForOtherTabs(item);
       }
       const cursor = await item.delivery.run(() => this.#saveAttempt(item), signal);
       if (signal.aborted) return;
@@ -195,10 +196,11 @@ export class StoredOutbox implements Outbox {
   }
 
   /** Waits until the other tabs have had a connection for a while, and have made no progress. */
-  async #waitForOtherTabs(signal: AbortSignal): Promise<void> {
+  async #waitForOtherTabs(item: Item): Promise<void> {
+    const { signal } = item.removed;
     for (;;) {
       await this.#manager.online(signal);
-      const left = this.#quietSince + this.#patience - performance.now();
+      const left = item.quietSince + this.#patience - performance.now();
       if (left <= 0) return;
       await this.#manager.condition.within(left, () => undefined, signal);
     }
@@ -224,7 +226,8 @@ export class StoredOutbox implements Outbox {
     // An item that has been replaced meanwhile is about to be written.
     const item = this.#items.get(key);
     if (item !== before || item?.value === value || item?.message.status === "sent") return;
-    this.#quietSince = performance.now();
+    for (const other of this.#items.values())
+      if (other.message.to === item?.message.to) other.quietSince = performance.now();
     if (value === undefined) this.#remove(key);
     else this.#add(decodeRecord(key, value), value, true);
     this.#changed();
@@ -244,7 +247,15 @@ export class StoredOutbox implements Outbox {
   #add(record: OutboxRecord, value: string, foreign = false): Item {
     const message = toOutboxMessage(record);
     const delivery = new Delivery(this.#manager, this.#commands, message.to, record);
-    const item = { record, value, message, delivery, foreign, removed: new AbortController() };
+    const item = {
+      record,
+      value,
+      message,
+      delivery,
+      foreign,
+      quietSince: performance.now(),
+      removed: new AbortController(),
+    };
     this.#remove(message.id);
     if (!this.#closed) this.#items.set(message.id, item);
     return item;

@@ -147,8 +147,11 @@ export class SharedStreams {
     if (owner === undefined) {
       Object.assign(stream, { furthest: at, reachedHead: false });
       const fresh = tryDecode(pb.BeginSchema, frame.data)?.reason === BeginReason.FRESH;
-      const alike = (tab: string) => !parts.has(tab) && this.#tabs.get(tab)?.fromHead === this.#fromHead;
-      if (fresh) tabs.push(...this.#concerned(name, stream).filter(alike));
+      // It may be a group that has just been joined, of which even a tab that starts at the head must get every entry.
+      for (const tab of this.#concerned(name, stream).filter((tab) => !parts.has(tab))) {
+        if (fresh && (!this.#fromHead || this.#tabs.get(tab)?.fromHead)) tabs.push(tab);
+        else this.#interrupt(tab, name, stream);
+      }
     } else if (starting) {
       tabs = parts.get(owner) === "beginning" ? [owner] : [];
     } else {
