@@ -69,7 +69,8 @@ func sentinelStore(t testing.TB, links *proxy.Proxy) *store {
 		return failOver
 	}
 	flags := []string{"--redis", proxied(set.URL), "--redis-mode", "sentinel", "--redis-wait-replicas", "1"}
-	return &store{links: links, flags: flags, cutOffReplica: cutOffReplica, faults: []fault{
+	extra := usage{descriptors: 2} // Each of the master's two pools asks a sentinel when it dials, and both may do so at once.
+	return &store{links: links, flags: flags, extra: extra, cutOffReplica: cutOffReplica, faults: []fault{
 		{"Redis failed over", func(time.Duration) func() {
 			set.Master.Stop()
 			return failOver

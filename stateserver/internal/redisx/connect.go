@@ -33,6 +33,11 @@ const (
 	mapMaxAge     = time.Second // of a Cluster's map of slots, while it is in use
 )
 
+// idleConnections is how many connections a pool keeps, which is as many as a master's pipelines can use at once.
+// go-redis has two pools for each server, and by default closes no spare connection. Both grow when Redis stalls,
+// because a dial goes on after its caller has given up, and a batch takes the other pool while its own is dialling.
+const idleConnections = 2*pipelineWorkers + 1
+
 // Connection says how to reach Redis.
 type Connection struct {
 	Mode                       string         // empty: Single
@@ -76,6 +81,7 @@ func (c Connection) single(rawURL string) (redis.UniversalClient, error) {
 	}
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2) // nothing here needs RESP3's pushes
+	o.MaxIdleConns = cmp.Or(o.MaxIdleConns, max(idleConnections, o.MinIdleConns, o.PipelineMinIdleConns))
 	o.ContextTimeoutEnabled, o.DisableIdentity, o.OnConnect = true, true, c.Gate.onConnect()
 	// One retry is enough to replace a stale connection. Any further retry is up to the caller.
 	o.MaxRetries = cmp.Or(o.MaxRetries, 1)
@@ -91,6 +97,7 @@ func (c Connection) sentinel(rawURL string) (redis.UniversalClient, error) {
 	}
 	o.Password, o.SentinelPassword = cmp.Or(c.Password, o.Password), cmp.Or(c.SentinelPassword, o.SentinelPassword)
 	o.Protocol = cmp.Or(o.Protocol, 2)
+	o.MaxIdleConns = cmp.Or(o.MaxIdleConns, max(idleConnections, o.MinIdleConns, o.PipelineMinIdleConns))
 	o.ContextTimeoutEnabled, o.DisableIdentity, o.OnConnect = true, true, c.Gate.onConnect()
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	// A dial includes asking the sentinels for the master. go-redis moves on from a silent sentinel only after two
@@ -109,6 +116,7 @@ func (c Connection) cluster(rawURL string) (redis.UniversalClient, error) {
 	}
 	o.Password = cmp.Or(c.Password, o.Password)
 	o.Protocol = cmp.Or(o.Protocol, 2)
+	o.MaxIdleConns = cmp.Or(o.MaxIdleConns, max(idleConnections, o.MinIdleConns, o.PipelineMinIdleConns))
 	o.ContextTimeoutEnabled, o.DisableIdentity, o.OnConnect = true, true, c.Gate.onConnect()
 	o.Dialer, o.DialerRetries = c.dialer(o.TLSConfig, o.DialTimeout), 1
 	o.ReadTimeout, o.ClusterStateReloadInterval = cmp.Or(o.ReadTimeout, lookupTimeout), mapMaxAge

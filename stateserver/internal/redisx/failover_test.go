@@ -87,6 +87,62 @@ func TestClosedIdleConnectionsFailNoCall(t *testing.T) {
 	}
 }
 
+// The pools grow when Redis stalls. Blocking commands stand in for that here.
+func TestPoolsShrinkAfterABurst(t *testing.T) {
+	t.Parallel()
+	const burst, kept = 8, 5 // in each of the two pools
+	for mode, start := range map[string]func(*testing.T) (url string, master *testenv.RedisServer){
+		redisx.Single: func(t *testing.T) (string, *testenv.RedisServer) {
+			server := testenv.Redis(t)
+			return server.URL + "?max_retries=-1" + storetest.LongTimeouts, server
+		},
+		redisx.Sentinel: func(t *testing.T) (string, *testenv.RedisServer) {
+			set := testenv.RedisSentinel(t)
+			return set.URL + storetest.LongTimeouts, set.Master
+		},
+		redisx.Cluster: func(t *testing.T) (string, *testenv.RedisServer) {
+			cluster := testenv.RedisCluster(t)
+			return cluster.URL + storetest.LongTimeouts, cluster.ShardOf("topic:t").Master
+		},
+	} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			url, master := start(t)
+			f := storetest.New(t, storetest.Dial(t, redisx.Connection{Mode: mode, URL: url}), storetest.Limits)
+			ctx, list := t.Context(), f.Key("topic:t", "burst")
+			awaitConnections := func(least, most int) {
+				t.Helper()
+				testenv.Eventually(t, fmt.Sprintf("%d to %d connections of the burst", least, most), func() error {
+					if n := strings.Count(fmt.Sprint(master.Do("CLIENT", "LIST")), "cmd=blpop"); n < least || n > most {
+						return fmt.Errorf("there are %d", n)
+					}
+					return nil
+				})
+			}
+
+			returned := make(chan error, 2*burst)
+			for range burst {
+				go func() { returned <- f.Client.BLPop(ctx, 0, list).Err() }()
+				go func() {
+					_, err := f.Client.Pipelined(ctx, func(p redis.Pipeliner) error { return p.BLPop(ctx, 0, list).Err() })
+					returned <- err
+				}()
+			}
+			awaitConnections(2*burst, 2*burst)
+			for range 2 * burst { // One at a time, since a pool may keep too many of those that come back together.
+				master.Do("RPUSH", list, "go on")
+				f.OK(<-returned)
+			}
+			awaitConnections(kept, 2*kept)
+
+			master.Do("CLIENT", "KILL", "TYPE", "normal")
+			expectHealthy(f)
+			_, err := f.Streams.Append(ctx, f.Message("topic:t", "after Redis has closed them all", ""))
+			f.OK(err)
+		})
+	}
+}
+
 func TestSentinelFailover(t *testing.T) {
 	t.Parallel()
 	set := testenv.RedisSentinel(t)

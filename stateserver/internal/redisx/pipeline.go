@@ -196,7 +196,7 @@ func (p *pipeline) exchange(ctx context.Context, batch []*Call) (commands []*red
 func (p *pipeline) exec(ctx context.Context, batch []*Call) (missed []*Call) {
 	commands, wait, failure := p.exchange(ctx, batch)
 	// Redis may have closed any pooled connection while it was idle, and only using one shows that. So try each.
-	for pooled := 2*pipelineWorkers + 1; pooled > 0 && isClosedByPeer(failure); pooled-- {
+	for pooled := idleConnections; pooled > 0 && isClosedByPeer(failure); pooled-- {
 		commands, wait, failure = p.exchange(ctx, batch)
 	}
 	_, answered := errors.AsType[redis.Error](failure)
