@@ -33,10 +33,14 @@ const (
 	mapMaxAge     = time.Second // of a Cluster's map of slots, while it is in use
 )
 
-// idleConnections is how many connections a pool keeps, which is as many as a master's pipelines can use at once.
+// idleConnections is how many connections a pool shrinks to, which is as many as a master's pipelines can use at once.
 // go-redis has two pools for each server, and by default closes no spare connection. Both grow when Redis stalls,
 // because a dial goes on after its caller has given up, and a batch takes the other pool while its own is dialling.
 const idleConnections = 2*pipelineWorkers + 1
+
+// pooledConnections is how many idle connections a client's two pools keep. Redis may have closed any of them, and only
+// using one shows that, so a command that finds its connection closed is repeated that often.
+func pooledConnections(client *redis.Client) int { return 2 * client.Options().MaxIdleConns }
 
 // Connection says how to reach Redis.
 type Connection struct {

@@ -108,7 +108,7 @@ func TestPoolsShrinkAfterABurst(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			url, master := start(t)
-			f := storetest.New(t, storetest.Dial(t, redisx.Connection{Mode: mode, URL: url}), storetest.Limits)
+			f := storetest.New(t, storetest.Dial(t, redisx.Connection{Mode: mode, URL: url + "&pool_size=20"}), storetest.Limits)
 			ctx, list := t.Context(), f.Key("topic:t", "burst")
 			awaitConnections := func(least, most int) {
 				t.Helper()

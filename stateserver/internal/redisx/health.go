@@ -69,7 +69,7 @@ func (db *DB) checkMaster(ctx context.Context, name string, client *redis.Client
 	ctx, cancel := context.WithTimeout(ctx, ioTimeout)
 	defer cancel()
 	err := client.Ping(ctx).Err()
-	for pooled := idleConnections; pooled > 0 && isClosedByPeer(err); pooled-- { // Redis may only have closed idle connections.
+	for pooled := pooledConnections(client); pooled > 0 && isClosedByPeer(err); pooled-- {
 		err = client.Ping(ctx).Err()
 	}
 	if err != nil {

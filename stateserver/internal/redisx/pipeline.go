@@ -195,8 +195,7 @@ func (p *pipeline) exchange(ctx context.Context, batch []*Call) (commands []*red
 // exec sends a batch and completes its calls, except those whose script Redis does not know, which it returns.
 func (p *pipeline) exec(ctx context.Context, batch []*Call) (missed []*Call) {
 	commands, wait, failure := p.exchange(ctx, batch)
-	// Redis may have closed any pooled connection while it was idle, and only using one shows that. So try each.
-	for pooled := idleConnections; pooled > 0 && isClosedByPeer(failure); pooled-- {
+	for pooled := pooledConnections(p.client); pooled > 0 && isClosedByPeer(failure); pooled-- {
 		commands, wait, failure = p.exchange(ctx, batch)
 	}
 	_, answered := errors.AsType[redis.Error](failure)
