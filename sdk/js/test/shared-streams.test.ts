@@ -60,6 +60,18 @@ test("a tab that starts at the head does so during another's replay", () => {
   assert.equal(told(), "c FRESH 100");
 });
 
+test("a tab that waits for the head misses nothing that was stored after its login", () => {
+  const { add, server, told } = setup();
+  add("a", 10, true);
+  server(Type.BEGIN, 10, Reason.RESUMED);
+  server(Type.MESSAGE, 11);
+  add("b");
+  server(Type.MESSAGE, 12);
+  told();
+  server(Type.LIVE, 12);
+  assert.equal(told(), "a LIVE 12, b FRESH 11, b ask");
+});
+
 test("a head that has gone back makes every tab ask", () => {
   const { server, told } = replaying();
   server(Type.LIVE, 90);

@@ -57,7 +57,8 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
     setError("");
     return change(call).catch((cause: unknown) => setError(`That did not work: ${reasonOf(cause)}`));
   };
-  const [saving, setSaving] = useState(false);
+  const [unansweredEdits, setUnansweredEdits] = useState(0);
+  const saving = unansweredEdits > 0 && target?.submitted !== undefined;
   function compose(next?: Target): void {
     if (!saving) setTarget(next); // Otherwise a refusal would have no box to give the text back to.
     box.current?.focus();
@@ -65,15 +66,16 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
   async function submit(content: string): Promise<void> {
     if (editing) {
       setTarget({ ...target, submitted: content });
-      setSaving(true);
+      setUnansweredEdits((n) => n + 1);
       await change(async (options) => {
         const message = quoted ?? (await client.messages(id, { around: target, limit: 1, ...options })).messages[0];
         if (message) await client.edit(message, { content, extra: message.extra }, options);
-      }).finally(() => setSaving(false));
+      }).finally(() => setUnansweredEdits((n) => n - 1));
+      setTarget((now) => (now?.submitted === content && isTarget(now) ? undefined : now));
     } else {
       await timeline.send({ content, replyTo: target });
+      setTarget((now) => (now && isTarget(now) ? undefined : now));
     }
-    setTarget((now) => (now && isTarget(now) ? undefined : now));
   }
 
   return (
@@ -85,7 +87,9 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
         onSeen={timeline.markRead}
         toBox={(text) => {
           setDraft((typed) => [typed, text].filter(Boolean).join("\n"));
-          box.current?.focus();
+          // An open edit would hide the text, and an open reply would misdirect it.
+          if (text) compose();
+          else box.current?.focus();
         }}
       >
         <Messages
@@ -119,7 +123,7 @@ export function Chat({ user, id, listed }: ChatProps): ReactElement {
           setText={editing ? (update) => setTarget((now) => now && { ...now, text: update(now.text ?? "") }) : setDraft}
           onSubmit={submit}
           saves={editing}
-          saving={editing && saving}
+          saving={saving}
           onTyping={editing ? undefined : typing.notify}
           onEscape={() => compose()}
         >

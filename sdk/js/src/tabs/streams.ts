@@ -1,4 +1,4 @@
-import { create } from "@bufbuild/protobuf";
+import { create, equals } from "@bufbuild/protobuf";
 import * as pb from "../gen/holdfast/protocol/v1/protocol_pb.js";
 import { encode, tryDecode } from "../wire.js";
 
@@ -21,6 +21,8 @@ interface SharedStream {
   furthest?: pb.Cursor;
   /** `furthest` has been the head, and so the user is still in the stream. */
   reachedHead?: boolean;
+  /** Where `furthest` was when a tab without a cursor began to wait for the head. */
+  waitedFrom?: pb.Cursor | undefined;
   /** The server has reached the head since the last restart. */
   live?: boolean;
   /** The server has been asked to send no more. */
@@ -180,17 +182,24 @@ export class SharedStreams {
    * which also shows that this is no group that the user has left.
    */
   #beginWaiting(name: string, stream: SharedStream): void {
-    const { parts, furthest, reachedHead, stopped } = stream;
+    const { parts, furthest, reachedHead, stopped, waitedFrom } = stream;
     if (stream.starting) return;
+    stream.waitedFrom = undefined;
     for (const tab of this.#concerned(name, stream)) {
-      if (parts.has(tab) ? parts.get(tab) !== "beginning" : !(reachedHead === true || stopped)) continue;
+      if (parts.has(tab) && parts.get(tab) !== "beginning") continue;
+      if (!parts.has(tab) && !reachedHead && !stopped) {
+        stream.waitedFrom = waitedFrom ?? furthest;
+        continue;
+      }
       const atHead = !parts.has(tab) && reachedHead === true && this.#tabs.get(tab)?.fromHead === true;
       const reason = atHead ? BeginReason.FRESH : BeginReason.RESUMED;
+      // Any entry that was replayed while the tab waited may have been stored after its login.
+      const start = (atHead ? waitedFrom : undefined) ?? furthest;
       // For a topic, a gate that wants only the latest would agree with any position, and could miss that entry.
-      const known = !isTopic(name) && furthest;
+      const known = !isTopic(name) && start && furthest;
       parts.set(tab, "reading");
-      if (known) this.#send(tab, CommandType.BEGIN, furthest, encode(pb.BeginSchema, { reason }));
-      if (!known || stopped) this.#interrupt(tab, name, stream);
+      if (known) this.#send(tab, CommandType.BEGIN, start, encode(pb.BeginSchema, { reason }));
+      if (!known || stopped || !equals(pb.CursorSchema, start, furthest)) this.#interrupt(tab, name, stream);
       else if (stream.live) this.#send(tab, CommandType.LIVE, furthest);
     }
   }

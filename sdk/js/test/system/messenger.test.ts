@@ -119,8 +119,12 @@ test("a refused message is shown as not sent, and its text is never lost", async
   assert.equal(await background(".pending .bubble"), "rgba(0, 0, 0, 0)");
   await checkAccessible(alice);
 
+  await alice.locator(".stored .message").last().getByRole("button", { name: "Actions" }).click();
+  await button(alice, "Reply").click();
+  await alice.locator(".context").waitFor();
   await button(alice, "Edit").click();
   await alice.locator(".pending").waitFor({ state: "detached" });
+  await alice.locator(".context").waitFor({ state: "detached" }); // The text was no reply to that message.
   await alice.waitForFunction(() => document.querySelector("textarea")?.value === "Bob?");
   await box(alice).press("Enter");
   await button(alice, "Retry").waitFor();
