@@ -45,7 +45,7 @@ func newArchiveStores(t testing.TB, onCluster bool) *archiveStores {
 		s.redisLinks.Forward(t, proxied(shard.Addr), shard.Addr, nil)
 	}
 	// The pool of connections to PostgreSQL grows to 10, and the archive has connections of its own to Redis.
-	s.extra = furtherServers(float64(2*len(s.shards) - 1)).plus(usage{descriptors: 10, heap: 4})
+	s.extra = furtherServers(float64(2*len(s.shards) - 1)).plus(usage{descriptors: 8, heap: 4})
 	return s
 }
 

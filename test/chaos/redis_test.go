@@ -90,10 +90,10 @@ func cutOff(replica *testenv.RedisServer) {
 // announceProxy has the servers of a cluster give clients the address of their proxy. They reach one another directly.
 var announceProxy = []string{"--cluster-announce-hostname", proxyHost, "--cluster-preferred-endpoint-type", "hostname"}
 
-// furtherServers is what a StateServer may hold for n more Redis servers, to each of which it opens pipelines and a
-// pool of connections once it has used it.
+// furtherServers is what a StateServer may hold for n more Redis servers, once it has used them. Each has five workers
+// with a connection each, and a connection for the health check.
 func furtherServers(n float64) usage {
-	return usage{goroutines: n * 5, descriptors: n * 4, heap: n * 2}
+	return usage{goroutines: n * 5, descriptors: n * 6, heap: n * 2}
 }
 
 // clusterStore has three shards, each like the master and replica of sentinelStore. Faults hit the shards in turn, so
